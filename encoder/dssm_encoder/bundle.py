@@ -1,0 +1,61 @@
+"""A model on disk."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from dssm_encoder.errors import DssmError, first_problem
+from dssm_encoder.manifest import FORMAT, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        """Read the manifest, and check every file against it."""
+        path = Path(path)
+        if not (path / MANIFEST).is_file():
+            raise DssmError(f"{path} is not a model: it has no {MANIFEST}. Give the folder that dssm train wrote.")
+        manifest = _read_manifest(path)
+        size = sum(file.size for file in manifest.files.values())
+        if size > MAX_BUNDLE_BYTES:
+            raise DssmError(f"The model in {path} takes {size:,} bytes; the limit is {MAX_BUNDLE_BYTES:,}.")
+        for name, listed in manifest.files.items():
+            file = path / name
+            if not file.is_file() or file.stat().st_size != listed.size or describe(file) != listed:
+                raise _damaged(path, f"{name} is missing, or differs from its hash in {MANIFEST}")
+        return cls(path, manifest)
+
+
+def describe(file: Path) -> File:
+    with file.open("rb") as stream:
+        return File(size=file.stat().st_size, sha256=hashlib.file_digest(stream, "sha256").hexdigest())
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        content = dict(json.loads((path / MANIFEST).read_bytes()))
+        if content.get("format", 0) > FORMAT:
+            raise DssmError(
+                f"The model in {path} has format {content['format']}; this release reads up to {FORMAT}. "
+                "Upgrade dssm-rerank."
+            )
+        manifest = Manifest.model_validate(content)
+    except ValidationError as error:
+        raise _damaged(path, f"{MANIFEST}, {first_problem(error)}") from error
+    except (TypeError, ValueError) as error:
+        raise _damaged(path, f"{MANIFEST} is not a JSON object: {error}") from error
+    if manifest.id != model_id(content):
+        raise _damaged(path, f"{MANIFEST} was edited; to change the weight, use dssm enable --weight")
+    return manifest
+
+
+def _damaged(path: Path, cause: str) -> DssmError:
+    return DssmError(f"The model in {path} is damaged ({cause}). Copy it again from where it was trained.")

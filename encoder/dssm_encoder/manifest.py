@@ -1,0 +1,96 @@
+"""What a bundle's manifest.json says. docs/reference.md describes the format."""
+
+import hashlib
+import json
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from dssm_encoder.scoring import MAX_WEIGHT
+from dssm_encoder.word_hashing import Featuriser
+
+FORMAT = 1
+MAX_BUNDLE_BYTES = 256 * 2**20
+MAX_FIELDS = 32
+
+MANIFEST, WEIGHTS, ALPHABET = "manifest.json", "weights.bin", "alphabet.json"
+Side = Literal["query", "document"]
+Architecture = Literal["bag", "dssm"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Tensor(_Record):
+    """A row-major, little-endian array in weights.bin."""
+
+    type: Literal["int8", "float32"]
+    shape: tuple[PositiveInt, ...]
+    offset: NonNegativeInt
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * (1 if self.type == "int8" else 4)
+
+
+class Layer(_Record):
+    """x -> tanh(x @ weight + bias). The layer that follows the table has no weight of its own."""
+
+    weight: Tensor | None
+    bias: Tensor
+
+
+class TowerLayout(_Record):
+    """Each field's rows are summed and scaled to length `field_weights[field]`; the fields' sum passes the layers."""
+
+    table: Tensor
+    row_scales: Tensor
+    field_weights: Tensor
+    layers: tuple[Layer, ...]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        dense = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias) if tensor]
+        return [self.table, self.row_scales, self.field_weights, *dense]
+
+
+class File(_Record):
+    size: NonNegativeInt
+    sha256: str
+
+
+class Manifest(_Record):
+    format: int = FORMAT
+    id: str
+    architecture: Architecture
+    dimensions: PositiveInt
+    fields: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_FIELDS)]
+    featuriser: Featuriser
+    towers: dict[Side, TowerLayout]
+    vector_field: Annotated[str, Field(pattern=r"^dssm\.[0-9a-f]{12}$")]
+    weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)]
+    neutral: Annotated[float, Field(ge=-1, le=1)]
+    query: dict[str, Any] | None
+    """The query.json that the model was trained with."""
+    dev: dict[str, dict[str, float]]
+    files: dict[Literal["weights.bin", "alphabet.json", "query.onnx", "document.onnx"], File]
+
+    @model_validator(mode="after")
+    def _tensors_fit(self) -> Self:
+        if len(self.files) != 4 or len(self.towers) != 2:
+            raise ValueError("a tower or a file is not listed")
+        for side, tower in self.towers.items():
+            if any(tensor.offset + tensor.size > self.files["weights.bin"].size for tensor in tower.tensors):
+                raise ValueError(f"a tensor of the {side} tower ends past the end of {WEIGHTS}")
+        return self
+
+
+def content_id(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def model_id(manifest: dict[str, Any]) -> str:
+    """A hash of all else in the manifest, which holds the hash of each file."""
+    return content_id({key: value for key, value in manifest.items() if key != "id"})

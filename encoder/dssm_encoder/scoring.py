@@ -1,0 +1,17 @@
+"""The scoring rule. Mix.java is its twin."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+MAX_WEIGHT = 10.0
+
+
+def mix(bm25: Floats, cosine: Floats, weight: float) -> Floats:
+    """Scores that are never below BM25, and equal it at weight 0.
+
+    >>> mix(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
+    2.0
+    """
+    return np.asarray(bm25 * np.exp(weight * (1 + cosine)), np.float32)

@@ -1,0 +1,1 @@
+"""Training and export: the only part of the project that imports torch."""

@@ -1,0 +1,54 @@
+"""Word hashing: text to the rows of a tower's first layer. WordHashing.java is its twin."""
+
+import functools
+from itertools import pairwise
+from zlib import crc32
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dssm_encoder.alphabet import Alphabet
+
+MAX_CHARACTERS = 10_000
+"""How much of a query, or of one field of a document, is read."""
+
+
+class Featuriser(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    rows: int = Field(gt=0)
+    words: bool
+    """Whether whole words and pairs of neighbours are features, besides letter trigrams."""
+
+
+def letter_trigrams(word: str) -> list[str]:
+    """Split a word into overlapping triples, with # marking its edges.
+
+    >>> letter_trigrams("mug")
+    ['#mu', 'mug', 'ug#']
+    """
+    marked = f"#{word}#"
+    return [marked[start : start + 3] for start in range(len(word))]
+
+
+class WordHashing:
+    def __init__(self, featuriser: Featuriser, alphabet: Alphabet) -> None:
+        self.featuriser, self.alphabet = featuriser, alphabet
+        self._word_rows = functools.lru_cache(maxsize=100_000)(self._hash_word)
+
+    def rows(self, text: str) -> list[int]:
+        """A row for each occurrence of a feature: word by word, then the pairs."""
+        words = self.alphabet.words(text[:MAX_CHARACTERS])
+        rows: list[int] = []
+        for word in words:
+            rows += self._word_rows(word)
+        if self.featuriser.words:
+            rows += [self._row(f"{first} {second}") for first, second in pairwise(words)]
+        return rows
+
+    def _hash_word(self, word: str) -> tuple[int, ...]:
+        whole = [f"<{word}>"] if self.featuriser.words else []
+        return tuple(map(self._row, letter_trigrams(word) + whole))
+
+    def _row(self, feature: str) -> int:
+        # CRC32 because Java must pick the same row, and hash() varies between processes.
+        return crc32(feature.encode()) % self.featuriser.rows
