@@ -1,0 +1,47 @@
+package org.dssm.model;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * The words of a query string, without its operators, exclusions and {@code field:value} filters.
+ */
+public final class QuerySyntax {
+  private static final Pattern TERM =
+      Pattern.compile(
+          "(?<not>[-!]|NOT +)?\\+?(?:(?<field>[^"
+              + " :()\"\\\\]++):)?(?<text>\"[^\"]*+\"|\\([^()]*+\\)|[\\[{][^\\]}]*+[\\]}]|[^"
+              + " ()\"^~]++)(?:[\\^~][0-9.]*+)*+");
+  private static final Set<String> OPERATORS = Set.of("AND", "OR", "&&", "||", "|", "+");
+
+  private QuerySyntax() {}
+
+  /**
+   * Only {@code query_string} has {@code fields}. If all terms name one, the first is taken for the
+   * words.
+   */
+  public static String words(String query, boolean fields) {
+    List<String> free = new ArrayList<>();
+    List<String> fielded = new ArrayList<>();
+    Matcher term =
+        TERM.matcher(query.substring(0, Math.min(query.length(), WordHashing.MAX_CHARACTERS)));
+    while (term.find()) {
+      String text = term.group("text");
+      if (term.group("not") == null && !OPERATORS.contains(text)) {
+        String words =
+            text.startsWith("(") ? words(text.substring(1, text.length() - 1), fields) : text;
+        if (term.group("field") == null) {
+          free.add(words);
+        } else if (fields) {
+          fielded.add(words);
+        } else {
+          free.add(term.group("field") + " " + words);
+        }
+      }
+    }
+    return free.isEmpty() && !fielded.isEmpty() ? fielded.get(0) : String.join(" ", free);
+  }
+}

@@ -1,0 +1,95 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.util.List;
+import org.apache.lucene.index.LeafReaderContext;
+import org.opensearch.common.lucene.search.function.CombineFunction;
+import org.opensearch.common.lucene.search.function.LeafScoreFunction;
+import org.opensearch.common.lucene.search.function.ScoreFunction;
+import org.opensearch.core.common.io.stream.StreamInput;
+import org.opensearch.core.common.io.stream.StreamOutput;
+import org.opensearch.core.xcontent.XContentBuilder;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryShardContext;
+import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
+import org.opensearch.index.query.functionscore.ScoreFunctionBuilder;
+
+/**
+ * The score function {@code dssm}: the rescorer's rule inside the query, where sorts and collapsing
+ * see it.
+ */
+final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> {
+  static final String NAME = "dssm";
+
+  private final List<Scoring> scorings;
+  private final Stats stats;
+
+  EveryMatchFunction(List<Scoring> scorings, Stats stats) {
+    this.scorings = scorings;
+    this.stats = stats;
+  }
+
+  EveryMatchFunction(StreamInput in, Stats stats) throws IOException {
+    super(in);
+    this.scorings = in.readList(Scoring::read);
+    this.stats = stats;
+  }
+
+  /** A request's {@code minScore} goes on applying to BM25, so that the same documents match. */
+  QueryBuilder around(QueryBuilder query, Float minScore) {
+    QueryBuilder matches =
+        minScore == null ? query : new FunctionScoreQueryBuilder(query).setMinScore(minScore);
+    return new FunctionScoreQueryBuilder(matches, this).boostMode(CombineFunction.REPLACE);
+  }
+
+  @Override
+  protected ScoreFunction doToFunction(QueryShardContext context) throws IOException {
+    ShardScorer scorer = ShardScorer.of(scorings, context, stats);
+    return new ScoreFunction(CombineFunction.REPLACE) {
+      @Override
+      public LeafScoreFunction getLeafScoreFunction(LeafReaderContext segment) throws IOException {
+        return scorer.segment(segment);
+      }
+
+      @Override
+      public boolean needsScores() {
+        return true;
+      }
+
+      @Override
+      protected boolean doEquals(ScoreFunction other) {
+        return this == other;
+      }
+
+      @Override
+      protected int doHashCode() {
+        return scorings.hashCode();
+      }
+    };
+  }
+
+  @Override
+  protected void doWriteTo(StreamOutput out) throws IOException {
+    out.writeList(scorings);
+  }
+
+  @Override
+  protected void doXContent(XContentBuilder builder, Params params) throws IOException {
+    Scoring.describe(builder, NAME, scorings);
+  }
+
+  @Override
+  public String getName() {
+    return NAME;
+  }
+
+  @Override
+  protected boolean doEquals(EveryMatchFunction other) {
+    return scorings.equals(other.scorings);
+  }
+
+  @Override
+  protected int doHashCode() {
+    return scorings.hashCode();
+  }
+}

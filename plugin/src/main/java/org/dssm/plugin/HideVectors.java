@@ -1,0 +1,99 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.util.BytesRef;
+import org.dssm.model.JsonCut;
+import org.opensearch.common.xcontent.XContentHelper;
+import org.opensearch.core.common.bytes.BytesArray;
+import org.opensearch.core.common.bytes.BytesReference;
+import org.opensearch.core.xcontent.MediaType;
+import org.opensearch.core.xcontent.MediaTypeRegistry;
+import org.opensearch.index.mapper.BinaryFieldMapper;
+import org.opensearch.index.mapper.Mapper;
+import org.opensearch.index.mapper.ObjectMapper;
+import org.opensearch.search.SearchHit;
+import org.opensearch.search.fetch.FetchContext;
+import org.opensearch.search.fetch.FetchSubPhase;
+import org.opensearch.search.fetch.FetchSubPhaseProcessor;
+
+/**
+ * Leaves vectors out of search hits, unless the request names them. A {@code _source} exclude would
+ * parse and rewrite every hit, which costs more than the reranking does.
+ */
+final class HideVectors implements FetchSubPhase {
+  private static final byte[] KEY =
+      ('"' + VectorField.PARENT + '"').getBytes(StandardCharsets.UTF_8);
+
+  @Override
+  public FetchSubPhaseProcessor getProcessor(FetchContext context) {
+    List<String> fields = vectorFields(context.mapperService().getObjectMapper(VectorField.PARENT));
+    if (fields.isEmpty() || isAskedFor(context)) {
+      return null;
+    }
+    return new FetchSubPhaseProcessor() {
+      @Override
+      public void setNextReader(LeafReaderContext segment) {}
+
+      @Override
+      public void process(HitContext hitContext) throws IOException {
+        SearchHit hit = hitContext.hit();
+        if (!hit.getFields().isEmpty()) {
+          fields.stream().filter(hit.getFields()::containsKey).forEach(hit::removeDocumentField);
+        }
+        if (hit.hasSource() && hit.getNestedIdentity() == null) {
+          hit.sourceRef(withoutVectors(hit.getSourceRef()));
+        }
+      }
+    };
+  }
+
+  /** Empty for an index whose field of that name is its own. */
+  private static List<String> vectorFields(ObjectMapper parent) {
+    List<String> fields = new ArrayList<>();
+    if (parent != null) {
+      for (Mapper child : parent) {
+        if (!(child instanceof BinaryFieldMapper)) {
+          return List.of();
+        }
+        fields.add(child.name());
+      }
+    }
+    return fields;
+  }
+
+  private static boolean isAskedFor(FetchContext context) {
+    List<String> named = new ArrayList<>();
+    if (context.fetchSourceContext() != null) {
+      named.addAll(Arrays.asList(context.fetchSourceContext().includes()));
+    }
+    if (context.fetchFieldsContext() != null) {
+      context.fetchFieldsContext().fields().forEach(field -> named.add(field.field));
+    }
+    if (context.docValuesContext() != null) {
+      context.docValuesContext().fields().forEach(field -> named.add(field.field));
+    }
+    return named.stream()
+        .anyMatch(
+            name -> name.equals(VectorField.PARENT) || name.startsWith(VectorField.PARENT + "."));
+  }
+
+  @SuppressWarnings("deprecation") // A stored source does not say which format it has.
+  private static BytesReference withoutVectors(BytesReference source) throws IOException {
+    MediaType format = MediaTypeRegistry.xContentType(source);
+    if (format == MediaTypeRegistry.JSON) {
+      BytesRef json = source.toBytesRef();
+      byte[] rest = JsonCut.without(json.bytes, json.offset, json.offset + json.length, KEY);
+      return rest == null ? source : new BytesArray(rest);
+    }
+    Map<String, Object> parsed = XContentHelper.convertToMap(source, true, format).v2();
+    return parsed.remove(VectorField.PARENT) == null
+        ? source
+        : BytesReference.bytes(format.contentBuilder().map(parsed));
+  }
+}

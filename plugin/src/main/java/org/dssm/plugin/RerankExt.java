@@ -1,0 +1,66 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.util.Map;
+import java.util.TreeMap;
+import org.dssm.model.Json;
+import org.opensearch.core.common.io.stream.StreamInput;
+import org.opensearch.core.common.io.stream.StreamOutput;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.core.xcontent.XContentBuilder;
+import org.opensearch.core.xcontent.XContentParser;
+import org.opensearch.search.SearchExtBuilder;
+
+/** {@code ext.dssm}: one request's own options. */
+final class RerankExt extends SearchExtBuilder {
+  static final String NAME = "dssm";
+
+  private final Map<String, Object> written;
+  final RerankOptions options;
+
+  private RerankExt(Map<String, Object> written) {
+    this.written = new TreeMap<>(written);
+    options =
+        RerankOptions.parse(
+            new Json("ext." + NAME, written),
+            RerankOptions.OF_REQUEST,
+            NamedXContentRegistry.EMPTY);
+  }
+
+  static RerankExt parse(XContentParser parser) throws IOException {
+    if (parser.currentToken() != XContentParser.Token.START_OBJECT) {
+      throw new IllegalArgumentException(
+          "[ext.dssm] must be an object, such as {\"enabled\": false}");
+    }
+    return new RerankExt(parser.map());
+  }
+
+  static RerankExt read(StreamInput in) throws IOException {
+    return new RerankExt(in.readMap());
+  }
+
+  @Override
+  public void writeTo(StreamOutput out) throws IOException {
+    out.writeMapWithConsistentOrder(written);
+  }
+
+  @Override
+  public XContentBuilder toXContent(XContentBuilder builder, Params params) throws IOException {
+    return builder.field(NAME, written);
+  }
+
+  @Override
+  public String getWriteableName() {
+    return NAME;
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof RerankExt ext && written.equals(ext.written);
+  }
+
+  @Override
+  public int hashCode() {
+    return written.hashCode();
+  }
+}

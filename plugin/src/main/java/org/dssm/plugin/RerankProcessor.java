@@ -1,0 +1,40 @@
+package org.dssm.plugin;
+
+import java.util.Map;
+import org.dssm.model.Json;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.search.pipeline.AbstractProcessor;
+import org.opensearch.search.pipeline.SearchRequestProcessor;
+
+/** {@code dssm_rerank}. With no options, it does what each searched index's deployment says. */
+final class RerankProcessor extends AbstractProcessor implements SearchRequestProcessor {
+  static final String TYPE = "dssm_rerank";
+
+  private final RerankOptions options;
+  private final Reranker reranker;
+
+  RerankProcessor(
+      String tag,
+      String description,
+      boolean ignoreFailure,
+      Map<String, Object> config,
+      Reranker reranker) {
+    super(tag, description, ignoreFailure);
+    this.options =
+        RerankOptions.parse(
+            new Json(TYPE, config), RerankOptions.OF_PROCESSOR, reranker.registry());
+    this.reranker = reranker;
+    config.clear(); // The engine refuses a processor that leaves options unread.
+  }
+
+  @Override
+  public SearchRequest processRequest(SearchRequest request) {
+    reranker.rerank(request, options);
+    return request;
+  }
+
+  @Override
+  public String getType() {
+    return TYPE;
+  }
+}

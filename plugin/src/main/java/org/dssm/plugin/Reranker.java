@@ -1,0 +1,158 @@
+package org.dssm.plugin;
+
+import static org.dssm.plugin.RequestShape.skipIf;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import org.dssm.model.Mix;
+import org.dssm.model.Model;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.cluster.ClusterState;
+import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
+import org.opensearch.cluster.node.DiscoveryNode;
+import org.opensearch.cluster.service.ClusterService;
+import org.opensearch.core.index.Index;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.index.IndexNotFoundException;
+import org.opensearch.search.SearchExtBuilder;
+import org.opensearch.search.builder.SearchSourceBuilder;
+
+/** On the coordinator: encodes a search's words, and adds the stage that the shards will run. */
+record Reranker(
+    ClusterService cluster,
+    IndexNameExpressionResolver resolver,
+    NamedXContentRegistry registry,
+    Deployments deployments,
+    Models models,
+    Stats stats) {
+
+  /** Changes the request in one last step, or not at all. Never throws. */
+  void rerank(SearchRequest request, RerankOptions ofProcessor) {
+    long start = System.nanoTime();
+    try {
+      skipIf(request.source() == null, Skip.NO_WORDS);
+      plan(request, ofRequest(request.source()).over(ofProcessor));
+      stats.reranked.increment();
+    } catch (Skip.Signal skip) {
+      stats.skip(skip.reason);
+    } catch (IndexNotFoundException e) {
+      stats.skip(Skip.NOT_ENABLED);
+    } catch (IOException | RuntimeException e) {
+      stats.skip(Skip.ERROR);
+      stats.warn("a search could not be reranked, and kept BM25's order", e);
+    }
+    stats.planNanos.add(System.nanoTime() - start);
+  }
+
+  private void plan(SearchRequest request, RerankOptions asked) throws Skip.Signal, IOException {
+    skipIf(Boolean.FALSE.equals(asked.enabled()), Skip.SWITCHED_OFF);
+    skipIf(
+        Arrays.stream(request.indices())
+            .anyMatch(name -> name.indexOf(':') > 0 && !name.startsWith("<")),
+        Skip.REMOTE_INDEX);
+    ClusterState state = cluster.state();
+    Map<RerankOptions, List<String>> groups = new LinkedHashMap<>();
+    List<String> plain = new ArrayList<>();
+    for (Index index : resolver.concreteIndices(state, request)) {
+      RerankOptions options = asked.over(deployments.of(state.metadata().index(index), state));
+      (options.model() == null ? plain : groups.computeIfAbsent(options, key -> new ArrayList<>()))
+          .add(index.getName());
+    }
+    skipIf(groups.isEmpty(), Skip.NOT_ENABLED);
+
+    SearchSourceBuilder source = request.source();
+    // A request with rescorers of its own has no sort or collapse to get around, and they must run
+    // first.
+    boolean everyMatch =
+        groups.keySet().stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
+            && (source.rescores() == null || source.rescores().isEmpty());
+    RequestShape.check(request, everyMatch);
+    checkNodes(state);
+
+    List<Scoring> scorings = new ArrayList<>();
+    int window = 0;
+    for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
+      scorings.add(scoring(group.getValue(), group.getKey(), source));
+      window =
+          Math.max(
+              window,
+              Objects.requireNonNullElse(group.getKey().window(), RerankOptions.DEFAULT_WINDOW));
+    }
+    skipIf(scorings.stream().allMatch(scoring -> scoring.mix().weight() == 0), Skip.ZERO_WEIGHT);
+    if (!plain.isEmpty()) {
+      scorings.add(Scoring.constant(plain, 1));
+    }
+    if (everyMatch) {
+      source.query(
+          new EveryMatchFunction(levelled(scorings), stats)
+              .around(source.query(), source.minScore()));
+    } else {
+      source.addRescorer(
+          new WindowRescorer(levelled(scorings), Boolean.TRUE.equals(source.explain()), stats)
+              .windowSize(window));
+    }
+  }
+
+  private Scoring scoring(List<String> indexes, RerankOptions options, SearchSourceBuilder source)
+      throws Skip.Signal, IOException {
+    Model model = models.get(options.model());
+    if (model == null) {
+      stats.warn(
+          "a model is not loaded, so searches keep BM25's order; see GET _plugins/_dssm/stats",
+          null);
+      throw Skip.MODEL_NOT_READY.signal;
+    }
+    float[] query =
+        model.encodeQuery(
+            options.words() != null
+                ? options.words()
+                : QueryWords.find(source.query(), model.fields(), registry));
+    skipIf(query == null, Skip.NO_FEATURES);
+    Mix mix = new Mix(Objects.requireNonNullElse(options.weight(), model.weight()), 1);
+    return new Scoring(
+        indexes,
+        options.model(),
+        model.vectorField(),
+        query,
+        mix,
+        model.neutral(),
+        options.pin(),
+        options.bury());
+  }
+
+  /**
+   * Gives a neutral document the same factor in every index, or the largest weight would bury the
+   * others' hits.
+   */
+  private static List<Scoring> levelled(List<Scoring> scorings) {
+    float largest = scorings.stream().map(Scoring::neutralFactor).reduce(1f, Math::max);
+    return scorings.stream().map(scoring -> scoring.scaledTo(largest)).toList();
+  }
+
+  /** A data node that can't read our part of a search would fail its shards. */
+  private void checkNodes(ClusterState state) throws Skip.Signal {
+    for (DiscoveryNode node : state.nodes()) {
+      boolean holdsShards = node.isDataNode() || node.isSearchNode();
+      if (holdsShards
+          && !DssmPlugin.FORMAT.equals(node.getAttributes().get(DssmPlugin.FORMAT_ATTRIBUTE))) {
+        stats.warn(
+            "a data node lacks this version of the plugin, so searches keep BM25's order", null);
+        throw Skip.PLUGIN_MISSING.signal;
+      }
+    }
+  }
+
+  private static RerankOptions ofRequest(SearchSourceBuilder source) {
+    for (SearchExtBuilder ext : source.ext()) {
+      if (ext instanceof RerankExt ours) {
+        return ours.options;
+      }
+    }
+    return RerankOptions.NONE;
+  }
+}

@@ -1,0 +1,124 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.util.List;
+import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.search.Explanation;
+import org.apache.lucene.search.IndexSearcher;
+import org.apache.lucene.search.ScoreMode;
+import org.apache.lucene.search.Weight;
+import org.apache.lucene.util.Bits;
+import org.dssm.model.Mix;
+import org.dssm.model.StoredVector;
+import org.opensearch.common.lucene.Lucene;
+import org.opensearch.common.lucene.search.function.LeafScoreFunction;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryShardContext;
+import org.opensearch.index.query.Rewriteable;
+
+/** Scores one shard's documents, and explains those scores, for both the window and every match. */
+final class ShardScorer {
+  private final Scoring scoring;
+  private final Stats stats;
+  private final Weight pin;
+  private final Weight bury;
+
+  private ShardScorer(Scoring scoring, QueryShardContext context, Stats stats) throws IOException {
+    this.scoring = scoring;
+    this.stats = stats;
+    pin = filter(scoring.pin(), context);
+    bury = filter(scoring.bury(), context);
+  }
+
+  /**
+   * If a pin or bury filter doesn't fit this index, the shard keeps BM25's order, which respects
+   * both.
+   */
+  static ShardScorer of(List<Scoring> scorings, QueryShardContext context, Stats stats)
+      throws IOException {
+    Scoring scoring = Scoring.of(context.index().getName(), scorings);
+    try {
+      return new ShardScorer(scoring, context, stats);
+    } catch (RuntimeException e) {
+      stats.shardErrors.increment();
+      stats.warn("a pin or bury filter can't run, so searches keep BM25's order", e);
+      return new ShardScorer(
+          Scoring.constant(scoring.indexes(), scoring.neutralFactor()), context, stats);
+    }
+  }
+
+  /** Its documents must be asked for in order. */
+  LeafScoreFunction segment(LeafReaderContext segment) throws IOException {
+    VectorField vectors = new VectorField(segment, scoring.field());
+    Bits pinned = matches(pin, segment);
+    Bits buried = matches(bury, segment);
+    Mix mix = scoring.mix();
+    return new LeafScoreFunction() {
+      /** Where the last cosine came from. */
+      private String origin;
+
+      @Override
+      public double score(int doc, float bm25) throws IOException {
+        return mix.score(bm25, cosine(doc));
+      }
+
+      @Override
+      public Explanation explainScore(int doc, Explanation bm25) throws IOException {
+        float cosine = cosine(doc);
+        String rule =
+            (mix.scale() == 1 ? "" : mix.scale() + " (to level the indexes) * ")
+                + "exp(weight * (1 + cosine))";
+        Explanation factor =
+            Explanation.match(
+                mix.factor(cosine),
+                "dssm model " + scoring.model() + ": " + rule + ", from:",
+                Explanation.match(mix.weight(), "weight"),
+                Explanation.match(cosine, origin));
+        return Explanation.match(
+            mix.score(bm25.getValue().floatValue(), cosine), "product of:", bm25, factor);
+      }
+
+      private float cosine(int doc) throws IOException {
+        if (mix.weight() == 0) {
+          return from("cosine, unused", 0);
+        }
+        stats.scoredHits.increment();
+        if (pinned.get(doc)) {
+          return from("cosine of a pinned document", 1);
+        }
+        if (buried.get(doc)) {
+          return from("cosine of a buried document", -1);
+        }
+        StoredVector vector = vectors.get(doc);
+        float cosine = vector == null ? Float.NaN : vector.cosine(scoring.query());
+        if (Float.isNaN(cosine)) {
+          stats.missingVectors.increment();
+          return from("cosine, neutral: the document has no usable vector", scoring.neutral());
+        }
+        return from("cosine", cosine);
+      }
+
+      private float from(String origin, float cosine) {
+        this.origin = origin;
+        return cosine;
+      }
+    };
+  }
+
+  private static Weight filter(QueryBuilder filter, QueryShardContext context) throws IOException {
+    if (filter == null) {
+      return null;
+    }
+    IndexSearcher searcher = context.searcher();
+    // Not context.toQuery, which would forget the named queries of the search itself.
+    return searcher.createWeight(
+        searcher.rewrite(Rewriteable.rewrite(filter, context, true).toQuery(context)),
+        ScoreMode.COMPLETE_NO_SCORES,
+        1);
+  }
+
+  private static Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
+    return Lucene.asSequentialAccessBits(
+        segment.reader().maxDoc(), filter == null ? null : filter.scorerSupplier(segment));
+  }
+}

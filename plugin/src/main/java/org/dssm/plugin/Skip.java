@@ -1,0 +1,44 @@
+package org.dssm.plugin;
+
+import java.util.Locale;
+
+/** Why a search kept BM25's order. docs/reference.md explains each. */
+enum Skip {
+  NOT_ENABLED,
+  SWITCHED_OFF,
+  ZERO_WEIGHT,
+  NO_WORDS,
+  AMBIGUOUS_WORDS,
+  NO_FEATURES,
+  TOO_DEEP,
+  SIZE_ZERO,
+  SCROLL,
+  SORT,
+  COLLAPSE,
+  TOP_HITS,
+  HYBRID,
+  REMOTE_INDEX,
+  ALREADY_RERANKED,
+  MODEL_NOT_READY,
+  PLUGIN_MISSING,
+  ERROR;
+
+  /**
+   * Ends the planning of a search. Made once and without a stack trace, so that throwing is cheap.
+   */
+  final Signal signal = new Signal(this);
+
+  String label() {
+    return name().toLowerCase(Locale.ROOT);
+  }
+
+  static final class Signal extends Exception {
+    private static final long serialVersionUID = 1;
+    final Skip reason;
+
+    private Signal(Skip reason) {
+      super(null, null, false, false);
+      this.reason = reason;
+    }
+  }
+}

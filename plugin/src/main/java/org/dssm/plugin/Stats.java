@@ -1,0 +1,65 @@
+package org.dssm.plugin;
+
+import java.util.EnumMap;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.LongAdder;
+import org.apache.logging.log4j.LogManager;
+import org.apache.logging.log4j.Logger;
+
+/** One node's counters since it started, and its warnings. */
+final class Stats {
+  private static final Logger LOGGER = LogManager.getLogger(Stats.class);
+  private static final long QUIET_NANOS = TimeUnit.MINUTES.toNanos(1);
+
+  final LongAdder reranked = new LongAdder();
+  final LongAdder scoredHits = new LongAdder();
+  final LongAdder missingVectors = new LongAdder();
+  final LongAdder shardErrors = new LongAdder();
+  final LongAdder embedded = new LongAdder();
+  final LongAdder notEmbedded = new LongAdder();
+  final LongAdder planNanos = new LongAdder();
+  final LongAdder rescoreNanos = new LongAdder();
+  final LongAdder embedNanos = new LongAdder();
+  private final Map<Skip, LongAdder> skipped = new EnumMap<>(Skip.class);
+  private final Map<String, Long> lastWarned = new ConcurrentHashMap<>();
+
+  Stats() {
+    for (Skip reason : Skip.values()) {
+      skipped.put(reason, new LongAdder());
+    }
+  }
+
+  void skip(Skip reason) {
+    skipped.get(reason).increment();
+  }
+
+  /** Logs each fixed {@code message} about once a minute at most, however heavy the traffic. */
+  void warn(String message, Exception cause) {
+    long now = System.nanoTime();
+    Long last = lastWarned.get(message);
+    if (last == null || now - last > QUIET_NANOS) {
+      lastWarned.put(message, now);
+      LOGGER.warn(message, cause);
+    }
+  }
+
+  Map<String, Object> snapshot() {
+    Map<String, Object> reasons = new TreeMap<>();
+    skipped.forEach((reason, count) -> reasons.put(reason.label(), count.sum()));
+    Map<String, Object> counters = new TreeMap<>();
+    counters.put("reranked", reranked.sum());
+    counters.put("skipped", reasons);
+    counters.put("scored_hits", scoredHits.sum());
+    counters.put("missing_vectors", missingVectors.sum());
+    counters.put("shard_errors", shardErrors.sum());
+    counters.put("embedded", embedded.sum());
+    counters.put("not_embedded", notEmbedded.sum());
+    counters.put("query_time_in_nanos", planNanos.sum());
+    counters.put("rescore_time_in_nanos", rescoreNanos.sum());
+    counters.put("embed_time_in_nanos", embedNanos.sum());
+    return counters;
+  }
+}
