@@ -1,0 +1,1 @@
+"""The dssm command. Each command parses its options, calls one library function, and prints."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from dssm_encoder.errors import DssmError, first_problem
-from dssm_encoder.manifest import FORMAT, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
+from dssm_encoder.manifest import FILES, FORMAT, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,15 @@ class Bundle:
             if not file.is_file() or file.stat().st_size != listed.size or describe(file) != listed:
                 raise _damaged(path, f"{name} is missing, or differs from its hash in {MANIFEST}")
         return cls(path, manifest)
+
+
+def check_destination(out: Path) -> None:
+    """A bundle may replace a bundle, and nothing else."""
+    if out.exists() and not (out.is_dir() and {file.name for file in out.iterdir()} <= {MANIFEST, *FILES}):
+        raise DssmError(f"{out} already exists, and holds more than a model. Give --out a new folder.")
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise DssmError(f"Can't write a model under {nearest}. Give --out another folder.")
 
 
 def describe(file: Path) -> File:

@@ -15,6 +15,7 @@ MAX_BUNDLE_BYTES = 256 * 2**20
 MAX_FIELDS = 32
 
 MANIFEST, WEIGHTS, ALPHABET = "manifest.json", "weights.bin", "alphabet.json"
+FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx")
 Side = Literal["query", "document"]
 Architecture = Literal["bag", "dssm"]
 

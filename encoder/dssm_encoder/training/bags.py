@@ -35,13 +35,6 @@ class Bags:
     def take(self, texts: NDArray[np.int64]) -> "Bags":
         return Bags(self.counts[(texts[:, None] * self.fields + np.arange(self.fields)).ravel()], self.fields)
 
-    def thinned(self, share: float, random: np.random.Generator) -> "Bags":
-        """A copy that has lost `share` of its features."""
-        counts = self.counts.copy()
-        counts.data *= random.random(counts.nnz, np.float32) >= share
-        counts.eliminate_zeros()
-        return Bags(counts, self.fields)
-
     def idf(self) -> NDArray[np.float32]:
         """[table rows]: how rare each row is among the texts."""
         frequency = np.minimum(np.bincount(self.counts.indices, minlength=self.counts.shape[1]), len(self))

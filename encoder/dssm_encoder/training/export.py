@@ -12,11 +12,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dssm_encoder.alphabet import Alphabet
-from dssm_encoder.bundle import Bundle, describe
-from dssm_encoder.errors import DssmError
+from dssm_encoder.bundle import Bundle, check_destination, describe
 from dssm_encoder.manifest import (
     ALPHABET,
+    FILES,
     MANIFEST,
     WEIGHTS,
     Layer,
@@ -30,18 +29,9 @@ from dssm_encoder.manifest import (
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.towers import Tower, TwoTowers
 
-_FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx")
-
-
-def check_destination(out: Path) -> None:
-    """A bundle may replace a bundle, and nothing else."""
-    if out.exists() and not (out.is_dir() and {file.name for file in out.iterdir()} <= {MANIFEST, *_FILES}):
-        raise DssmError(f"{out} already exists, and holds more than a model. Give --out a new folder.")
-
 
 def export(
     towers: TwoTowers,
-    alphabet: Alphabet,
     out: Path,
     *,
     fields: Sequence[str],
@@ -61,10 +51,10 @@ def export(
     with tempfile.TemporaryDirectory(dir=out) as scratch:
         folder = Path(scratch)
         (folder / WEIGHTS).write_bytes(weights.content)
-        (folder / ALPHABET).write_text(alphabet.model_dump_json(), encoding="utf-8")
+        (folder / ALPHABET).write_text(towers.alphabet.model_dump_json(), encoding="utf-8")
         for side, layout in layouts.items():
             (folder / f"{side}.onnx").write_bytes(tower_graph(layout, dimensions).SerializeToString())
-        files = {name: describe(folder / name) for name in _FILES}
+        files = {name: describe(folder / name) for name in FILES}
         tower_id = content_id([document_tower, featuriser.model_dump(), files[ALPHABET].sha256, list(fields)])
         manifest = Manifest.model_validate(
             {
@@ -83,7 +73,7 @@ def export(
             }
         ).model_dump(mode="json")
         (folder / MANIFEST).write_text(json.dumps(manifest | {"id": model_id(manifest)}, indent=2))
-        for name in (*_FILES, MANIFEST):
+        for name in (*FILES, MANIFEST):
             shutil.move(folder / name, out / name)
     return Bundle.open(out)
 

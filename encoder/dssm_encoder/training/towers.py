@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from dssm_encoder.alphabet import Alphabet
 from dssm_encoder.manifest import Architecture
 from dssm_encoder.scoring import Floats
 from dssm_encoder.training.bags import Bags
@@ -23,7 +24,6 @@ class Recipe:
     table_rate: float
     dense_rate: float = 3e-4
     field_rate: float = 1e-2
-    dropout: float = 0.0
 
 
 RECIPES: dict[Architecture, Recipe] = {
@@ -57,9 +57,9 @@ class Tower(nn.Module):
 class TwoTowers(nn.Module):
     """Untrained, both towers are one random projection of TF-IDF, so training starts from a fuzzy text match."""
 
-    def __init__(self, architecture: Architecture, documents: Bags) -> None:
+    def __init__(self, architecture: Architecture, alphabet: Alphabet, documents: Bags) -> None:
         super().__init__()
-        self.architecture, self.recipe = architecture, RECIPES[architecture]
+        self.architecture, self.recipe, self.alphabet = architecture, RECIPES[architecture], alphabet
         idf = torch.from_numpy(documents.idf())
         table = nn.Parameter(torch.randn(len(idf), self.recipe.widths[0]) * (0.1 * idf / idf.max())[:, None])
         layers = nn.ModuleList(_rotation(*widths) for widths in pairwise(self.recipe.widths))

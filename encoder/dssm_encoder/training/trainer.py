@@ -2,86 +2,72 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from dssm_encoder.alphabet import current_alphabet
+from dssm_encoder.example import Example
+from dssm_encoder.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.scoring import Floats
 from dssm_encoder.training.bags import Bags
-from dssm_encoder.training.towers import TwoTowers
+from dssm_encoder.training.loss import Contest
+from dssm_encoder.training.towers import RECIPES, TwoTowers
+from dssm_encoder.word_hashing import WordHashing
 
-GAMMA = 10.0
-"""Scales cosines into logits."""
 BATCH = 128
-NEGATIVES = 24
+MIN_STEPS = 40
+"""An epoch over few queries passes over them several times, or it would be too short to learn anything."""
 PATIENCE = 2
 """Training stops after this many epochs with no gain on dev."""
 
 
-@dataclass(frozen=True)
-class Example:
-    """One query. Documents are named by their position among the documents' bags."""
+class Trainer:
+    """Runs on CUDA where there is one. `documents` holds the text of each field of each document."""
 
-    grades: Mapping[int, float]
-    """The relevant documents, each with a grade above 0."""
-    negatives: Sequence[int]
-    """What BM25 finds for the query besides them, best first."""
+    def __init__(self, architecture: Architecture, documents: Sequence[Sequence[str]], *, seed: int = 0) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._random = np.random.default_rng(seed)
+        self._hashing = WordHashing(RECIPES[architecture].featuriser, current_alphabet())
+        self._documents = Bags.of(documents, len(documents[0]), self._hashing)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.towers = TwoTowers(architecture, self._hashing.alphabet, self._documents).to(self.device)
 
+    def encode(self, queries: Sequence[str]) -> tuple[Floats, Floats]:
+        """The vectors of `queries`, and of every document."""
+        return self.towers.query.encode(self._bags(queries)), self.towers.document.encode(self._documents)
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    def fit(
+        self, examples: Sequence[Example], dev_score: Callable[[], float], *, epochs: int, progress: Progress = SILENT
+    ) -> int:
+        """Train until `dev_score` stops rising. Leaves the towers at their best epoch, and returns its number."""
+        queries = self._bags([example.query for example in examples])
+        batches = math.ceil(len(examples) / BATCH)
+        passes = math.ceil(MIN_STEPS / batches)
+        steps = batches * passes
+        optimiser = self.towers.optimiser()
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, total_iters=epochs * steps)
+        best_score, best_epoch, best_state = -math.inf, 0, self.towers.state_dict()
+        for epoch in range(1, epochs + 1):
+            order = [b for _ in range(passes) for b in np.array_split(self._random.permutation(len(examples)), batches)]
+            for step, batch in enumerate(order, 1):
+                contest = Contest.draw([examples[position] for position in batch], self._random)
+                documents = self.towers.document(self._documents.take(contest.documents))
+                optimiser.zero_grad()
+                torch.autograd.backward(contest.softmax_loss(self.towers.query(queries.take(batch)) @ documents.T))
+                optimiser.step()
+                schedule.step()
+                progress.advance("Training", (epoch - 1) * steps + step, epochs * steps)
+            if (score := dev_score()) > best_score:
+                best_score, best_epoch, best_state = score, epoch, copy.deepcopy(self.towers.state_dict())
+            elif epoch - best_epoch >= PATIENCE:
+                progress.advance("Training", epoch * steps, epoch * steps)
+                break
+        self.towers.load_state_dict(best_state)
+        return best_epoch
 
-
-def fit(
-    towers: TwoTowers,
-    queries: Bags,
-    documents: Bags,
-    examples: Sequence[Example],
-    dev_score: Callable[[], float],
-    *,
-    epochs: int,
-    seed: int,
-    progress: Progress = SILENT,
-) -> int:
-    """Train until `dev_score` stops rising. Leaves `towers` as they were at their best epoch, and returns its number."""
-    random = np.random.default_rng(seed)
-    optimiser = towers.optimiser()
-    steps = math.ceil(len(examples) / BATCH)
-    best_score, best_epoch, best_state = -math.inf, 0, towers.state_dict()
-    for epoch in range(1, epochs + 1):
-        for step, batch in enumerate(np.array_split(random.permutation(len(examples)), steps), 1):
-            optimiser.zero_grad()
-            loss = _softmax_loss(towers, queries.take(batch), documents, [examples[i] for i in batch], random)
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
-            progress.advance("Training", (epoch - 1) * steps + step, epochs * steps)
-        if (score := dev_score()) > best_score:
-            best_score, best_epoch, best_state = score, epoch, copy.deepcopy(towers.state_dict())
-        elif epoch - best_epoch >= PATIENCE:
-            progress.advance("Training", epoch * steps, epoch * steps)
-            break
-    towers.load_state_dict(best_state)
-    return best_epoch
-
-
-def _softmax_loss(
-    towers: TwoTowers, queries: Bags, documents: Bags, examples: Sequence[Example], random: np.random.Generator
-) -> Tensor:
-    """-log P(D|Q), for one relevant document of each query, drawn by grade, among a sample of its negatives."""
-    lists = np.array([_draw(example, len(documents), random) for example in examples])
-    distinct, positions = np.unique(lists, return_inverse=True)
-    query_vectors = towers.query(queries.thinned(towers.recipe.dropout, random))
-    document_vectors = towers.document(documents.take(distinct).thinned(towers.recipe.dropout, random))
-    cosines = (query_vectors @ document_vectors.T).gather(1, torch.from_numpy(positions).to(query_vectors.device))
-    return -torch.log_softmax(GAMMA * cosines, dim=1)[:, 0].mean()
-
-
-def _draw(example: Example, documents: int, random: np.random.Generator) -> list[int]:
-    grades = np.array(list(example.grades.values()))
-    relevant = random.choice(list(example.grades), p=grades / grades.sum())
-    negatives = random.permutation(np.array(example.negatives, np.int64))[:NEGATIVES]
-    # Where BM25 finds too few, random documents fill the list, as in the paper.
-    return [relevant, *negatives, *random.integers(documents, size=NEGATIVES - len(negatives))]
+    def _bags(self, queries: Sequence[str]) -> Bags:
+        return Bags.of(([query] for query in queries), 1, self._hashing)

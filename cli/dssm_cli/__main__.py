@@ -1,0 +1,3 @@
+from dssm_cli.main import main
+
+main()

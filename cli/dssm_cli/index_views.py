@@ -1,0 +1,104 @@
+"""How the results of index_commands.py read."""
+
+import json
+import shlex
+
+from dssm_cli.console import say, table, warn
+from dssm_reranker.deployment import Ranking
+from dssm_reranker.indexing.backfill import Backfilled
+from dssm_reranker.indexing.deploy import Deployed
+from dssm_reranker.nodes import Activity
+from dssm_reranker.workflows.life_cycle import Removed, Serving
+from dssm_reranker.workflows.status import Status
+
+
+def warn_of_weight(model: str | None, weight: float | None) -> None:
+    if weight == 0:
+        warn(f"Model {model} has weight 0, so it ranks exactly as BM25 does. To try it anyway: dssm enable --weight 1")
+
+
+def deployed(result: Deployed, index: str) -> None:
+    say(
+        f"Deployed model {result.model} to {', '.join(result.indexes)}. Ranking has not changed.",
+        f"New writes get a vector in {result.vector_field}. Searches leave it out of _source; GET and _mget show it.",
+        f"If this index is rebuilt, add {result.component_template!r} to composed_of in its index template.",
+        f"Next: dssm backfill --index {shlex.quote(index)}",
+    )
+
+
+def backfilled(result: Backfilled) -> None:
+    if result.dry_run:
+        say(f"A backfill would write {result.remaining:,} of {result.documents:,} documents. Nothing was written.")
+        return
+    say(f"Wrote {result.written:,} of {result.documents:,} documents.")
+    if result.conflicts:
+        say(f"The application changed or deleted {result.conflicts:,} meanwhile, and its writes stand.")
+    if result.remaining:
+        say(f"Partial updates have outdated {result.remaining:,} since. Run a backfill regularly to mend those.")
+    else:
+        say("Every document is up to date.")
+
+
+def serving(result: Serving) -> None:
+    how = f"model {result.model} at weight {result.weight:g}, {_ranking(result.ranking)}" if result.model else None
+    say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
+
+
+def removed(result: Removed, index: str, everything: bool) -> None:
+    if not result.indexes:
+        say(f"Nothing is deployed to {index}.")
+        return
+    say(f"Removed {', '.join(result.models) or 'the deployment'} from {', '.join(result.indexes)}.")
+    if everything:
+        say("Settings and pipelines are as they were. The mapping of the field dssm stays, as any mapping does.")
+    say(f"To drop the stored vectors: dssm backfill --index {shlex.quote(index)}")
+
+
+def status(result: Status, index: str) -> None:
+    how = f"reranked by {result.serving}, {_ranking(result.ranking)}" if result.serving and result.ranking else None
+    say(f"{', '.join(result.indexes)}: {result.documents:,} documents, {how or 'ranked by plain BM25'}.", "")
+    if result.models:
+        verified = result.models[0].missing is not None
+        table(
+            ["model", "state", "fields", "weight", "nodes", "vectors", *(["missing", "stale"] if verified else [])],
+            (
+                [
+                    *(model.id, model.state, ",".join(model.fields), f"{model.weight:g}"),
+                    f"{model.loaded_on_nodes} of {result.nodes}",
+                    *(f"{count:,}" for count in (model.vectors, model.missing, model.stale) if count is not None),
+                ]
+                for model in result.models
+            ),
+            text_columns=3,
+        )
+    else:
+        say("No model is deployed.")
+    if result.retired_vectors:
+        say(f"{result.retired_vectors:,} documents still hold a removed model's vector.")
+    if result.retired_vectors or any(model.missing or model.stale for model in result.models):
+        say(f"Run: dssm backfill --index {shlex.quote(index)}")
+    if result.activity:
+        _activity(result.activity)
+    for problem in result.problems:
+        say(f"Problem: {problem}")
+
+
+def _activity(counts: Activity) -> None:
+    skipped = ", ".join(f"{reason} {count:,}" for reason, count in counts.skipped.items())
+    each = 1000 * (counts.query_seconds + counts.rescore_seconds) / max(counts.reranked, 1)
+    say(
+        "",
+        "In the whole cluster, since each node started:",
+        f"  reranked  {counts.reranked:,} searches, in {each:.2f} ms each",
+        f"  skipped   {skipped or 'none'}",
+        f"  scored    {counts.scored_hits:,} hits, {counts.missing_vectors:,} without a vector; "
+        f"{counts.shard_errors:,} shard errors",
+        f"  embedded  {counts.embedded:,} vectors in {counts.embed_seconds:.1f} s; {counts.not_embedded:,} not made",
+        f"  memory    {counts.model_bytes / 1e6:.1f} MB of models on a node",
+    )
+
+
+def _ranking(ranking: Ranking) -> str:
+    scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
+    filters = {"pinning": ranking.pin, "burying": ranking.bury}
+    return ", ".join([scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)])

@@ -1,0 +1,94 @@
+"""Commands that learn from judgments, or compare rankings."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, Index, Judgments, Model, Query, Url, connect
+
+
+def train(
+    index: Index,
+    query: Query,
+    judgments: Judgments,
+    fields: Annotated[str, Option(help="The fields to embed, such as title,brand.")],
+    out: Annotated[Path, Option(help="The folder to write the model to.")],
+    dev: Annotated[Path | None, Option(help="Judgments to choose the weight on. [default: held-out queries]")] = None,
+    arch: Annotated[Literal["bag", "dssm"], Option(help="The kind of tower.")] = "bag",
+    epochs: Annotated[int, Option(min=1, help="At most; training stops early when dev no longer gains.")] = 5,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    every_match: EveryMatch = False,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model on an index and judgments."""
+    from dssm_cli import console, relevance_views
+    from dssm_reranker.search.query_template import QueryTemplate
+    from dssm_reranker.workflows import train
+
+    with console.progress() as progress:
+        result = train.train(
+            connect(url),
+            index,
+            QueryTemplate.read(query),
+            judgments,
+            [field.strip() for field in fields.split(",") if field.strip()],
+            out,
+            dev=dev,
+            architecture=arch,
+            epochs=epochs,
+            seed=seed,
+            every_match=every_match,
+            progress=progress,
+        )
+    relevance_views.warn_of_no_gain(result)
+    console.show(result, as_json, lambda result: relevance_views.trained(result, index))
+
+
+def eval(
+    index: Index,
+    query: Query,
+    judgments: Judgments,
+    model: Annotated[list[str] | None, Option(help="A deployed model's id; repeatable. [default: all]")] = None,
+    every_match: EveryMatch = False,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Score BM25 and the deployed models on judged queries."""
+    from dssm_cli import console, index_views, relevance_views
+    from dssm_reranker.relevance.evaluation import evaluate
+    from dssm_reranker.search.query_template import QueryTemplate
+
+    with console.progress() as progress:
+        result = evaluate(
+            connect(url),
+            index,
+            QueryTemplate.read(query),
+            judgments,
+            models=model or (),
+            every_match=every_match,
+            progress=progress,
+        )
+    for scored in result.models:
+        index_views.warn_of_weight(scored.model, scored.weight)
+    console.show(result, as_json, relevance_views.evaluation)
+
+
+def search(
+    words: Annotated[str, Argument(help="What a user would type.")],
+    index: Index,
+    query: Query,
+    model: Model = None,
+    size: Annotated[int, Option(min=1, max=1000)] = 10,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Show one search by BM25 and reranked, side by side."""
+    from dssm_cli import console, index_views, relevance_views
+    from dssm_reranker.search.query_template import QueryTemplate
+    from dssm_reranker.search.side_by_side import side_by_side
+
+    result = side_by_side(connect(url), index, QueryTemplate.read(query), words, model=model, size=size)
+    index_views.warn_of_weight(result.model, result.weight)
+    console.show(result, as_json, relevance_views.side_by_side)

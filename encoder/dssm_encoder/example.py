@@ -1,0 +1,15 @@
+"""What the towers learn from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Example:
+    """One query. A document is named by its position among those given to the trainer."""
+
+    query: str
+    grades: Mapping[int, float]
+    """The relevant documents, each with a grade above 0."""
+    bm25: Mapping[int, float]
+    """What the engine finds for the query, with its scores."""

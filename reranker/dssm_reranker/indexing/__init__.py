@@ -1,0 +1,1 @@
+"""Gets models and vectors into a cluster, and out again."""

@@ -1,0 +1,111 @@
+"""One `_update_by_query` task: started, watched, and cancelled if we stop first."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker.cluster import Cluster, EngineError, Json, reason
+from dssm_reranker.indexes import Index, joined
+
+_BATCH = 500
+_HEADER = "X-Opaque-Id"
+
+
+@dataclass(frozen=True)
+class Pace:
+    slices: int
+    rate: float | None
+    """Documents a second, over all slices."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    matched: int
+    written: int
+    conflicts: int
+    """Documents that the application changed or deleted first. They were left as it made them."""
+    refused: dict[str, str]
+    """Why the engine refused each of these ids, as it would again."""
+    setback: str | None
+    """A reason for stopping early that may pass: a lost node, a full queue."""
+
+
+def rewrite(
+    cluster: Cluster, indexes: Sequence[Index], body: Json, pace: Pace, on_progress: Callable[[int, int], None]
+) -> Outcome:
+    """Each document is written back only if it hasn't changed since it was read, so no edit or delete is undone."""
+    tag = "dssm-backfill-" + hashlib.sha256(joined(indexes).encode()).hexdigest()[:12]
+    try:
+        _cancel(cluster, tag)  # The task of a killed run is still going, at its own rate.
+        task = cluster.request(
+            "POST",
+            joined(indexes),
+            "_update_by_query",
+            body=body,
+            headers={_HEADER: tag},
+            wait_for_completion=False,
+            conflicts="proceed",
+            pipeline="_none",  # Skips the team's default pipeline. Ours is final, and runs all the same.
+            search_pipeline="_none",
+            slices=pace.slices,
+            requests_per_second=pace.rate or -1,
+            # The engine pauses between batches, so small ones keep a low rate even.
+            scroll_size=min(_BATCH, max(1, int(pace.rate / pace.slices))) if pace.rate else _BATCH,
+        )["task"]
+        return _watch(cluster, task, on_progress)
+    except BaseException:
+        with contextlib.suppress(DssmError):
+            _cancel(cluster, tag)
+        raise
+
+
+def _watch(cluster: Cluster, task: str, on_progress: Callable[[int, int], None]) -> Outcome:
+    written, pause = 0, 0.05
+    while True:
+        try:
+            state = cluster.request("GET", "_tasks", task)
+        except EngineError as error:
+            if error.status not in (404, 500):
+                raise
+            return Outcome(0, written, 0, {}, "the node that ran the task has left")
+        statuses = [state["task"]["status"]]
+        if not state["completed"]:  # A sliced task counts only the slices that have ended.
+            statuses += [child["status"] for child in _tasks(cluster, parent_task_id=task).values()]
+        written, conflicts, total = (sum(s[key] for s in statuses) for key in ("updated", "version_conflicts", "total"))
+        on_progress(written + conflicts, total)
+        if state["completed"]:
+            return _outcome(state, total, written, conflicts)
+        time.sleep(pause := min(1, pause * 1.5))
+
+
+def _outcome(state: Json, matched: int, written: int, conflicts: int) -> Outcome:
+    response = state.get("response", {})
+    if state["task"].get("cancelled") or response.get("canceled"):
+        raise DssmError("The backfill's task was cancelled, by an operator or by another backfill. Run it to resume.")
+    refused = {}
+    setback = reason(state["error"]) if "error" in state else "the task timed out" if response["timed_out"] else None
+    for failure in response.get("failures", []):
+        if failure.get("cause", {}).get("type") == "cluster_block_exception":
+            raise DssmError(f"The index takes no writes: {reason(failure)} Lift the block, and run this again.")
+        if failure.get("status") == 403:
+            raise DssmError(f"{reason(failure)}. docs/operations.md lists each command's privileges.")
+        if "id" in failure and failure["status"] == 400:
+            refused[failure["id"]] = reason(failure)
+        else:
+            setback = reason(failure)
+    return Outcome(matched, written, conflicts, refused, setback)
+
+
+def _cancel(cluster: Cluster, tag: str) -> None:
+    for task, details in _tasks(cluster).items():
+        if details.get("headers", {}).get(_HEADER) == tag:
+            with contextlib.suppress(EngineError):  # It may have ended since it was listed.
+                cluster.request("POST", "_tasks", task, "_cancel", wait_for_completion=True)
+
+
+def _tasks(cluster: Cluster, **filters: str) -> Json:
+    nodes = cluster.find("_tasks", actions="indices:data/write/update/byquery", detailed=True, **filters)["nodes"]
+    return {task: details for node in nodes.values() for task, details in node["tasks"].items()}

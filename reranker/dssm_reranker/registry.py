@@ -1,0 +1,61 @@
+"""The cluster's copy of each deployed model. ModelIndex.java reads it.
+
+A model is one entry, which holds its manifest, and a document for each chunk of each file.
+"""
+
+import base64
+import hashlib
+
+from dssm_encoder.bundle import Bundle
+from dssm_encoder.errors import DssmError
+from dssm_encoder.manifest import MANIFEST, Manifest
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.hidden_index import ensure_hidden_index
+
+INDEX = ".dssm-models"
+FORMAT = 1
+_CHUNK_BYTES = 2**20
+
+
+def upload(cluster: Cluster, bundle: Bundle, progress: Progress = SILENT) -> None:
+    """Writing a model again mends a damaged copy. The entry goes last, so a node never reads half a model."""
+    ensure_hidden_index(cluster, INDEX)
+    chunks = _chunks(bundle.manifest)
+    for done, (chunk_id, name, offset) in enumerate(chunks, 1):
+        with (bundle.path / name).open("rb") as file:
+            file.seek(offset)
+            data = base64.b64encode(file.read(_CHUNK_BYTES)).decode()
+        cluster.request("PUT", INDEX, "_doc", chunk_id, body={"data": data})
+        progress.advance("Uploading the model", done, len(chunks))
+    text = (bundle.path / MANIFEST).read_text(encoding="utf-8-sig")
+    entry = {"format": FORMAT, "manifest": text, "sha256": hashlib.sha256(text.encode()).hexdigest()}
+    cluster.request("PUT", INDEX, "_doc", bundle.manifest.id, body=entry)
+
+
+def read_manifest(cluster: Cluster, model: str) -> Manifest:
+    entry = cluster.find(INDEX, "_doc", model).get("_source", {})
+    if entry.get("format", 0) > FORMAT:
+        raise DssmError(f"Model {model} was deployed by a later release. Upgrade dssm-rerank.")
+    try:
+        return Manifest.model_validate_json(entry["manifest"])
+    except (KeyError, ValueError) as error:
+        raise DssmError(f"Model {model} is missing from {INDEX}, or damaged. Run dssm deploy for it again.") from error
+
+
+def delete(cluster: Cluster, model: str) -> None:
+    """Finds the chunks by their ids, so that it also clears what an interrupted upload left."""
+    if not cluster.find(INDEX, "_refresh"):
+        return
+    listing = cluster.request("POST", INDEX, "_search", body={"size": 10_000, "_source": False})
+    for hit in listing["hits"]["hits"]:
+        if hit["_id"].partition(":")[0] == model:
+            cluster.delete(INDEX, "_doc", hit["_id"])
+
+
+def _chunks(manifest: Manifest) -> list[tuple[str, str, int]]:
+    return [
+        (f"{manifest.id}:{name}:{offset}", name, offset)
+        for name, file in manifest.files.items()
+        for offset in range(0, file.size, _CHUNK_BYTES)
+    ]

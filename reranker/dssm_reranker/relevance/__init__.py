@@ -1,0 +1,1 @@
+"""Judgments, and what they say about a ranking."""

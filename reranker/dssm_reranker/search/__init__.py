@@ -1,0 +1,1 @@
+"""Builds search requests, and runs them."""

@@ -1,0 +1,50 @@
+"""Reads documents by id, wherever they are routed."""
+
+from collections.abc import Iterable, Sequence
+
+from dssm_encoder.errors import DssmError
+from dssm_encoder.field_text import field_texts
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment_store import Target
+
+_BATCH = 1000
+
+
+def read_texts(
+    cluster: Cluster, target: Target, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
+) -> dict[str, list[str]]:
+    """The text of each of `fields`, for those of `ids` that exist."""
+    wanted = sorted(set(ids))
+    texts: dict[str, list[str]] = {}
+    for start in range(0, len(wanted), _BATCH):
+        batch = wanted[start : start + _BATCH]
+        # An id can be in several indexes, so there may be more hits than ids.
+        size = min(len(batch) * len(target.indexes), 10_000)
+        body = {"query": {"ids": {"values": batch}}, "size": size, "_source": list(fields) or False}
+        answer = cluster.request(
+            "POST", target.name, "_search", body=body, search_pipeline="_none", allow_partial_search_results=False
+        )
+        for hit in answer["hits"]["hits"]:
+            texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
+        progress.advance("Reading documents", start + len(batch), len(wanted))
+    return texts
+
+
+def check_ids_match(cluster: Cluster, target: Target, ids: Iterable[str], origin: str, progress: Progress) -> set[str]:
+    """Returns those of `ids` that are in the index. A few may be missing, since documents come and go."""
+    wanted = set(ids)
+    found = set(read_texts(cluster, target, wanted, ()))
+    if len(found) < len(wanted) / 10:
+        answer = cluster.request(
+            "POST", target.name, "_search", body={"size": 3, "_source": False}, search_pipeline="_none"
+        )
+        theirs = [hit["_id"] for hit in answer["hits"]["hits"]]
+        raise DssmError(
+            f"Only {len(found):,} of the {len(wanted):,} document ids in {origin} are in {target.name!r}. It has ids "
+            f"like {sorted(wanted - found)[:3]}, and the index has {theirs or 'no documents'}. "
+            "Each id must be a document's _id."
+        )
+    if absent := len(wanted - found):
+        progress.note(f"{absent:,} of the {len(wanted):,} documents in {origin} are not in {target.name!r}.")
+    return found

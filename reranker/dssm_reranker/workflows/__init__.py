@@ -1,0 +1,1 @@
+"""Whole jobs, which join the encoder with indexing, search and relevance."""
