@@ -1,0 +1,75 @@
+"""What the benchmarks share: the CLI in a process of its own, and searches as an application sends them."""
+
+import http.client
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dssm_reranker.relevance.judgments import read_judgments
+from dssm_reranker.relevance.metrics import PRIMARY, Scorer
+from dssm_reranker.workflows.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Run:
+    result: dict[str, Any]
+    seconds: float
+    peak_bytes: int
+
+
+def command(url: str, *arguments: object) -> list[str]:
+    return [sys.executable, "-m", "dssm_cli", *map(str, arguments), "--url", url, "--json"]
+
+
+def dssm(url: str, *arguments: object) -> Run:
+    start = time.monotonic()
+    with subprocess.Popen(command(url, *arguments), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        result = json.load(process.stdout)
+        usage = os.wait4(process.pid, 0)[2]
+    if "error" in result:
+        raise SystemExit(f"dssm {arguments[0]}: {result['error']}")
+    return Run(result, time.monotonic() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+
+
+def train(url: str, index: str, dataset: Dataset, out: Path, *options: object) -> Run:
+    files = ("--query", dataset.folder / "query.json", "--judgments", dataset.judgments("train"))
+    fields = ("--fields", ",".join(dataset.fields))
+    return dssm(
+        url, "train", "--index", index, *files, "--dev", dataset.judgments("dev"), *fields, "--out", out, *options
+    )
+
+
+class Application:
+    """Sends the dataset's unchanged query.json over one plain HTTP connection."""
+
+    def __init__(self, port: int, index: str, dataset: Dataset) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port)
+        self._index, self._dataset = index, dataset
+
+    def bm25(self, words: str) -> bytes:
+        return self.search(words, "?search_pipeline=_none")
+
+    def search(self, words: str, parameters: str = "") -> bytes:
+        body = json.dumps(self._dataset.template.fill(words)).encode()
+        self._connection.request(
+            "POST", f"/{self._index}/_search{parameters}", body, {"Content-Type": "application/json"}
+        )
+        response = self._connection.getresponse()
+        if response.status != http.client.OK:
+            raise SystemExit(f"A search failed: {response.read()!r}")
+        return response.read()
+
+    def ndcg(self, split: str) -> tuple[float, float]:
+        """nDCG@10 of BM25, and of the index's default search pipeline."""
+        queries = read_judgments(self._dataset.judgments(split))
+        scorer, means = Scorer(queries, [PRIMARY]), []
+        for search in (self.bm25, self.search):
+            rankings = [[hit["_id"] for hit in json.loads(search(query.text))["hits"]["hits"]] for query in queries]
+            means.append(float(scorer.per_query(rankings)[PRIMARY].mean()))
+        return means[0], means[1]

@@ -1,0 +1,42 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.dssm.model.FieldText;
+import org.dssm.model.Json;
+import org.dssm.model.Model;
+import org.dssm.model.QuerySyntax;
+import org.opensearch.common.xcontent.XContentHelper;
+import org.opensearch.common.xcontent.json.JsonXContent;
+
+/** Answers each line {"query": ..., "source": ...} with what the plugin's maths makes of it. */
+final class Parity {
+  public static void main(String[] arguments) throws Exception {
+    Path bundle = Path.of(arguments[0]);
+    Model model =
+        new Model(
+            parse(Files.readString(bundle.resolve("manifest.json"))),
+            parse(Files.readString(bundle.resolve("alphabet.json"))),
+            Files.readAllBytes(bundle.resolve("weights.bin")));
+    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    for (String line; (line = input.readLine()) != null; ) {
+      String query = parse(line).get("query").string();
+      List<String> texts = FieldText.of((Map<?, ?>) parse(line).get("source").value(), model.fields());
+      System.out.printf(
+          "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s, \"words\": %s}%n",
+          Arrays.toString(model.features(query)),
+          texts.stream().map(model::features).map(Arrays::toString).toList(),
+          Arrays.toString(model.encodeQuery(query)),
+          Arrays.toString(model.encodeDocument(texts)),
+          Arrays.toString(QuerySyntax.words(query, true).codePoints().toArray()));
+    }
+  }
+
+  private static Json parse(String json) {
+    return new Json("", XContentHelper.convertToMap(JsonXContent.jsonXContent, json, false));
+  }
+}

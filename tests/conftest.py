@@ -1,0 +1,108 @@
+import dataclasses
+import itertools
+import os
+
+import pytest
+from hypothesis import settings
+
+from dssm_encoder.example import Example
+from dssm_encoder.field_text import field_texts
+from dssm_encoder.training import towers
+from dssm_encoder.training.export import export
+from dssm_encoder.training.trainer import Trainer
+from dssm_plugin import LocalNode
+from dssm_reranker.cluster import Cluster
+from support import CATALOGUE, FIELDS, QUERY, Shop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_settings_from_outside():
+    """A developer's DSSM_URL or credentials must not lead a test to a real cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in os.environ.keys() - {"DSSM_CACHE"}:
+            if name.startswith(("DSSM_", "AWS_")) and not name.startswith("DSSM_TEST_"):
+                patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def version():
+    return os.environ.get("DSSM_TEST_VERSION", "3.5.0")
+
+
+@pytest.fixture(scope="session")
+def node(version):
+    with LocalNode(version) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(node):
+    return Cluster.connect(node.url)
+
+
+@pytest.fixture(scope="session")
+def make_model(tmp_path_factory):
+    """Trains a real model with a small table. It learns that a cup is a mug."""
+
+    def make(architecture="bag", fields=FIELDS, seed=0, weight=2.0):
+        recipe = towers.RECIPES[architecture]
+        small = dataclasses.replace(recipe, featuriser=recipe.featuriser.model_copy(update={"rows": 2003}))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(towers.RECIPES, architecture, small)
+            trainer = Trainer(architecture, [field_texts(source, fields) for source in CATALOGUE.values()], seed=seed)
+        titles = [source["title"] for source in CATALOGUE.values()]
+        examples = [
+            Example(
+                f"{colour} cup",
+                {at: 1 for at, title in enumerate(titles) if colour in title and "mug" in title},
+                {at: 1 for at, title in enumerate(titles) if colour in title},
+            )
+            for colour in ("blue", "red", "green")
+        ]
+        trainer.fit(examples, lambda: 0, epochs=1)
+        out = tmp_path_factory.mktemp("model")
+        return export(trainer.towers, out, fields=fields, weight=weight, neutral=0.1, query=QUERY), trainer.towers
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def model(make_model):
+    return make_model()[0]
+
+
+@pytest.fixture(scope="session")
+def other_model(make_model):
+    return make_model("dssm", seed=1, weight=1.0)[0]
+
+
+@pytest.fixture
+def new_shop(cluster):
+    """Makes an index of the catalogue, and clears it away afterwards."""
+    made = []
+
+    def make(**options):
+        made.append(Shop(cluster, f"shop-{next(_numbers)}"))
+        return made[-1].create(**options)
+
+    yield make
+    for shop in made:
+        shop.destroy()
+
+
+@pytest.fixture
+def shop(new_shop):
+    return new_shop()
+
+
+@pytest.fixture(scope="session")
+def live(cluster, model):
+    """Three shards, reranked. Tests that share it don't change it."""
+    return Shop(cluster, "live").create(shards=3).go_live(model)

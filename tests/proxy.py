@@ -1,0 +1,41 @@
+"""A loopback proxy in front of a real node, which adds TLS, or answers some requests itself."""
+
+import contextlib
+import http.client
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@contextlib.contextmanager
+def proxy(node, intercept=lambda request: None, tls=None):
+    """`intercept` gets each request, with its `body`, and may return (status, bytes) to answer in the node's place."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = intercept(self) or self.forward()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        def forward(self):
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", node.port)) as upstream:
+                upstream.request(self.command, self.path, self.body, dict(self.headers))
+                response = upstream.getresponse()
+                return response.status, response.read()
+
+        def log_message(self, *_):
+            pass
+
+        do_GET = do_PUT = do_POST = do_DELETE = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

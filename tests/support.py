@@ -1,0 +1,188 @@
+"""A small catalogue, and an index of it that tests can drive."""
+
+import base64
+import contextlib
+import itertools
+import json
+import struct
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dssm_encoder import DssmError
+from dssm_reranker import nodes
+from dssm_reranker.indexing.backfill import backfill
+from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.workflows.dataset import index_documents
+from dssm_reranker.workflows.life_cycle import enable, remove_all
+from dssm_reranker.workflows.status import status
+
+FIELDS = ("title", "description")
+QUERY = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
+PROPERTIES = {
+    "title": {"type": "text", "fields": {"keyword": {"type": "keyword"}}},
+    "description": {"type": "text"},
+    "brand": {"type": "keyword"},
+    "sku": {"type": "keyword"},
+    "price": {"type": "integer"},
+}
+CATALOGUE = {
+    f"p{number}": {
+        "title": f"{colour} {material} {thing}",
+        "description": "a fine " + "very " * (number % 7) + f"useful {thing}",
+        "brand": f"brand{number % 9}",
+        "sku": f"sku{number:03}",
+        "price": (number * 37) % 1000,
+    }
+    for number, (colour, material, thing) in enumerate(
+        itertools.product(
+            ("blue", "red", "green"),
+            ("tin", "oak", "glass", "steel", "clay", "wool"),
+            ("hat", "lamp", "pan", "rug", "chair", "bowl", "vase", "desk", "shelf", "mug"),
+        )
+    )
+}
+
+
+def match(words="blue cup"):
+    return {"multi_match": {"query": words, "fields": ["title^2", "description"]}}
+
+
+def ranking(response):
+    return [(hit["_id"], hit["_score"]) for hit in response["hits"]["hits"]]
+
+
+def ids(response):
+    return [hit["_id"] for hit in response["hits"]["hits"]]
+
+
+def unpack(stored):
+    """Reads a stored vector as docs/reference.md describes it."""
+    packed = base64.b64decode(stored)
+    format, scale = struct.unpack_from("<Bf", packed)
+    assert format == 1
+    return scale * np.frombuffer(packed[13:], np.int8)
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def shared_data(name):
+    path = Path(__file__).parents[2] / "shared/data" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/data/{name}")
+    return path
+
+
+def dssm_command(*arguments):
+    return [sys.executable, "-m", "dssm_cli", *map(str, arguments)]
+
+
+def dssm(*arguments, **options):
+    result = subprocess.run(dssm_command(*arguments), capture_output=True, text=True, check=False, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def dssm_json(*arguments):
+    result = dssm(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+class Notes:
+    """A `Progress` that remembers."""
+
+    def __init__(self):
+        self.notes, self.steps = [], []
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def advance(self, step, done, total):
+        self.steps.append((step, done, total))
+
+
+class Shop:
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
+
+    def create(self, documents=CATALOGUE, shards=1, settings=None, mappings=None):
+        body = {
+            "settings": {"number_of_shards": shards, "number_of_replicas": 0, **(settings or {})},
+            "mappings": {"properties": PROPERTIES, **(mappings or {})},
+        }
+        self.cluster.request("PUT", self.name, body=body)
+        index_documents(self.cluster, self.name, documents.items())
+        return self
+
+    def destroy(self):
+        with contextlib.suppress(DssmError):
+            remove_all(self.cluster, self.name)
+        self.cluster.delete(self.name)
+
+    def deploy(self, model):
+        deploy(self.cluster, model.path, self.name)
+        return self
+
+    def backfill(self, **options):
+        return backfill(self.cluster, self.name, **options)
+
+    def enable(self, **options):
+        return enable(self.cluster, self.name, **options)
+
+    def go_live(self, model, **options):
+        self.deploy(model).backfill()
+        self.enable(**options)
+        return self
+
+    def verify(self):
+        """Each model's counts of vectors, missing and stale."""
+        return [(m.vectors, m.missing, m.stale) for m in status(self.cluster, self.name, verify=True).models]
+
+    def request(self, method, *path, **options):
+        return self.cluster.request(method, self.name, *path, **options)
+
+    def put(self, id, source, **params):
+        return self.request("PUT", "_doc", id, body=source, refresh=True, **params)
+
+    def get(self, id, **params):
+        return self.request("GET", "_doc", id, **params)["_source"]
+
+    def vector(self, id, model, **params):
+        stored = self.get(id, **params).get("dssm", {}).get(model.manifest.vector_field.removeprefix("dssm."))
+        return stored and unpack(stored)
+
+    def bulk_update(self, id, partial):
+        answer = self.request("POST", "_bulk", body=[{"update": {"_id": id}}, {"doc": partial}], refresh=True)
+        assert not answer["errors"]
+
+    def search(self, params=None, **body):
+        response = self.request("POST", "_search", body={"query": match(), **body}, **(params or {}))
+        assert response["_shards"]["failed"] == 0
+        return response
+
+    def bm25(self, **body):
+        return self.search({"search_pipeline": "_none"}, **body)
+
+    @contextlib.contextmanager
+    def counting(self):
+        """Gives a Counter that ends up with what the plugin did meanwhile: `reranked`, and each reason for a skip."""
+
+        def read():
+            activity = nodes.activity(nodes.node_stats(self.cluster))
+            return Counter(activity.skipped, reranked=activity.reranked)
+
+        before, change = read(), Counter()
+        yield change
+        change.update(read() - before)

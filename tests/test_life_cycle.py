@@ -1,0 +1,243 @@
+import base64
+import itertools
+
+import pytest
+
+from dssm_encoder import DssmError
+from dssm_reranker import deployment_store, nodes, registry
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment_store import Overtaken
+from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.workflows.life_cycle import disable, enable, remove, remove_all, rollback
+from dssm_reranker.workflows.status import status
+from support import CATALOGUE, PROPERTIES, Shop, eventually, ids, ranking
+
+ALL = len(CATALOGUE)
+
+
+def serving(shop):
+    """The model that a search really uses."""
+    explanation = shop.search(explain=True)["hits"]["hits"][0]["_explanation"]
+    descriptions = [detail["description"] for detail in explanation["details"]]
+    return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
+
+
+def wiring(shop):
+    cluster = shop.cluster
+    lists = (("_ingest", "pipeline"), ("_search", "pipeline"))
+    templates = {template["name"] for template in cluster.find("_component_template")["component_templates"]}
+    return shop.request("GET", "_settings"), templates, *(cluster.find(*path) for path in lists)
+
+
+def stored_documents(cluster, model):
+    cluster.request("POST", registry.INDEX, "_refresh")
+    listing = cluster.request("GET", registry.INDEX, "_search", size=1000, _source=False)
+    return [id for id in ids(listing) if id.startswith(model.manifest.id)]
+
+
+def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, other_model):
+    first, second = model.manifest.id, other_model.manifest.id
+    shop.go_live(model, weight=3).deploy(other_model)
+    with pytest.raises(DssmError, match=f"Only 0 of {ALL} documents.*dssm backfill"):
+        shop.enable()
+    shop.backfill()
+    assert serving(shop) == first
+    assert shop.enable().model == serving(shop) == second
+    assert (rollback(cluster, shop.name).weight, serving(shop)) == (3, first)
+    assert shop.deploy(other_model).enable().model == first
+    disable(cluster, shop.name)
+    assert shop.enable().model == serving(shop) == first
+    assert rollback(cluster, shop.name).model is serving(shop) is None
+    with pytest.raises(DssmError, match="nothing to roll back"):
+        rollback(cluster, shop.name)
+    with pytest.raises(DssmError, match=r"--model.*rolled back"):
+        shop.enable()
+    assert shop.enable(model=second).model == serving(shop) == second
+
+
+def test_enable_asks_which_model_when_two_could_be_meant(shop, model, other_model):
+    shop.deploy(model).deploy(other_model)
+    with pytest.raises(DssmError, match="Say which model"):
+        shop.enable(force=True)
+    shop.enable(model=model.manifest.id, force=True)
+    with pytest.raises(DssmError, match="Say which model"):
+        shop.enable(weight=1, force=True)
+    assert serving(shop) == model.manifest.id
+
+
+@pytest.mark.parametrize(
+    "pin", [{"nonsense": {}}, {"term": {"price": "x"}}, {"terms": {"sku": {"index": "a", "id": "1"}}}]
+)
+def test_a_filter_that_cannot_run_is_refused(live, pin):
+    with pytest.raises(DssmError, match="pin filter"):
+        live.enable(pin=pin)
+
+
+def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, make_model):
+    spare = make_model(seed=7)[0]
+    shop.go_live(model).deploy(spare).backfill()
+    with pytest.raises(DssmError, match="is serving"):
+        remove(cluster, shop.name, model=model.manifest.id)
+    assert stored_documents(cluster, spare)
+    assert remove(cluster, shop.name).models == (spare.manifest.id,)
+    assert not stored_documents(cluster, spare)
+    assert spare.manifest.id not in nodes.node_stats(cluster)[0]["models"]
+    assert status(cluster, shop.name).retired_vectors == ALL == shop.backfill().written
+    assert len(shop.get("p0")["dssm"]) == 1
+    disable(cluster, shop.name)
+    remove(cluster, shop.name)
+    assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
+
+
+def test_remove_all_restores_everything_but_the_mapping(shop, cluster, model, live):
+    before = wiring(shop)
+    remove_all(shop.go_live(model).cluster, shop.name)
+    assert wiring(shop) == before
+    assert serving(live) == model.manifest.id  # It shares the model, and the search pipeline.
+    assert remove_all(cluster, shop.name).models == ()
+    assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
+    assert serving(shop.deploy(model)) is None
+
+
+class Interrupted(BaseException):
+    pass
+
+
+class Dying(Cluster):
+    """Stops, as a killed process would, before its write number `life`."""
+
+    def __init__(self, cluster, life):
+        super().__init__(cluster.client)
+        self.life = life
+
+    def request(self, method, *path, **options):
+        if method in ("PUT", "DELETE") and path[0] != registry.INDEX:
+            self.life -= 1
+        if self.life < 0:
+            raise Interrupted
+        return super().request(method, *path, **options)
+
+
+def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_shop, cluster, model, other_model, live):
+    first, second = model.manifest.id, other_model.manifest.id
+    for life in itertools.count():
+        shop, interruptions = new_shop(documents={"p0": CATALOGUE["p0"]}), 0
+        before = wiring(shop)
+        for command, expected in [
+            (lambda c, index: deploy(c, model.path, index), None),
+            (lambda c, index: enable(c, index, force=True), first),
+            (lambda c, index: deploy(c, other_model.path, index), first),
+            (lambda c, index: enable(c, index, force=True), second),
+            (rollback, first),
+            (remove, first),
+            (disable, None),
+            (remove_all, None),
+        ]:
+            try:
+                command(Dying(cluster, life), shop.name)
+            except Interrupted:
+                interruptions += 1
+                shop.put("p0", CATALOGUE["p0"])
+                assert ids(shop.search()) == ["p0"]
+                command(cluster, shop.name)
+            assert (serving(shop), status(cluster, shop.name).problems) == (expected, [])
+        assert wiring(shop) == before
+        assert deployment_store.read(cluster, shop.name) is None
+        if not interruptions:
+            break
+    assert life > 5
+
+
+def test_of_two_commands_at_once_one_wins_whole(shop, cluster, model):
+    class Overtaking(Cluster):
+        def request(self, method, *path, **options):
+            if (method, *path[:2]) == ("PUT", "_search", "pipeline") and not hasattr(self, "overtaken"):
+                self.overtaken = disable(cluster, shop.name)
+            return super().request(method, *path, **options)
+
+    with pytest.raises(Overtaken):
+        enable(Overtaking(cluster.client), shop.deploy(model).name, force=True)
+    assert serving(shop) is status(cluster, shop.name).serving is None
+
+
+def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, make_model, live):
+    model = make_model(seed=8)[0]
+    shop = new_shop(settings={"mapping.total_fields.limit": 6})
+    before = wiring(shop)
+    with pytest.raises(DssmError, match="Limit of total fields"):
+        shop.deploy(model)
+    assert wiring(shop) == before
+    assert not stored_documents(shop.cluster, model)
+
+
+def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, make_model):
+    model = make_model(seed=9)[0]
+    id, pipeline = model.manifest.id, ("_ingest", "pipeline", f"dssm-{shop.name}")
+    shop.go_live(model)
+    cluster.request(
+        "PUT",
+        registry.INDEX,
+        "_doc",
+        f"{id}:weights.bin:0",
+        body={"data": base64.b64encode(bytes(model.manifest.files["weights.bin"].size)).decode()},
+    )
+    for models in ([], [id]):  # Makes the node read it again.
+        cluster.request("PUT", *pipeline, body={"processors": [{"dssm_embed": {"models": models}}]})
+    eventually(lambda: "hash is wrong" in str(status(cluster, shop.name).problems))
+    shop.put("new", {"title": "blue mug"})
+    with shop.counting() as counts:
+        assert ranking(shop.search()) == ranking(shop.bm25())
+    assert counts == {"model_not_ready": 1}
+    assert f"model [{id}] is not loaded" in node.log()
+    assert (shop.deploy(model).backfill().written, serving(shop)) == (1, id)
+
+
+def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_template(cluster, model, other_model):
+    theirs = {"settings": {"number_of_replicas": 0}, "mappings": {"dynamic": "strict", "properties": PROPERTIES}}
+    nights = (f"nightly-{night}" for night in itertools.count(1))
+
+    def put_template(*components):
+        body = {"index_patterns": ["nightly-*"], "template": theirs, "composed_of": components}
+        cluster.request("PUT", "_index_template", "nightly", body=body)
+
+    def rebuild():
+        old, new = next(iter(cluster.find("_alias", "nightly"))), next(nights)
+        body = {"source": {"index": old}, "dest": {"index": new}}
+        assert cluster.request("POST", "_reindex", body=body, refresh=True)["created"] == ALL
+        actions = [{"add": {"index": new, "alias": "nightly"}}, {"remove_index": {"index": old}}]
+        cluster.request("POST", "_aliases", body={"actions": actions})
+
+    put_template()
+    Shop(cluster, "nightly-0").create().request("PUT", "_alias", "nightly")
+    alias = Shop(cluster, "nightly")
+    put_template(deploy(cluster, model.path, "nightly").component_template)
+    rebuild()
+    assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)], None)
+    alias.enable()
+    alias.deploy(other_model)
+    rebuild()
+    assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)] * 2, model.manifest.id)
+    alias.enable()
+    rebuild()
+    assert serving(alias) == other_model.manifest.id
+    rollback(cluster, "nightly")
+    remove(cluster, "nightly")
+    rebuild()
+    assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)], model.manifest.id)
+    remove_all(cluster, "nightly")
+    rebuild()
+    [rebuilt] = alias.request("GET").values()
+    assert "dssm" not in str(rebuilt)
+    assert (rebuilt["mappings"]["dynamic"], alias.get("p0")) == ("strict", CATALOGUE["p0"])
+
+
+def test_an_alias_moved_to_a_bare_index_is_reported(new_shop, cluster, model):
+    old, new = new_shop(), new_shop()
+    old.request("PUT", "_alias", "moving")
+    alias = Shop(cluster, "moving").go_live(model)
+    new.request("PUT", "_alias", "moving")
+    assert "has no model" in status(cluster, "moving").problems[0]
+    with pytest.raises(DssmError, match="indexes with no model"):
+        alias.backfill()
+    assert alias.deploy(model).backfill().written == ALL
+    assert serving(new) == model.manifest.id

@@ -1,0 +1,219 @@
+"""What a search gets from a real node."""
+
+import base64
+import math
+
+import numpy as np
+import pytest
+
+from dssm_encoder import DssmError, Encoder
+from dssm_reranker.workflows.life_cycle import disable
+from support import CATALOGUE, ids, match, ranking
+
+EVERY_MATCH = {"dssm": {"every_match": True}}
+
+
+def leaves(explanation):
+    return {detail["description"]: detail["value"] for detail in explanation["details"][1]["details"]}
+
+
+def test_scores_follow_the_rule_with_onnx_runtimes_cosines(live, model):
+    encoder, bm25 = Encoder(model.path), dict(ranking(live.bm25(size=100)))
+    reranked = ranking(live.search(size=100))
+    cosines = encoder.encode_documents([CATALOGUE[id] for id, _ in reranked]) @ encoder.encode_queries(["blue cup"])[0]
+    implied = [math.log(score / bm25[id]) / model.manifest.weight - 1 for id, score in reranked]
+    np.testing.assert_allclose(implied, cosines, atol=0.005)  # The stored vector is int8.
+    assert len(reranked) == 60
+    assert all("mug" in CATALOGUE[id]["title"] for id, _ in reranked[:6])
+
+
+@pytest.mark.parametrize("window", [48, 7])
+def test_pages_joined_equal_one_long_request(live, window):
+    request = {"query": match("blue red cup"), "ext": {"dssm": {"window": window}}}
+    pages = [hit for start in range(0, 108, 12) for hit in ranking(live.search(size=12, **request, **{"from": start}))]
+    assert pages == ranking(live.search(size=108, **request))
+    assert len(set(pages)) == 108
+
+
+def test_a_score_does_not_depend_on_the_page_size(live):
+    assert ranking(live.search(size=5)) == ranking(live.search(size=50))[:5]
+
+
+def test_with_negative_cosines_the_window_stays_above_the_tail_and_explain_adds_up(new_shop, model):
+    encoder = Encoder(model.path)
+    cosines = encoder.encode_documents(list(CATALOGUE.values())) @ encoder.encode_queries(["blue cup"])[0]
+    shop = new_shop(
+        documents={id: CATALOGUE[id] for id, cosine in zip(CATALOGUE, cosines, strict=True) if cosine < -0.02}
+    )
+    request = {"query": match("useful"), "size": 12, "explain": True}
+    hits = shop.go_live(model).search(**request, ext={"dssm": {"words": "blue cup", "window": 8}})["hits"]["hits"]
+    bm25 = ranking(shop.bm25(**request))
+    assert {hit["_id"] for hit in hits[:8]} == {id for id, _ in bm25[:8]}
+    assert [(hit["_id"], hit["_score"]) for hit in hits[8:]] == bm25[8:] != []
+    for hit in hits[:8]:
+        explanation, parts = hit["_explanation"], leaves(hit["_explanation"])
+        assert parts["cosine"] < 0 < hit["_score"] == explanation["value"]
+        expected = explanation["details"][0]["value"] * math.exp(parts["weight"] * (1 + parts["cosine"]))
+        assert hit["_score"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_every_match_gives_the_windows_scores_and_explains_them(live):
+    response = live.search(size=60, explain=True, ext=EVERY_MATCH)
+    assert dict(ranking(response)) == pytest.approx(dict(ranking(live.search(size=60))))
+    assert all(hit["_explanation"]["value"] == pytest.approx(hit["_score"]) for hit in response["hits"]["hits"])
+
+
+def test_every_match_reranks_collapse_and_search_after(live):
+    best = ids(live.search(size=1))
+    collapse = {"field": "brand", "inner_hits": {"name": "rest", "size": 1}}
+    first = live.search(collapse=collapse, ext=EVERY_MATCH)["hits"]["hits"][0]
+    assert [first["_id"]] == best
+    assert ranking(first["inner_hits"]["rest"])[0][1] == pytest.approx(first["_score"])
+    request, walked, after = {"sort": ["_score", "sku"], "ext": EVERY_MATCH}, [], {}
+    while hits := live.search(size=7, **request, **after)["hits"]["hits"]:
+        walked, after = walked + [hit["_id"] for hit in hits], {"search_after": hits[-1]["sort"]}
+    assert walked == ids(live.search(size=100, **request))
+    assert walked[:1] == best
+
+
+@pytest.mark.parametrize("ext", [{}, EVERY_MATCH])
+def test_reranking_changes_neither_what_matches_nor_aggregations(live, ext):
+    scores = sorted(score for _, score in ranking(live.bm25(query=match("blue very"), size=200)))
+    request = {
+        "query": match("blue very"),
+        "size": 200,
+        "min_score": scores[len(scores) * 3 // 4] - 1e-4,
+        "post_filter": {"range": {"price": {"gte": 200}}},
+        "aggs": {"brands": {"terms": {"field": "brand"}}},
+    }
+    plain, reranked = live.bm25(**request), live.search(**request, ext=ext)
+    assert sorted(ids(plain)) == sorted(ids(reranked)) != []
+    assert ranking(plain) != ranking(reranked)
+    assert plain["aggregations"] == reranked["aggregations"]
+
+
+def test_a_scroll_and_a_request_with_no_body_are_as_without_the_plugin(live):
+    with live.counting() as counts:
+        assert ranking(live.search({"scroll": "5s"})) == ranking(live.bm25())
+        assert len(ids(live.request("GET", "_search"))) == 10
+        assert live.request("POST", "_count", body={"query": match()})["count"] == 60
+    assert counts == {"scroll": 1, "no_words": 1, "size_zero": 1}
+
+
+def test_reindex_and_update_by_query_are_as_without_the_plugin(new_shop, model):
+    shop, copy = new_shop().go_live(model), new_shop(documents={}, mappings={"dynamic": "strict"})
+    body = {"source": {"index": shop.name, "query": match()}, "dest": {"index": copy.name}}
+    assert shop.cluster.request("POST", "_reindex", body=body, refresh=True)["created"] == 60
+    assert copy.get("p0") == CATALOGUE["p0"]
+    body = {"query": match(), "script": "ctx._source.title += ' new'"}
+    assert shop.request("POST", "_update_by_query", body=body, refresh=True)["updated"] == 60
+    assert shop.verify() == [(len(CATALOGUE), 0, 0)]
+    assert shop.request("POST", "_delete_by_query", body={"query": match()})["deleted"] == 60
+
+
+def test_other_routes_to_a_search_are_reranked_too(live):
+    expected, cluster = ranking(live.search()), live.cluster
+    assert ranking(live.request("POST", "_msearch", body=[{}, {"query": match()}])["responses"][0]) == expected
+    template = {"source": {"query": match("{{words}}")}, "params": {"words": "blue cup"}}
+    assert ranking(live.request("POST", "_search", "template", body=template)) == expected
+    assert "mug" in CATALOGUE[ids(live.request("GET", "_search", q="blue cup"))[0]]["title"]
+    assert "mug" in CATALOGUE[ids(live.search({"search_type": "dfs_query_then_fetch"}, profile=True))[0]]["title"]
+    pit = live.request("POST", "_search", "point_in_time", keep_alive="10s")["pit_id"]
+    assert ranking(cluster.request("POST", "_search", body={"query": match(), "pit": {"id": pit}})) == expected
+
+
+def test_a_document_with_no_vector_or_a_broken_one_stays_a_hit(shop, model):
+    tower = model.manifest.vector_field.removeprefix("dssm.")
+    whole = base64.b64decode(shop.go_live(model).get("p0")["dssm"][tower])
+    broken = [whole[:40], b"\x09" + whole[1:], whole + b"x", b"x", whole[:1] + b"\xff" * 4 + whole[5:]]
+    values = [None, *(base64.b64encode(vector).decode() for vector in broken)]
+    shop.request("PUT", "_settings", body={"index.final_pipeline": "_none"})
+    for number, value in enumerate(values):
+        shop.put(f"p{number}", CATALOGUE[f"p{number}"] | {"dssm": {tower: value}})
+    shop.request("PUT", "_settings", body={"index.final_pipeline": f"dssm-{shop.name}"})
+    bm25, reranked = dict(ranking(shop.bm25(size=100))), dict(ranking(shop.search(size=100)))
+    assert bm25.keys() == reranked.keys()
+    neutral = math.exp(model.manifest.weight * (1 + model.manifest.neutral))
+    assert [reranked[f"p{n}"] / bm25[f"p{n}"] for n in range(len(values))] == pytest.approx([neutral] * len(values))
+    assert shop.backfill().written == len(values)
+
+
+def test_hits_carry_the_same_source_as_before(shop, model):
+    requests = [{}, {"_source": ["title", "d*"]}, {"_source": {"excludes": ["price"]}}, {"fields": ["*"]}]
+    requests = [{"query": {"query_string": {"query": "blue tin mug"}}, "size": 1, **request} for request in requests]
+
+    def shown():
+        hits = [shop.search(**request)["hits"]["hits"][0] for request in requests]
+        top = shop.search(size=0, aggs={"top": {"top_hits": {"size": 1, "sort": "sku"}}})["aggregations"]["top"]
+        return [(hit["_source"], hit.get("fields")) for hit in (*hits, *top["hits"]["hits"])]
+
+    before = shown()
+    shop.deploy(model).backfill()
+    assert shown() == before
+    shop.enable()
+    assert shown() == before
+    assert "dssm" in shop.get("p0")
+    assert "dssm" in shop.search(_source=["dssm"])["hits"]["hits"][0]["_source"]
+
+
+def test_deploy_leaves_the_ranking_alone_and_disable_restores_it_exactly(shop, model):
+    before = ranking(shop.search(size=60))
+    assert ranking(shop.deploy(model).search(size=60)) == before
+    shop.backfill()
+    shop.enable()
+    assert ranking(shop.search(size=60)) != ranking(shop.bm25(size=60))
+    disable(shop.cluster, shop.name)
+    assert ranking(shop.search(size=60)) == ranking(shop.bm25(size=60))
+
+
+def test_a_request_can_set_its_own_options(live):
+    def search(**options):
+        return ranking(live.search(ext={"dssm": options}))
+
+    assert search(enabled=False) == search(weight=0) == search(model="unknown") == ranking(live.bm25())
+    assert search(words="blue cup") == ranking(live.search()) != search(weight=1)
+    assert "lamp" in CATALOGUE[search(words="lamp")[0][0]]["title"]
+
+
+@pytest.mark.parametrize("options", [{"window": 10_001}, {"window": 0}, {"weight": -1}, {"wieght": 1}, {"words": 3}])
+def test_a_wrong_option_is_named(live, options):
+    with pytest.raises(DssmError, match=f"status 400.*{next(iter(options))}"):
+        live.search(ext={"dssm": options})
+
+
+def test_a_window_above_the_indexs_own_limit_is_cut_to_it(new_shop, model):
+    shop = new_shop(settings={"max_rescore_window": 5}).go_live(model)
+    assert ranking(shop.search())[5:] == ranking(shop.bm25())[5:]
+
+
+def test_the_teams_rescorer_runs_first(live):
+    theirs = {"window_size": 100, "query": {"rescore_query": {"match": {"title": "oak"}}, "rescore_query_weight": 5}}
+    plain, ours, after_theirs, both = (
+        dict(ranking(search(size=60, **rescore)))
+        for rescore in ({}, {"rescore": theirs})
+        for search in (live.bm25, live.search)
+    )
+    assert after_theirs != plain
+    assert both == pytest.approx({id: after_theirs[id] * ours[id] / plain[id] for id in plain})
+
+
+@pytest.mark.parametrize("every_match", [False, True])
+def test_pinned_and_buried_documents_stay_where_the_team_put_them(shop, model, every_match):
+    pinned, buried = {"term": {"sku": "sku000"}}, {"term": {"sku": "sku009"}}
+    functions = [{"filter": pinned, "weight": 1.01}, {"filter": buried, "weight": 0.99}]
+    request = {"query": {"function_score": {"query": match(), "functions": functions}}, "size": 60}
+    order = ids(shop.go_live(model, every_match=every_match).search(**request))
+    assert order[0] != "p0"
+    assert order[-1] != "p9"
+    shop.enable(pin=pinned, bury=buried)
+    assert ids(shop.search(**request))[::59] == ["p0", "p9"]
+    shop.enable(pin={}, bury={})
+    assert ids(shop.search(**request)) == order
+
+
+def test_one_search_over_several_indexes_uses_each_ones_model(new_shop, model, other_model):
+    shops = [new_shop().go_live(model), new_shop().go_live(other_model), new_shop()]
+    body = {"query": match(), "size": 180}
+    hits = shops[0].cluster.request("POST", ",".join(shop.name for shop in shops), "_search", body=body)["hits"]["hits"]
+    for shop in shops:
+        assert [hit["_id"] for hit in hits if hit["_index"] == shop.name] == ids(shop.search(size=60))
