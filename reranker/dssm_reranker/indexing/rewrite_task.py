@@ -1,4 +1,4 @@
-"""One `_update_by_query` task: started, watched, and cancelled if we stop first."""
+"""One pass of `_update_by_query`, a task for each slice: started, watched, and cancelled if we stop first."""
 
 import contextlib
 import hashlib
@@ -38,54 +38,67 @@ def rewrite(
 ) -> Outcome:
     """Each document is written back only if it hasn't changed since it was read, so no edit or delete is undone."""
     tag = "dssm-backfill-" + hashlib.sha256(joined(indexes).encode()).hexdigest()[:12]
+    rate = pace.rate and pace.rate / pace.slices
     try:
-        _cancel(cluster, tag)  # The task of a killed run is still going, at its own rate.
-        task = cluster.request(
-            "POST",
-            joined(indexes),
-            "_update_by_query",
-            body=body,
-            headers={_HEADER: tag},
-            wait_for_completion=False,
-            conflicts="proceed",
-            pipeline="_none",  # Skips the team's default pipeline. Ours is final, and runs all the same.
-            search_pipeline="_none",
-            slices=pace.slices,
-            requests_per_second=pace.rate or -1,
-            # The engine pauses between batches, so small ones keep a low rate even.
-            scroll_size=min(_BATCH, max(1, int(pace.rate / pace.slices))) if pace.rate else _BATCH,
-        )["task"]
-        return _watch(cluster, task, on_progress)
+        _cancel(cluster, tag)  # The tasks of a killed run are still going, at their own rate.
+        # The engine's own `slices` lose search_pipeline, and a default pipeline's filter would then hide documents.
+        tasks = [
+            cluster.request(
+                "POST",
+                joined(indexes),
+                "_update_by_query",
+                body=body | ({"slice": {"id": slice, "max": pace.slices}} if pace.slices > 1 else {}),
+                headers={_HEADER: tag},
+                wait_for_completion=False,
+                conflicts="proceed",
+                pipeline="_none",  # Skips the team's default pipeline. Ours is final, and runs all the same.
+                search_pipeline="_none",
+                requests_per_second=rate or -1,
+                # The engine pauses between batches, so small ones keep a low rate even.
+                scroll_size=min(_BATCH, max(1, int(rate))) if rate else _BATCH,
+            )["task"]
+            for slice in range(pace.slices)
+        ]
+        return _watch(cluster, tasks, on_progress)
     except BaseException:
         with contextlib.suppress(DssmError):
             _cancel(cluster, tag)
         raise
 
 
-def _watch(cluster: Cluster, task: str, on_progress: Callable[[int, int], None]) -> Outcome:
-    written, pause = 0, 0.05
+def _watch(cluster: Cluster, tasks: Sequence[str], on_progress: Callable[[int, int], None]) -> Outcome:
+    running, pause = set(tasks), 0.05
+    statuses: Json = {}
+    refused: dict[str, str] = {}
+    setback = None
     while True:
-        try:
-            state = cluster.request("GET", "_tasks", task)
-        except EngineError as error:
-            if error.status not in (404, 500):
-                raise
-            return Outcome(0, written, 0, {}, "the node that ran the task has left")
-        statuses = [state["task"]["status"]]
-        if not state["completed"]:  # A sliced task counts only the slices that have ended.
-            statuses += [child["status"] for child in _tasks(cluster, parent_task_id=task).values()]
-        written, conflicts, total = (sum(s[key] for s in statuses) for key in ("updated", "version_conflicts", "total"))
-        on_progress(written + conflicts, total)
-        if state["completed"]:
-            return _outcome(state, total, written, conflicts)
+        for task in sorted(running):
+            try:
+                state = cluster.request("GET", "_tasks", task)
+            except EngineError as error:
+                if error.status not in (404, 500):
+                    raise
+                running.remove(task)
+                setback = "the node that ran the task has left"
+                continue
+            statuses[task] = state["task"]["status"]
+            if state["completed"]:
+                running.remove(task)
+                setback = _ending(state, refused) or setback
+        matched, written, conflicts = (
+            sum(status[key] for status in statuses.values()) for key in ("total", "updated", "version_conflicts")
+        )
+        on_progress(written + conflicts, matched)
+        if not running:
+            return Outcome(matched, written, conflicts, refused, setback)
         time.sleep(pause := min(1, pause * 1.5))
 
 
-def _outcome(state: Json, matched: int, written: int, conflicts: int) -> Outcome:
+def _ending(state: Json, refused: dict[str, str]) -> str | None:
+    """Adds to `refused`, and returns the task's setback, if it had one."""
     response = state.get("response", {})
     if state["task"].get("cancelled") or response.get("canceled"):
         raise DssmError("The backfill's task was cancelled, by an operator or by another backfill. Run it to resume.")
-    refused = {}
     setback = reason(state["error"]) if "error" in state else "the task timed out" if response["timed_out"] else None
     for failure in response.get("failures", []):
         if failure.get("cause", {}).get("type") == "cluster_block_exception":
@@ -96,16 +109,12 @@ def _outcome(state: Json, matched: int, written: int, conflicts: int) -> Outcome
             refused[failure["id"]] = reason(failure)
         else:
             setback = reason(failure)
-    return Outcome(matched, written, conflicts, refused, setback)
+    return setback
 
 
 def _cancel(cluster: Cluster, tag: str) -> None:
-    for task, details in _tasks(cluster).items():
-        if details.get("headers", {}).get(_HEADER) == tag:
-            with contextlib.suppress(EngineError):  # It may have ended since it was listed.
-                cluster.request("POST", "_tasks", task, "_cancel", wait_for_completion=True)
-
-
-def _tasks(cluster: Cluster, **filters: str) -> Json:
-    nodes = cluster.find("_tasks", actions="indices:data/write/update/byquery", detailed=True, **filters)["nodes"]
-    return {task: details for node in nodes.values() for task, details in node["tasks"].items()}
+    for node in cluster.find("_tasks", actions="indices:data/write/update/byquery")["nodes"].values():
+        for task, details in node["tasks"].items():
+            if details.get("headers", {}).get(_HEADER) == tag:
+                with contextlib.suppress(EngineError):  # It may have ended since it was listed.
+                    cluster.request("POST", "_tasks", task, "_cancel", wait_for_completion=True)
