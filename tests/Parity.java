@@ -25,7 +25,8 @@ final class Parity {
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = input.readLine()) != null; ) {
       String query = parse(line).get("query").string();
-      List<String> texts = FieldText.of((Map<?, ?>) parse(line).get("source").value(), model.fields());
+      List<String> texts =
+          FieldText.of((Map<?, ?>) parse(line).get("source").value(), model.fields());
       System.out.printf(
           "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s, \"words\": %s}%n",
           Arrays.toString(model.features(query)),

@@ -53,6 +53,10 @@ def match(words="blue cup"):
     return {"multi_match": {"query": words, "fields": ["title^2", "description"]}}
 
 
+def ndjson(*lines):
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
 def ranking(response):
     return [(hit["_id"], hit["_score"]) for hit in response["hits"]["hits"]]
 
@@ -164,7 +168,7 @@ class Shop:
         return stored and unpack(stored)
 
     def bulk_update(self, id, partial):
-        answer = self.request("POST", "_bulk", body=[{"update": {"_id": id}}, {"doc": partial}], refresh=True)
+        answer = self.request("POST", "_bulk", body=ndjson({"update": {"_id": id}}, {"doc": partial}), refresh=True)
         assert not answer["errors"]
 
     def search(self, params=None, **body):

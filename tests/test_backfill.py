@@ -10,7 +10,7 @@ from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexing.backfill import backfill
 from dssm_reranker.workflows.status import status
 from proxy import proxy
-from support import CATALOGUE, Notes, Shop, dssm_command, eventually
+from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ndjson
 
 ALL = len(CATALOGUE)
 
@@ -68,7 +68,7 @@ def test_no_edit_is_lost_and_nothing_deleted_comes_back(new_shop, model):
                 line = [{"index": {"_id": id}}, expected[id]]
                 if action < 0.6:
                     line = [{"update": {"_id": id, "retry_on_conflict": 3}}, {"doc": {"title": f"edited {action}"}}]
-                assert not shop.request("POST", "_bulk", body=line)["errors"]
+                assert not shop.request("POST", "_bulk", body=ndjson(*line))["errors"]
 
     class StopEditingAfterOnePass(Notes):
         def advance(self, step, done, total):

@@ -78,7 +78,7 @@ def test_an_update_replaces_the_vector(shop, model):
 @pytest.mark.parametrize("junk", ["text", 7, [1, 2], {"x": {"y": "not base64!"}}])
 def test_a_write_never_fails_because_of_our_field(new_shop, model, junk):
     shop = new_shop(documents={}, mappings={"dynamic": "strict"}).deploy(model)
-    shop.put("odd", {"title": "mug " * 100_000, "dssm": junk})
+    shop.put("odd", {"description": "mug " * 100_000, "dssm": junk})
     assert shop.verify() == [(1, 0, 0)]
 
 

@@ -1,5 +1,7 @@
 import base64
+import hashlib
 import itertools
+import json
 
 import pytest
 
@@ -241,3 +243,29 @@ def test_an_alias_moved_to_a_bare_index_is_reported(new_shop, cluster, model):
         alias.backfill()
     assert alias.deploy(model).backfill().written == ALL
     assert serving(new) == model.manifest.id
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest: manifest["files"]["weights.bin"].update(size=2**31), "weights.bin.size"),
+        (lambda manifest: manifest["towers"]["query"]["table"].update(shape=[2**30, 128]), "shape"),
+        (lambda manifest: manifest["towers"]["query"]["row_scales"].update(offset=2**30), "offset"),
+    ],
+)
+def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live, change, message):
+    manifest = model.manifest.model_dump(mode="json")
+    change(manifest)
+    text = json.dumps(manifest)
+    cluster.request("POST", registry.INDEX, "_refresh")
+    for id in stored_documents(cluster, model):
+        source = cluster.request("GET", registry.INDEX, "_source", id)
+        source |= {"manifest": text, "sha256": hashlib.sha256(text.encode()).hexdigest()}
+        cluster.request("PUT", registry.INDEX, "_doc", id.replace(model.manifest.id, "odd"), body=source)
+    cluster.request("PUT", "_ingest", "pipeline", "odd", body={"processors": [{"dssm_embed": {"models": ["odd"]}}]})
+    try:
+        with pytest.raises(DssmError, match=f"can't load model odd: .*{message}"):
+            nodes.wait_until_loaded(cluster, "odd")
+    finally:
+        cluster.delete("_ingest", "pipeline", "odd")
+        registry.delete(cluster, "odd")

@@ -21,6 +21,8 @@ from dssm_reranker.search.query_syntax import words_in
 
 SAME_WEIGHTS = 1e-5
 """Between ONNX Runtime and Java, which read the same bytes."""
+LONG_TEXT = 2e-4
+"""In place of that past 1,000 features, which each sums in float32, in an order of its own."""
 QUANTISED = 5e-3
 """Between those and torch, whose table isn't int8."""
 
@@ -70,9 +72,10 @@ class Implementations:
             self.towers.query.encode(Bags.of([[query]], 1, self.hashing))[0],
             self.towers.document.encode(Bags.of([texts], len(FIELDS), self.hashing))[0],
         )
-        np.testing.assert_allclose(in_java, in_onnx, atol=SAME_WEIGHTS)
+        tolerance = LONG_TEXT if max(map(len, [java["rows"], *java["field_rows"]])) > 1000 else SAME_WEIGHTS
+        np.testing.assert_allclose(in_java, in_onnx, atol=tolerance)
         np.testing.assert_allclose(in_torch, in_onnx, atol=QUANTISED)
-        assert np.dot(*in_java) == pytest.approx(np.dot(*in_onnx), abs=SAME_WEIGHTS)
+        assert np.dot(*in_java) == pytest.approx(np.dot(*in_onnx), abs=tolerance)
         assert np.dot(*in_torch) == pytest.approx(np.dot(*in_onnx), abs=QUANTISED)
         return java
 

@@ -39,7 +39,7 @@ FOUND = [
     {"bool": {"should": [TITLE, {"match_phrase": {"description": WORDS}}, {"match": {"title": "oak"}}]}},
     {"dis_max": {"queries": [TITLE, {"match_phrase_prefix": {"title": WORDS}}]}},
     {"boosting": {"positive": TITLE, "negative": {"match": {"title": "oak"}}, "negative_boost": 0.5}},
-    {"script_score": {"query": match(), "script": "_score * 2"}},
+    {"script_score": {"query": match(), "script": {"source": "_score * 2"}}},
     {"wrapper": {"query": base64.b64encode(json.dumps(TITLE).encode()).decode()}},
     {"query_string": {"query": "(blue OR cup^2) AND brand:brand1 -oak", "fields": ["title"]}},
     {"query_string": {"query": "title:(blue cup) AND brand:brand1"}},

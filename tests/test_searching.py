@@ -8,7 +8,7 @@ import pytest
 
 from dssm_encoder import DssmError, Encoder
 from dssm_reranker.workflows.life_cycle import disable
-from support import CATALOGUE, ids, match, ranking
+from support import CATALOGUE, ids, match, ndjson, ranking
 
 EVERY_MATCH = {"dssm": {"every_match": True}}
 
@@ -113,7 +113,7 @@ def test_reindex_and_update_by_query_are_as_without_the_plugin(new_shop, model):
 
 def test_other_routes_to_a_search_are_reranked_too(live):
     expected, cluster = ranking(live.search()), live.cluster
-    assert ranking(live.request("POST", "_msearch", body=[{}, {"query": match()}])["responses"][0]) == expected
+    assert ranking(live.request("POST", "_msearch", body=ndjson({}, {"query": match()}))["responses"][0]) == expected
     template = {"source": {"query": match("{{words}}")}, "params": {"words": "blue cup"}}
     assert ranking(live.request("POST", "_search", "template", body=template)) == expected
     assert "mug" in CATALOGUE[ids(live.request("GET", "_search", q="blue cup"))[0]]["title"]

@@ -12,7 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,10 +123,11 @@ class LocalNode:
                 **self._identity(),
             )
 
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self, nodes: int = 1) -> None:
+        """Until it takes writes, in a cluster of at least `nodes`."""
         deadline = time.monotonic() + _START_SECONDS
         while self.running and time.monotonic() < deadline:
-            if self._is_healthy():
+            if self._is_healthy(nodes):
                 return
             time.sleep(0.2)
         raise NodeError(f"OpenSearch {self.version} did not start. Its log ends:\n{self.log()[-2000:]}")
@@ -207,10 +208,36 @@ class LocalNode:
             reason = os.strerror(error.errno or 0)
             raise NodeError(f"Can't listen on port {self.port}: {reason}. Choose another with --port.") from error
 
-    def _is_healthy(self) -> bool:
+    def _is_healthy(self, nodes: int) -> bool:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
             try:
-                connection.request("GET", "/_cluster/health?wait_for_no_initializing_shards=true&timeout=5s")
+                waits = f"wait_for_no_initializing_shards=true&wait_for_nodes=ge({nodes})"
+                connection.request("GET", f"/_cluster/health?{waits}&timeout=5s")
                 return connection.getresponse().status == http.client.OK
             except (OSError, http.client.HTTPException):
                 return False
+
+
+@contextlib.contextmanager
+def local_cluster(
+    version: str, plugins: Sequence[bool], *, heap: str = "1g", settings: Mapping[str, Any] | None = None
+) -> Iterator[list[LocalNode]]:
+    """A node for each of `plugins`, which says whether it has the plugin."""
+    ports = {f"node-{number}": free_port() for number in range(len(plugins))}
+    shared = {
+        "discovery.seed_hosts": [f"127.0.0.1:{port}" for port in ports.values()],
+        "cluster.initial_cluster_manager_nodes": list(ports),
+        **(settings or {}),
+    }
+    nodes = [
+        LocalNode(version, plugin=plugin, heap=heap, settings=shared | {"node.name": name, "transport.port": port})
+        for (name, port), plugin in zip(ports.items(), plugins, strict=True)
+    ]
+    with contextlib.ExitStack() as stack:
+        for node in nodes:
+            stack.callback(node.close)
+            node.prepare()
+            node.start()
+        for node in nodes:
+            node.wait_until_ready(len(nodes))
+        yield nodes

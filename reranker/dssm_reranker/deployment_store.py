@@ -62,7 +62,7 @@ def name_for(target: str) -> str:
     """A name that is safe in a pipeline's id, and differs for each target.
 
     >>> name_for("shop"), name_for("shop-*")
-    ('shop', 'shop-dac1a2')
+    ('shop', 'shop-2a9b65')
     """
     safe = re.sub(r"[^a-z0-9._-]+", "-", target).strip("-")[:100].strip("-")
     return safe if safe == target else f"{safe}-{hashlib.sha256(target.encode()).hexdigest()[:6]}"

@@ -38,11 +38,11 @@ class Bags:
     def idf(self) -> NDArray[np.float32]:
         """[table rows]: how rare each row is among the texts."""
         frequency = np.minimum(np.bincount(self.counts.indices, minlength=self.counts.shape[1]), len(self))
-        return np.log1p(len(self) / (1 + frequency)).astype(np.float32)
+        return np.asarray(np.log1p(len(self) / (1 + frequency)), np.float32)
 
     def pool(self, table: Tensor) -> Tensor:
         """[texts, fields, width]: the sum of each field's rows of `table`."""
-        sums: Tensor = _SparseProduct.apply(table, self.counts)  # type: ignore[no-untyped-call]
+        sums: Tensor = _SparseProduct.apply(table, self.counts)
         return sums.view(len(self), self.fields, -1)
 
 

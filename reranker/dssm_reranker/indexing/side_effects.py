@@ -36,7 +36,7 @@ def _has_external_versions(cluster: Cluster, index: Index, shard: int) -> bool:
     Each write takes one sequence number and adds 1 to one version. So the versions of the documents last written at
     or before sequence number n add up to at most n + 1.
     """
-    sample = {}
+    sample: dict[str, tuple[int, int]] = {}
     for order in ("asc", "desc"):
         body = {"size": _SAMPLE, "_source": False, "version": True, "sort": {"_seq_no": order}}
         answer = cluster.request(

@@ -42,7 +42,8 @@ class Candidates:
         values = np.stack(
             [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._rows, strict=True)]
         )
-        known = document_vectors.any(axis=1)[self._rows] & np.isfinite(self._bm25) & query_vectors.any(axis=1)[:, None]
+        has_query, has_document = (np.asarray(vectors.any(axis=1)) for vectors in (query_vectors, document_vectors))
+        known = has_document[self._rows] & np.isfinite(self._bm25) & has_query[:, None]
         neutral = float(values[known].mean()) if known.any() else 0.0
         return Cosines(np.where(known, values, np.float32(neutral)), neutral)
 

@@ -21,9 +21,8 @@ def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
 
 def _sorts(body: Mapping[str, Any]) -> list[bool]:
     """For each key of the sort, whether it is by score, best first."""
-    keys = [
-        key for sort in listed(body.get("sort")) for key in (sort.items() if isinstance(sort, dict) else [(sort, {})])
-    ]
+    sorts: list[Mapping[Any, Any]] = [s if isinstance(s, dict) else {s: {}} for s in listed(body.get("sort"))]
+    keys = [key for sort in sorts for key in sort.items()]
     orders = [(field, order.get("order", "desc") if isinstance(order, dict) else order) for field, order in keys]
     return [field == "_score" and str(order).lower() == "desc" for field, order in orders]
 

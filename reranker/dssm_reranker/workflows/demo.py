@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def _most_helped(cluster: Cluster, dataset: Dataset, trained: Trained, queries: 
 
 
 def _latency(cluster: Cluster, dataset: Dataset, queries: list[JudgedQuery], progress: Progress) -> Latency:
-    def search(words: str, **params: str) -> None:
+    def search(words: str, **params: Any) -> None:
         cluster.request("POST", INDEX, "_search", body=dataset.template.fill(words), **params)
 
     texts = [queries[position % len(queries)].text for position in range(_TIMED_SEARCHES)]

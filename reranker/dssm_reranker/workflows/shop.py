@@ -42,7 +42,7 @@ def generate_shop(folder: Path, seed: int = 0) -> Dataset:
     rng = random.Random(seed)
     products = list(product(_THINGS, _COLOURS, _STYLES))
     rng.shuffle(products)
-    wishes = {}
+    wishes: dict[str, tuple[str, str, str | None]] = {}
     while len(wishes) < _QUERIES:
         thing, colour, style = rng.choice(products)
         wish = (thing, colour, style if rng.random() < 0.4 else None)

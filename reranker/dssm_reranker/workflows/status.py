@@ -10,6 +10,7 @@ from dssm_reranker.deployment import DeployedModel, Deployment, Ranking
 from dssm_reranker.deployment_store import Target, locate
 from dssm_reranker.indexes import pipeline_name
 from dssm_reranker.indexing import coverage, preflight
+from dssm_reranker.nodes import Activity
 from dssm_reranker.search_pipelines import is_hooked
 
 
@@ -39,7 +40,7 @@ class Status:
     """Documents that still hold a vector of a removed model."""
     component_template: str | None
     nodes: int
-    activity: nodes.Activity | None
+    activity: Activity | None
     problems: list[str]
 
 

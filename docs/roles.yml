@@ -1,0 +1,66 @@
+# Roles for OpenSearch's security plugin. Put your own indexes and aliases in place of shop*.
+# Users who only search need none of these.
+
+# dssm train
+dssm_train:
+  cluster_permissions:
+    - indices:data/read/msearch
+  index_permissions:
+    - index_patterns: ["shop*"]
+      allowed_actions:
+        - indices:admin/mappings/get
+        - indices:data/read/search
+        - indices:monitor/settings/get
+
+# With dssm_train: status, search and eval
+dssm_inspect:
+  cluster_permissions:
+    - cluster:admin/search/pipeline/get
+    - cluster:monitor/dssm/stats
+    - cluster:monitor/nodes/info
+  index_permissions:
+    - index_patterns: ["shop*"]
+      allowed_actions:
+        - indices:admin/refresh*
+    - index_patterns: [".dssm-*"]
+      allowed_actions:
+        - indices:data/read/get
+        - indices:data/read/search
+
+# With the two above: backfill
+dssm_backfill:
+  cluster_permissions:
+    - cluster:admin/tasks/cancel
+    - cluster:monitor/task/get
+    - cluster:monitor/tasks/lists
+    - indices:data/read/scroll*
+    - indices:data/write/bulk
+  index_permissions:
+    - index_patterns: ["shop*"]
+      allowed_actions:
+        - indices:data/write/bulk*
+        - indices:data/write/index
+        - indices:data/write/update/byquery
+
+# With dssm_train and dssm_inspect: deploy, enable, disable, rollback and remove
+dssm_manage:
+  cluster_permissions:
+    - cluster:admin/component_template/*
+    - cluster:admin/ingest/pipeline/*
+    - cluster:admin/search/pipeline/*
+    - cluster:monitor/tasks/lists
+    - indices:data/write/bulk
+  index_permissions:
+    - index_patterns: ["*"]
+      allowed_actions:
+        - indices:monitor/settings/get
+    - index_patterns: ["shop*"]
+      allowed_actions:
+        - indices:admin/mapping/put
+        - indices:admin/settings/update
+    - index_patterns: [".dssm-*"]
+      allowed_actions:
+        - indices:admin/create
+        - indices:admin/mapping/auto_put
+        - indices:admin/refresh*
+        - indices:data/write/*

@@ -1,0 +1,130 @@
+"""OpenSearch's security plugin, with the roles in docs/roles.yml."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+
+from dssm_encoder import DssmError
+from dssm_plugin import LocalNode
+from dssm_reranker.cluster import Cluster, EngineError
+from dssm_reranker.relevance.evaluation import evaluate
+from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
+from dssm_reranker.workflows.training_data import gather
+from support import CATALOGUE, FIELDS, QUERY, Notes, Shop, eventually, ranking
+
+USERS = {
+    "admin": ["all_access"],
+    "shopper": ["search_only"],
+    "trainer": ["dssm_train"],
+    "inspector": ["dssm_train", "dssm_inspect"],
+    "backfiller": ["dssm_train", "dssm_inspect", "dssm_backfill"],
+    "manager": ["dssm_train", "dssm_inspect", "dssm_manage"],
+}
+SEARCH_ONLY = """
+search_only:
+  index_permissions: [{index_patterns: [shop], allowed_actions: ["indices:data/read/search"]}]
+"""
+
+
+def configure(folder):
+    """Each user signs in with a client certificate, whose common name is the user's."""
+    folder.mkdir()
+    certificates = {
+        "http_enabled": True,
+        "order": 0,
+        "http_authenticator": {"type": "clientcert", "challenge": False, "config": {"username_attribute": "cn"}},
+        "authentication_backend": {"type": "noop"},
+    }
+    mappings = {
+        role: {"users": [user for user in USERS if role in USERS[user]]} for roles in USERS.values() for role in roles
+    }
+    contents = {"config": {"config": {"dynamic": {"authc": {"certificates": certificates}}}}, "roles_mapping": mappings}
+    for name in ("config", "roles_mapping", "internal_users", "action_groups", "tenants", "nodes_dn", "whitelist"):
+        meta = {"_meta": {"type": name.replace("_", ""), "config_version": 2}}
+        (folder / f"{name}.yml").write_text(json.dumps(meta | contents.get(name, {})))
+    documented = (Path(__file__).parents[1] / "docs/roles.yml").read_text()
+    (folder / "roles.yml").write_text("_meta: {type: roles, config_version: 2}\n" + documented + SEARCH_ONLY)
+
+
+@pytest.fixture(scope="module")
+def shop_of(tmp_path_factory):
+    """Gives the index as one of the users reaches it."""
+    if not (archive := os.environ.get("DSSM_TEST_SECURITY_ZIP")):
+        pytest.skip("set DSSM_TEST_SECURITY_ZIP to opensearch-security-2.19.1.0.zip, as .ci/run does")
+    settings = {"allow_default_init_securityindex": True, "nodes_dn": ["*CN=node*"], "ssl.http.enabled": True}
+    for layer in ("http", "transport"):
+        files = {"pemcert": "node.pem", "pemkey": "node.key", "pemtrustedcas": "ca.pem"}
+        settings |= {f"ssl.{layer}.{kind}_filepath": name for kind, name in files.items()}
+    version = re.search(r"(\d+\.\d+\.\d+)\.\d+\.zip$", archive)[1]
+    node = LocalNode(version, settings={f"plugins.security.{key}": value for key, value in settings.items()})
+    authority, users = trustme.CA(key_type=trustme.KeyType.RSA), tmp_path_factory.mktemp("users")
+
+    def shop(user):
+        authority.issue_cert(f"{user}.example", common_name=user).private_key_and_cert_chain_pem.write_to_path(
+            users / user
+        )
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("DSSM_CA_CERT", str(node.home / "config/ca.pem"))
+            patch.setenv("DSSM_CLIENT_CERT", str(users / user))
+            return Shop(Cluster.connect(node.url.replace("http", "https")), "shop")
+
+    def is_up():
+        assert node.running, node.log()
+        with contextlib.suppress(DssmError):
+            return admin.cluster.request("GET", "_cluster", "health")
+
+    with contextlib.closing(node):
+        node.prepare()
+        shutil.unpack_archive(archive, node.home / "plugins/opensearch-security")
+        config, own = node.home / "config", authority.issue_cert("127.0.0.1", common_name="node")
+        authority.cert_pem.write_to_path(config / "ca.pem")
+        own.cert_chain_pems[0].write_to_path(config / "node.pem")
+        key = serialization.load_pem_private_key(own.private_key_pem.bytes(), None)
+        pkcs8 = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        (config / "node.key").write_bytes(key.private_bytes(*pkcs8))
+        configure(config / "opensearch-security")
+        node.start()
+        admin = shop("admin")
+        eventually(is_up, 240)
+        admin.create()
+        yield shop
+
+
+def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_nothing(
+    shop_of, model, other_model, tmp_path
+):
+    shopper, trainer, inspector, backfiller, manager = map(shop_of, list(USERS)[1:])
+    judgments, template = tmp_path / "judgments.csv", QueryTemplate(QUERY)
+    judgments.write_text("query,doc_id,grade\n" + "".join(f"{s['title']},{id},1\n" for id, s in CATALOGUE.items()))
+    bm25 = ranking(shopper.search())
+
+    assert gather(trainer.cluster, "shop", template, FIELDS, judgments, None, 0, Notes()).examples
+    manager.deploy(model)
+    assert backfiller.backfill().written == len(CATALOGUE)
+    assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
+    assert evaluate(inspector.cluster, "shop", template, judgments).models
+    manager.enable()
+    assert bm25 != ranking(shopper.search()) == ranking(shop_of("admin").search())
+
+    for change in (
+        lambda user: user.deploy(other_model),
+        lambda user: disable(user.cluster, "shop"),
+        lambda user: user.cluster.request("PUT", ".dssm-models", "_doc", model.manifest.id, body={}),
+        lambda user: user.cluster.request("DELETE", "_search", "pipeline", "dssm-shop"),
+    ):
+        for user in (shopper, inspector):
+            with pytest.raises(EngineError, match="not permitted"):
+                change(user)
+
+    rollback(manager.cluster, "shop")
+    remove(manager.cluster, "shop")
+    remove_all(manager.cluster, "shop")
+    assert backfiller.backfill().written == len(CATALOGUE)

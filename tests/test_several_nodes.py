@@ -1,0 +1,85 @@
+"""Two nodes, of which the second starts without the plugin."""
+
+import os
+import subprocess
+
+import pytest
+
+from dssm_encoder import DssmError
+from dssm_plugin.node import install_opensearch, local_cluster
+from dssm_reranker import nodes
+from dssm_reranker.cluster import Cluster
+from support import CATALOGUE, Shop, dssm_json, eventually, ranking
+
+
+@pytest.fixture(scope="module")
+def pair(version):
+    small_queue = {"thread_pool.write.size": 1, "thread_pool.write.queue_size": 2}
+    with local_cluster(version, plugins=[True, False], heap="512m", settings=small_queue) as running:
+        yield running
+
+
+def wait_for_green(cluster):
+    cluster.request("GET", "_cluster", "health", wait_for_nodes=2, wait_for_status="green", timeout="100s")
+
+
+@pytest.fixture(scope="module")
+def rolled_out(pair, model, version, tmp_path_factory):
+    """The error that `deploy` gave before the plugin was on both nodes, and the index once it is reranked."""
+    shop = Shop(Cluster.connect(pair[0].url), "shop").create(shards=2, settings={"number_of_replicas": 1})
+    with pytest.raises(DssmError) as refusal:
+        shop.deploy(model)
+    home, archive = install_opensearch(version), tmp_path_factory.mktemp("build") / "plugin.zip"
+    dssm_json("plugin", "build", "--opensearch-home", home, "--out", archive)
+    pair[1].stop()
+    subprocess.run(
+        [pair[1].home / "bin/opensearch-plugin", "install", "--batch", archive.as_uri()],
+        env=os.environ | {"OPENSEARCH_JAVA_HOME": str(home.parents[1] / "lib/jvm")},
+        check=True,
+    )
+    pair[1].start()
+    pair[1].wait_until_ready()
+    wait_for_green(shop.cluster)
+    return str(refusal.value), shop.go_live(model)
+
+
+def test_deploy_waits_for_the_plugin_to_be_installed_on_every_node(rolled_out):
+    refusal, shop = rolled_out
+    assert "not installed on these nodes: node-1" in refusal
+    assert ranking(shop.search()) != ranking(shop.bm25())
+
+
+def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
+    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "2")
+    with pytest.raises(DssmError, match=r"needs format 2 .* node-0 has format 1"):
+        rolled_out[1].deploy(model)
+
+
+def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
+    cluster = rolled_out[1].cluster
+    documents = {f"{id}-{copy}": source for id, source in CATALOGUE.items() for copy in range(10)}
+    shop = Shop(cluster, "queued").create(documents).deploy(model)
+    shop.backfill(slices=16)
+    pools = cluster.request("GET", "_nodes", "stats", "thread_pool")["nodes"].values()
+    assert sum(node["thread_pool"]["write"]["rejected"] for node in pools) > 0
+    assert shop.verify() == [(len(documents), 0, 0)]
+
+
+def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
+    shop = rolled_out[1]
+    reranked, bm25 = ranking(shop.search()), ranking(shop.bm25())
+    # With the models' index closed, the time before they load lasts long enough to look at.
+    shop.cluster.request("POST", ".dssm-models", "_close")
+    for node in pair:
+        node.stop(kill=True)
+    for node in pair:
+        node.start()
+    for node in pair:
+        node.wait_until_ready()
+    wait_for_green(shop.cluster)
+    with shop.counting() as counts:
+        assert ranking(shop.search()) == bm25
+    assert counts == {"model_not_ready": 1}
+    shop.cluster.request("POST", ".dssm-models", "_open")
+    for node in pair:
+        eventually(lambda node=node: ranking(Shop(Cluster.connect(node.url), "shop").search()) == reranked)
