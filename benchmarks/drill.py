@@ -194,7 +194,12 @@ def main() -> None:
     parser.add_argument("--version", default="3.5.0")
     options = parser.parse_args()
     with local_cluster(options.version, [True] * 3) as nodes, tempfile.TemporaryDirectory() as folder:
-        faults = run(Drill(nodes, options.dataset), Path(folder), options.documents)
+        try:
+            faults = run(Drill(nodes, options.dataset), Path(folder), options.documents)
+        finally:
+            for node in nodes:
+                if not node.running:
+                    print(f"{node.url} has stopped. Its log ends:\n{node.log()[-8000:]}")
     for promise, count in faults.items():
         print(f"{count:8,}  {promise}")
     raise SystemExit(1 if any(faults.values()) else 0)

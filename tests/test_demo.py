@@ -17,7 +17,7 @@ from support import dssm
 def test_the_demo_runs_the_whole_loop_and_gains(version, tmp_path):
     result = dssm("demo", "--version", version, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
-    for words in ("generated", "nDCG@10 +0.", "Median search", "gained most"):
+    for words in ("generated", "nDCG@10 +0.", "Median search", "gained most", "clicks alone", "Ship: "):
         assert words in result.stdout
     assert Bundle.open(tmp_path / "model").manifest.weight > 0
 

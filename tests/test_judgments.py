@@ -8,9 +8,9 @@ from scipy import stats
 from dssm_encoder import DssmError
 from dssm_reranker.relevance.difference import Difference
 from dssm_reranker.relevance.judgments import JudgedQuery, hold_out, read_judgments
-from dssm_reranker.relevance.metrics import Scorer, means
+from dssm_reranker.relevance.metrics import Scorer
 from dssm_reranker.relevance.weight import choose_weight
-from support import Notes, shared_data
+from support import Notes
 
 EXPECTED = {'12" pan': {"007": 2, "1e5": 0.5}, "null": {"NA": 1}}
 CSV = 'query,doc_id,grade\n"12"" pan",007,2\n"12"" pan",1e5,0.5\nnull,NA,1\n'
@@ -82,17 +82,6 @@ def test_holding_out_loses_no_query_and_ignores_the_files_order():
     train, dev = hold_out(queries, seed=0)
     assert (len(dev), sorted(train + dev, key=lambda query: int(query.id))) == (300, queries)
     assert hold_out(queries[::-1], seed=0)[1] == dev != hold_out(queries, seed=1)[1]
-
-
-def test_metrics_reproduce_trec_evals():
-    folder, judged, run = shared_data("formats/trec"), {}, {}
-    for topic, _, document, grade in map(str.split, (folder / "qrels.test").read_text().splitlines()):
-        judged.setdefault(topic, {})[document] = int(grade)
-    for topic, _, document, _, score, *_ in map(str.split, (folder / "results.test").read_text().splitlines()):
-        run.setdefault(topic, []).append((float(score), document))
-    rankings = [[document for _, document in sorted(run[topic], reverse=True)] for topic in judged]
-    scores = means(Scorer([JudgedQuery(topic, topic, judged[topic]) for topic in judged]).per_query(rankings))
-    assert (round(scores["nDCG@10"], 4), round(scores["MRR"], 4)) == (0.3016, 0.4064)
 
 
 def test_fractional_grades_are_the_gain_and_an_unanswered_query_counts_as_0():

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives import serialization
 from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster, EngineError
-from dssm_reranker.relevance.evaluation import evaluate
 from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.training_data import gather
 from support import CATALOGUE, FIELDS, QUERY, Notes, Shop, eventually, ranking

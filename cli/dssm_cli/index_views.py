@@ -40,6 +40,8 @@ def backfilled(result: Backfilled) -> None:
 
 
 def serving(result: Serving) -> None:
+    if result.stopped_experiment:
+        say(f"Stopped the experiment {result.stopped_experiment}.")
     how = f"model {result.model} at weight {result.weight:g}, {_ranking(result.ranking)}" if result.model else None
     say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
 
@@ -57,6 +59,9 @@ def removed(result: Removed, index: str, everything: bool) -> None:
 def status(result: Status, index: str) -> None:
     how = f"reranked by {result.serving}, {_ranking(result.ranking)}" if result.serving and result.ranking else None
     say(f"{', '.join(result.indexes)}: {result.documents:,} documents, {how or 'ranked by plain BM25'}.", "")
+    if running := result.experiment:
+        arms = ", ".join(f"{arm.name}:{arm.share}" for arm in running.arms)
+        say(f"In place of that, the experiment {running.name} has served {arms} since {running.started.date()}.", "")
     if result.models:
         verified = result.models[0].missing is not None
         table(

@@ -10,16 +10,17 @@ from types import FrameType
 
 import typer
 
-from dssm_cli import index_commands, node_commands, relevance_commands
+from dssm_cli import click_commands, index_commands, node_commands, relevance_commands
 
 app = typer.Typer(
-    help="Better OpenSearch results, learned from your own judgments, at the cost of plain BM25.",
+    help="Better OpenSearch results, learned from your own clicks, at the cost of plain BM25.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
 for command in (
+    click_commands.clicks,
     relevance_commands.train,
     index_commands.deploy,
     index_commands.backfill,
@@ -34,6 +35,7 @@ for command in (
     node_commands.node,
 ):
     app.command()(command)
+app.add_typer(click_commands.ab, name="ab")
 app.add_typer(node_commands.plugin, name="plugin")
 
 

@@ -19,7 +19,8 @@ def demo(
     dataset: Annotated[
         str | None, Option(help="A folder, or msrd to download that. [default: a generated shop]")
     ] = None,
-    out: Annotated[Path | None, Option(help="Keep the model and data in this folder.")] = None,
+    out: Annotated[Path | None, Option(help="Keep the model, logs and reports in this folder.")] = None,
+    labels: Annotated[bool, Option("--labels", help="Train on the labels, not on simulated clicks.")] = False,
     version: Version = "3.5.0",
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +38,7 @@ def demo(
         progress.advance("Starting OpenSearch", 0, None)
         with LocalNode(version) as node:
             progress.advance("Starting OpenSearch", 1, 1)
-            result = run_demo(connect(node.url), data, folder, progress)
+            result = run_demo(connect(node.url), data, folder, labels=labels, progress=progress)
     console.show(result, as_json, lambda result: relevance_views.demo(result, dataset, out))
 
 

@@ -1,5 +1,6 @@
 """Which models some indexes have, which one serves, and how. A change makes a new record; nothing here does I/O."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -7,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from dssm_encoder.errors import DssmError
 from dssm_encoder.manifest import Manifest
 from dssm_encoder.scoring import MAX_WEIGHT
+from dssm_reranker.experiment import Experiment
 
 FORMAT = 1
 DEFAULT_WINDOW = 100
@@ -52,6 +54,8 @@ class Deployment(Record):
     """The models that were enabled and not rolled back, the latest last."""
     enabled: bool = False
     ranking: Ranking = Ranking()
+    experiments: tuple[Experiment, ...] = ()
+    """The latest last. Only that one can be running."""
     indexes: tuple[str, ...] = ()
     """Its indexes at the last change. A rebuilt index joins by its settings alone, so there may be more."""
     own_final_pipeline: str | None = None
@@ -69,6 +73,10 @@ class Deployment(Record):
     @property
     def serving(self) -> DeployedModel | None:
         return self.model(self.history[-1]) if self.enabled else None
+
+    @property
+    def experiment(self) -> Experiment | None:
+        return next((one for one in self.experiments if one.stopped is None), None)
 
     @property
     def waiting(self) -> list[DeployedModel]:
@@ -104,18 +112,34 @@ class Deployment(Record):
         models = (*self.models, model) if model.id not in self.ids else self.models
         return self.but(models=models, retired=[id for id in self.retired if id != model.id])
 
+    def starting(self, experiment: Experiment) -> Self:
+        self._check_no_experiment()
+        if any(other.name == experiment.name for other in self.experiments):
+            raise DssmError(f"There has been an experiment {experiment.name!r} already. Give --name a new one.")
+        return self.but(experiments=(*self.experiments, experiment))
+
+    def stopping(self) -> Self:
+        if (running := self.experiment) is None:
+            return self
+        return self.but(experiments=(*self.experiments[:-1], running.model_copy(update={"stopped": datetime.now(UTC)})))
+
     def enabling(self, model: DeployedModel) -> Self:
+        self._check_no_experiment()
         history = (*(id for id in self.history if id != model.id), model.id)
         return self._replacing(model.but(rolled_back=False)).but(history=history, enabled=True)
 
     def rolling_back(self) -> Self:
-        """Before the first model came BM25."""
+        """Undoes the latest change, which may be the start of an experiment. Before the first model came BM25."""
+        if self.experiment:
+            return self.stopping()
         if not self.history:
             raise DssmError("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
         *earlier, latest = self.history
         return self._replacing(self.model(latest).but(rolled_back=True)).but(history=earlier, enabled=bool(earlier))
 
     def without(self, id: str) -> Self:
+        if self.experiment and any(arm.model == id for arm in self.experiment.arms):
+            self._check_no_experiment()
         if self.serving and self.serving.id == id:
             raise DssmError(f"Model {id} is serving. First run dssm disable, dssm rollback, or enable another.")
         return self.but(
@@ -123,6 +147,10 @@ class Deployment(Record):
             history=[other for other in self.history if other != id],
             retired=(*self.retired, id),
         )
+
+    def _check_no_experiment(self) -> None:
+        if self.experiment:
+            raise DssmError(f"The experiment {self.experiment.name!r} is running. First run dssm ab stop.")
 
     def _replacing(self, model: DeployedModel) -> Self:
         return self.but(models=[model if other.id == model.id else other for other in self.models])

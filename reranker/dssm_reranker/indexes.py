@@ -24,6 +24,10 @@ def pipeline_name(deployment: str, theirs: str | None = None) -> str:
     return f"{PREFIX}{deployment}+{theirs}" if theirs else f"{PREFIX}{deployment}"
 
 
+def arm_pipeline_name(deployment: str, arm: str) -> str:
+    return f"{pipeline_name(deployment)}@{arm}"
+
+
 @dataclass(frozen=True)
 class Index:
     name: str

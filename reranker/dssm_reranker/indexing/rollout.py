@@ -49,7 +49,9 @@ def tear_down(cluster: Cluster, saved: Saved) -> list[str]:
     """Returns the names of the indexes that were part of the deployment."""
     deployment = saved.deployment
     names = [index.name for index in wiring.members(cluster, deployment.name)] or list(deployment.indexes)
-    deployment_store.write(cluster, deployment.but(unfinished="remove --all", enabled=False, indexes=names), saved)
+    deployment_store.write(
+        cluster, deployment.but(unfinished="remove --all", enabled=False, indexes=names).stopping(), saved
+    )
     wiring.dismantle(cluster, deployment)
     _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
     deployment_store.delete(cluster, deployment.name)

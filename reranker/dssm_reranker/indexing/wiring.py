@@ -13,11 +13,12 @@ from dssm_reranker.indexes import (
     SEARCH_PIPELINE,
     SHARED_SEARCH_PIPELINE,
     Index,
+    arm_pipeline_name,
     every_index,
     pipeline_name,
 )
 from dssm_reranker.indexing.preflight import VECTORS, mappings, vector_fields
-from dssm_reranker.search_pipelines import hook, unhook
+from dssm_reranker.search_pipelines import copy_for_arm, hook, unhook
 
 
 def members(cluster: Cluster, name: str) -> list[Index]:
@@ -44,6 +45,8 @@ def put_ranking(cluster: Cluster, deployment: Deployment) -> None:
     options = deployment.ranking.model_dump(exclude_none=True)
     if serving := deployment.serving:
         options |= {"model": serving.id, "weight": serving.weight}
+    if deployment.experiment:
+        options["experiment"] = deployment.experiment.for_plugin()
     body = {
         "description": "Written by dssm. Says how searches are reranked.",
         "request_processors": [{"dssm_rerank": options}],
@@ -59,6 +62,9 @@ def attach(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -
             cluster.request("PUT", name, "_mapping", body=_mapping(deployment))
     for pipeline in {index.search_pipeline or SHARED_SEARCH_PIPELINE for index in indexes}:
         hook(cluster, pipeline)
+    for arm in deployment.experiment.arms if deployment.experiment else ():
+        original = deployment.own_search_pipeline or SHARED_SEARCH_PIPELINE
+        copy_for_arm(cluster, original, arm_pipeline_name(deployment.name, arm.name), arm.name)
     settings = {FINAL_PIPELINE: pipeline_name(deployment.name, deployment.own_final_pipeline)}
     settings[SEARCH_PIPELINE] = deployment.own_search_pipeline or SHARED_SEARCH_PIPELINE
     _put_template(cluster, deployment, {"settings": settings, "mappings": _mapping(deployment)})
@@ -83,6 +89,9 @@ def dismantle(cluster: Cluster, deployment: Deployment) -> None:
     """Undo all but the mapping, which no index can lose. Needs no plugin."""
     name = pipeline_name(deployment.name)
     cluster.delete("_search", "pipeline", name)
+    # These stay, with nothing of ours, because a search that names a missing pipeline fails.
+    for arm in cluster.find("_search", "pipeline", arm_pipeline_name(deployment.name, "*")):
+        unhook(cluster, arm)
     if cluster.find("_component_template", name):
         theirs = {FINAL_PIPELINE: deployment.own_final_pipeline, SEARCH_PIPELINE: deployment.own_search_pipeline}
         _put_template(cluster, deployment, {"settings": {key: value for key, value in theirs.items() if value}})

@@ -1,64 +1,92 @@
-"""Compares BM25 with deployed models on judged queries, by real searches."""
+"""Compares rankings of the same judged queries with BM25's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
 
-from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import Deployment
-from dssm_reranker.deployment_store import locate
+import numpy as np
+from numpy.typing import NDArray
+
 from dssm_reranker.relevance.difference import Difference
-from dssm_reranker.relevance.judgments import judged_documents, read_judgments
-from dssm_reranker.relevance.metrics import PRIMARY, Scorer, means
-from dssm_reranker.search.documents import check_ids_match
-from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.search.searcher import Searcher, ready_ranker
+from dssm_reranker.relevance.judgments import JudgedQuery
+from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, means
 
-DEPTH = 100
+Rankings = Sequence[Sequence[str]]
+"""The ids that each query found, best first."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    queries: int
+    bm25: float
+    gain: Difference
 
 
 @dataclass(frozen=True)
 class ModelResult:
     model: str
     weight: float
+    verdict: Literal["better", "worse", "not surely different"]
     metrics: dict[str, float]
     gain: Difference
     """In nDCG@10, over BM25."""
+    gains: dict[str, Difference]
+    judged: float
+    """The share of the top 10 that has a judgment. The rest counts as not relevant."""
+    segments: dict[str, Segment]
+    """nDCG@10 for `head` and `tail`, if the judgments have frequencies."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
     queries: int
     bm25: dict[str, float]
+    bm25_judged: float
     models: list[ModelResult]
 
+    def below(self, floor: float | None) -> list[str]:
+        """The models whose nDCG@10 is below `floor`, or below BM25's if that is None. With no model, BM25 is judged."""
+        scores = {model.model: model.metrics[PRIMARY] for model in self.models} or {"BM25": self.bm25[PRIMARY]}
+        return [name for name, score in scores.items() if score < (self.bm25[PRIMARY] if floor is None else floor)]
 
-def evaluate(
-    cluster: Cluster,
-    index: str,
-    template: QueryTemplate,
-    judgments: str | Path,
-    *,
-    models: Sequence[str] = (),
-    every_match: bool = False,
-    progress: Progress = SILENT,
-) -> Evaluation:
-    """Scores `models`, or else every deployed one, enabled or not."""
-    queries = read_judgments(judgments, progress)
-    target = locate(cluster, index)
-    deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
-    chosen = [deployment.model(id) for id in dict.fromkeys(models)] or deployment.models
-    rankers = [ready_ranker(cluster, target, template, model, every_match=every_match) for model in chosen]
-    check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
-    searcher, scorer = Searcher(cluster, target, template, progress), Scorer(queries)
-    texts = [query.text for query in queries]
-    baseline, *scores = (
-        scorer.per_query([[hit.id for hit in hits] for hits in searcher.rank(texts, ranker, DEPTH, step)])
-        for ranker, step in [(None, "Searching with BM25"), *((r, f"Searching with {r.model}") for r in rankers)]
+
+def compare(
+    model: str,
+    weight: float,
+    queries: Sequence[JudgedQuery],
+    rankings: Rankings,
+    baseline: Mapping[str, PerQuery],
+    scores: Mapping[str, PerQuery],
+) -> ModelResult:
+    gains = {metric: Difference.between(baseline[metric], scores[metric]) for metric in scores}
+    before, after, gain = baseline[PRIMARY], scores[PRIMARY], gains[PRIMARY]
+    segments = {
+        name: Segment(
+            int(chosen.sum()), float(before[chosen].mean()), Difference.between(before[chosen], after[chosen])
+        )
+        for name, chosen in head_and_tail(queries).items()
+    }
+    return ModelResult(
+        model,
+        weight,
+        "better" if gain.low > 0 else "worse" if gain.high < 0 else "not surely different",
+        means(scores),
+        gain,
+        gains,
+        judged_share(queries, rankings),
+        segments,
     )
-    results = [
-        ModelResult(ranker.model, ranker.weight, means(score), Difference.between(baseline[PRIMARY], score[PRIMARY]))
-        for ranker, score in zip(rankers, scores, strict=True)
-    ]
-    return Evaluation(len(queries), means(baseline), results)
+
+
+def judged_share(queries: Sequence[JudgedQuery], rankings: Rankings) -> float:
+    judged = [id in query.grades for query, ids in zip(queries, rankings, strict=True) for id in ids[:10]]
+    return sum(judged) / max(len(judged), 1)
+
+
+def head_and_tail(queries: Sequence[JudgedQuery]) -> dict[str, NDArray[np.bool_]]:
+    """The head is the most frequent queries, which make half of the searches. Empty if all are equally frequent."""
+    frequencies = np.array([query.frequency for query in queries])
+    descending = np.sort(frequencies)[::-1]
+    least = descending[np.searchsorted(descending.cumsum(), frequencies.sum() / 2)]
+    head = (frequencies >= least) & (frequencies > descending[-1])
+    return {"head": head, "tail": ~head} if head.any() else {}

@@ -1,6 +1,7 @@
 """Which documents are good for which queries."""
 
 import math
+import re
 import unicodedata
 import zlib
 from collections import defaultdict
@@ -8,20 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.relevance import tables
+from dssm_reranker.relevance.judgment_files import Row, read_rows
 
 MAX_GRADE = 10_000
-
-_ROLES = {
-    "query_id": ("query_id", "qid", "topic"),
-    "query": ("query", "query_text", "user_query", "search_term"),
-    "doc_id": ("doc_id", "document_id", "docno", "product_id", "object_id"),
-    "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label"),
-}
 
 
 @dataclass(frozen=True)
@@ -30,23 +23,16 @@ class JudgedQuery:
     text: str
     grades: Mapping[str, float]
     """By document id. 0 is judged not relevant."""
+    frequency: float = 1
+    """How often it was searched for."""
 
 
-class _Row(NamedTuple):
-    number: int
-    query_id: str | None
-    query: str | None
-    doc_id: str | None
-    grade: str | None
-
-
-def read_judgments(path: str | Path, progress: Progress = SILENT) -> list[JudgedQuery]:
+def read_judgments(
+    path: str | Path, progress: Progress = SILENT, *, topics: Path | None = None, need_words: bool = True
+) -> list[JudgedQuery]:
     """A pair that is graded twice gets the mean. One with no grade is unjudged, and a negative grade counts as 0."""
     path = Path(path)
-    with tables.database() as db:
-        table = tables.read_table(db, path, _ROLES, ("query", "doc_id", "grade"))
-        rows = db.execute(f"SELECT row, query_id, query, doc_id, grade FROM {table.name} ORDER BY row").fetchall()
-    queries = _grouped(_graded(map(_Row._make, rows), path, progress), path)
+    queries = _grouped(_graded(read_rows(path, topics, progress, need_words=need_words), path, progress), path)
     if not any(grade > 0 for query in queries for grade in query.grades.values()):
         raise DssmError(f"{path} has no grade above 0, so it names no relevant document.")
     return queries
@@ -63,17 +49,13 @@ def judged_documents(queries: Iterable[JudgedQuery]) -> set[str]:
     return {document for query in queries for document in query.grades}
 
 
-def _graded(rows: Iterable[_Row], path: Path, progress: Progress) -> Iterator[tuple[_Row, float]]:
+def _graded(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tuple[Row, float]]:
     ungraded = 0
     for row in rows:
         if row.grade is None:
             ungraded += 1
             continue
-        try:
-            grade = float(row.grade.replace(",", "."))
-        except ValueError:
-            grade = math.nan
-        if not abs(grade) <= MAX_GRADE:
+        if not abs(grade := _number(row.grade)) <= MAX_GRADE:
             raise DssmError(
                 f"Row {row.number:,} of {path} has the grade {row.grade!r}, not a number up to {MAX_GRADE:,}."
             )
@@ -87,8 +69,9 @@ def _graded(rows: Iterable[_Row], path: Path, progress: Progress) -> Iterator[tu
         progress.note(f"{ungraded:,} rows of {path} have no grade, and are left out.")
 
 
-def _grouped(graded: Iterable[tuple[_Row, float]], path: Path) -> list[JudgedQuery]:
+def _grouped(graded: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
     texts: dict[str, str] = {}
+    frequencies: dict[str, float] = {}
     grades: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row, grade in graded:
         text = unicodedata.normalize("NFC", str(row.query))
@@ -99,4 +82,18 @@ def _grouped(graded: Iterable[tuple[_Row, float]], path: Path) -> list[JudgedQue
                 f"{texts[id]!r}. Give each query its own id, or remove that column."
             )
         grades[id][str(row.doc_id)].append(grade)
-    return [JudgedQuery(id, texts[id], {doc: fmean(given) for doc, given in grades[id].items()}) for id in texts]
+        if row.frequency and id not in frequencies:
+            frequencies[id] = _number(re.sub(r"[,.'\s](?=\d{3}\b)", "", row.frequency))
+            if not 0 <= frequencies[id] < math.inf:
+                raise DssmError(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
+    return [
+        JudgedQuery(id, text, {doc: fmean(given) for doc, given in grades[id].items()}, frequencies.get(id, 1))
+        for id, text in texts.items()
+    ]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan

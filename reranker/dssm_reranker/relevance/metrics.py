@@ -22,9 +22,7 @@ class Scorer:
 
     def __init__(self, queries: Sequence[JudgedQuery], metrics: Sequence[str] = METRICS) -> None:
         top = max(grade for query in queries for grade in query.grades.values())
-        whole = all(grade == int(grade) for query in queries for grade in query.grades.values())
-        # trec_eval's time grows with the largest grade, so the scale is no larger than it has to be.
-        scale = 1 if whole else _STEPS / top
+        scale = whole_scale(queries)
         qrels = {
             str(position): {document: round(grade * scale) for document, grade in query.grades.items()}
             for position, query in enumerate(queries)
@@ -49,6 +47,12 @@ class Scorer:
         for result in self._evaluator.iter_calc(run):
             values[self._names[result.measure]][int(result.query_id)] = result.value
         return values
+
+
+def whole_scale(queries: Sequence[JudgedQuery]) -> float:
+    """trec_eval's time grows with the largest grade, so the scale is no larger than it has to be."""
+    grades = [grade for query in queries for grade in query.grades.values()]
+    return 1 if all(grade == int(grade) for grade in grades) else _STEPS / max(grades)
 
 
 def means(per_query: Mapping[str, PerQuery]) -> dict[str, float]:

@@ -27,6 +27,16 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _SEPARATORS = "\t,;|"
 
 
+_FORMULA = r"'*(?:[=@]|[+-].*[^\w .-])"
+"""The start of what a spreadsheet would run, or of that behind apostrophes."""
+
+
+class MissingColumn(DssmError):
+    def __init__(self, message: str, role: str) -> None:
+        super().__init__(message)
+        self.role = role
+
+
 @dataclass(frozen=True)
 class Table:
     """A table in the database with `row`, from 1, and a column for each role: trimmed text, or NULL for none."""
@@ -60,6 +70,26 @@ def key(header: str) -> str:
 def text(value: object) -> str:
     """`value` as an SQL string."""
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def defuse(value: str) -> str:
+    """Users' text for a file that a spreadsheet may open: an apostrophe keeps it from being run as a formula.
+
+    >>> defuse("=cmd()"), defuse("-5")
+    ("'=cmd()", '-5')
+    """
+    return "'" + value if re.match(_FORMULA, value, re.ASCII) else value
+
+
+def defused(column: str) -> str:
+    """`defuse`, in SQL."""
+    return f"if(regexp_matches({column}, {text('^' + _FORMULA)}), chr(39) || {column}, {column})"
+
+
+def restored(column: str) -> str:
+    """SQL that undoes `defused`."""
+    pattern = text("^'" + _FORMULA)
+    return f"if(regexp_matches({column}, {pattern}), {column}[2:], {column})"
 
 
 def file_arguments(path: Path) -> str:
@@ -128,9 +158,10 @@ def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], 
             sources = _delimited(path, lines, roles, required)
         columns = _match(list(sources[0].columns), roles)
         if lacking := [role for role in required if role not in columns]:
-            raise DssmError(
+            raise MissingColumn(
                 f"{path} has no column {' or '.join(lacking)}. It needs a header with {', '.join(required)}; "
-                f"its first row has: {', '.join(list(sources[0].columns)[:12])[:300]}."
+                f"its first row has: {', '.join(list(sources[0].columns)[:12])[:300]}.",
+                lacking[0],
             )
         rest = [header for header in sources[0].columns if others and header not in columns.values()]
         table = Table(f"t{uuid.uuid4().hex}", frozenset(columns), {h: f"other{n}" for n, h in enumerate(rest)})

@@ -31,7 +31,14 @@ def read_texts(
     return texts
 
 
-def check_ids_match(cluster: Cluster, target: Target, ids: Iterable[str], origin: str, progress: Progress) -> set[str]:
+def check_ids_match(
+    cluster: Cluster,
+    target: Target,
+    ids: Iterable[str],
+    origin: str,
+    progress: Progress,
+    advice: str = "Each id must be a document's _id.",
+) -> set[str]:
     """Returns those of `ids` that are in the index. A few may be missing, since documents come and go."""
     wanted = set(ids)
     found = set(read_texts(cluster, target, wanted, ()))
@@ -42,9 +49,24 @@ def check_ids_match(cluster: Cluster, target: Target, ids: Iterable[str], origin
         theirs = [hit["_id"] for hit in answer["hits"]["hits"]]
         raise DssmError(
             f"Only {len(found):,} of the {len(wanted):,} document ids in {origin} are in {target.name!r}. It has ids "
-            f"like {sorted(wanted - found)[:3]}, and the index has {theirs or 'no documents'}. "
-            "Each id must be a document's _id."
+            f"like {sorted(wanted - found)[:3]}, and the index has {theirs or 'no documents'}. {advice}"
         )
     if absent := len(wanted - found):
         progress.note(f"{absent:,} of the {len(wanted):,} documents in {origin} are not in {target.name!r}.")
     return found
+
+
+def ids_by_field(cluster: Cluster, target: Target, field: str, values: Sequence[str]) -> dict[str, str]:
+    """The `_id` of the document that has each of `values` in `field`."""
+    ids: dict[str, str] = {}
+    for start in range(0, len(values), _BATCH):
+        batch = set(values[start : start + _BATCH])
+        body = {"query": {"terms": {field: [*batch]}}, "size": 10_000, "_source": False, "docvalue_fields": [field]}
+        for hit in cluster.request("POST", target.name, "_search", body=body, search_pipeline="_none")["hits"]["hits"]:
+            ids |= dict.fromkeys(batch.intersection(map(str, hit.get("fields", {}).get(field, []))), hit["_id"])
+    if len(ids) < len(values) / 10:
+        raise DssmError(
+            f"Only {len(ids):,} of the log's {len(values):,} document ids, such as {values[0]!r}, are in the field "
+            f"{field!r} of {target.name!r}. Give --id-field the keyword field that holds them."
+        )
+    return ids

@@ -1,5 +1,6 @@
 """The whole loop, on an empty cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,31 +12,40 @@ from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment_store import locate
 from dssm_reranker.indexing.backfill import backfill
 from dssm_reranker.indexing.deploy import deploy
-from dssm_reranker.relevance.evaluation import Evaluation, evaluate
+from dssm_reranker.relevance.evaluation import Evaluation
+from dssm_reranker.relevance.experiments.analysis import Report
 from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
+from dssm_reranker.relevance.logs.log import Logs
 from dssm_reranker.relevance.metrics import PRIMARY, Scorer
 from dssm_reranker.search.latency import Latency, compare_latency
 from dssm_reranker.search.searcher import Ranker, Searcher
 from dssm_reranker.search.side_by_side import SideBySide, side_by_side
+from dssm_reranker.workflows import experiments
+from dssm_reranker.workflows.clicks import Judged, judge_clicks
 from dssm_reranker.workflows.dataset import Dataset
+from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import enable
 from dssm_reranker.workflows.msrd import download_msrd
 from dssm_reranker.workflows.shop import generate_shop
+from dssm_reranker.workflows.simulation import PAGE, Users, live, replayed
 from dssm_reranker.workflows.train import Trained, train
 
 INDEX = "demo"
 _TIMED_SEARCHES = 1000
 _EXAMPLES = 3
+_IN_EXPERIMENT = Users(clients=4000, searches=8000, seed=1)
 
 
 @dataclass(frozen=True)
 class Demo:
     documents: int
+    clicks: Judged | None
     training: Trained
     test: Evaluation
     latency: Latency
     examples: list[SideBySide]
     """Test queries that gained most."""
+    experiment: Report
 
 
 def choose_dataset(name: str | None, out: Path) -> Dataset:
@@ -45,19 +55,50 @@ def choose_dataset(name: str | None, out: Path) -> Dataset:
     return download_msrd(out / "dataset") if name == "msrd" and not Path(name).is_dir() else Dataset.open(name)
 
 
-def run_demo(cluster: Cluster, dataset: Dataset, out: Path, progress: Progress = SILENT) -> Demo:
+def run_demo(
+    cluster: Cluster, dataset: Dataset, out: Path, *, labels: bool = False, progress: Progress = SILENT
+) -> Demo:
+    """Training sees only simulated clicks, unless told to use the `labels`. Test queries judge the result."""
     template, test = dataset.template, read_judgments(dataset.judgments("test"))
     documents = dataset.load(cluster, INDEX, progress)
-    judgments, dev = dataset.judgments("train"), dataset.judgments("dev")
+    judgments, dev, clicks = dataset.judgments("train"), dataset.judgments("dev") if labels else None, None
+    if not labels:
+        log = simulate_clicks(cluster, INDEX, dataset, out / "clicks.csv", progress=progress)
+        clicks = judge_clicks(cluster, Logs([log]), judgments := out / "judgments.tsv", index=INDEX, progress=progress)
     trained = train(cluster, INDEX, template, judgments, dataset.fields, out / "model", dev=dev, progress=progress)
     deploy(cluster, trained.path, INDEX, progress=progress)
     backfill(cluster, INDEX, progress=progress)
-    evaluation = evaluate(cluster, INDEX, template, dataset.judgments("test"), progress=progress)
-    enable(cluster, INDEX)
+    evaluation = evaluate(
+        cluster, INDEX, template, dataset.judgments("test"), html=out / "evaluation.html", progress=progress
+    )
     examples = [
         side_by_side(cluster, INDEX, template, q, size=3) for q in _most_helped(cluster, dataset, trained, test)
     ]
-    return Demo(documents, trained, evaluation, _latency(cluster, dataset, test, progress), examples)
+    experiments.start(cluster, INDEX, name="demo", clients=_IN_EXPERIMENT.clients)
+    log = _IN_EXPERIMENT.write_log(out / "experiment.csv", test, live(cluster, INDEX, template), progress=progress)
+    report = experiments.report(cluster, INDEX, Logs([log]), html=out / "experiment.html")
+    experiments.stop(cluster, INDEX)
+    enable(cluster, INDEX)
+    return Demo(documents, clicks, trained, evaluation, _latency(cluster, dataset, test, progress), examples, report)
+
+
+def simulate_clicks(
+    cluster: Cluster,
+    index: str,
+    dataset: Dataset,
+    out: Path,
+    *,
+    per_query: int = 20,
+    looks: Sequence[float] = Users.looks,
+    jitter: float = 0.7,
+    progress: Progress = SILENT,
+) -> Path:
+    """Four weeks of users who search BM25 for the training queries."""
+    queries = read_judgments(dataset.judgments("train"))
+    hits = Searcher(cluster, locate(cluster, index), dataset.template).rank([q.text for q in queries], None, 2 * PAGE)
+    engine = replayed(queries, [[hit.id for hit in found] for found in hits], jitter)
+    searches = per_query * len(queries)
+    return Users(searches // 4 + 1, searches, looks).write_log(out, queries, engine, 28, progress)
 
 
 def _most_helped(cluster: Cluster, dataset: Dataset, trained: Trained, queries: list[JudgedQuery]) -> list[str]:

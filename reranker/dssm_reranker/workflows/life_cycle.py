@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -28,6 +28,13 @@ class Serving:
     model: str | None
     weight: float | None
     ranking: Ranking
+    stopped_experiment: str | None
+
+    @classmethod
+    def of(cls, deployment: Deployment, before: Deployment) -> Self:
+        model, weight = (deployment.serving.id, deployment.serving.weight) if deployment.serving else (None, None)
+        stopped = before.experiment.name if before.experiment else None
+        return cls(deployment.indexes, model, weight, deployment.ranking, stopped)
 
 
 @dataclass(frozen=True)
@@ -69,17 +76,16 @@ def enable(
         if query:
             _check_filter(cluster, target, name, query)
     if not force:
-        if query := registry.read_manifest(cluster, chosen.id).query:
-            template = QueryTemplate(query, f"The query.json of model {chosen.id}")
-            template.check_rerankable(chosen.fields, every_match=deployment.ranking.every_match)
-        _check_coverage(cluster, target, chosen)
-    return _serving(roll_out(cluster, "enable", deployment, saved, loading=chosen.id))
+        check_ready(cluster, target, deployment, chosen)
+    return Serving.of(roll_out(cluster, "enable", deployment, saved, loading=chosen.id), saved.deployment)
 
 
 def disable(cluster: Cluster, index: str) -> Serving:
-    """Back to BM25's own scores. Writes still get vectors, so `enable` needs no backfill."""
+    """Back to BM25's own scores, for an experiment's clients too. Writes still get vectors."""
     saved = locate(cluster, index).require()
-    return _serving(roll_out(cluster, "disable", saved.deployment.but(enabled=False), saved))
+    return Serving.of(
+        roll_out(cluster, "disable", saved.deployment.stopping().but(enabled=False), saved), saved.deployment
+    )
 
 
 def rollback(cluster: Cluster, index: str) -> Serving:
@@ -87,7 +93,9 @@ def rollback(cluster: Cluster, index: str) -> Serving:
     saved = locate(cluster, index).require()
     deployment = saved.deployment
     resumed = deployment.unfinished == "rollback"
-    return _serving(roll_out(cluster, "rollback", deployment if resumed else deployment.rolling_back(), saved))
+    return Serving.of(
+        roll_out(cluster, "rollback", deployment if resumed else deployment.rolling_back(), saved), deployment
+    )
 
 
 def remove(cluster: Cluster, index: str, *, model: str | None = None) -> Removed:
@@ -112,12 +120,11 @@ def remove_all(cluster: Cluster, index: str) -> Removed:
     return Removed(tuple(tear_down(cluster, target.saved)), tuple(target.saved.deployment.ids))
 
 
-def _serving(deployment: Deployment) -> Serving:
-    model = deployment.serving
-    return Serving(deployment.indexes, model.id if model else None, model.weight if model else None, deployment.ranking)
-
-
-def _check_coverage(cluster: Cluster, target: Target, model: DeployedModel) -> None:
+def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel) -> None:
+    """Raises if the model's own query.json would not be reranked, or too few documents have its vector."""
+    if query := registry.read_manifest(cluster, model.id).query:
+        template = QueryTemplate(query, f"The query.json of model {model.id}")
+        template.check_rerankable(model.fields, every_match=deployment.ranking.every_match)
     coverage.refresh(cluster, target.indexes)
     done = coverage.count(cluster, target.indexes, coverage.has(model.vector_field))
     if done >= MIN_COVERAGE * coverage.count(cluster, target.indexes, coverage.EVERYTHING):

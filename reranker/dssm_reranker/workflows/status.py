@@ -8,6 +8,7 @@ from dssm_reranker import nodes
 from dssm_reranker.cluster import Cluster, Json
 from dssm_reranker.deployment import DeployedModel, Deployment, Ranking
 from dssm_reranker.deployment_store import Target, locate
+from dssm_reranker.experiment import Experiment
 from dssm_reranker.indexes import pipeline_name
 from dssm_reranker.indexing import coverage, preflight
 from dssm_reranker.nodes import Activity
@@ -35,6 +36,7 @@ class Status:
     documents: int
     serving: str | None
     ranking: Ranking | None
+    experiment: Experiment | None
     models: list[ModelStatus]
     retired_vectors: int
     """Documents that still hold a vector of a removed model."""
@@ -66,6 +68,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         documents=coverage.count(cluster, target.indexes, coverage.EVERYTHING),
         serving=deployment.serving.id if deployment.serving else None,
         ranking=deployment.ranking if target.saved else None,
+        experiment=deployment.experiment,
         models=models,
         retired_vectors=coverage.count(cluster, target.indexes, {"bool": {"should": retired}}) if retired else 0,
         component_template=pipeline_name(deployment.name) if target.saved else None,

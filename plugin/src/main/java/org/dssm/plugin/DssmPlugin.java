@@ -30,6 +30,7 @@ import org.opensearch.script.ScriptService;
 import org.opensearch.search.fetch.FetchSubPhase;
 import org.opensearch.search.pipeline.Processor;
 import org.opensearch.search.pipeline.SearchRequestProcessor;
+import org.opensearch.search.pipeline.SearchResponseProcessor;
 import org.opensearch.threadpool.ThreadPool;
 import org.opensearch.transport.client.Client;
 import org.opensearch.watcher.ResourceWatcherService;
@@ -43,7 +44,7 @@ public final class DssmPlugin extends Plugin
   static final String FORMAT_ATTRIBUTE = "dssm_format";
 
   private final Stats stats = new Stats();
-  private Reranker reranker;
+  private Router router;
 
   @Override
   public Settings additionalSettings() {
@@ -65,7 +66,15 @@ public final class DssmPlugin extends Plugin
       Supplier<RepositoriesService> repositories) {
     Models models = new Models(new ModelIndex(client), threads);
     cluster.addListener(models);
-    reranker = new Reranker(cluster, resolver, registry, new Deployments(registry), models, stats);
+    Reranker reranker = new Reranker(cluster, registry, models, stats);
+    router =
+        new Router(
+            cluster,
+            resolver,
+            new Deployments(registry),
+            reranker,
+            new Interleaving(client),
+            stats);
     return List.of(new StatsAction.Source(stats, models));
   }
 
@@ -75,7 +84,7 @@ public final class DssmPlugin extends Plugin
     return Map.of(
         EmbedProcessor.TYPE,
         (factories, tag, description, config) ->
-            new EmbedProcessor(tag, description, config, reranker.models(), stats));
+            new EmbedProcessor(tag, description, config, router.reranker().models(), stats));
   }
 
   @Override
@@ -84,7 +93,16 @@ public final class DssmPlugin extends Plugin
     return Map.of(
         RerankProcessor.TYPE,
         (factories, tag, description, ignoreFailure, config, context) ->
-            new RerankProcessor(tag, description, ignoreFailure, config, reranker));
+            new RerankProcessor(tag, description, ignoreFailure, config, router));
+  }
+
+  @Override
+  public Map<String, Processor.Factory<SearchResponseProcessor>> getResponseProcessors(
+      SearchPipelinePlugin.Parameters parameters) {
+    return Map.of(
+        ArmProcessor.TYPE,
+        (factories, tag, description, ignoreFailure, config, context) ->
+            new ArmProcessor(tag, description, ignoreFailure, parameters.threadContext, stats));
   }
 
   @Override

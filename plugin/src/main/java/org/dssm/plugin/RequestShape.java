@@ -39,6 +39,16 @@ final class RequestShape {
     }
   }
 
+  /** Whether the hits are simply the best by score, so that they can be put in any order. */
+  static boolean isPlainRanking(SearchRequest request) {
+    try {
+      check(request, false);
+      return true;
+    } catch (Skip.Signal skip) {
+      return false;
+    }
+  }
+
   static void skipIf(boolean condition, Skip reason) throws Skip.Signal {
     if (condition) {
       throw reason.signal;

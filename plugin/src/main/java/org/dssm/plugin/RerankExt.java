@@ -10,21 +10,30 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.search.SearchExtBuilder;
+import org.opensearch.search.builder.SearchSourceBuilder;
 
-/** {@code ext.dssm}: one request's own options. */
+/** {@code ext.dssm}: a request's own options; in a response, its experiment and arm. */
 final class RerankExt extends SearchExtBuilder {
   static final String NAME = "dssm";
 
   private final Map<String, Object> written;
-  final RerankOptions options;
 
-  private RerankExt(Map<String, Object> written) {
+  RerankExt(Map<String, Object> written) {
     this.written = new TreeMap<>(written);
-    options =
-        RerankOptions.parse(
-            new Json("ext." + NAME, written),
-            RerankOptions.OF_REQUEST,
-            NamedXContentRegistry.EMPTY);
+  }
+
+  static RerankOptions optionsOf(SearchSourceBuilder source) {
+    for (SearchExtBuilder ext : source.ext()) {
+      if (ext instanceof RerankExt ours) {
+        return ours.options();
+      }
+    }
+    return RerankOptions.NONE;
+  }
+
+  private RerankOptions options() {
+    return RerankOptions.parse(
+        new Json("ext." + NAME, written), RerankOptions.OF_REQUEST, NamedXContentRegistry.EMPTY);
   }
 
   static RerankExt parse(XContentParser parser) throws IOException {
@@ -32,7 +41,9 @@ final class RerankExt extends SearchExtBuilder {
       throw new IllegalArgumentException(
           "[ext.dssm] must be an object, such as {\"enabled\": false}");
     }
-    return new RerankExt(parser.map());
+    RerankExt ext = new RerankExt(parser.map());
+    ext.options(); // A wrong one is the caller's error, and is reported as such.
+    return ext;
   }
 
   static RerankExt read(StreamInput in) throws IOException {

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.function.Function;
+import org.dssm.model.Experiment;
 import org.dssm.model.Json;
 import org.dssm.model.Mix;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
@@ -25,15 +26,27 @@ record RerankOptions(
     Integer window,
     Boolean everyMatch,
     QueryBuilder pin,
-    QueryBuilder bury) {
+    QueryBuilder bury,
+    String clientId,
+    String arm,
+    Experiment experiment) {
   static final int DEFAULT_WINDOW = 100;
   static final int MAX_WINDOW = 10_000;
   static final RerankOptions NONE =
-      new RerankOptions(null, null, null, null, null, null, null, null);
+      new RerankOptions(null, null, null, null, null, null, null, null, null, null, null);
   static final List<String> OF_REQUEST =
-      List.of("enabled", "words", "model", "weight", "window", "every_match");
+      List.of("enabled", "words", "model", "weight", "window", "every_match", "client_id");
   static final List<String> OF_PROCESSOR =
-      List.of("enabled", "model", "weight", "window", "every_match", "pin", "bury");
+      List.of(
+          "enabled",
+          "model",
+          "weight",
+          "window",
+          "every_match",
+          "pin",
+          "bury",
+          "arm",
+          "experiment");
 
   static RerankOptions parse(Json options, List<String> known, NamedXContentRegistry registry) {
     for (String key : options.keys()) {
@@ -50,7 +63,12 @@ record RerankOptions(
         optional(options.get("window"), window -> window.integer(1, MAX_WINDOW)),
         optional(options.get("every_match"), Json::bool),
         optional(options.get("pin"), filter -> query(filter, registry)),
-        optional(options.get("bury"), filter -> query(filter, registry)));
+        optional(options.get("bury"), filter -> query(filter, registry)),
+        optional(
+            options.get("client_id"),
+            id -> id.value() instanceof Number number ? number.toString() : id.string()),
+        optional(options.get("arm"), Json::string),
+        optional(options.get("experiment"), Experiment::parse));
   }
 
   /**
@@ -67,7 +85,25 @@ record RerankOptions(
         either(window, base.window),
         either(everyMatch, base.everyMatch),
         either(pin, base.pin),
-        either(bury, base.bury));
+        either(bury, base.bury),
+        either(clientId, base.clientId),
+        either(arm, base.arm),
+        either(experiment, base.experiment));
+  }
+
+  RerankOptions in(Experiment.Arm served) {
+    return new RerankOptions(
+        enabled,
+        words,
+        served.model(),
+        served.weight(),
+        window,
+        everyMatch,
+        pin,
+        bury,
+        null,
+        null,
+        null);
   }
 
   private static <T> T either(T first, T second) {

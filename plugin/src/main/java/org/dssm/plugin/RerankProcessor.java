@@ -4,6 +4,7 @@ import java.util.Map;
 import org.dssm.model.Json;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.search.pipeline.AbstractProcessor;
+import org.opensearch.search.pipeline.PipelineProcessingContext;
 import org.opensearch.search.pipeline.SearchRequestProcessor;
 
 /** {@code dssm_rerank}. With no options, it does what each searched index's deployment says. */
@@ -11,25 +12,33 @@ final class RerankProcessor extends AbstractProcessor implements SearchRequestPr
   static final String TYPE = "dssm_rerank";
 
   private final RerankOptions options;
-  private final Reranker reranker;
+  private final Router router;
 
   RerankProcessor(
       String tag,
       String description,
       boolean ignoreFailure,
       Map<String, Object> config,
-      Reranker reranker) {
+      Router router) {
     super(tag, description, ignoreFailure);
     this.options =
         RerankOptions.parse(
-            new Json(TYPE, config), RerankOptions.OF_PROCESSOR, reranker.registry());
-    this.reranker = reranker;
+            new Json(TYPE, config), RerankOptions.OF_PROCESSOR, router.reranker().registry());
+    this.router = router;
     config.clear(); // The engine refuses a processor that leaves options unread.
   }
 
   @Override
   public SearchRequest processRequest(SearchRequest request) {
-    reranker.rerank(request, options);
+    router.route(request, options);
+    return request;
+  }
+
+  @Override
+  public SearchRequest processRequest(SearchRequest request, PipelineProcessingContext context) {
+    if (context.getAttribute(Trial.KEY) == null) {
+      context.setAttribute(Trial.KEY, router.route(request, options));
+    }
     return request;
   }
 

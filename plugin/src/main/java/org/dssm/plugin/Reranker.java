@@ -4,7 +4,6 @@ import static org.dssm.plugin.RequestShape.skipIf;
 
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -13,66 +12,51 @@ import org.dssm.model.Mix;
 import org.dssm.model.Model;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.cluster.ClusterState;
-import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
 import org.opensearch.cluster.node.DiscoveryNode;
 import org.opensearch.cluster.service.ClusterService;
-import org.opensearch.core.index.Index;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.index.IndexNotFoundException;
-import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
 /** On the coordinator: encodes a search's words, and adds the stage that the shards will run. */
 record Reranker(
-    ClusterService cluster,
-    IndexNameExpressionResolver resolver,
-    NamedXContentRegistry registry,
-    Deployments deployments,
-    Models models,
-    Stats stats) {
+    ClusterService cluster, NamedXContentRegistry registry, Models models, Stats stats) {
 
   /** Changes the request in one last step, or not at all. Never throws. */
-  void rerank(SearchRequest request, RerankOptions ofProcessor) {
-    long start = System.nanoTime();
+  void rerank(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel) {
     try {
-      skipIf(request.source() == null, Skip.NO_WORDS);
-      plan(request, ofRequest(request.source()).over(ofProcessor));
+      plan(request, indexes, withNoModel);
       stats.reranked.increment();
     } catch (Skip.Signal skip) {
       stats.skip(skip.reason);
-    } catch (IndexNotFoundException e) {
-      stats.skip(Skip.NOT_ENABLED);
     } catch (IOException | RuntimeException e) {
-      stats.skip(Skip.ERROR);
-      stats.warn("a search could not be reranked, and kept BM25's order", e);
+      failed(e);
     }
-    stats.planNanos.add(System.nanoTime() - start);
   }
 
-  private void plan(SearchRequest request, RerankOptions asked) throws Skip.Signal, IOException {
-    skipIf(Boolean.FALSE.equals(asked.enabled()), Skip.SWITCHED_OFF);
-    skipIf(
-        Arrays.stream(request.indices())
-            .anyMatch(name -> name.indexOf(':') > 0 && !name.startsWith("<")),
-        Skip.REMOTE_INDEX);
-    ClusterState state = cluster.state();
+  void failed(Exception cause) {
+    stats.skip(Skip.ERROR);
+    stats.warn("a search could not be reranked, and kept BM25's order", cause);
+  }
+
+  private void plan(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel)
+      throws Skip.Signal, IOException {
     Map<RerankOptions, List<String>> groups = new LinkedHashMap<>();
     List<String> plain = new ArrayList<>();
-    for (Index index : resolver.concreteIndices(state, request)) {
-      RerankOptions options = asked.over(deployments.of(state.metadata().index(index), state));
-      (options.model() == null ? plain : groups.computeIfAbsent(options, key -> new ArrayList<>()))
-          .add(index.getName());
-    }
-    skipIf(groups.isEmpty(), Skip.NOT_ENABLED);
+    indexes.forEach(
+        (index, options) ->
+            (options.model() == null
+                    ? plain
+                    : groups.computeIfAbsent(options, key -> new ArrayList<>()))
+                .add(index));
+    skipIf(groups.isEmpty(), withNoModel);
 
     SearchSourceBuilder source = request.source();
-    // A request with rescorers of its own has no sort or collapse to get around, and they must run
-    // first.
+    // A request's own rescorers must run first, and leave it no sort or collapse to get around.
     boolean everyMatch =
         groups.keySet().stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
             && (source.rescores() == null || source.rescores().isEmpty());
     RequestShape.check(request, everyMatch);
-    checkNodes(state);
+    checkNodes(cluster.state());
 
     List<Scoring> scorings = new ArrayList<>();
     int window = 0;
@@ -145,14 +129,5 @@ record Reranker(
         throw Skip.PLUGIN_MISSING.signal;
       }
     }
-  }
-
-  private static RerankOptions ofRequest(SearchSourceBuilder source) {
-    for (SearchExtBuilder ext : source.ext()) {
-      if (ext instanceof RerankExt ours) {
-        return ours.options;
-      }
-    }
-    return RerankOptions.NONE;
   }
 }

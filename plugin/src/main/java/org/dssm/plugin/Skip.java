@@ -6,6 +6,7 @@ import java.util.Locale;
 enum Skip {
   NOT_ENABLED,
   SWITCHED_OFF,
+  BM25_ARM,
   ZERO_WEIGHT,
   NO_WORDS,
   AMBIGUOUS_WORDS,

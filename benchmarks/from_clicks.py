@@ -1,0 +1,60 @@
+"""How much of the labels' gain a model keeps when it sees only simulated, position-biased clicks.
+
+python benchmarks/from_clicks.py DATASET [--split dev] [--per-query 20]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from dssm_plugin import LocalNode
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.workflows.dataset import Dataset
+from dssm_reranker.workflows.demo import simulate_clicks
+from harness import Application, dssm, train
+
+INDEX = "benchmark"
+RANKS = range(1, 11)
+USERS = {
+    "1/position, fixed ranking": ([1 / rank for rank in RANKS], 0.0),
+    "1/sqrt(position), fixed ranking": ([rank**-0.5 for rank in RANKS], 0.0),
+    "0.7^(position-1), moving ranking": ([0.7 ** (rank - 1) for rank in RANKS], 0.7),
+}
+"""The chance of a look at each position, and how far results move. The bias can be estimated only if they do."""
+
+
+def gain(node: LocalNode, dataset: Dataset, model: Path, split: str) -> tuple[float, float]:
+    for step in (("deploy", model), ("backfill",), ("enable",)):
+        dssm(node.url, *step, "--index", INDEX)
+    scores = Application(node.port, INDEX, dataset).ndcg(split)
+    dssm(node.url, "remove", "--all", "--index", INDEX)
+    return scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Dataset.open)
+    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--per-query", type=int, default=20, help="searches, on average")
+    options = parser.parse_args()
+    dataset = options.dataset
+    with LocalNode(heap="2g") as node, tempfile.TemporaryDirectory() as scratch:
+        cluster, model, judgments = Cluster.connect(node.url), Path(scratch, "model"), Path(scratch, "judgments.tsv")
+        dataset.load(cluster, INDEX)
+        train(node.url, INDEX, dataset, model)
+        bm25, labelled = gain(node, dataset, model, options.split)
+        full = labelled - bm25
+        print(f"| labels | | {bm25:.4f} | {labelled:.4f} | 100% |", flush=True)
+        for name, (looks, jitter) in USERS.items():
+            log = Path(scratch, "clicks.csv")
+            simulate_clicks(cluster, INDEX, dataset, log, per_query=options.per_query, looks=looks, jitter=jitter)
+            bias = dssm(node.url, "clicks", log, "--index", INDEX, "--out", judgments).result["bias"]
+            files = ("--query", dataset.folder / "query.json", "--judgments", judgments, "--out", model)
+            dssm(node.url, "train", "--index", INDEX, "--fields", ",".join(dataset.fields), *files)
+            bm25, score = gain(node, dataset, model, options.split)
+            used = f"{bias['propensities'][4]:.2f} for {looks[4]:.2f}"
+            print(f"| {name} | {used} | {bm25:.4f} | {score:.4f} | {(score - bm25) / full:.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

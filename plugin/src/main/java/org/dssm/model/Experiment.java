@@ -1,0 +1,49 @@
+package org.dssm.model;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+
+/** An online experiment, and which arm a client is in. The twin of experiment.py. */
+public record Experiment(String name, List<Arm> arms, boolean interleaved) {
+  /** With no model, it is BM25. */
+  public record Arm(String name, String model, Float weight, int share) {}
+
+  public static Experiment parse(Json json) {
+    List<Arm> arms = json.get("arms").items().stream().map(Experiment::arm).toList();
+    json.get("arms").require(arms.size() >= 2, "two arms or more");
+    return new Experiment(json.get("name").string(), arms, json.get("interleaved").bool());
+  }
+
+  private static Arm arm(Json arm) {
+    boolean bm25 = arm.get("model").isNull();
+    return new Arm(
+        arm.get("name").string(),
+        bm25 ? null : arm.get("model").string(),
+        bm25 ? null : arm.get("weight").number(0, Mix.MAX_WEIGHT),
+        arm.get("share").integer(1, 10_000));
+  }
+
+  public Arm control() {
+    return arms.get(0);
+  }
+
+  /** Null if there is none of that name. */
+  public Arm named(String arm) {
+    return arms.stream().filter(one -> one.name.equals(arm)).findFirst().orElse(null);
+  }
+
+  public Arm assign(String clientId) {
+    long slot = Long.remainderUnsigned(hash(clientId), arms.stream().mapToInt(Arm::share).sum());
+    int arm = 0;
+    while (slot >= arms.get(arm).share) {
+      slot -= arms.get(arm++).share;
+    }
+    return arms.get(arm);
+  }
+
+  public long hash(String text) {
+    byte[] salted = (name + ":" + text).getBytes(StandardCharsets.UTF_8);
+    return ByteBuffer.wrap(StoredVector.sha256(salted)).getLong();
+  }
+}

@@ -1,0 +1,65 @@
+"""An online experiment's definition, and which arm a client is in. Experiment.java is its twin."""
+
+import hashlib
+from bisect import bisect_right
+from datetime import datetime
+from itertools import accumulate
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Metric = Literal["ctr", "rr", "conversion"]
+METRIC_NAMES: dict[Metric, str] = {
+    "ctr": "click-through",
+    "rr": "reciprocal rank of the first click",
+    "conversion": "conversion",
+}
+BM25 = "bm25"
+INTERLEAVED = "interleaved"
+"""The arm of every search in an interleaved experiment."""
+BOTH = "both"
+"""The team of the hits at the top on which two interleaved rankings agree."""
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
+
+
+class Arm(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: Name
+    model: str | None
+    """None is BM25."""
+    weight: float | None
+    share: Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Experiment(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: Name
+    arms: Annotated[tuple[Arm, ...], Field(min_length=2, max_length=10)]
+    """The first is the control."""
+    metric: Metric
+    interleaved: bool
+    clients: Annotated[int, Field(ge=1)]
+    """The planned size, near which the analysis is most sensitive."""
+    started: datetime
+    stopped: datetime | None = None
+
+    @model_validator(mode="after")
+    def _arms_fit(self) -> Self:
+        names = [BOTH, INTERLEAVED, *(arm.name for arm in self.arms)]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each arm needs a name of its own, other than {BOTH} and {INTERLEAVED}")
+        if self.interleaved and [arm.share for arm in self.arms] != [self.arms[0].share] * 2:
+            raise ValueError("interleaving takes two arms, with equal shares")
+        return self
+
+    def assign(self, client_id: str) -> Arm:
+        """By the first 8 bytes of the SHA-256 of `name:client_id`, modulo the sum of the shares."""
+        digest = hashlib.sha256(f"{self.name}:{client_id}".encode(errors="replace")).digest()
+        ends = list(accumulate(arm.share for arm in self.arms))
+        return self.arms[bisect_right(ends, int.from_bytes(digest[:8]) % ends[-1])]
+
+    def for_plugin(self) -> dict[str, Any]:
+        return self.model_dump(include={"name", "arms", "interleaved"}, exclude_none=True)

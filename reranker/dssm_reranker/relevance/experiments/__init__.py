@@ -1,0 +1,1 @@
+"""Plans and analyses online experiments."""

@@ -1,0 +1,119 @@
+"""Scores BM25 and deployed models on judged queries, by real searches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment import Deployment
+from dssm_reranker.deployment_store import locate
+from dssm_reranker.relevance.difference import Difference
+from dssm_reranker.relevance.evaluation import Evaluation, Rankings, compare, judged_share
+from dssm_reranker.relevance.judgment_files import read_run
+from dssm_reranker.relevance.judgments import JudgedQuery, judged_documents, read_judgments
+from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, Scorer, means
+from dssm_reranker.relevance.pages import Detail, Example, Shown, check_page_path, write_evaluation_page
+from dssm_reranker.relevance.trec_files import write_runs
+from dssm_reranker.search.documents import check_ids_match, read_texts
+from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.search.searcher import Ranker, Searcher, ready_ranker
+from dssm_reranker.search.side_by_side import title
+
+DEPTH = 100
+_SWEEP = (0.5, 1.0, 2.0, 3.0, 5.0)
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class RunScores:
+    queries: int
+    metrics: dict[str, float]
+    judged: float
+
+
+def evaluate(
+    cluster: Cluster,
+    index: str,
+    template: QueryTemplate,
+    judgments: str | Path,
+    *,
+    topics: Path | None = None,
+    models: Sequence[str] = (),
+    every_match: bool = False,
+    html: Path | None = None,
+    runs: Path | None = None,
+    progress: Progress = SILENT,
+) -> Evaluation:
+    """Scores `models`, or else every deployed one, enabled or not."""
+    queries = read_judgments(judgments, progress, topics=topics)
+    check_page_path(html)
+    if runs:
+        runs.mkdir(parents=True, exist_ok=True)
+    target = locate(cluster, index)
+    deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
+    chosen = [deployment.model(id) for id in dict.fromkeys(models)] or deployment.models
+    rankers = [ready_ranker(cluster, target, template, model, every_match=every_match) for model in chosen]
+    check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
+    bench = _Bench(Searcher(cluster, target, template, progress), queries, Scorer(queries))
+    rankings = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}
+    scores = {name: bench.scorer.per_query(ranking) for name, ranking in rankings.items()}
+    result = Evaluation(
+        len(queries),
+        means(scores["bm25"]),
+        judged_share(queries, rankings["bm25"]),
+        [compare(r.model, r.weight, queries, rankings[r.model], scores["bm25"], scores[r.model]) for r in rankers],
+    )
+    if runs:
+        write_runs(runs, queries, rankings)
+    if html:
+        ndcg = {name: values[PRIMARY] for name, values in scores.items()}
+        details = [bench.detail(ranker, deployment.model(ranker.model).fields, rankings, ndcg) for ranker in rankers]
+        write_evaluation_page(html, index, str(judgments), result, details)
+    return result
+
+
+def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunScores:
+    """Needs no engine. A judged query that the run lacks scores 0."""
+    queries, ranked = read_judgments(judgments, progress, need_words=False), read_run(run)
+    rankings = [ranked.get(query.id, []) for query in queries]
+    if not any(rankings):
+        raise DssmError(f"No topic in {run} is a query_id in {judgments}. Give the judgments that go with the run.")
+    return RunScores(len(queries), means(Scorer(queries).per_query(rankings)), judged_share(queries, rankings))
+
+
+@dataclass(frozen=True)
+class _Bench:
+    searcher: Searcher
+    queries: Sequence[JudgedQuery]
+    scorer: Scorer
+
+    def rank(self, ranker: Ranker | None, depth: int) -> Rankings:
+        step = f"Searching with {ranker.model} at weight {ranker.weight:g}" if ranker else "Searching with BM25"
+        found = self.searcher.rank([query.text for query in self.queries], ranker, depth, step)
+        return [[hit.id for hit in hits] for hits in found]
+
+    def detail(
+        self, ranker: Ranker, fields: Sequence[str], rankings: Mapping[str, Rankings], ndcg: Mapping[str, PerQuery]
+    ) -> Detail:
+        before, after = ndcg["bm25"], ndcg[ranker.model]
+        swept = {0.0: before, ranker.weight: after}
+        for weight in sorted({*_SWEEP} - swept.keys()):
+            swept[weight] = self.scorer.per_query(self.rank(replace(ranker, weight=weight), 10))[PRIMARY]
+
+        def example(at: int) -> Example:
+            query, sides = self.queries[at], [rankings[name][at][:10] for name in ("bm25", ranker.model)]
+            texts = read_texts(self.searcher.cluster, self.searcher.target, {*sides[0], *sides[1]}, fields)
+            bm25, reranked = ([Shown(id, title(texts.get(id, [])), query.grades.get(id)) for id in s] for s in sides)
+            return Example(query.text, float(before[at]), float(after[at]), bm25, reranked)
+
+        order = np.argsort(after - before, kind="stable").tolist()
+        return Detail(
+            changes=after - before,
+            sweep={weight: Difference.between(before, swept[weight]) for weight in sorted(swept)},
+            helped=[example(at) for at in order[::-1][:_EXAMPLES] if after[at] > before[at]],
+            hurt=[example(at) for at in order[:_EXAMPLES] if after[at] < before[at]],
+        )
