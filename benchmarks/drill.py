@@ -116,7 +116,10 @@ class Drill:
             self.cluster.request("POST", ALIAS, "_refresh")
             traffic.written.clear()
         copy = {"source": {"index": "live-1"}, "dest": {"index": "live-2"}}
-        self.cluster.request("POST", "_reindex", body=copy, seconds=3600)
+        # A _reindex that waits answers with a header for each batch, which is more than http.client reads.
+        task = self.cluster.request("POST", "_reindex", body=copy, wait_for_completion=False)["task"]
+        while not self.cluster.request("GET", "_tasks", task)["completed"]:
+            time.sleep(1)
         with traffic.pause:  # The application catches up with what it wrote during the copy.
             latest = {id: traffic.record[id][0] for id in traffic.written}
             actions = [
