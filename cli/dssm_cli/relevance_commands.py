@@ -59,6 +59,12 @@ def eval(
         str | None, Option(metavar="NUMBER|bm25", help="Exit with 1 if a model's nDCG@10 is below this.")
     ] = None,
     score_run: Annotated[Path | None, Option(help="Score this TREC run, in place of --index and --query.")] = None,
+    shown_only: Annotated[
+        bool | None,
+        Option(
+            "--shown-only/--all-hits", help="Leave out unjudged hits from below BM25's top 10. [default: for clicks]"
+        ),
+    ] = None,
     every_match: EveryMatch = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -69,7 +75,7 @@ def eval(
     from dssm_reranker.workflows import evaluate
 
     if score_run:
-        if index or query or model or html or runs or fail_below:
+        if index or query or model or html or runs or fail_below or shown_only:
             raise BadParameter("--score-run takes only --judgments.")
         console.show(evaluate.score_run(score_run, judgments), as_json, relevance_views.run_scores)
         return
@@ -86,6 +92,7 @@ def eval(
             topics=topics,
             models=model or (),
             every_match=every_match,
+            shown_only=shown_only,
             html=html,
             runs=runs,
             progress=progress,

@@ -16,6 +16,9 @@ from dssm_reranker.workflows.evaluate import RunScores
 from dssm_reranker.workflows.train import Trained
 
 _JUDGED = "judged@10"
+_SHOWN_ONLY = (
+    "This scores only the order of results that users were shown. An A/B test measures the rest: dssm ab start"
+)
 
 
 def warn_of_no_gain(result: Trained) -> None:
@@ -34,6 +37,8 @@ def trained(result: Trained, index: str) -> None:
         "",
     )
     _metrics(f"{result.dev_queries:,} dev queries", {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
+    if result.shown_only:
+        say("", _SHOWN_ONLY)
     say("", f"Next: dssm deploy {shlex.quote(result.path)} --index {shlex.quote(index)}")
 
 
@@ -47,8 +52,10 @@ def evaluation(result: Evaluation) -> None:
         say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
         for name, segment in model.segments.items():
             say(f"  {segment.queries:,} {name} queries: {_change(segment.gain)}.")
-        if model.judged < result.bm25_judged - 0.05:
+        if model.judged < result.bm25_judged - 0.05 and not result.shown_only:
             say("  It shows more unjudged hits than BM25. They count as not relevant, so it may be better than this.")
+    if result.shown_only:
+        say("", _SHOWN_ONLY)
     if not result.models:
         say("", "No model is deployed, so there is only BM25 to score.")
 

@@ -13,3 +13,5 @@ class Example:
     """The relevant documents, each with a grade above 0."""
     bm25: Mapping[int, float]
     """What the engine finds for the query, with its scores."""
+    noisy: bool = False
+    """The grades are rates of clicks: a low one may be a slip of the hand, and two near ones differ by chance."""

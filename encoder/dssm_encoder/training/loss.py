@@ -17,6 +17,8 @@ BM25_POWER = 2.5
 """The logit holds BM25 too, as the served score does, so the towers learn only what BM25 gets wrong."""
 POSITIVES = 4
 NEGATIVES = 24
+NOISY_MARGIN = 0.25
+"""Among noisy grades, a rival has less than this share of the positive's."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,10 @@ class Contest:
     """[documents]: their positions in the corpus."""
     positives: NDArray[np.int64]
     """[queries, POSITIVES]: columns, drawn in proportion to grade."""
-    grades: NDArray[np.float32]
-    """[queries, documents]."""
+    weights: NDArray[np.float32]
+    """[queries, POSITIVES], with a sum of 1. A noisy positive counts by its grade."""
+    rivals: NDArray[np.bool_]
+    """[queries, POSITIVES, documents]: those that each positive should beat."""
     log_bm25: NDArray[np.float32]
     """[queries, documents], over the query's last candidate. A document that wasn't found ties with that one."""
 
@@ -49,15 +53,20 @@ class Contest:
                 graded[row, columns[document]] = example.grades[document]
             for document in example.bm25.keys() & columns.keys():
                 ratios[row, columns[document]] = example.bm25[document] / last
-        return cls(documents, np.searchsorted(documents, positives), graded, np.log(np.maximum(ratios, 1)))
+        drawn = np.searchsorted(documents, positives)
+        noisy, their_grades = np.array([[example.noisy] for example in examples]), np.take_along_axis(graded, drawn, 1)
+        weights = np.where(noisy, their_grades, np.float32(1))
+        bars = np.where(noisy, NOISY_MARGIN * their_grades, their_grades)
+        rivals = graded[:, None, :] < bars[:, :, None]
+        return cls(documents, drawn, weights / weights.sum(), rivals, np.log(np.maximum(ratios, 1)))
 
     def softmax_loss(self, cosines: Tensor) -> Tensor:
-        """The mean of -log P(D|Q) over the positives, each among the documents of lower grade."""
-        positives, grades, log_bm25 = (
-            torch.from_numpy(array).to(cosines.device) for array in (self.positives, self.grades, self.log_bm25)
+        """The mean of -log P(D|Q) over the positives, each among its rivals."""
+        positives, weights, rivals, log_bm25 = (
+            torch.from_numpy(array).to(cosines.device)
+            for array in (self.positives, self.weights, self.rivals, self.log_bm25)
         )
         logits = GAMMA * cosines + BM25_POWER * log_bm25
         odds = torch.exp(logits - logits.detach().amax(dim=1, keepdim=True))
-        worse = grades[:, None, :] < grades.gather(1, positives)[:, :, None]
-        rivals = torch.bmm(worse.float(), odds[:, :, None])[:, :, 0]
-        return torch.log1p(rivals / odds.gather(1, positives).clamp(min=1e-15)).mean()
+        against = torch.bmm(rivals.float(), odds[:, :, None])[:, :, 0]
+        return (weights * torch.log1p(against / odds.gather(1, positives).clamp(min=1e-15))).sum()

@@ -43,6 +43,8 @@ class Evaluation:
     bm25: dict[str, float]
     bm25_judged: float
     models: list[ModelResult]
+    shown_only: bool = False
+    """Whether hits that no user saw were left out before scoring. The judged shares count them all the same."""
 
     def below(self, floor: float | None) -> list[str]:
         """The models whose nDCG@10 is below `floor`, or below BM25's if that is None. With no model, BM25 is judged."""

@@ -15,6 +15,7 @@ _ROLES = {
     "doc_id": ("doc_id", "document_id", "docno", "product_id", "object_id"),
     "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label"),
     "frequency": ("frequency",),
+    "looks": ("looks",),
 }
 _QREL = re.compile(r"\s*(\S+)\s+(?:\d+|Q0)\s+(\S+)\s+(-?[\d.]+)\s*", re.IGNORECASE)
 
@@ -26,6 +27,7 @@ class Row(NamedTuple):
     doc_id: str | None
     grade: str | None
     frequency: str | None = None
+    looks: str | None = None
 
 
 def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_words: bool = True) -> list[Row]:
@@ -52,7 +54,8 @@ def _table(db: tables.Database, path: Path, lines: Sequence[str], progress: Prog
         progress.note(f"{path} is read as a Quepid book: each grade is the mean of {', '.join(table.others)}.")
         grades = list(table.others.values())
     texts = f"query_id, {tables.restored('query')}, {tables.restored('doc_id')}"
-    rows = db.execute(f"SELECT row, {texts}, unnest([{', '.join(grades)}]), frequency FROM {table.name} ORDER BY row")
+    columns = f"row, {texts}, unnest([{', '.join(grades)}]), frequency, looks"
+    rows = db.execute(f"SELECT {columns} FROM {table.name} ORDER BY row")
     return [row for row in map(Row._make, rows.fetchall()) if row.grade or len(grades) == 1]
 
 

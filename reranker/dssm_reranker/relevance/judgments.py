@@ -15,6 +15,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.relevance.judgment_files import Row, read_rows
 
 MAX_GRADE = 10_000
+_FIRST_PAGE = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class JudgedQuery:
     """By document id. 0 is judged not relevant."""
     frequency: float = 1
     """How often it was searched for."""
+    from_clicks: bool = False
+
+    def shown(self, bm25: Sequence[str]) -> set[str]:
+        """What users had a chance to click. A log says nothing of any other document, good or bad."""
+        return {*self.grades, *bm25[:_FIRST_PAGE]}
 
 
 def read_judgments(
@@ -72,6 +78,7 @@ def _graded(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tup
 def _grouped(graded: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
     texts: dict[str, str] = {}
     frequencies: dict[str, float] = {}
+    from_clicks: set[str] = set()
     grades: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row, grade in graded:
         text = unicodedata.normalize("NFC", str(row.query))
@@ -82,12 +89,20 @@ def _grouped(graded: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuer
                 f"{texts[id]!r}. Give each query its own id, or remove that column."
             )
         grades[id][str(row.doc_id)].append(grade)
+        if row.looks is not None:
+            from_clicks.add(id)
         if row.frequency and id not in frequencies:
             frequencies[id] = _number(re.sub(r"[,.'\s](?=\d{3}\b)", "", row.frequency))
             if not 0 <= frequencies[id] < math.inf:
                 raise DssmError(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
     return [
-        JudgedQuery(id, text, {doc: fmean(given) for doc, given in grades[id].items()}, frequencies.get(id, 1))
+        JudgedQuery(
+            id,
+            text,
+            {doc: fmean(given) for doc, given in grades[id].items()},
+            frequencies.get(id, 1),
+            id in from_clicks,
+        )
         for id, text in texts.items()
     ]
 

@@ -127,7 +127,7 @@ def _write(db: tables.Database, outs: list[Path]) -> list[Written]:
     written = []
     for later, out in enumerate(outs):
         rows = f"grades WHERE later = {bool(later)}"
-        columns = f"{tables.defused('query')} AS query, {tables.defused('doc')} AS doc_id, grade, frequency"
+        columns = f"{tables.defused('query')} AS query, {tables.defused('doc')} AS doc_id, grade, frequency, looks"
         with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
             part = Path(scratch, out.name)
             separator = "" if {".csv", ".parquet", ".jsonl"} & {*out.suffixes} else "(HEADER, DELIMITER '\t')"

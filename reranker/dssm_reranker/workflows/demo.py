@@ -95,7 +95,8 @@ def simulate_clicks(
 ) -> Path:
     """Four weeks of users who search BM25 for the training queries."""
     queries = read_judgments(dataset.judgments("train"))
-    hits = Searcher(cluster, locate(cluster, index), dataset.template).rank([q.text for q in queries], None, 2 * PAGE)
+    searcher = Searcher(cluster, locate(cluster, index), dataset.template)
+    hits = searcher.rank([query.text for query in queries], None, len(looks) + PAGE)
     engine = replayed(queries, [[hit.id for hit in found] for found in hits], jitter)
     searches = per_query * len(queries)
     return Users(searches // 4 + 1, searches, looks).write_log(out, queries, engine, 28, progress)

@@ -44,11 +44,12 @@ def evaluate(
     topics: Path | None = None,
     models: Sequence[str] = (),
     every_match: bool = False,
+    shown_only: bool | None = None,
     html: Path | None = None,
     runs: Path | None = None,
     progress: Progress = SILENT,
 ) -> Evaluation:
-    """Scores `models`, or else every deployed one, enabled or not."""
+    """Scores `models`, or else every deployed one, enabled or not. Judgments from clicks imply `shown_only`."""
     queries = read_judgments(judgments, progress, topics=topics)
     check_page_path(html)
     if runs:
@@ -59,13 +60,17 @@ def evaluate(
     rankers = [ready_ranker(cluster, target, template, model, every_match=every_match) for model in chosen]
     check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
     bench = _Bench(Searcher(cluster, target, template, progress), queries, Scorer(queries))
-    rankings = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}
+    found = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}
+    if all(query.from_clicks for query in queries) if shown_only is None else shown_only:
+        bench = replace(bench, shown=[query.shown(ids) for query, ids in zip(queries, found["bm25"], strict=True)])
+    rankings = {name: bench.scored_part(ranking) for name, ranking in found.items()}
     scores = {name: bench.scorer.per_query(ranking) for name, ranking in rankings.items()}
     result = Evaluation(
         len(queries),
         means(scores["bm25"]),
         judged_share(queries, rankings["bm25"]),
-        [compare(r.model, r.weight, queries, rankings[r.model], scores["bm25"], scores[r.model]) for r in rankers],
+        [compare(r.model, r.weight, queries, found[r.model], scores["bm25"], scores[r.model]) for r in rankers],
+        shown_only=bench.shown is not None,
     )
     if runs:
         write_runs(runs, queries, rankings)
@@ -90,11 +95,17 @@ class _Bench:
     searcher: Searcher
     queries: Sequence[JudgedQuery]
     scorer: Scorer
+    shown: Sequence[set[str]] | None = None
 
     def rank(self, ranker: Ranker | None, depth: int) -> Rankings:
         step = f"Searching with {ranker.model} at weight {ranker.weight:g}" if ranker else "Searching with BM25"
         found = self.searcher.rank([query.text for query in self.queries], ranker, depth, step)
         return [[hit.id for hit in hits] for hits in found]
+
+    def scored_part(self, rankings: Rankings) -> Rankings:
+        if self.shown is None:
+            return rankings
+        return [[id for id in ids if id in shown] for ids, shown in zip(rankings, self.shown, strict=True)]
 
     def detail(
         self, ranker: Ranker, fields: Sequence[str], rankings: Mapping[str, Rankings], ndcg: Mapping[str, PerQuery]
@@ -102,7 +113,8 @@ class _Bench:
         before, after = ndcg["bm25"], ndcg[ranker.model]
         swept = {0.0: before, ranker.weight: after}
         for weight in sorted({*_SWEEP} - swept.keys()):
-            swept[weight] = self.scorer.per_query(self.rank(replace(ranker, weight=weight), 10))[PRIMARY]
+            found = self.rank(replace(ranker, weight=weight), DEPTH if self.shown else 10)
+            swept[weight] = self.scorer.per_query(self.scored_part(found))[PRIMARY]
 
         def example(at: int) -> Example:
             query, sides = self.queries[at], [rankings[name][at][:10] for name in ("bm25", ranker.model)]

@@ -38,7 +38,7 @@ class Users:
     clients: int
     searches: int
     looks: Sequence[float] = tuple(rank**-0.7 for rank in range(1, PAGE + 1))
-    """The chance of looking at each position."""
+    """The chance of looking at each position. No more results than these are shown."""
     seed: int = 0
 
     def write_log(
@@ -64,7 +64,7 @@ class Users:
             search = (f"search-{number}", f"client-{client}", query.text, time.isoformat(), page.arm)
             if not page.ids:
                 yield (*search, "", "", 0, 0, "")
-            for rank, (id, luck) in enumerate(zip(page.ids, rng.random(PAGE).tolist(), strict=False)):
+            for rank, (id, luck) in enumerate(zip(page.ids, rng.random(len(self.looks)).tolist(), strict=False)):
                 relevance = query.grades.get(id, 0) / top
                 chance = self.looks[rank] * eagerness[client] * (_MISTAKEN + (_SURE - _MISTAKEN) * relevance)
                 team = page.teams[rank] if page.teams else ""
@@ -79,7 +79,7 @@ def replayed(queries: Sequence[JudgedQuery], rankings: Sequence[Sequence[str]], 
 
     def engine(query: JudgedQuery, _: str) -> Page:
         ids = ranked[query.id]
-        return Page([ids[rank] for rank in np.argsort(np.arange(len(ids)) + rng.normal(0, jitter, len(ids)))[:PAGE]])
+        return Page([ids[rank] for rank in np.argsort(np.arange(len(ids)) + rng.normal(0, jitter, len(ids)))])
 
     return engine
 

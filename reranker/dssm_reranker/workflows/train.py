@@ -34,6 +34,8 @@ class Trained:
     """The metrics of `bm25`, and of `reranked` at `weight`."""
     gain: Difference
     """In nDCG@10 on dev: at `weight` or, where that is 0, at the best one that was tried."""
+    shown_only: bool
+    """Dev is from clicks, so it scores only the order of what users were shown."""
 
 
 def require_torch() -> None:
@@ -98,4 +100,5 @@ def train(
         weight=weight,
         dev=metrics,
         gain=gains[weight] if weight else max(gains.values(), key=lambda gain: gain.mean),
+        shown_only=all(query.from_clicks for query in data.dev),
     )

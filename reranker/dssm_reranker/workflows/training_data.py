@@ -58,8 +58,8 @@ def gather(
             "others. Judge more queries."
         )
     searcher = Searcher(cluster, target, template, progress)
-    dev_hits = searcher.rank([query.text for query in dev], None, DEFAULT_WINDOW, "Searching dev queries")
-    train_hits = searcher.rank([query.text for query in train], None, _TRAINING_DEPTH, "Searching training queries")
+    dev_hits = _candidates(searcher, dev, DEFAULT_WINDOW, "Searching dev queries")
+    train_hits = _candidates(searcher, train, _TRAINING_DEPTH, "Searching training queries")
     if not any(train_hits):
         raise DssmError(f"{template.name} finds nothing in {index!r} for any query. Check its fields and filters.")
     ids = {hit.id for hits in (*train_hits, *dev_hits) for hit in hits} | (judged_documents(train) & present)
@@ -94,9 +94,20 @@ def _split(
     return unseen, dev
 
 
+def _candidates(searcher: Searcher, queries: Sequence[JudgedQuery], depth: int, step: str) -> list[list[Hit]]:
+    found = searcher.rank([query.text for query in queries], None, depth, step)
+    return [_shown(query, hits) if query.from_clicks else hits for query, hits in zip(queries, found, strict=True)]
+
+
+def _shown(query: JudgedQuery, hits: Sequence[Hit]) -> list[Hit]:
+    shown = query.shown([hit.id for hit in hits])
+    return [hit for hit in hits if hit.id in shown]
+
+
 def _example(query: JudgedQuery, hits: Sequence[Hit], positions: Mapping[str, int]) -> Example:
     return Example(
         query.text,
         grades={positions[id]: grade for id, grade in query.grades.items() if grade > 0 and id in positions},
         bm25={positions[hit.id]: hit.score for hit in hits if hit.id in positions},
+        noisy=query.from_clicks,
     )

@@ -74,16 +74,16 @@ WITH direct AS (
     FROM (SELECT *, coalesce($propensities[position], 1) AS propensity FROM cells) GROUP BY topic, doc
 ), mined AS (SELECT topic, doc, count(*) AS reworded FROM rewordings GROUP BY topic, doc),
 rates AS (
-    SELECT query, later, frequency, doc, looks,
-        coalesce(earned / (looks + blind * typical_propensity + {SMOOTHING}), 0)
+    SELECT query, later, frequency, doc, coalesce(looks, 0) + coalesce(blind * typical_propensity, 0) AS all_looks,
+        coalesce(earned / (all_looks + {SMOOTHING}), 0)
             + coalesce({REWORDED} * reworded / (frequency + {SMOOTHING}), 0) AS rate
     FROM direct FULL JOIN mined USING (topic, doc) JOIN topics USING (topic)
     QUALIFY max(rate) OVER (PARTITION BY topic) > 0
 )
 -- A result that hardly anyone saw is unjudged, not irrelevant. The best hundredth get the top grade.
-SELECT query, later, doc, ceil(frequency)::BIGINT AS frequency,
+SELECT query, later, doc, ceil(frequency)::BIGINT AS frequency, round(all_looks, 2) AS looks,
     round({TOP_GRADE} * least(rate / (SELECT quantile_disc(rate, 0.99) FROM rates WHERE rate > 0), 1), 3) AS grade
-FROM rates WHERE rate > 0 OR looks >= 0.1
+FROM rates WHERE rate > 0 OR all_looks >= 0.1
 """
 
 
