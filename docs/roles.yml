@@ -1,7 +1,7 @@
 # Roles for OpenSearch's security plugin. Put your own indexes and aliases in place of shop*.
 # Users who only search need none of these.
 
-# dssm train
+# train and clicks
 dssm_train:
   cluster_permissions:
     - indices:data/read/msearch
@@ -12,7 +12,7 @@ dssm_train:
         - indices:data/read/search
         - indices:monitor/settings/get
 
-# With dssm_train: status, search and eval
+# With dssm_train: status, search, eval and ab report
 dssm_inspect:
   cluster_permissions:
     - cluster:admin/search/pipeline/get
@@ -42,7 +42,7 @@ dssm_backfill:
         - indices:data/write/index
         - indices:data/write/update/byquery
 
-# With dssm_train and dssm_inspect: deploy, enable, disable, rollback and remove
+# With dssm_train and dssm_inspect: deploy, enable, disable, rollback, remove, ab start and ab stop
 dssm_manage:
   cluster_permissions:
     - cluster:admin/component_template/*

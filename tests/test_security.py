@@ -15,6 +15,7 @@ from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster, EngineError
 from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.workflows import experiments
 from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.training_data import gather
@@ -111,6 +112,9 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
     assert backfiller.backfill().written == len(CATALOGUE)
     assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
     assert evaluate(inspector.cluster, "shop", template, judgments).models
+    experiments.start(manager.cluster, "shop", interleave=True)
+    assert shopper.search(ext={"dssm": {"client_id": "1"}})["ext"]["dssm"]["arm"] == "interleaved"
+    experiments.stop(manager.cluster, "shop")
     manager.enable()
     assert bm25 != ranking(shopper.search()) == ranking(shop_of("admin").search())
 
