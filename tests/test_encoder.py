@@ -60,6 +60,14 @@ def test_the_loss_is_the_softmax_of_each_positive_among_worse_documents():
     torch.testing.assert_close(contest.softmax_loss(cosines), torch.stack(expected).mean())
 
 
+def test_among_click_rates_near_grades_are_not_rivals_and_a_low_one_counts_for_less():
+    examples = [Example("q", {0: 3, 1: 2}, {0: 1.0, 1: 1.0, 2: 1.0}, noisy=True)] * 8
+    contest = loss.Contest.draw(examples, np.random.default_rng(0))
+    assert (contest.rivals == [False, False, True]).all()
+    high, low = (contest.weights[contest.positives == column].mean() for column in (0, 1))
+    assert high / low == pytest.approx(3 / 2)
+
+
 @pytest.mark.parametrize("name", ["model", "other_model"])
 def test_a_model_learns_a_synonym(name, request):
     encoder = Encoder(request.getfixturevalue(name).path)

@@ -10,7 +10,7 @@ import pytest
 from dssm_encoder import DssmError
 from dssm_reranker.relevance.evaluation import head_and_tail
 from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
-from support import CATALOGUE, QUERY, dssm, dssm_json, shared_data
+from support import CATALOGUE, QUERY, dssm, dssm_json, ids, shared_data
 
 MARKUP = "</h4></title><script>document.title = 'ran'</script><img src=x><b>{{ 7 * 7 }} &amp;"
 
@@ -100,6 +100,18 @@ def test_runs_give_other_tools_the_same_scores_and_a_floor_fails_the_build(call,
         assert theirs == pytest.approx(metrics["nDCG@10"])
     (tmp_path / "test.csv").write_text("query,doc_id,grade\nblue cup,p0,1\n")
     assert dssm(*call, "--fail-below", "0.99").returncode == 1
+
+
+def test_judgments_from_clicks_score_only_what_was_shown(call, shop, tmp_path):
+    def score(*options):
+        result = dssm_json(*call, *options)
+        return result["shown_only"], result["models"][0]["metrics"]["MRR"]
+
+    rows = [f"blue cup,{id},1,5\n" for id in ids(shop.bm25()) if "mug" not in CATALOGUE[id]["title"]]
+    (tmp_path / "test.csv").write_text("query,doc_id,grade,looks\n" + "".join(rows))
+    (by_default, shown), (with_flag, every) = score(), score("--all-hits")
+    assert (by_default, with_flag) == (True, False)
+    assert shown > every, "the mugs that the model lifts were never shown, so they must not count against it"
 
 
 def test_in_a_browser_the_page_shows_markup_as_text(call, tmp_path):
