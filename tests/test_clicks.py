@@ -187,6 +187,16 @@ def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):
     assert judge(ndjson(*({"_index": "ubi", "_source": one} for one in bare + impressions + actions)))[1] == expected
 
 
+@pytest.mark.parametrize(
+    "content",
+    [ndjson(query("1", "mug"), event("1", "tile_tap", "p1")), "query_id,query,doc_id,action\n1,mug,p1,tile_tap\n"],
+)
+def test_an_action_that_counts_for_nothing_is_named(judge, content):
+    with pytest.raises(DssmError, match="no click"):
+        judge(content, progress=(progress := Notes()))
+    assert "'tile_tap' (1)" in progress.notes[0]
+
+
 def test_the_real_ubi_export_is_read(tmp_path):
     export = shared_data("formats/ubi/bulk.ndjson.gz")
     result = dssm_json("clicks", export, "--out", tmp_path / "out.tsv")

@@ -1,6 +1,7 @@
 """The one table that every log is read into, and the SQL that reads its values."""
 
 from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import Progress
 from dssm_reranker.relevance.tables import Database
 
 ACTIONS = {
@@ -10,6 +11,7 @@ ACTIONS = {
     "purchases": ("purchase", "buy", "order", "conversion"),
 }
 """For each count, the names of the actions that add 1 to it."""
+KNOWN_ACTIONS = tuple(name for names in ACTIONS.values() for name in names)
 
 _SCHEMA = r"""
 CREATE TABLE events (
@@ -48,6 +50,14 @@ def create_events(db: Database) -> None:
 def counts_of(action: str) -> str:
     """SQL for the four counts of an event, from the name of its `action`."""
     return ", ".join(f"coalesce({action} IN {names}, false)::INTEGER AS {count}" for count, names in ACTIONS.items())
+
+
+def note_other_actions(db: Database, table: str, origin: object, progress: Progress) -> None:
+    """Names the commonest actions that count for nothing, since one of them may be the team's own word for a click."""
+    others = f"SELECT action, count(*) FROM {table} WHERE as_action(action) NOT IN {KNOWN_ACTIONS} GROUP BY action"
+    if commonest := db.execute(f"{others} ORDER BY 2 DESC, 1 LIMIT 5").fetchall():
+        names = ", ".join(f"{name[:40]!r} ({events:,})" for name, events in commonest)
+        progress.note(f"{origin} has actions that are no impression, click, add_to_cart or purchase: {names}.")
 
 
 def count(db: Database, rows: str) -> int:

@@ -82,15 +82,15 @@ def read_logs(
     for path in dict.fromkeys(logs.files):
         progress.advance(f"Reading {path}", 0, None)
         if is_ubi(lines := tables.head(db, path)):
-            reads.append(Read(str(path), read_ubi(db, path, lines, logs.dates)))
+            reads.append(Read(str(path), read_ubi(db, path, lines, logs.dates, progress)))
         else:
-            rows, shape = read_plain(db, path, required, logs.columns, logs.dates)
+            rows, shape = read_plain(db, path, required, logs.columns, logs.dates, progress)
             reads.append(Read(str(path), {f"rows of {shape}": rows}))
         progress.advance(f"Reading {path}", 1, 1)
     if logs.ubi_indexes:
         with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
             export_ubi(cluster, logs.ubi_indexes, path := Path(scratch, "ubi.jsonl"), progress)
-            reads.append(Read(logs.ubi_indexes, read_ubi(db, path, tables.head(db, path), logs.dates)))
+            reads.append(Read(logs.ubi_indexes, read_ubi(db, path, tables.head(db, path), logs.dates, progress)))
     _drop_foreign_hit_lists(db, progress)
     progress.advance("Joining events", 0, None)
     db.execute(_GROUP)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import Progress
 from dssm_reranker.relevance import tables
-from dssm_reranker.relevance.logs.events import count, counts_of, refuse
+from dssm_reranker.relevance.logs.events import count, counts_of, note_other_actions, refuse
 from dssm_reranker.relevance.logs.times import DateOrder, time_of
 
 ROLES = {
@@ -30,7 +31,12 @@ _COUNTS = ("clicked", "clicks", "impressions", "carted", "purchased")
 
 
 def read_plain(
-    db: tables.Database, path: Path, required: tuple[str, ...], columns: Mapping[str, str], dates: DateOrder | None
+    db: tables.Database,
+    path: Path,
+    required: tuple[str, ...],
+    columns: Mapping[str, str],
+    dates: DateOrder | None,
+    progress: Progress,
 ) -> tuple[int, str]:
     """Adds to `events`. `columns` gives the header of any role. Returns the number of rows, and what a row is."""
     if unknown := columns.keys() - ROLES.keys():
@@ -48,6 +54,8 @@ def read_plain(
     time = time_of(db, table.name, path, dates)
     refuse(db, table.name, "timestamp", f"({time}) IS NULL", path, "a time such as 2026-05-31T14:30:00Z")
     shape, counts = _shape(table.found)
+    if shape == "events":
+        note_other_actions(db, table.name, path.name, progress)
     origin = f"hash({tables.text(path)})"
     # Some teams' query_id stands for the words, not for one search.
     search = "hash(query_id)" if "action" in table.found else "hash(query_id, client_id)"

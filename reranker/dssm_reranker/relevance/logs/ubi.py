@@ -13,7 +13,7 @@ from dssm_encoder.progress import Progress
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexes import resolve
 from dssm_reranker.relevance import tables
-from dssm_reranker.relevance.logs.events import ACTIONS, count, counts_of
+from dssm_reranker.relevance.logs.events import KNOWN_ACTIONS, count, counts_of, note_other_actions
 from dssm_reranker.relevance.logs.times import DateOrder, time_of
 
 _ARM = {f"dssm_{name}": "VARCHAR" for name in ("experiment", "arm", "teams")}
@@ -33,7 +33,9 @@ def is_ubi(lines: Sequence[str]) -> bool:
     return bool(keys & nested) or ("user_query" in keys and not keys & {"doc_id", "object_id", "product_id"})
 
 
-def read_ubi(db: tables.Database, path: Path, lines: Sequence[str], dates: DateOrder | None) -> dict[str, int]:
+def read_ubi(
+    db: tables.Database, path: Path, lines: Sequence[str], dates: DateOrder | None, progress: Progress
+) -> dict[str, int]:
     """Adds to `events`. Returns how many records of each kind there were."""
     first = next(line.strip() for line in lines if line.strip())
     if re.match(r'\{\s*"took"', "".join(lines).lstrip()):
@@ -63,12 +65,12 @@ def read_ubi(db: tables.Database, path: Path, lines: Sequence[str], dates: DateO
             WHERE broken OR coalesce(query_id, user_query, action_name) IS NOT NULL  -- Not a bulk's action line.
         """)
     time = time_of(db, "ubi", path, dates)
-    known = tuple(name for names in ACTIONS.values() for name in names)
+    note_other_actions(db, "ubi", path.name, progress)
     # Without a query_id, a client's events for the same words belong together.
     search = f"if(loose, hash(client, query), id) AS id, origin, query, client, {time} AS time, robot"
     db.execute(f"""
         INSERT INTO events BY NAME SELECT {search}, doc, position, {counts_of("action")}
-        FROM ubi WHERE action IN {known} AND doc IS NOT NULL;
+        FROM ubi WHERE action IN {KNOWN_ACTIONS} AND doc IS NOT NULL;
         INSERT INTO events BY NAME SELECT {search}, experiment, arm FROM ubi WHERE action IS NULL AND NOT broken;
         INSERT INTO events BY NAME
         SELECT * EXCLUDE (teams, rank, skipped), skipped + rank AS position, teams[rank] AS team,
@@ -77,8 +79,8 @@ def read_ubi(db: tables.Database, path: Path, lines: Sequence[str], dates: DateO
     """)
     kinds = {
         "queries": "action IS NULL AND NOT broken",
-        "events": f"action IN {known} AND doc IS NOT NULL",
-        "other events": f"action NOT IN {known} OR action IS NOT NULL AND doc IS NULL",
+        "events": f"action IN {KNOWN_ACTIONS} AND doc IS NOT NULL",
+        "other events": f"action NOT IN {KNOWN_ACTIONS} OR action IS NOT NULL AND doc IS NULL",
         "broken lines": "broken",
     }
     counts = {kind: count(db, f"ubi WHERE {condition}") for kind, condition in kinds.items()}
