@@ -1,10 +1,12 @@
 """How much of the labels' gain a model keeps when it sees only simulated, position-biased clicks.
 
-python benchmarks/from_clicks.py DATASET [--split dev] [--per-query 20]
+python benchmarks/from_clicks.py DATASET [--split dev]
 """
 
 import argparse
+import itertools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from dssm_plugin import LocalNode
@@ -14,13 +16,14 @@ from dssm_reranker.workflows.demo import simulate_clicks
 from harness import Application, dssm, train
 
 INDEX = "benchmark"
-RANKS = range(1, 11)
-USERS = {
-    "1/position, fixed ranking": ([1 / rank for rank in RANKS], 0.0),
-    "1/sqrt(position), fixed ranking": ([rank**-0.5 for rank in RANKS], 0.0),
-    "0.7^(position-1), moving ranking": ([0.7 ** (rank - 1) for rank in RANKS], 0.7),
+USERS: dict[str, tuple[Callable[[int], float], float]] = {
+    "1/position, fixed ranking": (lambda rank: 1 / rank, 0.0),
+    "1/sqrt(position), fixed ranking": (lambda rank: rank**-0.5, 0.0),
+    "0.85^(position-1), moving ranking": (lambda rank: 0.85 ** (rank - 1), 0.7),
 }
 """The chance of a look at each position, and how far results move. The bias can be estimated only if they do."""
+LOGS = ((10, 20), (24, 50))
+"""Results on a page, and searches for each query on average."""
 
 
 def gain(node: LocalNode, dataset: Dataset, model: Path, split: str) -> tuple[float, float]:
@@ -35,7 +38,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Dataset.open)
     parser.add_argument("--split", choices=["dev", "test"], default="test")
-    parser.add_argument("--per-query", type=int, default=20, help="searches, on average")
     options = parser.parse_args()
     dataset = options.dataset
     with LocalNode(heap="2g") as node, tempfile.TemporaryDirectory() as scratch:
@@ -44,16 +46,16 @@ def main() -> None:
         train(node.url, INDEX, dataset, model)
         bm25, labelled = gain(node, dataset, model, options.split)
         full = labelled - bm25
-        print(f"| labels | | {bm25:.4f} | {labelled:.4f} | 100% |", flush=True)
-        for name, (looks, jitter) in USERS.items():
-            log = Path(scratch, "clicks.csv")
-            simulate_clicks(cluster, INDEX, dataset, log, per_query=options.per_query, looks=looks, jitter=jitter)
+        print(f"| labels | | | {bm25:.4f} | {labelled:.4f} | 100% |", flush=True)
+        for (page, per_query), (name, (look, jitter)) in itertools.product(LOGS, USERS.items()):
+            log, looks = Path(scratch, "clicks.csv"), [look(rank) for rank in range(1, page + 1)]
+            simulate_clicks(cluster, INDEX, dataset, log, per_query=per_query, looks=looks, jitter=jitter)
             bias = dssm(node.url, "clicks", log, "--index", INDEX, "--out", judgments).result["bias"]
             files = ("--query", dataset.folder / "query.json", "--judgments", judgments, "--out", model)
             dssm(node.url, "train", "--index", INDEX, "--fields", ",".join(dataset.fields), *files)
             bm25, score = gain(node, dataset, model, options.split)
-            used = f"{bias['propensities'][4]:.2f} for {looks[4]:.2f}"
-            print(f"| {name} | {used} | {bm25:.4f} | {score:.4f} | {(score - bm25) / full:.0%} |", flush=True)
+            row = f"{page}, {per_query} | {name} | {bias['propensities'][4]:.2f} for {looks[4]:.2f}"
+            print(f"| {row} | {bm25:.4f} | {score:.4f} | {(score - bm25) / full:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -99,3 +99,12 @@ def test_the_paired_test_agrees_with_scipys():
 def test_the_weight_is_the_one_with_the_surest_gain_or_0():
     unsure, sure = Difference(0.05, -0.01, 0.11, 0.1, 9, 5), Difference(0.02, 0.01, 0.03, 0.01, 5, 0)
     assert (choose_weight({1: sure, 3: unsure}), choose_weight({3: unsure})) == (1, 0)
+
+
+def test_clicks_get_the_largest_usual_weight_that_is_as_good_as_the_surest():
+    def gains(means):
+        return {weight: Difference(mean, mean - 0.004, mean + 0.004, 0.01, 9, 5) for weight, mean in means.items()}
+
+    assert choose_weight(gains({1: 0.02, 2: 0.018, 2.5: 0.01}), from_clicks=True) == 2
+    assert choose_weight(gains({1: 0.02, 2.5: 0.03, 10: 0.09}), from_clicks=True) == 2.5
+    assert choose_weight(gains({1: 0.003, 10: 0.09}), from_clicks=True) == 0

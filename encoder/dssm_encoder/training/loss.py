@@ -17,7 +17,7 @@ BM25_POWER = 2.5
 """The logit holds BM25 too, as the served score does, so the towers learn only what BM25 gets wrong."""
 POSITIVES = 4
 NEGATIVES = 24
-NOISY_MARGIN = 0.25
+NOISY_MARGIN = 0.1
 """Among noisy grades, a rival has less than this share of the positive's."""
 
 

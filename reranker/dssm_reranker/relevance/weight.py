@@ -12,6 +12,8 @@ from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, Scorer, means
 from dssm_reranker.search.searcher import Hit
 
 WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0)
+_MOST_FROM_CLICKS = 2.5
+"""A little under the weight that the loss trains for."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,16 @@ class Candidates:
         return [[ids[rank] for rank in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]
 
 
-def choose_weight(gains: Mapping[float, Difference]) -> float:
+def choose_weight(gains: Mapping[float, Difference], *, from_clicks: bool = False) -> float:
     """The weight whose gain is surest: the best lower end of the 95% interval, or 0 if none is above 0.
 
     A larger weight changes more rankings and so widens the interval. With few labels, this shrinks it toward 0.
+
+    Clicks can't be trusted to place the peak. They show no gain from below the page, which favours a small weight, and
+    a bias that is overcorrected favours a huge one. So they get the largest usual weight that they can't tell from it.
     """
-    weight = max(gains, key=lambda weight: gains[weight].low)
-    return weight if gains[weight].low > 0 else 0.0
+    sure = {w: gain for w, gain in gains.items() if gain.low > 0 and (w <= _MOST_FROM_CLICKS or not from_clicks)}
+    if not sure:
+        return 0.0
+    surest = max(sure, key=lambda weight: sure[weight].low)
+    return max(w for w, gain in sure.items() if gain.mean >= sure[surest].low) if from_clicks else surest

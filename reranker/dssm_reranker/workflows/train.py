@@ -77,7 +77,8 @@ def train(
     best_epoch = trainer.fit(data.examples, dev_score, epochs=epochs, progress=progress)
     cosines = candidates.cosines(*trainer.encode(dev_texts))
     gains = candidates.gains(cosines)
-    weight = choose_weight(gains)
+    from_clicks = all(query.from_clicks for query in data.dev)
+    weight = choose_weight(gains, from_clicks=from_clicks)
     metrics = {"bm25": candidates.metrics(cosines, 0), "reranked": candidates.metrics(cosines, weight)}
     bundle = export(
         trainer.towers,
@@ -100,5 +101,5 @@ def train(
         weight=weight,
         dev=metrics,
         gain=gains[weight] if weight else max(gains.values(), key=lambda gain: gain.mean),
-        shown_only=all(query.from_clicks for query in data.dev),
+        shown_only=from_clicks,
     )
