@@ -67,7 +67,8 @@ def past_traffic(scenario: Scenario) -> Traffic:
     """What `dssm ab plan` would measure in a log of `DAYS` days."""
     days = zip(range(DAYS), days_of(scenario, 0, np.random.default_rng(10**6)), strict=False)
     values = [np.concatenate([outcomes[name][scenario.metric] for name in NAMES]) for _, outcomes in days]
-    return Traffic(values[-1].mean(), values[-1].std(), np.diff([0, *map(len, values)]).tolist())
+    early = {day: float(so_far.std()) for day, so_far in enumerate(values[:-1], 1)}
+    return Traffic(values[-1].mean(), values[-1].std(), np.diff([0, *map(len, values)]).tolist(), early)
 
 
 def main() -> None:

@@ -95,6 +95,7 @@ def test_a_log_reads_the_same_however_it_was_saved(judge, content):
         (SHOWN.replace("2026-06-02T09:00:00Z", "soon"), "Row 4 .* 'soon' for timestamp"),
         (SHOWN.replace(",1,2026", ",0,2026"), "no click"),
         (HEADER + "1,ann,mug,p1,1,1,01/02/2026\n", "--dates day-first"),
+        ("query_id,query,doc_id,tapped\n" + "".join(f"1,mug,p{n},0\n" for n in range(5)), "--column clicked=HEADER"),
         ("query,doc_id,clicks\nmug,p1,1.200\n", "'1.200' for clicks"),
     ],
 )
@@ -195,6 +196,19 @@ def test_an_action_that_counts_for_nothing_is_named(judge, content):
     with pytest.raises(DssmError, match="no click"):
         judge(content, progress=(progress := Notes()))
     assert "'tile_tap' (1)" in progress.notes[0]
+
+
+def test_json_reads_the_same_as_a_marked_list_and_under_ubis_names(judge):
+    rows = list(csv.DictReader(SHOWN.splitlines()))
+    renamed = ndjson(*rows).replace('"query"', '"user_query"').replace("doc_id", "document_id")
+    assert judge("\ufeff" + json.dumps(rows, indent=1))[1] == judge(renamed)[1] == judge(SHOWN)[1]
+
+
+def test_an_empty_ubi_query_id_is_no_id(judge):
+    def log(id):
+        return ndjson(*(event(id, "click", "ab"[n == 0], 1, client_id=n, user_query="mug") for n in range(9)))
+
+    assert judge(log(""))[1] == judge(log(None))[1]
 
 
 def test_the_real_ubi_export_is_read(tmp_path):

@@ -75,6 +75,13 @@ def test_every_way_back_ends_an_experiment_and_its_pipelines_keep_answering(read
         assert (ranking(response), response.get("ext")) == (ranking(ready.bm25()), None)
 
 
+def test_a_model_rolled_back_from_an_experiment_does_not_return_with_a_plain_enable(ready):
+    experiments.start(ready.cluster, ready.name)
+    rollback(ready.cluster, ready.name)
+    with pytest.raises(DssmError, match="rolled back"):
+        ready.enable()
+
+
 @pytest.mark.parametrize(
     ("arms", "message"),
     [
@@ -109,7 +116,10 @@ def test_an_interleaved_page_is_a_fair_draft_whose_pages_join_up(ready, model):
             assert abs(teams(whole)[:rank].count("bm25") - teams(whole)[:rank].count(id)) <= 1
         first_picks.append(next(team for team in teams(whole) if team != "both"))
     assert 8 < first_picks.count("bm25") < 32
-    assert "ext" not in search(ready, "1", sort="price")
+    with ready.counting() as counts:
+        assert "ext" not in search(ready, "1", sort="price")
+        assert "ext" not in search(ready, "1", stored_fields="_none_")
+    assert not counts["error"]
     assert search(ready, "1", query={"match": {"title": "nothing"}})["hits"]["hits"] == []
     both = ready.request(
         "POST",
@@ -162,3 +172,13 @@ def test_a_report_counts_clients_and_says_what_it_left_out(ready, tmp_path):
         {"ctr": 0.5, "rr": 0.125, "conversion": 0.5},
     ]
     assert (report.verdict, sum(report.left_out.values())) == ("keep going", 5)
+
+
+def test_events_with_no_query_id_join_their_search_and_an_order_needs_no_document(ready, tmp_path):
+    experiments.start(ready.cluster, ready.name, ["a=bm25", "b=bm25"])
+    events = ["ann,a,mug,impression,p1", "ann,a,mug,click,p1", "ann,a,mug,click,p2", "ann,a,hat,impression,p3"]
+    events += ["bob,b,mug,impression,p1", "bob,b,mug,purchase,"]
+    rows = [f"{event},2030-01-01 10:00:0{second}" for second, event in enumerate(events)]
+    (tmp_path / "log.csv").write_text("\n".join(["client_id,arm,query,action,doc_id,time", *rows]))
+    a, b = experiments.report(ready.cluster, ready.name, Logs([tmp_path / "log.csv"])).arms
+    assert (a.means["ctr"], a.means["conversion"], b.means["conversion"]) == (0.5, 0, 1)

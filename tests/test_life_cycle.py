@@ -269,3 +269,18 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
     finally:
         cluster.delete("_ingest", "pipeline", "odd")
         registry.delete(cluster, "odd")
+
+
+@pytest.mark.parametrize("mend", ["deploy", "remove"])
+def test_an_index_restored_without_its_pipelines_can_be_mended(new_shop, cluster, model, mend):
+    shop = new_shop().go_live(model)
+    before = {"deploy": ranking(shop.search()), "remove": ranking(shop.bm25())}
+    for pipeline in ("_ingest", "_search"):
+        cluster.delete(pipeline, "pipeline", f"dssm-{shop.name}")
+    cluster.delete(".dssm-deployments", "_doc", shop.name, refresh=True)
+    if mend == "deploy":
+        shop.deploy(model).enable()
+    else:
+        remove_all(cluster, shop.name)
+    assert ranking(shop.search()) == before[mend]
+    assert shop.put("new", CATALOGUE["p0"])["result"] == "created"

@@ -107,8 +107,8 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
     judgments.write_text("query,doc_id,grade\n" + "".join(f"{s['title']},{id},1\n" for id, s in CATALOGUE.items()))
     bm25 = ranking(shopper.search())
 
-    assert gather(trainer.cluster, "shop", template, FIELDS, judgments, None, 0, Notes()).examples
     manager.deploy(model)
+    assert gather(trainer.cluster, "shop", template, FIELDS, judgments, None, 0, Notes()).examples
     assert backfiller.backfill().written == len(CATALOGUE)
     assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
     assert evaluate(inspector.cluster, "shop", template, judgments).models

@@ -54,6 +54,20 @@ def test_a_worse_arm_a_harmed_guardrail_and_a_mismatch_each_say_stop():
     assert verdict(low[:20], high[:20]).verdict == "keep going"
 
 
+def test_a_metric_that_never_occurs_is_not_passed_off_as_measured():
+    none, low, high = np.zeros(1000), np.resize([1.0, 0, 0, 0], 1000), np.resize([1.0, 0], 1000)
+    assert "click-through is always 0" in verdict(none, none).reason
+    assert "can't show conversion" in verdict(low, high).reason
+    assert "can't show" not in verdict(low, high, conversions=(1, 1)).reason
+
+
+def test_a_short_test_is_planned_with_the_spread_of_its_own_days():
+    month = Traffic(0.3, 0.3, [10_000] * 28)
+    week = plan(Traffic(0.3, 0.3, month.new_clients, {7: 0.45}), 0.05)
+    assert week.days <= 7
+    assert week.clients > 2 * plan(month, 0.05).clients
+
+
 def test_a_plan_from_a_log_counts_returning_clients_once(tmp_path):
     rows = [f"{day}-{n},{n + 10 * day},2026-05-{day + 1:02},{int(n % 4 == 0)}" for day in range(9) for n in range(100)]
     (tmp_path / "log.csv").write_text("\n".join(["query_id,client_id,date,clicked", *rows]))

@@ -131,7 +131,8 @@ class Deployment(Record):
     def rolling_back(self) -> Self:
         """Undoes the latest change, which may be the start of an experiment. Before the first model came BM25."""
         if self.experiment:
-            return self.stopping()
+            tried = {arm.model for arm in self.experiment.arms} - {*self.history}
+            return self.but(models=[m.but(rolled_back=True) if m.id in tried else m for m in self.models]).stopping()
         if not self.history:
             raise DssmError("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
         *earlier, latest = self.history

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -30,6 +31,11 @@ class Target:
     name: str
     indexes: list[Index]
     saved: Saved | None
+
+    @classmethod
+    def to_read(cls, cluster: Cluster, name: str) -> Self:
+        """Without its deployment, which a user who may only read the documents can't see."""
+        return cls(name, resolve(cluster, name), None)
 
     def require(self) -> Saved:
         if self.saved is None:

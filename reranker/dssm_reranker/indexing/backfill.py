@@ -62,6 +62,8 @@ def backfill(
         None if rerun_final_pipeline else side_effects.final_pipeline_effect(indexes),
         None if bump_external_versions else side_effects.external_version_effect(cluster, indexes),
     ]
+    if not bump_external_versions and not any(effects):
+        progress.note(side_effects.UNSEEN_VERSIONS)
     if dry_run or any(effects):
         remaining = coverage.count(cluster, indexes, work)
         if remaining and any(effects):

@@ -6,6 +6,11 @@ from itertools import accumulate
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexes import Index
 
+UNSEEN_VERSIONS = (
+    "A rewrite adds 1 to a document's _version. If your application sets its own (version_type=external), reindex "
+    "instead: see docs/operations.md."
+)
+"""Versions that count a document's writes, 1, 2, 3, can't be told from the engine's own."""
 _SAMPLE = 1000
 
 

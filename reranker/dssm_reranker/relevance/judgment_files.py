@@ -65,7 +65,7 @@ def _workbench(db: tables.Database, path: Path) -> list[Row]:
             SELECT row_number() OVER (), NULL, query, rating ->> 'docId', nullif(rating ->> 'rating', '') FROM (
                 SELECT judged ->> 'query' AS query, unnest(json_extract(judged, '$.ratings[*]')) AS rating FROM (
                     SELECT unnest(json_extract(json, '$..judgmentRatings[*]')) AS judged
-                    FROM {tables.json_records(path)}
+                    FROM {tables.json_records(path, tables.head(db, path))}
                 )
             )
         """).fetchall()

@@ -129,9 +129,10 @@ def is_json(lines: Sequence[str]) -> bool:
     return re.match(r'\s*(\[\s*)?\{\s*"', "".join(lines)) is not None
 
 
-def json_records(path: Path) -> str:
+def json_records(path: Path, lines: Sequence[str]) -> str:
     """SQL for a table with the `json` of each record in JSON Lines, or in one list."""
-    return f"read_json_objects({file_arguments(path)}, format = 'auto', maximum_object_size = 128000000)"
+    format = "array" if "".join(lines).lstrip().startswith("[") else "auto"
+    return f"read_json_objects({file_arguments(path)}, format = '{format}', maximum_object_size = 128000000)"
 
 
 @contextlib.contextmanager
@@ -153,7 +154,7 @@ def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], 
         if not lines:
             sources = [_parquet(db, path)]
         elif is_json(lines):
-            sources = [_json(db, path)]
+            sources = [_json(db, path, lines)]
         else:
             sources = _delimited(path, lines, roles, required)
         columns = _match(list(sources[0].columns), roles)
@@ -197,8 +198,8 @@ def _parquet(db: Database, path: Path) -> _Source:
     return _Source(sql, columns)
 
 
-def _json(db: Database, path: Path) -> _Source:
-    sql = json_records(path)
+def _json(db: Database, path: Path, lines: Sequence[str]) -> _Source:
+    sql = json_records(path, lines)
     names = db.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM (FROM {sql} LIMIT 100000) ORDER BY 1").fetchall()
     pointers = {name: "/" + name.replace("~", "~0").replace("/", "~1") for (name,) in names}
     return _Source(sql, {name: f"json_extract_string(json, {text(pointer)})" for name, pointer in pointers.items()})

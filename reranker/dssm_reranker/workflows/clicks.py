@@ -8,7 +8,7 @@ from pathlib import Path
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment_store import locate
+from dssm_reranker.deployment_store import Target
 from dssm_reranker.relevance import tables
 from dssm_reranker.relevance.clicks.cleaning import clean
 from dssm_reranker.relevance.clicks.grading import grade
@@ -56,7 +56,7 @@ def judge_clicks(
     """
     outs = [out, later_path(out)] if split else [out]
     _check_destinations(outs, logs)
-    target = locate(cluster, index) if index else None
+    target = Target.to_read(cluster, index) if index else None
     with tables.database() as db:
         read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
         searches = count(db, "searches")

@@ -10,7 +10,7 @@ from dssm_encoder.manifest import MAX_FIELDS
 from dssm_encoder.progress import Progress
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import DEFAULT_WINDOW
-from dssm_reranker.deployment_store import locate
+from dssm_reranker.deployment_store import Target
 from dssm_reranker.indexing.preflight import VECTORS, check_fields
 from dssm_reranker.relevance.judgments import JudgedQuery, hold_out, judged_documents, read_judgments
 from dssm_reranker.search.documents import check_ids_match, read_texts
@@ -44,7 +44,7 @@ def gather(
 ) -> TrainingData:
     _check_names(fields)
     train, dev = _split(judgments, dev_judgments, seed, progress)
-    target = locate(cluster, index)
+    target = Target.to_read(cluster, index)
     check_fields(cluster, target.indexes, fields)
     present = check_ids_match(
         cluster, target, judged_documents(train if dev_judgments else train + dev), str(judgments), progress

@@ -80,10 +80,14 @@ def _verdict(
             f"Sample-ratio mismatch: the arms have {sizes} clients for shares of {shares}, so the comparison is void."
         )
         return "stop", f"{reason} Look for searches that one arm loses or fails to log.", None
+    absent = [metric for metric in METRIC_NAMES if not any(arm.means[metric] for arm in arms)]
+    if primary in absent:
+        return "keep going", f"In this log {METRIC_NAMES[primary]} is always 0. Check that it has the events.", None
     harms = {arm.name: worse for arm in arms if (worse := [m for m in arm.changes if arm.changes[m].high < 0])}
     if better := [arm for arm in arms if arm.changes and arm.changes[primary].low > 0 and arm.name not in harms]:
         best = max(better, key=lambda arm: arm.changes[primary].low).name
-        return "ship", f"{best} beats {control} on {METRIC_NAMES[primary]}, and no guardrail shows harm.", best
+        reason = f"{best} beats {control} on {METRIC_NAMES[primary]}, and no guardrail shows harm."
+        return "ship", reason + "".join(f" The log can't show {METRIC_NAMES[m]}: it is always 0." for m in absent), best
     for name, metrics in harms.items():
         return "stop", f"{name} is worse than {control} on {' and '.join(METRIC_NAMES[m] for m in metrics)}.", None
     if not any(arm.changes for arm in arms):

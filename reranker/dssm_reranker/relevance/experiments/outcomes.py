@@ -7,11 +7,14 @@ import numpy as np
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.experiment import INTERLEAVED, METRIC_NAMES, Experiment, Metric
-from dssm_reranker.relevance.experiments.analysis import Outcomes
+from dssm_reranker.relevance.experiments.analysis import MIN_CLIENTS, Outcomes
 from dssm_reranker.relevance.experiments.plan import Traffic
 from dssm_reranker.relevance.experiments.sequential import Doubles
 from dssm_reranker.relevance.logs.events import count
 from dssm_reranker.relevance.tables import Database, text
+
+_SHORT_TESTS = (1, 3, 7, 14, 28, 56)
+"""In days."""
 
 
 def read_outcomes(
@@ -40,18 +43,18 @@ def read_outcomes(
             f"The log has no search of {experiment.name!r} ({causes}). A search needs a client_id, and one of these "
             f"as its arm: {', '.join(served)}."
         )
-    if not count(db, "searches ANTI JOIN (FROM results WHERE clicks > 0) USING (search)"):
+    if not count(db, "searches ANTI JOIN (FROM results WHERE clicks > 0) USING (search) WHERE NOT loose_click"):
         progress.note("Every search in the log has a click. Log the others too, or click-through can't differ.")
     if not experiment.interleaved:
-        return {name: _per_client(db, f"arm = {text(name)}", "true") for name in names}, left_out
+        return {name: _per_client(db, f"arm = {text(name)}") for name in names}, left_out
     if not count(db, "results WHERE team IS NOT NULL"):
         raise DssmError("An interleaved experiment needs each hit's team. Log its fields.dssm_arm, as the column team.")
-    return {name: _per_client(db, "true", f"lower(team) = {text(name)}") for name in names}, left_out
+    return {name: _per_client(db, "true", name) for name in names}, left_out
 
 
 def read_traffic(db: Database, metric: Metric) -> Traffic:
     _check_metric(db, metric)
-    values = _per_client(db, "client IS NOT NULL", "true")[metric]
+    values = _per_client(db, "client IS NOT NULL")[metric]
     if len(values) < 2:
         raise DssmError("The log has fewer than two clients. Give one with a client_id on each search.")
     firsts = "SELECT min(time) AS time FROM searches WHERE client IS NOT NULL AND time IS NOT NULL GROUP BY client"
@@ -59,18 +62,24 @@ def read_traffic(db: Database, metric: Metric) -> Traffic:
     new = np.bincount(days.fetchnumpy()["day"]).tolist()
     # Clients return, so fewer are new each day. The last third of the log shows the rate that lasts.
     lasting = [float(np.mean(new[len(new) * 2 // 3 :]))] if new else []
-    return Traffic(float(values.mean()), float(values.std(ddof=1)), new + lasting)
+    start, early = "(SELECT min(time) FROM searches WHERE client IS NOT NULL)", {}
+    for day in (day for day in _SHORT_TESTS if day < len(new) and sum(new[:day]) >= MIN_CLIENTS):
+        so_far = _per_client(db, f"client IS NOT NULL AND time < {start} + INTERVAL {day} DAYS")[metric]
+        early[day] = float(so_far.std(ddof=1))
+    return Traffic(float(values.mean()), float(values.std(ddof=1)), new + lasting, early)
 
 
-def _per_client(db: Database, searches: str, credited: str) -> dict[Metric, Doubles]:
-    """Over the `searches` for which that SQL holds, counting the results for which `credited` does."""
+def _per_client(db: Database, searches: str, team: str | None = None) -> dict[Metric, Doubles]:
+    """Over the `searches` for which that SQL holds. Given a `team`, only its results count."""
+    credited, loose = (f"lower(team) = {text(team)}", "false") if team else ("true", "true")
     columns = db.execute(f"""
         WITH outcomes AS (
             SELECT search, bool_or(credited) AS ctr, bool_or(credited AND purchases > 0) AS conversion,
                 arg_min(credited, position)::INTEGER / min(position) AS rr
             FROM (SELECT *, coalesce({credited}, false) AS credited FROM results WHERE clicks > 0) GROUP BY search
         )
-        SELECT {", ".join(f"avg(coalesce({metric}::DOUBLE, 0)) AS {metric}" for metric in METRIC_NAMES)}
+        SELECT avg((coalesce(ctr, false) OR {loose} AND loose_click)::DOUBLE) AS ctr, avg(coalesce(rr, 0)) AS rr,
+            avg((coalesce(conversion, false) OR {loose} AND loose_purchase)::DOUBLE) AS conversion
         FROM searches LEFT JOIN outcomes USING (search) WHERE {searches} GROUP BY client ORDER BY client
     """).fetchnumpy()
     return {metric: np.asarray(columns[metric], np.float64) for metric in METRIC_NAMES}

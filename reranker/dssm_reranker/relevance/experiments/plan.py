@@ -1,8 +1,8 @@
 """How many clients, and days, an experiment needs."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,12 @@ class Traffic:
     """Of the metric, between clients."""
     new_clients: Sequence[float] = ()
     """On each day from the first. The last is taken to go on for ever."""
+    early_deviations: Mapping[int, float] = field(default_factory=dict)
+    """After so many days. A client's mean over few searches varies more, so a short test needs more clients."""
+
+    def deviation_after(self, days: int | None) -> float:
+        known = {**self.early_deviations, len(self.new_clients): self.deviation}
+        return max(self.deviation, float(np.interp(days or math.inf, list(known), list(known.values()))))
 
     @classmethod
     def at_most(cls, mean: float) -> Self:
@@ -47,9 +53,9 @@ def plan(traffic: Traffic, effect: float, shares: Sequence[int] = (1, 1), client
         raise DssmError(f"{traffic.mean:.3f} can't rise by {effect:.0%}. Give --effect as a share: 0.05 is 5%.")
     spread = sum(shares) * (1 / shares[0] + 1 / min(shares[1:]))
     days = None
-    for _ in range(2):  # The size depends a little on the number of looks, and that on the size.
+    for _ in range(4):  # The size depends a little on the number of days, and that on the size.
         drift = _drift_needed(min(days or _USUAL_LOOKS, _MOST_LOOKS), PRIMARY_ALPHA / (len(shares) - 1))
-        needed = spread * (drift * traffic.deviation / (effect * traffic.mean)) ** 2
+        needed = spread * (drift * traffic.deviation_after(days) / (effect * traffic.mean)) ** 2
         clients = math.ceil(max(needed, 2 * MIN_CLIENTS * sum(shares) / min(shares)))
         days = _days([clients_per_day] if clients_per_day else traffic.new_clients, clients)
     return Plan(traffic.mean, effect, POWER, clients, days)

@@ -1,6 +1,7 @@
 """Reads logs into two tables, in which duplicate events count once.
 
-`searches` has search, query, client, time, counted, robot, experiment and arm.
+`searches` has search, query, client, time, counted, robot, experiment and arm; and loose_click and loose_purchase,
+for events that name no result, such as a whole order.
 `results` has search, doc, position (from 1), shown, clicks, carts, purchases and team.
 """
 
@@ -56,7 +57,8 @@ FROM events LEFT JOIN latest USING (id) LEFT JOIN bases USING (origin);
 CREATE TABLE searches AS
 SELECT search, trim(regexp_replace(nfc_normalize(lower(min(words))), '[\pZ\pC]+', ' ', 'g')) AS query,
     coalesce(min(client) FILTER (doc IS NULL), min(client)) AS client, min(time) AS time, bool_or(counted) AS counted,
-    bool_or(robot) AS robot, min(experiment) AS experiment, min(arm) AS arm
+    bool_or(robot) AS robot, min(experiment) AS experiment, min(arm) AS arm,
+    bool_or(doc IS NULL AND clicks > 0) AS loose_click, bool_or(doc IS NULL AND purchases > 0) AS loose_purchase
 FROM resolved GROUP BY search;
 
 -- Whoever buys has clicked, and whoever clicks beside a shown result was shown that one too.
@@ -81,7 +83,7 @@ def read_logs(
     reads = []
     for path in dict.fromkeys(logs.files):
         progress.advance(f"Reading {path}", 0, None)
-        if is_ubi(lines := tables.head(db, path)):
+        if is_ubi(lines := tables.head(db, path)) and "doc_id" not in logs.columns:
             reads.append(Read(str(path), read_ubi(db, path, lines, logs.dates, progress)))
         else:
             rows, shape = read_plain(db, path, required, logs.columns, logs.dates, progress)

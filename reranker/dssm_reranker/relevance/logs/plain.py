@@ -15,8 +15,8 @@ ROLES = {
     "query": ("query", "user_query", "query_text", "search_term"),
     "doc_id": ("doc_id", "document_id", "object_id", "product_id", "event_attributes.object.object_id"),
     "position": ("position", "rank", "ordinal", "avg_position", "event_attributes.position.ordinal"),
-    "clicked": ("clicked", "click", "is_click", "is_clicked"),
-    "clicks": ("clicks", "click_count", "count"),
+    "clicked": ("clicked", "click", "is_click", "is_clicked", "was_clicked", "has_click"),
+    "clicks": ("clicks", "click_count", "num_clicks", "total_clicks", "count"),
     "impressions": ("impressions", "impression_count", "views"),
     "carted": ("carted", "cart", "carts", "add_to_cart", "added_to_cart"),
     "purchased": ("purchased", "purchase", "purchases", "converted", "conversion", "conversions", "orders"),
@@ -27,6 +27,8 @@ ROLES = {
     "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
 }
+_PAGE = 4
+"""If half of the searches have this many results, they can't all be clicks."""
 _COUNTS = ("clicked", "clicks", "impressions", "carted", "purchased")
 
 
@@ -60,9 +62,9 @@ def read_plain(
     # Some teams' query_id stands for the words, not for one search.
     search = "hash(query_id)" if "action" in table.found else "hash(query_id, client_id)"
     own = f"hash({origin}, row)"
-    id = (
-        f"CASE WHEN query_id IS NOT NULL THEN {search} WHEN client_id IS NULL THEN {own} ELSE hash(client_id, time) END"
-    )
+    # A search's rows have one time, but its events don't.
+    loose = "hash(client_id, lower(query))" if shape == "events" else "hash(client_id, time)"
+    id = f"CASE WHEN query_id IS NOT NULL THEN {search} WHEN client_id IS NULL THEN {own} ELSE {loose} END"
     db.execute(f"""
         INSERT INTO events BY NAME
         SELECT {own if shape == "counts" else id} AS id, {origin} AS origin, query, time, {counts},
@@ -71,9 +73,20 @@ def read_plain(
             as_position(position) AS position, is_robot(user_agent) AS robot, experiment, arm, team
         FROM (SELECT *, {time} AS time FROM {table.name})
     """)
+    if shape == "clicks" and "query_id" in table.found:
+        _check_rows_are_clicks(db, path, origin)
     rows = count(db, table.name)
     db.execute(f"DROP TABLE {table.name}")
     return rows, shape
+
+
+def _check_rows_are_clicks(db: tables.Database, path: Path, origin: str) -> None:
+    sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
+    if count(db, f"(SELECT median(size) AS usual FROM ({sizes})) WHERE usual >= {_PAGE}"):
+        raise DssmError(
+            f"{path} has no column clicked, yet its searches have too many rows for each to be a click. Add "
+            "--column clicked=HEADER or, if every row is a click, a column action that says click."
+        )
 
 
 def _shape(found: frozenset[str]) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexes import resolve
 from dssm_reranker.relevance import tables
 from dssm_reranker.relevance.logs.events import KNOWN_ACTIONS, count, counts_of, note_other_actions
+from dssm_reranker.relevance.logs.plain import ROLES
 from dssm_reranker.relevance.logs.times import DateOrder, time_of
 
 _ARM = {f"dssm_{name}": "VARCHAR" for name in ("experiment", "arm", "teams")}
@@ -30,7 +31,7 @@ _RECORD = {
 def is_ubi(lines: Sequence[str]) -> bool:
     keys = set(re.findall(r'"(\w+)"\s*:', "".join(lines))) if tables.is_json(lines) else set()
     nested = {"event_attributes", "query_attributes", "query_response_hit_ids", "query_response_object_ids", "_index"}
-    return bool(keys & nested) or ("user_query" in keys and not keys & {"doc_id", "object_id", "product_id"})
+    return bool(keys & nested) or ("user_query" in keys and not keys & {*ROLES["doc_id"], *ROLES["clicked"]})
 
 
 def read_ubi(
@@ -38,17 +39,16 @@ def read_ubi(
 ) -> dict[str, int]:
     """Adds to `events`. Returns how many records of each kind there were."""
     first = next(line.strip() for line in lines if line.strip())
+    records = tables.json_records(path, lines)
     if re.match(r'\{\s*"took"', "".join(lines).lstrip()):
-        records = f"(SELECT unnest(json_extract(json, '$.hits.hits[*]')) AS json FROM {tables.json_records(path)})"
+        records = f"(SELECT unnest(json_extract(json, '$.hits.hits[*]')) AS json FROM {records})"
     elif first.startswith("{") and first.endswith("}"):  # A line that was cut short is then the only one lost.
         records = f"read_ndjson_objects({tables.file_arguments(path)}, ignore_errors = true)"
-    else:
-        records = tables.json_records(path)
     fields = tables.text(json.dumps(_RECORD))
     with tables.reading(path):
         db.execute(rf"""
             CREATE TABLE ubi AS
-            SELECT broken, hash(query_id) AS id, query_id IS NULL AS loose, hash(application) AS origin,
+            SELECT broken, hash(query_id) AS id, coalesce(query_id, '') = '' AS loose, hash(application) AS origin,
                 as_client(client_id) AS client, nullif(trim(user_query), '') AS query, timestamp,
                 as_action(action_name) AS action, nullif(event_attributes.object.object_id, '') AS doc,
                 as_position(event_attributes.position.ordinal) AS position,
@@ -70,7 +70,7 @@ def read_ubi(
     search = f"if(loose, hash(client, query), id) AS id, origin, query, client, {time} AS time, robot"
     db.execute(f"""
         INSERT INTO events BY NAME SELECT {search}, doc, position, {counts_of("action")}
-        FROM ubi WHERE action IN {KNOWN_ACTIONS} AND doc IS NOT NULL;
+        FROM ubi WHERE action IN {KNOWN_ACTIONS};
         INSERT INTO events BY NAME SELECT {search}, experiment, arm FROM ubi WHERE action IS NULL AND NOT broken;
         INSERT INTO events BY NAME
         SELECT * EXCLUDE (teams, rank, skipped), skipped + rank AS position, teams[rank] AS team,
@@ -79,8 +79,8 @@ def read_ubi(
     """)
     kinds = {
         "queries": "action IS NULL AND NOT broken",
-        "events": f"action IN {KNOWN_ACTIONS} AND doc IS NOT NULL",
-        "other events": f"action NOT IN {KNOWN_ACTIONS} OR action IS NOT NULL AND doc IS NULL",
+        "events": f"action IN {KNOWN_ACTIONS}",
+        "other events": f"action NOT IN {KNOWN_ACTIONS}",
         "broken lines": "broken",
     }
     counts = {kind: count(db, f"ubi WHERE {condition}") for kind, condition in kinds.items()}

@@ -43,7 +43,9 @@ final class RequestShape {
   static boolean isPlainRanking(SearchRequest request) {
     try {
       check(request, false);
-      return true;
+      // With stored_fields: _none_, hits have no ids to tell them apart.
+      return request.source().storedFields() == null
+          || request.source().storedFields().fetchFields();
     } catch (Skip.Signal skip) {
       return false;
     }
