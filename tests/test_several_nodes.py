@@ -65,9 +65,17 @@ def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
     assert shop.verify() == [(len(documents), 0, 0)]
 
 
+def factors(node):
+    """What reranking does to each score. BM25's own scores can differ between copies, and after a restart."""
+    shop, same_copy = Shop(Cluster.connect(node.url), "shop"), {"preference": "_primary"}
+    bm25 = dict(ranking(shop.search(same_copy | {"search_pipeline": "_none"}, size=100)))
+    return {id: score / bm25[id] for id, score in ranking(shop.search(same_copy, size=100))}
+
+
 def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
     shop = rolled_out[1]
-    reranked, bm25 = ranking(shop.search()), ranking(shop.bm25())
+    before = factors(pair[0])
+    assert min(before.values()) > 1
     # With the models' index closed, the time before they load lasts long enough to look at.
     shop.cluster.request("POST", ".dssm-models", "_close")
     for node in pair:
@@ -78,8 +86,8 @@ def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
         node.wait_until_ready()
     wait_for_green(shop.cluster)
     with shop.counting() as counts:
-        assert ranking(shop.search()) == bm25
+        assert set(factors(pair[0]).values()) == {1}
     assert counts == {"model_not_ready": 1}
     shop.cluster.request("POST", ".dssm-models", "_open")
     for node in pair:
-        eventually(lambda node=node: ranking(Shop(Cluster.connect(node.url), "shop").search()) == reranked)
+        eventually(lambda node=node: factors(node) == pytest.approx(before, rel=1e-5))
