@@ -131,8 +131,8 @@ class Deployment(Record):
     def rolling_back(self) -> Self:
         """Undoes the latest change, which may be the start of an experiment. Before the first model came BM25."""
         if self.experiment:
-            tried = {arm.model for arm in self.experiment.arms} - {*self.history}
-            return self.but(models=[m.but(rolled_back=True) if m.id in tried else m for m in self.models]).stopping()
+            tried = {arm.model for arm in self.experiment.arms}
+            return self._replacing(*(m.but(rolled_back=True) for m in self.waiting if m.id in tried)).stopping()
         if not self.history:
             raise DssmError("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
         *earlier, latest = self.history
@@ -153,5 +153,6 @@ class Deployment(Record):
         if self.experiment:
             raise DssmError(f"The experiment {self.experiment.name!r} is running. First run dssm ab stop.")
 
-    def _replacing(self, model: DeployedModel) -> Self:
-        return self.but(models=[model if other.id == model.id else other for other in self.models])
+    def _replacing(self, *models: DeployedModel) -> Self:
+        changed = {model.id: model for model in models}
+        return self.but(models=[changed.get(model.id, model) for model in self.models])

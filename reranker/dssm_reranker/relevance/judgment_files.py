@@ -35,7 +35,7 @@ def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_words
     with tables.database() as db:
         lines = [line for line in tables.head(db, path) if line.strip()]
         if tables.is_json(lines) and '"judgmentRatings"' in "".join(lines):
-            return _workbench(db, path)
+            return _workbench(db, path, lines)
         if lines and _QREL.fullmatch(lines[0]):
             if need_words and topics is None:
                 raise DssmError(
@@ -59,13 +59,13 @@ def _table(db: tables.Database, path: Path, lines: Sequence[str], progress: Prog
     return [row for row in map(Row._make, rows.fetchall()) if row.grade or len(grades) == 1]
 
 
-def _workbench(db: tables.Database, path: Path) -> list[Row]:
+def _workbench(db: tables.Database, path: Path, lines: Sequence[str]) -> list[Row]:
     with tables.reading(path):
         rows = db.execute(f"""
             SELECT row_number() OVER (), NULL, query, rating ->> 'docId', nullif(rating ->> 'rating', '') FROM (
                 SELECT judged ->> 'query' AS query, unnest(json_extract(judged, '$.ratings[*]')) AS rating FROM (
                     SELECT unnest(json_extract(json, '$..judgmentRatings[*]')) AS judged
-                    FROM {tables.json_records(path, tables.head(db, path))}
+                    FROM {tables.json_records(path, lines)}
                 )
             )
         """).fetchall()

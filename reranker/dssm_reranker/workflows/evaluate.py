@@ -61,7 +61,9 @@ def evaluate(
     check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
     bench = _Bench(Searcher(cluster, target, template, progress), queries, Scorer(queries))
     found = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}
-    if all(query.from_clicks for query in queries) if shown_only is None else shown_only:
+    if shown_only is None:
+        shown_only = all(query.from_clicks for query in queries)
+    if shown_only:
         bench = replace(bench, shown=[query.shown(ids) for query, ids in zip(queries, found["bm25"], strict=True)])
     rankings = {name: bench.scored_part(ranking) for name, ranking in found.items()}
     scores = {name: bench.scorer.per_query(ranking) for name, ranking in rankings.items()}
@@ -70,7 +72,7 @@ def evaluate(
         means(scores["bm25"]),
         judged_share(queries, rankings["bm25"]),
         [compare(r.model, r.weight, queries, found[r.model], scores["bm25"], scores[r.model]) for r in rankers],
-        shown_only=bench.shown is not None,
+        shown_only=shown_only,
     )
     if runs:
         write_runs(runs, queries, rankings)

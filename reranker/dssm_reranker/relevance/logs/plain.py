@@ -27,7 +27,7 @@ ROLES = {
     "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
 }
-_PAGE = 4
+_TOO_MANY_CLICKS = 4
 """If half of the searches have this many results, they can't all be clicks."""
 _COUNTS = ("clicked", "clicks", "impressions", "carted", "purchased")
 
@@ -82,7 +82,7 @@ def read_plain(
 
 def _check_rows_are_clicks(db: tables.Database, path: Path, origin: str) -> None:
     sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
-    if count(db, f"(SELECT median(size) AS usual FROM ({sizes})) WHERE usual >= {_PAGE}"):
+    if count(db, f"(SELECT median(size) AS usual FROM ({sizes})) WHERE usual >= {_TOO_MANY_CLICKS}"):
         raise DssmError(
             f"{path} has no column clicked, yet its searches have too many rows for each to be a click. Add "
             "--column clicked=HEADER or, if every row is a click, a column action that says click."
