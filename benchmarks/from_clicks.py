@@ -20,6 +20,7 @@ USERS: dict[str, tuple[Callable[[int], float], float]] = {
     "1/position, fixed ranking": (lambda rank: 1 / rank, 0.0),
     "1/sqrt(position), fixed ranking": (lambda rank: rank**-0.5, 0.0),
     "0.85^(position-1), moving ranking": (lambda rank: 0.85 ** (rank - 1), 0.7),
+    "0.7^(position-1), moving ranking": (lambda rank: 0.7 ** (rank - 1), 0.7),
 }
 """The chance of a look at each position, and how far results move. The bias can be estimated only if they do."""
 LOGS = ((10, 20), (24, 50))
