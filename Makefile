@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+BIN_GPU = $(VENV)-gpu/bin
 READY = $(VENV)/.installed
 
-.PHONY: demo test test-2.19 lint format
+.PHONY: demo test test-2.19 gpu lint format
 
 demo: $(READY)
 	$(BIN)/dssm demo
@@ -13,6 +14,14 @@ test: $(READY)
 
 test-2.19: $(READY)
 	DSSM_TEST_VERSION=2.19.1 $(BIN)/pytest
+
+# In an environment of its own, because onnxruntime-gpu must replace onnxruntime.
+gpu:
+	$(PYTHON) -m venv $(VENV)-gpu
+	$(BIN_GPU)/pip install --quiet --editable '.[train,gpu]'
+	$(BIN_GPU)/pip uninstall --quiet --yes onnxruntime
+	$(BIN_GPU)/pip install --quiet --force-reinstall --no-deps onnxruntime-gpu
+	$(BIN_GPU)/python benchmarks/gpu.py
 
 lint: $(READY)
 	$(BIN)/ruff format --check .
@@ -26,5 +35,5 @@ format: $(READY)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[train,aws,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[teacher,aws,dev]'
 	touch $@

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from typing import Any
 from dssm_reranker.relevance.judgments import read_judgments
 from dssm_reranker.relevance.metrics import PRIMARY, Scorer
 from dssm_reranker.workflows.dataset import Dataset
+
+_OPTIONS = {"train": "--judgments", "dev": "--dev"}
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,11 @@ class Run:
     peak_bytes: int
 
 
-def command(url: str, *arguments: object) -> list[str]:
-    return [sys.executable, "-m", "dssm_cli", *map(str, arguments), "--url", url, "--json"]
+def command(url: str | None, *arguments: object) -> list[str]:
+    return [sys.executable, "-m", "dssm_cli", *map(str, arguments), *(["--url", url] if url else []), "--json"]
 
 
-def dssm(url: str, *arguments: object) -> Run:
+def dssm(url: str | None, *arguments: object) -> Run:
     start = time.monotonic()
     with subprocess.Popen(command(url, *arguments), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
@@ -37,12 +40,12 @@ def dssm(url: str, *arguments: object) -> Run:
     return Run(result, time.monotonic() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
-def train(url: str, index: str, dataset: Dataset, out: Path, *options: object) -> Run:
-    files = ("--query", dataset.folder / "query.json", "--judgments", dataset.judgments("train"))
-    fields = ("--fields", ",".join(dataset.fields))
-    return dssm(
-        url, "train", "--index", index, *files, "--dev", dataset.judgments("dev"), *fields, "--out", out, *options
-    )
+def train(
+    url: str, index: str, dataset: Dataset, out: Path, *options: object, splits: Sequence[str] = ("train", "dev")
+) -> Run:
+    labels = [part for split in splits for part in (_OPTIONS[split], dataset.judgments(split))]
+    search = ("--index", index, "--query", dataset.folder / "query.json", "--fields", ",".join(dataset.fields))
+    return dssm(url, "train", *search, *labels, "--out", out, *options)
 
 
 class Application:

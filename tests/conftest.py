@@ -1,4 +1,4 @@
-import dataclasses
+import functools
 import itertools
 import os
 
@@ -7,12 +7,14 @@ from hypothesis import settings
 
 from dssm_encoder.example import Example
 from dssm_encoder.field_text import field_texts
-from dssm_encoder.training import towers
+from dssm_encoder.known import Known
+from dssm_encoder.recipes import RECIPES
 from dssm_encoder.training.export import export
-from dssm_encoder.training.trainer import Trainer
+from dssm_encoder.training.loop import Loop
+from dssm_encoder.training.trainer import fit_examples, untrained
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster
-from support import CATALOGUE, FIELDS, QUERY, Shop
+from support import CATALOGUE, FIELDS, QUERY, Shop, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,6 +30,7 @@ def no_settings_from_outside():
             if name.startswith(("DSSM_", "AWS_")) and not name.startswith("DSSM_TEST_"):
                 patch.delenv(name)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
         yield
 
 
@@ -47,16 +50,20 @@ def cluster(node):
     return Cluster.connect(node.url)
 
 
+@pytest.fixture
+def small_tables(monkeypatch):
+    for architecture, recipe in RECIPES.items():
+        monkeypatch.setitem(RECIPES, architecture, small(recipe, rows=8191))
+
+
 @pytest.fixture(scope="session")
 def make_model(tmp_path_factory):
     """Trains a real model with a small table. It learns that a cup is a mug."""
 
-    def make(architecture="bag", fields=FIELDS, seed=0, weight=2.0):
-        recipe = towers.RECIPES[architecture]
-        small = dataclasses.replace(recipe, featuriser=recipe.featuriser.model_copy(update={"rows": 2003}))
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(towers.RECIPES, architecture, small)
-            trainer = Trainer(architecture, [field_texts(source, fields) for source in CATALOGUE.values()], seed=seed)
+    @functools.cache
+    def make(architecture="bag", fields=FIELDS, seed=0, weight=2.0, input="trigrams"):
+        documents = [field_texts(source, fields) for source in CATALOGUE.values()]
+        towers = untrained(small(RECIPES[architecture].with_input(input)), documents, seed)
         titles = [source["title"] for source in CATALOGUE.values()]
         examples = [
             Example(
@@ -66,9 +73,10 @@ def make_model(tmp_path_factory):
             )
             for colour in ("blue", "red", "green")
         ]
-        trainer.fit(examples, lambda: 0, epochs=1)
+        fit_examples(towers, towers.document_bags(documents), examples, Loop(seed), epochs=1)
         out = tmp_path_factory.mktemp("model")
-        return export(trainer.towers, out, fields=fields, weight=weight, neutral=0.1, query=QUERY), trainer.towers
+        known = Known().plus(id for id, source in CATALOGUE.items() if "mug" in source["title"])
+        return export(towers, out, fields=fields, weight=weight, neutral=0.1, query=QUERY, known=known), towers
 
     return make
 

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 import itertools
 import json
 import struct
@@ -24,6 +25,9 @@ from dssm_reranker.workflows.status import status
 
 FIELDS = ("title", "description")
 QUERY = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
+FORMAT_1 = Path(__file__).with_name("formats") / "bundle-1"
+FORMAT_1_DOCUMENT, FORMAT_1_COSINE = {"title": "Blue mug", "description": "tin"}, 0.8062055
+"""Its cosine with "blue cup", by the release that wrote the bundle."""
 PROPERTIES = {
     "title": {"type": "text", "fields": {"keyword": {"type": "keyword"}}},
     "description": {"type": "text"},
@@ -47,6 +51,10 @@ CATALOGUE = {
         )
     )
 }
+
+
+def small(recipe, rows=2003):
+    return dataclasses.replace(recipe, featuriser=recipe.featuriser.model_copy(update={"rows": rows}))
 
 
 def match(words="blue cup"):
@@ -115,6 +123,22 @@ class Notes:
 
     def advance(self, step, done, total):
         self.steps.append((step, done, total))
+
+
+class Stop(Exception):
+    pass
+
+
+class StopAt(Notes):
+    """Interrupts the work."""
+
+    def __init__(self, step, done):
+        super().__init__()
+        self.stop = step, done
+
+    def advance(self, step, done, total):
+        if (step, done) == self.stop:
+            raise Stop
 
 
 class Shop:

@@ -10,13 +10,9 @@ import torch
 from dssm_encoder import Bundle, DssmError, Encoder
 from dssm_encoder.alphabet import current_alphabet
 from dssm_encoder.bundle import check_destination
-from dssm_encoder.example import Example
 from dssm_encoder.manifest import model_id
-from dssm_encoder.training import loss
-from dssm_encoder.training.bags import Bags
-from dssm_encoder.training.trainer import PATIENCE, Trainer
-from dssm_encoder.word_hashing import Featuriser, WordHashing
-from support import CATALOGUE, FIELDS
+from dssm_encoder.training.world import joined
+from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT
 
 
 @pytest.mark.parametrize(
@@ -41,43 +37,16 @@ def test_marks_that_change_a_word_are_kept(one, other):
     assert current_alphabet().words(one) != current_alphabet().words(other)
 
 
-def test_pooling_has_the_gradient_of_a_dense_product():
-    bags = Bags.of(
-        [["blue mug mug", ""], ["red", "hat"]], 2, WordHashing(Featuriser(rows=50, words=True), current_alphabet())
-    )
-    table = torch.randn(50, 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    dense = torch.from_numpy(bags.counts.toarray()) @ table
-    expected, found = (torch.autograd.grad(sums.sin().sum(), table)[0] for sums in (dense, bags.pool(table)))
-    torch.testing.assert_close(found, expected)
-
-
-def test_the_loss_is_the_softmax_of_each_positive_among_worse_documents():
-    example = Example("q", grades={0: 2, 1: 1}, bm25={0: 2.0, 1: 8.0, 2: 4.0})
-    contest = loss.Contest.draw([example], np.random.default_rng(0))
-    cosines = torch.tensor([[0.3, 0.5, -0.2]])
-    logits = loss.GAMMA * cosines[0] + loss.BM25_POWER * torch.tensor([2.0, 8.0, 4.0]).log()
-    expected = [-torch.log_softmax(logits[positive:], 0)[0] for positive in contest.positives[0]]
-    torch.testing.assert_close(contest.softmax_loss(cosines), torch.stack(expected).mean())
-
-
-def test_among_click_rates_near_grades_are_not_rivals_and_a_low_one_counts_for_less():
-    examples = [Example("q", {0: 3, 1: 2}, {0: 1.0, 1: 1.0, 2: 1.0}, noisy=True)] * 8
-    contest = loss.Contest.draw(examples, np.random.default_rng(0))
-    assert (contest.rivals == [False, False, True]).all()
-    high, low = (contest.weights[contest.positives == column].mean() for column in (0, 1))
-    assert high / low == pytest.approx(3 / 2)
-
-
-@pytest.mark.parametrize("name", ["model", "other_model"])
-def test_a_model_learns_a_synonym(name, request):
-    encoder = Encoder(request.getfixturevalue(name).path)
+@pytest.mark.parametrize("architecture", ["bag", "dssm", "cdssm", "lstm"])
+def test_a_model_learns_a_synonym(make_model, architecture):
+    encoder = Encoder(make_model(architecture)[0].path)
     sources = [source for source in CATALOGUE.values() if "blue" in source["title"]]
     cosines = encoder.encode_documents(sources) @ encoder.encode_queries(["blue cup"])[0]
     assert all("mug" in sources[best]["title"] for best in np.argsort(-cosines)[:6])
 
 
 def test_one_seed_gives_one_model(make_model, model):
-    assert make_model()[0].manifest.id == model.manifest.id != make_model(seed=5)[0].manifest.id
+    assert make_model.__wrapped__()[0].manifest.id == model.manifest.id != make_model(seed=5)[0].manifest.id
 
 
 def test_the_weight_changes_a_models_id_and_not_its_vector_field(make_model, model):
@@ -86,17 +55,32 @@ def test_the_weight_changes_a_models_id_and_not_its_vector_field(make_model, mod
     assert make_model(fields=FIELDS[::-1])[0].manifest.vector_field != model.manifest.vector_field
 
 
-def test_training_stops_early_and_keeps_its_best_epoch():
-    trainer = Trainer("bag", [["mug"], ["hat"]])
-    scores, seen = iter([0.1, 0.3, *[0.2] * PATIENCE]), []
+@pytest.mark.parametrize("architecture", ["bag", "cdssm", "lstm"])
+def test_a_text_has_one_vector_alone_and_in_a_batch(make_model, architecture):
+    encoder = Encoder(make_model(architecture)[0].path)
+    documents = [*list(CATALOGUE.values())[:20], {}, "just a title", {"description": "word " * 300}]
+    alone = np.concatenate([encoder.encode_documents([document]) for document in documents])
+    np.testing.assert_allclose(encoder.encode_documents(documents), alone, atol=1e-5)
+    assert np.array_equal(alone[-2], encoder.encode_documents([{"title": "just a title"}])[0])
 
-    def dev_score():
-        seen.append(trainer.encode(["cup"])[0])
-        return next(scores)
 
-    assert trainer.fit([Example("cup", {0: 1}, {1: 1.0})], dev_score, epochs=50) == 2
-    assert np.array_equal(trainer.encode(["cup"])[0], seen[1])
-    assert not np.array_equal(seen[1], seen[-1])
+def test_one_string_is_not_read_as_a_list_of_letters(model):
+    with pytest.raises(DssmError, match="Give a list"):
+        Encoder(model.path).encode_queries("blue mug")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_cuda_where_there_is_none_is_an_error(model):
+    with pytest.raises(DssmError, match="CUDA"):
+        Encoder(model.path, device="cuda")
+    with pytest.raises(DssmError, match="finds no GPU"), joined("cuda"):
+        pass
+
+
+def test_a_bundle_of_format_1_gives_the_cosine_that_it_always_gave():
+    encoder = Encoder(FORMAT_1)
+    [[cosine]] = encoder.encode_queries(["blue cup"]) @ encoder.encode_documents([FORMAT_1_DOCUMENT]).T
+    assert (encoder.manifest.format, cosine) == (1, pytest.approx(FORMAT_1_COSINE, abs=1e-5))
 
 
 def test_serving_does_not_import_torch(model):

@@ -7,9 +7,8 @@ from scipy import stats
 
 from dssm_encoder import DssmError
 from dssm_reranker.relevance.difference import Difference
-from dssm_reranker.relevance.judgments import JudgedQuery, hold_out, read_judgments
+from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
 from dssm_reranker.relevance.metrics import Scorer
-from dssm_reranker.relevance.weight import choose_weight
 from support import Notes
 
 EXPECTED = {'12" pan': {"007": 2, "1e5": 0.5}, "null": {"NA": 1}}
@@ -77,13 +76,6 @@ def test_ungraded_rows_are_counted_and_repeated_ones_averaged(tmp_path):
     assert "no grade" in notes.notes[0]
 
 
-def test_holding_out_loses_no_query_and_ignores_the_files_order():
-    queries = [JudgedQuery(str(number), f"query {number}", {}) for number in range(3000)]
-    train, dev = hold_out(queries, seed=0)
-    assert (len(dev), sorted(train + dev, key=lambda query: int(query.id))) == (300, queries)
-    assert hold_out(queries[::-1], seed=0)[1] == dev != hold_out(queries, seed=1)[1]
-
-
 def test_fractional_grades_are_the_gain_and_an_unanswered_query_counts_as_0():
     queries = [JudgedQuery("1", "mug", {"a": 0.25, "b": 1}), JudgedQuery("2", "pan", {"a": 1})]
     expected = (0.25 + 1 / np.log2(3)) / (1 + 0.25 / np.log2(3))
@@ -94,17 +86,3 @@ def test_the_paired_test_agrees_with_scipys():
     before, after = np.random.default_rng(0).random((2, 50))
     ours, theirs = Difference.between(before, after), stats.ttest_rel(after, before)
     assert (ours.low, ours.high, ours.p_value) == pytest.approx((*theirs.confidence_interval(), theirs.pvalue))
-
-
-def test_the_weight_is_the_one_with_the_surest_gain_or_0():
-    unsure, sure = Difference(0.05, -0.01, 0.11, 0.1, 9, 5), Difference(0.02, 0.01, 0.03, 0.01, 5, 0)
-    assert (choose_weight({1: sure, 3: unsure}), choose_weight({3: unsure})) == (1, 0)
-
-
-def test_clicks_get_the_largest_usual_weight_that_is_as_good_as_the_surest():
-    def gains(means):
-        return {weight: Difference(mean, mean - 0.004, mean + 0.004, 0.01, 9, 5) for weight, mean in means.items()}
-
-    assert choose_weight(gains({1: 0.02, 2: 0.018, 2.5: 0.01}), from_clicks=True) == 2
-    assert choose_weight(gains({1: 0.02, 2.5: 0.03, 10: 0.09}), from_clicks=True) == 2.5
-    assert choose_weight(gains({1: 0.003, 10: 0.09}), from_clicks=True) == 0

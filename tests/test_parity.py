@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from dssm_encoder import Encoder
 from dssm_encoder.field_text import field_texts
-from dssm_encoder.training.bags import Bags
-from dssm_encoder.word_hashing import MAX_CHARACTERS, WordHashing
+from dssm_encoder.word_hashing import MAX_CHARACTERS
 from dssm_plugin import build_plugin
 from dssm_plugin.node import install_opensearch
 from dssm_reranker.search.query_syntax import words_in
@@ -42,6 +41,7 @@ CASES = [
     ("", {}),
     ("1e21", {"title": [1e21, 0.1, 1e-7, -0.0, 2.50, 2**63 - 1, 10**30]}),
     ("keys", {"content.text": "dotted", "content": {"text": {"b": "two", "a": "one", "😀": 1, "\uffee": 2}}}),
+    ("a", {"title": "a b", "content": {"text": " ".join(f"word{number}" for number in range(150))}}),
     ("long " * 3000, {"title": "😀" * (MAX_CHARACTERS + 1)}),
 ]
 
@@ -56,7 +56,7 @@ values = st.recursive(
 class Implementations:
     def __init__(self, bundle, towers, java):
         self.towers, self.java, self.onnx = towers, java, Encoder(bundle.path)
-        self.hashing = WordHashing(bundle.manifest.featuriser, towers.alphabet)
+        self.hashing = towers.hashing
 
     def ask_java(self, query, source):
         print(json.dumps({"query": query, "source": source}), file=self.java.stdin, flush=True)
@@ -69,8 +69,8 @@ class Implementations:
         in_onnx = self.onnx.encode_queries([query])[0], self.onnx.encode_documents([source])[0]
         in_java = [np.array(java[side] or np.zeros(128)) for side in ("query", "document")]
         in_torch = (
-            self.towers.query.encode(Bags.of([[query]], 1, self.hashing))[0],
-            self.towers.document.encode(Bags.of([texts], len(FIELDS), self.hashing))[0],
+            self.towers.query.encode(self.towers.query_bags([query]))[0],
+            self.towers.document.encode(self.towers.document_bags([texts]))[0],
         )
         tolerance = LONG_TEXT if max(map(len, [java["rows"], *java["field_rows"]])) > 1000 else SAME_WEIGHTS
         np.testing.assert_allclose(in_java, in_onnx, atol=tolerance)
@@ -80,14 +80,23 @@ class Implementations:
         return java
 
 
-@pytest.fixture(scope="module", params=["bag", "dssm"])
-def implementations(request, make_model, version, tmp_path_factory):
-    bundle, towers = make_model(request.param, FIELDS)
+@pytest.fixture(scope="module")
+def java_command(version, tmp_path_factory):
     home, built = install_opensearch(version), tmp_path_factory.mktemp("plugin")
     build_plugin(home, built / "plugin.zip")
     shutil.unpack_archive(built / "plugin.zip", built)
     java, source = home / "../../lib/jvm/bin/java", Path(__file__).with_name("Parity.java")
-    command = [java, "-cp", f"{home}/lib/*:{built}/dssm-rerank.jar", source, bundle.path]
+    return [java, "-cp", f"{home}/lib/*:{built}/dssm-rerank.jar", source]
+
+
+@pytest.fixture(
+    scope="module",
+    params=["bag trigrams", "dssm trigrams", "cdssm trigrams", "lstm trigrams", "dssm words", "cdssm projection"],
+)
+def implementations(request, make_model, java_command):
+    architecture, input = request.param.split()
+    bundle, towers = make_model(architecture, FIELDS, input=input)
+    command = [*java_command, bundle.path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Implementations(bundle, towers, process)
 
@@ -104,6 +113,7 @@ def test_all_three_agree_on_generated_text(implementations, query, source):
     assert java["words"] == list(map(ord, words_in(query, fields=True)))
 
 
+@pytest.mark.parametrize("implementations", ["bag trigrams"], indirect=True)
 def test_java_and_python_agree_on_every_code_point(implementations):
     codes = [code for code in range(sys.maxunicode + 1) if not 0xD800 <= code <= 0xDFFF]
     for start in range(0, len(codes), MAX_CHARACTERS):

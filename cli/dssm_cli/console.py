@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from dssm_encoder.progress import Progress
+from dssm_encoder.progress import SILENT, Progress
 
 _Result = TypeVar("_Result")
 _LOG_SECONDS = 10
@@ -54,10 +54,10 @@ def show(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) 
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Progress]:
+def progress(*, quiet: bool = False) -> Iterator[Progress]:
     """Bars on a terminal; elsewhere, a line now and then."""
-    if not sys.stderr.isatty():
-        yield _Log()
+    if quiet or not sys.stderr.isatty():
+        yield SILENT if quiet else _Log()
         return
     columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
     with rich.progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:

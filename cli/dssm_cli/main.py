@@ -10,7 +10,7 @@ from types import FrameType
 
 import typer
 
-from dssm_cli import click_commands, index_commands, node_commands, relevance_commands
+from dssm_cli import click_commands, index_commands, model_commands, node_commands, relevance_commands
 
 app = typer.Typer(
     help="Better OpenSearch results, learned from your own clicks, at the cost of plain BM25.",
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for command in (
     click_commands.clicks,
-    relevance_commands.train,
+    model_commands.train,
     index_commands.deploy,
     index_commands.backfill,
     index_commands.enable,
@@ -31,6 +31,8 @@ for command in (
     index_commands.status,
     relevance_commands.search,
     relevance_commands.eval,
+    model_commands.explain,
+    model_commands.similar,
     node_commands.demo,
     node_commands.node,
 ):

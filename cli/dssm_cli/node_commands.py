@@ -25,10 +25,10 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop on a throwaway local node."""
-    from dssm_cli import console, relevance_views
+    from dssm_cli import console, demo_view
     from dssm_plugin import LocalNode
     from dssm_reranker.workflows.demo import choose_dataset, run_demo
-    from dssm_reranker.workflows.train import require_torch
+    from dssm_reranker.workflows.training_plan import require_torch
 
     require_torch()
     with tempfile.TemporaryDirectory(prefix="dssm-demo-") as scratch, console.progress() as progress:
@@ -39,7 +39,7 @@ def demo(
         with LocalNode(version) as node:
             progress.advance("Starting OpenSearch", 1, 1)
             result = run_demo(connect(node.url), data, folder, labels=labels, progress=progress)
-    console.show(result, as_json, lambda result: relevance_views.demo(result, dataset, out))
+    console.show(result, as_json, lambda result: demo_view.demo(result, dataset, out))
 
 
 def node(

@@ -1,50 +1,12 @@
-"""Commands that learn from judgments, or compare rankings."""
+"""Commands that compare rankings."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
 from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Url, connect
-
-
-def train(
-    index: Index,
-    query: Query,
-    judgments: Judgments,
-    fields: Annotated[str, Option(help="The fields to embed, such as title,brand.")],
-    out: Annotated[Path, Option(help="The folder to write the model to.")],
-    dev: Annotated[Path | None, Option(help="Judgments to choose the weight on. [default: held-out queries]")] = None,
-    arch: Annotated[Literal["bag", "dssm"], Option(help="The kind of tower.")] = "bag",
-    epochs: Annotated[int, Option(min=1, help="At most; training stops early when dev no longer gains.")] = 5,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
-    every_match: EveryMatch = False,
-    url: Url = LOCAL,
-    as_json: AsJson = False,
-) -> None:
-    """Train a model on an index and judgments."""
-    from dssm_cli import console, relevance_views
-    from dssm_reranker.search.query_template import QueryTemplate
-    from dssm_reranker.workflows import train
-
-    with console.progress() as progress:
-        result = train.train(
-            connect(url),
-            index,
-            QueryTemplate.read(query),
-            judgments,
-            [field.strip() for field in fields.split(",") if field.strip()],
-            out,
-            dev=dev,
-            architecture=arch,
-            epochs=epochs,
-            seed=seed,
-            every_match=every_match,
-            progress=progress,
-        )
-    relevance_views.warn_of_no_gain(result)
-    console.show(result, as_json, lambda result: relevance_views.trained(result, index))
 
 
 def eval(

@@ -9,8 +9,10 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from dssm_encoder.alphabet import Alphabet
 from dssm_encoder.errors import DssmError, first_problem
-from dssm_encoder.manifest import FILES, FORMAT, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
+from dssm_encoder.known import Known
+from dssm_encoder.manifest import ALPHABET, FILES, FORMAT, KNOWN, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Bundle:
             if not file.is_file() or file.stat().st_size != listed.size or describe(file) != listed:
                 raise _damaged(path, f"{name} is missing, or differs from its hash in {MANIFEST}")
         return cls(path, manifest)
+
+    def read_alphabet(self) -> Alphabet:
+        return Alphabet.model_validate_json((self.path / ALPHABET).read_bytes())
+
+    def read_known(self) -> Known:
+        return Known.from_bytes((self.path / KNOWN).read_bytes()) if KNOWN in self.manifest.files else Known()
 
 
 def check_destination(out: Path) -> None:

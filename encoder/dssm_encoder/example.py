@@ -2,6 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
+
+Pair = tuple[str, str]
+"""A query's text, and the text of a document that suits it."""
+
+
+class Pairs(Protocol):
+    """More pairs than memory holds."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, start: int, stop: int) -> list[Pair]:
+        """A slice of one order, which is shuffled and never changes."""
+        ...
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,16 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 from dssm_encoder.scoring import MAX_WEIGHT
 from dssm_encoder.word_hashing import Featuriser
 
-FORMAT = 1
+FORMAT = 2
 MAX_BUNDLE_BYTES = 256 * 2**20
 MAX_FIELDS = 32
+MAX_WORD_LENGTH = 2.0
+"""A word's vector is cut to this length, so that a serial number or a URL can't saturate a convolution or an LSTM."""
 
-MANIFEST, WEIGHTS, ALPHABET = "manifest.json", "weights.bin", "alphabet.json"
-FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx")
+MANIFEST, WEIGHTS, ALPHABET, KNOWN = "manifest.json", "weights.bin", "alphabet.json", "known.bin"
+FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx", KNOWN)
 Side = Literal["query", "document"]
-Architecture = Literal["bag", "dssm"]
+Architecture = Literal["bag", "dssm", "cdssm", "lstm"]
 
 
 class _Record(BaseModel):
@@ -43,17 +45,44 @@ class Layer(_Record):
     bias: Tensor
 
 
+class Convolution(_Record):
+    """tanh(bias + the largest, over each word with its two neighbours, of those three vectors @ weight)."""
+
+    weight: Tensor
+    bias: Tensor
+    padding: Tensor
+    """The vector of <s>, which stands before the first word and after the last."""
+
+
+class Lstm(_Record):
+    """The state at the last word. The gates' columns are in ONNX's order: input, output, forget, cell."""
+
+    weight: Tensor
+    recurrent: Tensor
+    bias: Tensor
+
+
 class TowerLayout(_Record):
-    """Each field's rows are summed and scaled to length `field_weights[field]`; the fields' sum passes the layers."""
+    """Each field is pooled and scaled to length `field_weights[field]`; the fields' sum passes the layers.
+
+    To pool is to sum a field's rows or, with a convolution or an LSTM, to pass that the sum of each word's rows.
+    """
 
     table: Tensor
     row_scales: Tensor
     field_weights: Tensor
     layers: tuple[Layer, ...]
+    convolution: Convolution | None = None
+    lstm: Lstm | None = None
+
+    @property
+    def reads_words(self) -> bool:
+        return bool(self.convolution or self.lstm)
 
     @property
     def tensors(self) -> list[Tensor]:
-        dense = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias) if tensor]
+        parts = [part for part in (*self.layers, self.convolution, self.lstm) if part]
+        dense = [tensor for part in parts for _, tensor in part if tensor]
         return [self.table, self.row_scales, self.field_weights, *dense]
 
 
@@ -76,11 +105,12 @@ class Manifest(_Record):
     query: dict[str, Any] | None
     """The query.json that the model was trained with."""
     dev: dict[str, dict[str, float]]
-    files: dict[Literal["weights.bin", "alphabet.json", "query.onnx", "document.onnx"], File]
+    files: dict[Literal["weights.bin", "alphabet.json", "query.onnx", "document.onnx", "known.bin"], File]
+    teacher: str | None = None
 
     @model_validator(mode="after")
     def _tensors_fit(self) -> Self:
-        if len(self.files) != 4 or len(self.towers) != 2:
+        if not self.files.keys() >= {*FILES} - {KNOWN} or len(self.towers) != 2:
             raise ValueError("a tower or a file is not listed")
         for side, tower in self.towers.items():
             if any(tensor.offset + tensor.size > self.files["weights.bin"].size for tensor in tower.tensors):

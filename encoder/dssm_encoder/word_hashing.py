@@ -2,6 +2,7 @@
 
 import functools
 from itertools import pairwise
+from typing import Literal
 from zlib import crc32
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,12 @@ from dssm_encoder.alphabet import Alphabet
 
 MAX_CHARACTERS = 10_000
 """How much of a query, or of one field of a document, is read."""
+MAX_WORDS = 100
+"""How much of that a tower reads, if it reads word by word."""
+_PROJECTIONS = 8
+
+Input = Literal["trigrams", "words", "projection"]
+"""What a word becomes: its letter trigrams, a row of its own, or a few random rows."""
 
 
 class Featuriser(BaseModel):
@@ -18,6 +25,7 @@ class Featuriser(BaseModel):
     rows: int = Field(gt=0)
     words: bool
     """Whether whole words and pairs of neighbours are features, besides letter trigrams."""
+    input: Input = "trigrams"
 
 
 def letter_trigrams(word: str) -> list[str]:
@@ -35,9 +43,15 @@ class WordHashing:
         self.featuriser, self.alphabet = featuriser, alphabet
         self._word_rows = functools.lru_cache(maxsize=100_000)(self._hash_word)
 
+    def words(self, text: str) -> list[str]:
+        return self.alphabet.words(text[:MAX_CHARACTERS])
+
+    def rows_by_word(self, text: str) -> list[tuple[int, ...]]:
+        return [self._word_rows(word) for word in self.words(text)[:MAX_WORDS]]
+
     def rows(self, text: str) -> list[int]:
         """A row for each occurrence of a feature: word by word, then the pairs."""
-        words = self.alphabet.words(text[:MAX_CHARACTERS])
+        words = self.words(text)
         rows: list[int] = []
         for word in words:
             rows += self._word_rows(word)
@@ -46,8 +60,12 @@ class WordHashing:
         return rows
 
     def _hash_word(self, word: str) -> tuple[int, ...]:
-        whole = [f"<{word}>"] if self.featuriser.words else []
-        return tuple(map(self._row, letter_trigrams(word) + whole))
+        features = letter_trigrams(word) if self.featuriser.input == "trigrams" else []
+        if self.featuriser.input == "projection":
+            features += [f"{number}<{word}>" for number in range(_PROJECTIONS)]
+        if self.featuriser.words or self.featuriser.input == "words":
+            features.append(f"<{word}>")
+        return tuple(map(self._row, features))
 
     def _row(self, feature: str) -> int:
         # CRC32 because Java must pick the same row, and hash() varies between processes.

@@ -8,7 +8,8 @@ import hashlib
 
 from dssm_encoder.bundle import Bundle
 from dssm_encoder.errors import DssmError
-from dssm_encoder.manifest import MANIFEST, Manifest
+from dssm_encoder.known import Known
+from dssm_encoder.manifest import KNOWN, MANIFEST, Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.hidden_index import ensure_hidden_index
@@ -41,6 +42,15 @@ def read_manifest(cluster: Cluster, model: str) -> Manifest:
         return Manifest.model_validate_json(entry["manifest"])
     except (KeyError, ValueError) as error:
         raise DssmError(f"Model {model} is missing from {INDEX}, or damaged. Run dssm deploy for it again.") from error
+
+
+def read_known(cluster: Cluster, model: str) -> Known | None:
+    """None for a bundle of format 1, which doesn't say."""
+    manifest = read_manifest(cluster, model)
+    if KNOWN not in manifest.files:
+        return None
+    chunks = (cluster.request("GET", INDEX, "_doc", id) for id, name, _ in _chunks(manifest) if name == KNOWN)
+    return Known.from_bytes(b"".join(base64.b64decode(chunk["_source"]["data"]) for chunk in chunks))
 
 
 def delete(cluster: Cluster, model: str) -> None:

@@ -1,68 +1,64 @@
-"""Texts as sparse counts of features, and their product with a table."""
+"""Texts as sparse counts of features."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from torch import Tensor
 
 from dssm_encoder.word_hashing import WordHashing
+
+Positions = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Bags:
     counts: Any
-    """A CSR matrix, [texts * fields, table rows]."""
-    fields: int
+    """A CSR matrix, [bags, table rows]. A bag is a field or, for a tower that reads words, one word."""
+    starts: Positions
+    """[texts + 1]: each text's first bag."""
+    lengths: Positions
+    """[texts, fields]: how many bags each field has."""
 
     @classmethod
-    def of(cls, items: Iterable[Sequence[str]], fields: int, hashing: WordHashing) -> Self:
-        rows = [np.array(hashing.rows(text), np.int32) for item in items for text in item]
-        starts = np.cumsum([0, *map(len, rows)])
-        counts = sparse.csr_array(
-            (np.ones(starts[-1], np.float32), np.concatenate(rows), starts), shape=(len(rows), hashing.featuriser.rows)
-        )
-        counts.sum_duplicates()
-        return cls(counts, fields)
+    def of(cls, items: Iterable[Sequence[str]], fields: int, hashing: WordHashing, *, by_word: bool = False) -> Self:
+        parts, lengths = [], []
+        bags: list[Sequence[int]] = []
+        for item in items:
+            for text in item:
+                found = hashing.rows_by_word(text) if by_word else [hashing.rows(text)]
+                bags += found
+                lengths.append(len(found))
+            if len(bags) > 10_000:  # As Python's own lists, they take several times the memory.
+                parts.append(_counted(bags, hashing.featuriser.rows))
+                bags = []
+        counts = sparse.vstack([*parts, _counted(bags, hashing.featuriser.rows)], format="csr")
+        by_field = np.array(lengths, np.int64).reshape(-1, fields)
+        return cls(counts, _starts(by_field), by_field)
 
     def __len__(self) -> int:
-        return int(self.counts.shape[0]) // self.fields
+        return len(self.lengths)
 
-    def take(self, texts: NDArray[np.int64]) -> "Bags":
-        return Bags(self.counts[(texts[:, None] * self.fields + np.arange(self.fields)).ravel()], self.fields)
+    def take(self, texts: Positions) -> "Bags":
+        starts = _starts(lengths := self.lengths[texts])
+        bags = np.repeat(self.starts[texts] - starts[:-1], np.diff(starts)) + np.arange(starts[-1])
+        return Bags(self.counts[bags], starts, lengths)
 
-    def idf(self) -> NDArray[np.float32]:
-        """[table rows]: how rare each row is among the texts."""
-        frequency = np.minimum(np.bincount(self.counts.indices, minlength=self.counts.shape[1]), len(self))
-        return np.asarray(np.log1p(len(self) / (1 + frequency)), np.float32)
-
-    def pool(self, table: Tensor) -> Tensor:
-        """[texts, fields, width]: the sum of each field's rows of `table`."""
-        sums: Tensor = _SparseProduct.apply(table, self.counts)
-        return sums.view(len(self), self.fields, -1)
+    def frequencies(self) -> NDArray[np.float32]:
+        """[table rows]: how many bags have each row, for each text."""
+        return np.asarray(np.bincount(self.counts.indices, minlength=self.counts.shape[1]) / len(self), np.float32)
 
 
-class _SparseProduct(torch.autograd.Function):
-    """counts @ table. The gradient is the transposed product, many times faster than EmbeddingBag's own."""
-
-    @staticmethod
-    def forward(context: Any, table: Tensor, counts: Any) -> Tensor:
-        context.counts = counts
-        return _product(counts, table.detach())
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _product(context.counts.T.tocsr(), gradient.contiguous()), None
+def _counted(bags: Sequence[Sequence[int]], rows: int) -> Any:
+    starts = np.cumsum([0, *map(len, bags)], dtype=np.int32)
+    columns = np.fromiter(chain.from_iterable(bags), np.int32, starts[-1])
+    counts = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=(len(bags), rows))
+    counts.sum_duplicates()
+    return counts
 
 
-def _product(counts: Any, dense: Tensor) -> Tensor:
-    columns, starts, values = (
-        torch.from_numpy(array).to(dense.device) for array in (counts.indices, counts.indptr, counts.data)
-    )
-    return torch.nn.functional.embedding_bag(
-        columns, dense, starts.to(columns.dtype), mode="sum", per_sample_weights=values, include_last_offset=True
-    )
+def _starts(lengths: Positions) -> Positions:
+    return np.concatenate([[0], lengths.sum(axis=1).cumsum()])

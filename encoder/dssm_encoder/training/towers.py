@@ -1,7 +1,7 @@
 """The towers, in PyTorch."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,73 +10,98 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from dssm_encoder.alphabet import Alphabet
-from dssm_encoder.manifest import Architecture
+from dssm_encoder.manifest import MAX_WORD_LENGTH
+from dssm_encoder.recipes import Recipe
 from dssm_encoder.scoring import Floats
 from dssm_encoder.training.bags import Bags
-from dssm_encoder.word_hashing import Featuriser
+from dssm_encoder.training.readers import Convolution, Lstm
+from dssm_encoder.training.table import Table
+from dssm_encoder.word_hashing import WordHashing
+
+_START = 0.02
+"""The spread of a rare feature's first numbers."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    featuriser: Featuriser
-    widths: tuple[int, ...]
-    """Of the table, then of each further layer. A tower of one width is linear, and its two sides share the table."""
-    table_rate: float
-    dense_rate: float = 3e-4
-    field_rate: float = 1e-2
+class Body(nn.Module):
+    """All of a tower but its field weights: what the two sides can share."""
 
-
-RECIPES: dict[Architecture, Recipe] = {
-    "bag": Recipe(Featuriser(rows=65_536, words=True), (128,), table_rate=3e-3),
-    "dssm": Recipe(Featuriser(rows=32_768, words=False), (300, 300, 128), table_rate=3e-3),
-}
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        widths = recipe.widths
+        self.table = Table(recipe.featuriser.rows, widths[0])
+        self.reader: Convolution | Lstm | None = None
+        if recipe.reads_words:
+            self.reader = (Convolution if recipe.architecture == "cdssm" else Lstm)(*widths[:2])
+        self.bias = nn.Parameter(torch.zeros(widths[0])) if recipe.architecture == "dssm" else None
+        self.layers = nn.ModuleList(_rotation(*pair) for pair in pairwise(widths[recipe.reads_words :]))
 
 
 class Tower(nn.Module):
-    def __init__(self, table: nn.Parameter, fields: int, layers: nn.ModuleList) -> None:
+    def __init__(self, body: Body, fields: int) -> None:
         super().__init__()
-        self.table, self.layers = table, layers
+        self.body = body
         self.field_weights = nn.Parameter(torch.ones(fields))
-        self.bias = nn.Parameter(torch.zeros(table.shape[1])) if layers else None
 
     def forward(self, bags: Bags) -> Tensor:
         """Unit vectors, [texts, dimensions]; zeros for a text with no features."""
-        # The paper feeds in raw counts of titles. Here each field is scaled first, so a long one can't drown the rest.
-        pooled = (normalize(bags.pool(self.table), dim=2) * self.field_weights[:, None]).sum(dim=1)
-        hidden = pooled if self.bias is None else torch.tanh(pooled + self.bias)
-        for layer in self.layers:
+        body, fields = self.body, self.body.table(bags.counts)
+        if body.reader:
+            words = fields / (fields.norm(dim=1, keepdim=True) / MAX_WORD_LENGTH).clamp(min=1)
+            fields = body.reader(words, torch.from_numpy(bags.lengths.ravel()).to(fields.device))
+        # The papers feed in titles alone. Here each field is scaled first, so that a long one can't drown the rest.
+        pooled = (normalize(fields.view(*bags.lengths.shape, -1), dim=2) * self.field_weights[:, None]).sum(dim=1)
+        hidden = pooled if body.bias is None else torch.tanh(pooled + body.bias)
+        for layer in body.layers:
             hidden = torch.tanh(layer(hidden))
-        return normalize(hidden, dim=1) * pooled.any(dim=1, keepdim=True)
+        return normalize(hidden.float(), dim=1) * pooled.any(dim=1, keepdim=True)
 
     @torch.no_grad()
     def encode(self, bags: Bags) -> Floats:
-        chunks = np.array_split(np.arange(len(bags)), len(bags) // 4096 + 1)
+        chunks = np.array_split(np.arange(len(bags)), len(bags) // 512 + 1)
         return np.concatenate([self(bags.take(chunk)).cpu().numpy() for chunk in chunks])
 
 
 class TwoTowers(nn.Module):
-    """Untrained, both towers are one random projection of TF-IDF, so training starts from a fuzzy text match."""
-
-    def __init__(self, architecture: Architecture, alphabet: Alphabet, documents: Bags) -> None:
+    def __init__(self, recipe: Recipe, alphabet: Alphabet, fields: int) -> None:
         super().__init__()
-        self.architecture, self.recipe, self.alphabet = architecture, RECIPES[architecture], alphabet
-        idf = torch.from_numpy(documents.idf())
-        table = nn.Parameter(torch.randn(len(idf), self.recipe.widths[0]) * (0.1 * idf / idf.max())[:, None])
-        layers = nn.ModuleList(_rotation(*widths) for widths in pairwise(self.recipe.widths))
-        self.query = Tower(table, 1, layers)
-        self.document = Tower(copy.deepcopy(table) if layers else table, documents.fields, copy.deepcopy(layers))
+        self.recipe, self.hashing = recipe, WordHashing(recipe.featuriser, alphabet)
+        body = Body(recipe)
+        self.query, self.document = Tower(body, 1), Tower(body, fields)
+        self.query.field_weights.requires_grad_(False)  # Its one field has nothing to be weighed against.
 
-    def optimiser(self) -> torch.optim.Optimizer:
-        rates = {"table": self.recipe.table_rate, "field_weights": self.recipe.field_rate}
-        groups = [
-            {"params": [parameter], "lr": rates.get(name.rpartition(".")[2], self.recipe.dense_rate)}
-            for name, parameter in self.named_parameters()
-        ]
-        return torch.optim.Adam(groups, fused=True)
+    def query_bags(self, queries: Iterable[str]) -> Bags:
+        return Bags.of(([query] for query in queries), 1, self.hashing, by_word=self.recipe.reads_words)
+
+    def document_bags(self, documents: Iterable[Sequence[str]]) -> Bags:
+        return Bags.of(documents, len(self.document.field_weights), self.hashing, by_word=self.recipe.reads_words)
+
+    def start_as_tf_idf(self, documents: Bags) -> None:
+        """Make the table a random projection of TF-IDF, so that training starts from a fuzzy text match."""
+        idf = torch.from_numpy(np.log1p(1 / (1 / len(documents) + np.minimum(documents.frequencies(), 1))))
+        table = self.document.body.table.weight
+        table.copy_(torch.randn(table.shape) * (_START * idf / idf.max())[:, None])
+
+    def untie(self) -> None:
+        if self.query.body is self.document.body:
+            self.query.body = copy.deepcopy(self.document.body)
+
+    def freeze_documents(self) -> None:
+        self.untie()
+        self.document.requires_grad_(False)
+        self.document.body.table.frozen = True
+
+    def tables(self) -> list[Table]:
+        """Those that learn."""
+        return [module for module in self.modules() if isinstance(module, Table) and not module.frozen]
+
+    def learnt(self) -> list[Tensor]:
+        """Each tensor that training changes, once."""
+        return [table.weight for table in self.tables()] + [p.data for p in self.parameters() if p.requires_grad]
 
 
 def _rotation(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight)
+    weight = nn.init.orthogonal_(layer.weight).data
+    weight -= weight.mean(dim=1, keepdim=True)  # A max-pool's outputs are all positive. That alone is no likeness.
     nn.init.zeros_(layer.bias)
     return layer

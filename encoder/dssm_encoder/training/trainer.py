@@ -1,73 +1,108 @@
-"""Fits the towers to queries with known good and bad documents."""
+"""Fits a pair of towers: to a teacher first, then to judged queries or to pairs of texts."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dssm_encoder.alphabet import current_alphabet
-from dssm_encoder.example import Example
-from dssm_encoder.manifest import Architecture
-from dssm_encoder.progress import SILENT, Progress
-from dssm_encoder.scoring import Floats
+from dssm_encoder.example import Example, Pairs
+from dssm_encoder.recipes import Loss, Recipe
 from dssm_encoder.training.bags import Bags
-from dssm_encoder.training.loss import Contest
-from dssm_encoder.training.towers import RECIPES, TwoTowers
-from dssm_encoder.word_hashing import WordHashing
+from dssm_encoder.training.loop import Loop, Stage
+from dssm_encoder.training.loss import Contest, pair_loss
+from dssm_encoder.training.towers import TwoTowers
 
-BATCH = 128
+BATCH = 64
+PAIR_BATCH = 512
 MIN_STEPS = 40
-"""An epoch over few queries passes over them several times, or it would be too short to learn anything."""
-PATIENCE = 2
-"""Training stops after this many epochs with no gain on dev."""
+"""Fewer would learn nothing, so few queries are passed over more often."""
+_TABLE_RATE, _DENSE_RATE = 0.014, 3e-4
+_AVERAGED = 0.7
 
 
-class Trainer:
-    """Runs on CUDA where there is one. `documents` holds the text of each field of each document."""
+def untrained(recipe: Recipe, documents: Sequence[Sequence[str]], seed: int) -> TwoTowers:
+    """`documents` holds the text of each field of each document."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        towers = TwoTowers(recipe, current_alphabet(), len(documents[0]))
+        towers.start_as_tf_idf(towers.document_bags(documents))
+    return towers
 
-    def __init__(self, architecture: Architecture, documents: Sequence[Sequence[str]], *, seed: int = 0) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._random = np.random.default_rng(seed)
-        self._hashing = WordHashing(RECIPES[architecture].featuriser, current_alphabet())
-        self._documents = Bags.of(documents, len(documents[0]), self._hashing)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.towers = TwoTowers(architecture, self._hashing.alphabet, self._documents).to(self.device)
 
-    def encode(self, queries: Sequence[str]) -> tuple[Floats, Floats]:
-        """The vectors of `queries`, and of every document."""
-        return self.towers.query.encode(self._bags(queries)), self.towers.document.encode(self._documents)
+@dataclass(frozen=True)
+class Tuning:
+    """The weights from before the labels and from after. Between the two, a model knows less and presumes less."""
 
-    def fit(
-        self, examples: Sequence[Example], dev_score: Callable[[], float], *, epochs: int, progress: Progress = SILENT
-    ) -> int:
-        """Train until `dev_score` stops rising. Leaves the towers at their best epoch, and returns its number."""
-        queries = self._bags([example.query for example in examples])
-        batches = math.ceil(len(examples) / BATCH)
-        passes = math.ceil(MIN_STEPS / batches)
-        steps = batches * passes
-        optimiser = self.towers.optimiser()
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, total_iters=epochs * steps)
-        best_score, best_epoch, best_state = -math.inf, 0, self.towers.state_dict()
-        for epoch in range(1, epochs + 1):
-            order = [b for _ in range(passes) for b in np.array_split(self._random.permutation(len(examples)), batches)]
-            for step, batch in enumerate(order, 1):
-                contest = Contest.draw([examples[position] for position in batch], self._random)
-                documents = self.towers.document(self._documents.take(contest.documents))
-                optimiser.zero_grad()
-                torch.autograd.backward(contest.softmax_loss(self.towers.query(queries.take(batch)) @ documents.T))
-                optimiser.step()
-                schedule.step()
-                progress.advance("Training", (epoch - 1) * steps + step, epochs * steps)
-            if (score := dev_score()) > best_score:
-                best_score, best_epoch, best_state = score, epoch, copy.deepcopy(self.towers.state_dict())
-            elif epoch - best_epoch >= PATIENCE:
-                progress.advance("Training", epoch * steps, epoch * steps)
-                break
-        self.towers.load_state_dict(best_state)
-        return best_epoch
+    towers: TwoTowers
+    before: Sequence[Tensor]
+    after: Sequence[Tensor]
 
-    def _bags(self, queries: Sequence[str]) -> Bags:
-        return Bags.of(([query] for query in queries), 1, self._hashing)
+    @classmethod
+    def run(cls, towers: TwoTowers, documents: Bags, stage: Stage, loop: Loop) -> Self:
+        if not towers.recipe.tied:
+            towers.untie()
+        # A feature that many documents share starts as if it had learnt much already. So labels teach the rare ones,
+        # and what holds for every document, new ones too, stays as it was.
+        for table in towers.tables():
+            table.squares.copy_(torch.from_numpy(documents.frequencies() * min(len(documents), 10_000) / 10))
+        before = [tensor.clone() for tensor in towers.learnt()]
+        loop.run(towers, stage)
+        return cls(towers, before, [tensor.clone() for tensor in towers.learnt()])
+
+    @classmethod
+    def unchanged(cls, towers: TwoTowers) -> Self:
+        return cls(towers, towers.learnt(), towers.learnt())
+
+    def keep(self, share: float) -> None:
+        """Leave the towers with this share of what the labels taught."""
+        for tensor, before, after in zip(self.towers.learnt(), self.before, self.after, strict=True):
+            torch.lerp(before, after, share, out=tensor)
+
+
+def fit_examples(
+    towers: TwoTowers,
+    documents: Bags,
+    examples: Sequence[Example],
+    loop: Loop,
+    *,
+    epochs: int,
+    loss: Loss = "softmax",
+    name: str = "Training",
+) -> Tuning:
+    queries = towers.query_bags(example.query for example in examples)
+    steps = math.ceil(len(examples) / (BATCH * loop.world.size))
+    batches = loop.batches(len(examples), steps)
+
+    def batch_loss(step: int) -> Tensor:
+        batch = batches(step)
+        contest = Contest.draw([examples[at] for at in batch], towers.recipe.negatives, loop.random(step))
+        cosines = towers.query(queries.take(batch)) @ towers.document(documents.take(contest.documents)).T
+        return contest.softmax_loss(cosines) if loss == "softmax" else contest.bayes_risk(cosines)
+
+    stage = Stage(name, max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
+    return Tuning.run(towers, documents, stage, loop)
+
+
+def fit_pairs(towers: TwoTowers, sample: Bags, pairs: Pairs, loop: Loop, *, epochs: int) -> int:
+    """Holds one batch of `pairs` at a time. `sample` is some of their documents. Returns how many were read in all."""
+    others = [""] * (len(towers.document.field_weights) - 1)
+    size = min(len(pairs), PAIR_BATCH)
+    steps = math.ceil(len(pairs) / (size * loop.world.size))
+
+    def batch_loss(step: int) -> Tensor:
+        # Each epoch cuts the one order at other places.
+        shift = np.random.default_rng([loop.seed, step // steps]).integers(len(pairs))
+        start = int(shift + (step % steps * loop.world.size + loop.world.rank) * size) % len(pairs)
+        batch = pairs.read(start, min(start + size, len(pairs)))
+        batch += pairs.read(0, size - len(batch)) if len(batch) < size else []
+        queries = towers.query(towers.query_bags(query for query, _ in batch))
+        return pair_loss(queries @ towers.document(towers.document_bags([text, *others] for _, text in batch)).T, batch)
+
+    stage = Stage("Training", max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
+    Tuning.run(towers, sample, stage, loop)
+    return stage.steps * size * loop.world.size

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dssm_encoder.known import Known
 from dssm_reranker.relevance.difference import Difference
 from dssm_reranker.relevance.judgments import JudgedQuery
 from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, means
@@ -34,7 +35,7 @@ class ModelResult:
     judged: float
     """The share of the top 10 that has a judgment. The rest counts as not relevant."""
     segments: dict[str, Segment]
-    """nDCG@10 for `head` and `tail`, if the judgments have frequencies."""
+    """nDCG@10 for queries that seek `known` documents and `new` ones; and, given frequencies, `head` and `tail`."""
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,14 @@ def compare(
     rankings: Rankings,
     baseline: Mapping[str, PerQuery],
     scores: Mapping[str, PerQuery],
+    known: Known | None,
 ) -> ModelResult:
     gains = {metric: Difference.between(baseline[metric], scores[metric]) for metric in scores}
     before, after, gain = baseline[PRIMARY], scores[PRIMARY], gains[PRIMARY]
-    segments = {
-        name: Segment(
-            int(chosen.sum()), float(before[chosen].mean()), Difference.between(before[chosen], after[chosen])
-        )
-        for name, chosen in head_and_tail(queries).items()
-    }
+    groups = head_and_tail(queries)
+    if known is not None:
+        new = np.array([known.seeks_new(query.grades) for query in queries])
+        groups |= {"known": ~new, "new": new}
     return ModelResult(
         model,
         weight,
@@ -76,8 +76,17 @@ def compare(
         gain,
         gains,
         judged_share(queries, rankings),
-        segments,
+        segments(groups, before, after),
     )
+
+
+def segments(groups: Mapping[str, NDArray[np.bool_]], before: PerQuery, after: PerQuery) -> dict[str, Segment]:
+    """For each group that has any queries."""
+    return {
+        name: Segment(int(among.sum()), float(before[among].mean()), Difference.between(before[among], after[among]))
+        for name, among in groups.items()
+        if among.any()
+    }
 
 
 def judged_share(queries: Sequence[JudgedQuery], rankings: Rankings) -> float:

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,11 +43,8 @@ def read_judgments(
     return queries
 
 
-def hold_out(queries: Sequence[JudgedQuery], seed: int) -> tuple[list[JudgedQuery], list[JudgedQuery]]:
-    """Split into train and dev. Dev gets a tenth, or up to a quarter where that is needed to reach 200 queries."""
-    shuffled = sorted(queries, key=lambda query: (zlib.crc32(f"{seed} {query.text}".encode()), query.id))
-    size = max(len(queries) // 10, min(200, len(queries) // 4))
-    return shuffled[size:], shuffled[:size]
+def relevant_documents(queries: Iterable[JudgedQuery]) -> set[str]:
+    return {document for query in queries for document, grade in query.grades.items() if grade > 0}
 
 
 def judged_documents(queries: Iterable[JudgedQuery]) -> set[str]:

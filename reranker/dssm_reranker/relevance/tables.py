@@ -10,6 +10,7 @@ import re
 import tempfile
 import unicodedata
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -147,6 +148,22 @@ def reading(path: Path) -> Iterator[None]:
         raise DssmError(f"{path} is malformed. {' '.join(report.split())[:400].rstrip('.')}. Mend that.") from error
 
 
+def headers(db: Database, path: Path) -> list[str]:
+    """For a reader that knows no names: the first row that fills as many columns as most rows do."""
+    lines = head(db, path)
+    if not lines or is_json(lines):
+        with reading(path):
+            return list((_json(db, path, lines) if lines else _parquet(db, path)).columns)
+    best: tuple[int, list[str]] = 0, [next(line for line in lines if line.strip())]
+    for separator in _SEPARATORS:
+        rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in lines]
+        filled = [cells for row in rows if len(cells := [cell.strip() for cell in row if cell.strip()]) > 1]
+        for width, count in Counter(map(len, filled)).most_common(1):
+            if count > best[0]:
+                best = count, next(cells for cells in filled if len(cells) == width)
+    return best[1]
+
+
 def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], *, others: bool = False) -> Table:
     """The header is the first line that has the `required` roles. Empty rows are left out."""
     lines = head(db, path)
@@ -166,8 +183,8 @@ def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], 
             )
         rest = [header for header in sources[0].columns if others and header not in columns.values()]
         table = Table(f"t{uuid.uuid4().hex}", frozenset(columns), {h: f"other{n}" for n, h in enumerate(rest)})
-        headers = {role: columns.get(role) for role in roles} | {name: h for h, name in table.others.items()}
-        _copy(db, path, sources, headers, table.name)
+        wanted = {role: columns.get(role) for role in roles} | {name: h for h, name in table.others.items()}
+        _copy(db, path, sources, wanted, table.name)
     return table
 
 
@@ -200,7 +217,9 @@ def _parquet(db: Database, path: Path) -> _Source:
 
 def _json(db: Database, path: Path, lines: Sequence[str]) -> _Source:
     sql = json_records(path, lines)
-    names = db.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM (FROM {sql} LIMIT 100000) ORDER BY 1").fetchall()
+    records = f"SELECT json_keys(json) AS keys FROM {sql} LIMIT 100000"
+    keys = f"SELECT unnest(keys) AS name, generate_subscripts(keys, 1) AS place FROM ({records})"
+    names = db.execute(f"SELECT name FROM ({keys}) GROUP BY name ORDER BY avg(place), name").fetchall()
     pointers = {name: "/" + name.replace("~", "~0").replace("/", "~1") for (name,) in names}
     return _Source(sql, {name: f"json_extract_string(json, {text(pointer)})" for name, pointer in pointers.items()})
 

@@ -1,67 +1,96 @@
-"""Chooses the mixing weight by reranking BM25's candidates offline, as the engine will."""
+"""Chooses the mixing weight, and how much of the labels to keep, from what each choice gains on dev."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dssm_encoder.scoring import Floats, mix
 from dssm_reranker.relevance.difference import Difference
-from dssm_reranker.relevance.judgments import JudgedQuery
-from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, Scorer, means
-from dssm_reranker.search.searcher import Hit
+from dssm_reranker.relevance.evaluation import Segment
+from dssm_reranker.relevance.metrics import PerQuery
 
 WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0)
+LABEL_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+UNCHECKED_WEIGHT = 1.0
+"""Where there is no dev at all."""
+CAUTIOUS_WEIGHT = 0.5
+"""For a teacher whose gain dev shows, but can't be sure of."""
 _MOST_FROM_CLICKS = 2.5
 """A little under the weight that the loss trains for."""
+_FEWEST_NEW = 20
+
+Evidence = Literal["sure", "unsure", "hurts_new", "none"]
+"""What dev showed: a sure gain; no sure gain; one, but only at new documents' cost; or there was no dev."""
 
 
 @dataclass(frozen=True)
-class Cosines:
-    values: Floats
-    """[queries, depth]."""
-    neutral: float
-    """The mean over the candidates, which a document with no vector gets."""
+class Choice:
+    label_share: float
+    weight: float
+    evidence: Evidence
 
 
-class Candidates:
-    """Each dev query's hits from BM25. `positions` gives each document's row in the vectors that will be passed."""
+@dataclass(frozen=True)
+class Findings:
+    choice: Choice
+    metrics: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """On dev: of `bm25`, and of `reranked`."""
+    gain: Difference | None = None
+    """In nDCG@10 on dev: at the chosen weight or, where that is 0, at the best one that was tried."""
+    segments: Mapping[str, Segment] = field(default_factory=dict)
+    """Of all held-out queries, those that seek `known` documents and those that seek `new` ones."""
 
-    def __init__(
-        self, queries: Sequence[JudgedQuery], hits: Sequence[Sequence[Hit]], positions: Mapping[str, int]
-    ) -> None:
-        hits = [[hit for hit in found if hit.id in positions] for found in hits]
-        self._ids = [[hit.id for hit in found] for found in hits]
-        shape = (len(queries), max(1, *map(len, hits)))
-        self._rows, self._bm25 = np.zeros(shape, np.int64), np.full(shape, -np.inf, np.float32)
-        for query, found in enumerate(hits):
-            self._rows[query, : len(found)] = [positions[hit.id] for hit in found]
-            self._bm25[query, : len(found)] = [hit.score for hit in found]
-        self._primary, self._all = Scorer(queries, [PRIMARY]), Scorer(queries)
-        self._baseline = self._primary.per_query([ids[:10] for ids in self._ids])[PRIMARY]
 
-    def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
-        values = np.stack(
-            [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._rows, strict=True)]
-        )
-        has_query, has_document = (np.asarray(vectors.any(axis=1)) for vectors in (query_vectors, document_vectors))
-        known = has_document[self._rows] & np.isfinite(self._bm25) & has_query[:, None]
-        neutral = float(values[known].mean()) if known.any() else 0.0
-        return Cosines(np.where(known, values, np.float32(neutral)), neutral)
+@dataclass(frozen=True)
+class Trials:
+    """nDCG@10 of each query that was kept out of training."""
 
-    def gains(self, cosines: Cosines) -> dict[float, Difference]:
-        """The change in nDCG@10 at each of `WEIGHTS`."""
-        return {weight: Difference.between(self._baseline, self._ndcg(cosines, weight)) for weight in WEIGHTS}
+    bm25: PerQuery
+    reranked: Mapping[float, Mapping[float, PerQuery]]
+    """By label share, then by weight."""
+    dev: NDArray[np.bool_]
+    """The queries that stand for the traffic."""
+    new: NDArray[np.bool_]
+    """The queries that seek new documents, in dev or not."""
 
-    def metrics(self, cosines: Cosines, weight: float) -> dict[str, float]:
-        return means(self._all.per_query(self._reranked(cosines, weight, self._rows.shape[1])))
+    def gain(self, share: float, weight: float, among: NDArray[np.bool_]) -> Difference:
+        return Difference.between(self.bm25[among], (self.reranked[share][weight] if weight else self.bm25)[among])
 
-    def _ndcg(self, cosines: Cosines, weight: float) -> PerQuery:
-        return self._primary.per_query(self._reranked(cosines, weight, 10))[PRIMARY]
+    def balanced_gain(self, share: float, weight: float) -> Difference:
+        """Known and new documents count the same, however many queries seek each."""
+        seeking = np.where(self.new, self.new.mean(), 1 - self.new.mean())
+        return Difference.between(self.bm25 / (2 * seeking), self.reranked[share][weight] / (2 * seeking))
 
-    def _reranked(self, cosines: Cosines, weight: float, depth: int) -> list[list[str]]:
-        orders = np.argsort(-mix(self._bm25, cosines.values, weight), axis=1, kind="stable")[:, :depth].tolist()
-        return [[ids[rank] for rank in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]
+    def hurts_new(self, share: float, weight: float) -> bool:
+        """Any loss counts. Among a handful of queries, where one is as likely as not, only a sure loss does."""
+        if not self.new.any():
+            return False
+        gain = self.gain(share, weight, self.new)
+        return (gain.mean if self.new.sum() >= _FEWEST_NEW else gain.high) < 0
+
+    def choose(self, fallback: Choice | None, *, from_clicks: bool, held_out: bool) -> Choice:
+        """The surest gain on dev that spares new documents; else `fallback`, if it loses nothing; else weight 0.
+
+        Where dev was `held_out`, its share of new documents says nothing of the traffic's, so the two are balanced.
+        """
+        balanced = held_out and min(self.new.sum(), (~self.new).sum()) >= _FEWEST_NEW
+        best: dict[Choice, float] = {}
+        refused = False
+        for share, by_weight in self.reranked.items():
+            gains = {w: self.balanced_gain(share, w) if balanced else self.gain(share, w, self.dev) for w in by_weight}
+            harmless = {weight: gain for weight, gain in gains.items() if not self.hurts_new(share, weight)}
+            if weight := choose_weight(harmless, from_clicks=from_clicks):
+                best[Choice(share, weight, "sure")] = harmless[weight].low
+            refused |= choose_weight(gains, from_clicks=from_clicks) > 0
+        if best:
+            return max(best, key=best.__getitem__)
+        if fallback:
+            share, weight = fallback.label_share, fallback.weight
+            if self.gain(share, weight, self.dev).mean >= 0 and not self.hurts_new(share, weight):
+                return fallback
+        return Choice(max(self.reranked), 0.0, "hurts_new" if refused else "unsure")
 
 
 def choose_weight(gains: Mapping[float, Difference], *, from_clicks: bool = False) -> float:

@@ -1,11 +1,11 @@
-"""Reads documents by id, wherever they are routed."""
+"""Reads documents, by id or at random, wherever they are routed."""
 
 from collections.abc import Iterable, Sequence
 
 from dssm_encoder.errors import DssmError
 from dssm_encoder.field_text import field_texts
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.cluster import Cluster
+from dssm_reranker.cluster import Cluster, Json
 from dssm_reranker.deployment_store import Target
 
 _BATCH = 1000
@@ -29,6 +29,20 @@ def read_texts(
             texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
         progress.advance("Reading documents", start + len(batch), len(wanted))
     return texts
+
+
+def sample_ids(cluster: Cluster, target: Target, size: int) -> set[str]:
+    """The same ones each time, while the index doesn't change."""
+    ids: set[str] = set()
+    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
+    body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
+    while (page := min(_BATCH, size - len(ids))) > 0:
+        hits = cluster.request("POST", target.name, "_search", body=body | {"size": page}, search_pipeline="_none")
+        ids.update(hit["_id"] for hit in hits["hits"]["hits"])
+        if len(hits["hits"]["hits"]) < page:
+            break
+        body["search_after"] = hits["hits"]["hits"][-1]["sort"]
+    return ids
 
 
 def check_ids_match(

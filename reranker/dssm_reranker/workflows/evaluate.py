@@ -8,6 +8,7 @@ import numpy as np
 
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker import registry
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Deployment
 from dssm_reranker.deployment_store import locate
@@ -71,7 +72,10 @@ def evaluate(
         len(queries),
         means(scores["bm25"]),
         judged_share(queries, rankings["bm25"]),
-        [compare(r.model, r.weight, queries, found[r.model], scores["bm25"], scores[r.model]) for r in rankers],
+        [
+            compare(id, weight, queries, found[id], scores["bm25"], scores[id], registry.read_known(cluster, id))
+            for id, weight in ((ranker.model, ranker.weight) for ranker in rankers)
+        ],
         shown_only=shown_only,
     )
     if runs:

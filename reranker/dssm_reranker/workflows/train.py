@@ -1,22 +1,21 @@
 """Trains a model to improve one query's results on one index."""
 
-import importlib.util
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.bundle import check_destination
 from dssm_encoder.errors import DssmError
 from dssm_encoder.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.relevance.difference import Difference
-from dssm_reranker.relevance.weight import Candidates, choose_weight
+from dssm_reranker.relevance.evaluation import Segment
+from dssm_reranker.relevance.weight import Evidence
 from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.workflows.training_data import gather
-
-EPOCHS = 5
+from dssm_reranker.search.searcher import Searcher
+from dssm_reranker.workflows.training_data import TrainingData, check_index, gather, read_labels
+from dssm_reranker.workflows.training_plan import Plan
 
 
 @dataclass(frozen=True)
@@ -24,82 +23,103 @@ class Trained:
     model: str
     path: str
     architecture: Architecture
+    teacher: str | None
     device: str
+    processes: int
     seconds: float
+    documents: int
     train_queries: int
     dev_queries: int
-    best_epoch: int
     weight: float
+    label_share: float
+    """How much of what the judgments taught is kept."""
+    evidence: Evidence
     dev: Mapping[str, Mapping[str, float]]
-    """The metrics of `bm25`, and of `reranked` at `weight`."""
-    gain: Difference
-    """In nDCG@10 on dev: at `weight` or, where that is 0, at the best one that was tried."""
+    gain: Difference | None
+    segments: Mapping[str, Segment]
+    """As `dev` and `gain`, this is described in `Findings`."""
     shown_only: bool
     """Dev is from clicks, so it scores only the order of what users were shown."""
-
-
-def require_torch() -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "onnx"))):
-        raise DssmError("Training needs PyTorch and ONNX. Install dssm-rerank with its extra [train].")
+    same_vectors_as: str | None
+    """The model whose stored vectors this one can use."""
 
 
 def train(
     cluster: Cluster,
     index: str,
     template: QueryTemplate,
-    judgments: str | Path,
+    judgments: str | Path | None,
     fields: Sequence[str],
     out: str | Path,
     *,
     dev: str | Path | None = None,
-    architecture: Architecture = "bag",
-    epochs: int = EPOCHS,
-    seed: int = 0,
+    plan: Plan = Plan(),
     every_match: bool = False,
     progress: Progress = SILENT,
 ) -> Trained:
-    """Writes a bundle to `out`, and nothing to the cluster. Without `dev`, some queries are held out."""
-    require_torch()
+    """Writes a bundle to `out`, and nothing to the cluster. Under torchrun, the first process writes it."""
     start = time.monotonic()
-    check_destination(Path(out))
+    fields = plan.check(Path(out), fields)
+    if not (judgments or plan.teacher):
+        raise DssmError("There is nothing to learn from. Give --judgments, --teacher or both.")
     template.check_rerankable(fields, every_match=every_match)
-    data = gather(cluster, index, template, fields, judgments, dev, seed, progress)
+    target = check_index(cluster, index, fields)
+    labels = read_labels(cluster, target, judgments, dev, progress)
+    if len(labels.train) < 4 and not (labels.dev or plan.teacher or plan.parent):
+        raise DssmError(
+            f"{judgments} has too few queries with a relevant document in {index!r} to train on some and check on "
+            "others. Judge more queries, or give --teacher."
+        )
     from dssm_encoder.training.export import export
-    from dssm_encoder.training.trainer import Trainer
+    from dssm_reranker.workflows.fitting import fit
 
-    trainer = Trainer(architecture, data.documents, seed=seed)
-    candidates = Candidates(data.dev, data.dev_hits, data.positions)
-    dev_texts = [query.text for query in data.dev]
+    files = [Path(path) if path else None for path in (judgments, dev)]
+    with plan.running(progress, index, template.body, list(fields), *files) as loop:
+        teacher = plan.load_teacher(loop)
 
-    def dev_score() -> float:
-        return max(gain.mean for gain in candidates.gains(candidates.cosines(*trainer.encode(dev_texts))).values())
+        def read() -> TrainingData:
+            """A live index changes, so a resumed run reads what the first one found."""
+            if saved := loop.checkpoint.read("data.json"):
+                return TrainingData.from_bytes(saved)
+            searcher = Searcher(cluster, target, template, loop.progress)
+            data = gather(searcher, fields, labels, plan.known, plan.sample, plan.seed)
+            loop.checkpoint.write("data.json", data.to_bytes)
+            return data
 
-    best_epoch = trainer.fit(data.examples, dev_score, epochs=epochs, progress=progress)
-    cosines = candidates.cosines(*trainer.encode(dev_texts))
-    gains = candidates.gains(cosines)
-    from_clicks = all(query.from_clicks for query in data.dev)
-    weight = choose_weight(gains, from_clicks=from_clicks)
-    metrics = {"bm25": candidates.metrics(cosines, 0), "reranked": candidates.metrics(cosines, weight)}
-    bundle = export(
-        trainer.towers,
-        Path(out),
-        fields=fields,
-        weight=weight,
-        neutral=cosines.neutral,
-        query=template.body,
-        dev=metrics,
-    )
+        data = loop.world.once(read)
+        fitted = fit(data, plan, teacher, loop)
+        findings, choice = fitted.findings, fitted.findings.choice
+        bundle = loop.world.once(
+            lambda: export(
+                fitted.towers,
+                Path(out),
+                fields=fields,
+                weight=choice.weight,
+                neutral=fitted.neutral,
+                query=template.body,
+                dev=findings.metrics,
+                known=fitted.known,
+                teacher=plan.taught_by,
+                documents_of=plan.parent if plan.freeze_documents else None,
+            )
+        )
     return Trained(
         model=bundle.manifest.id,
         path=str(out),
-        architecture=architecture,
-        device=trainer.device.type,
+        architecture=bundle.manifest.architecture,
+        teacher=plan.teacher,
+        device=loop.world.device.type,
+        processes=loop.world.size,
         seconds=time.monotonic() - start,
-        train_queries=len(data.examples),
+        documents=len(data.documents),
+        train_queries=len(data.train),
         dev_queries=len(data.dev),
-        best_epoch=best_epoch,
-        weight=weight,
-        dev=metrics,
-        gain=gains[weight] if weight else max(gains.values(), key=lambda gain: gain.mean),
-        shown_only=from_clicks,
+        weight=choice.weight,
+        label_share=choice.label_share if data.train else 0,
+        evidence=choice.evidence,
+        dev=findings.metrics,
+        gain=findings.gain,
+        segments=findings.segments,
+        shown_only=bool(data.dev) and all(query.from_clicks for query in data.dev),
+        same_vectors_as=plan.parent.manifest.id if plan.parent and plan.freeze_documents else None,
     )

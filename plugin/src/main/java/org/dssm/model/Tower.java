@@ -1,53 +1,65 @@
 package org.dssm.model;
 
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
+import static org.dssm.model.Vectors.addProduct;
+import static org.dssm.model.Vectors.addScaled;
+import static org.dssm.model.Vectors.length;
+import static org.dssm.model.Vectors.tanh;
+
 import java.util.ArrayList;
 import java.util.List;
 
 /** The forward pass, over the bytes of weights.bin. */
 final class Tower {
-  private static final int MAX_WIDTH = 4096;
+  private static final float MAX_WORD_LENGTH = 2;
 
-  /** The first layer follows the table, and has no weight. */
+  /** A layer that follows the table has no weight. */
   private record Layer(float[] weight, float[] bias) {}
 
-  private final byte[] weights;
+  private final WordHashing hashing;
+  private final byte[] bytes;
   private final int table;
   private final int width;
   private final float[] rowScales;
+  private final WordReader reader;
+  private final int pooledWidth;
   private final float[] fieldWeights;
   private final List<Layer> layers = new ArrayList<>();
 
-  /** Checks each tensor's shape and place before it allocates for it. */
-  Tower(Json layout, byte[] weights, int rows, int fields, int dimensions) {
-    this.weights = weights;
-    width = lastDimension(layout.get("table"));
-    table = offset(layout.get("table"), "int8", rows, width);
-    rowScales = floats(layout.get("row_scales"), rows);
-    fieldWeights = floats(layout.get("field_weights"), fields);
-    int inputs = width;
+  Tower(Json layout, Weights weights, WordHashing hashing, int fields, int dimensions) {
+    this.hashing = hashing;
+    bytes = weights.bytes();
+    width = Weights.columns(layout.get("table"));
+    table = weights.offset(layout.get("table"), "int8", hashing.tableRows(), width);
+    rowScales = weights.floats(layout.get("row_scales"), hashing.tableRows());
+    reader = WordReader.of(layout, weights, width);
+    pooledWidth = reader == null ? width : reader.outputs();
+    fieldWeights = weights.floats(layout.get("field_weights"), fields);
+    int inputs = pooledWidth;
     for (Json layer : layout.get("layers").items()) {
       Json weight = layer.get("weight");
-      int outputs = weight.isNull() ? inputs : lastDimension(weight);
+      int outputs = weight.isNull() ? inputs : Weights.columns(weight);
       layers.add(
           new Layer(
-              weight.isNull() ? null : floats(weight, inputs, outputs),
-              floats(layer.get("bias"), outputs)));
+              weight.isNull() ? null : weights.floats(weight, inputs, outputs),
+              weights.floats(layer.get("bias"), outputs)));
       inputs = outputs;
     }
     layout.require(inputs == dimensions, "a tower that ends in " + dimensions + " dimensions");
   }
 
-  /** A unit vector from each field's rows, or null if there are none. */
-  float[] encode(List<int[]> fields) {
-    if (fields.stream().allMatch(rows -> rows.length == 0)) {
-      return null;
-    }
-    float[] hidden = new float[width];
+  /** A unit vector from each field's text, or null if none has features. */
+  float[] encode(List<String> fields) {
+    float[] hidden = new float[pooledWidth];
+    boolean featureless = true;
     for (int field = 0; field < fields.size(); field++) {
-      float[] sum = pool(fields.get(field));
-      addScaled(hidden, sum, 0, fieldWeights[field] / length(sum));
+      float[] pooled = pool(fields.get(field));
+      if (pooled != null) {
+        addScaled(hidden, pooled, 0, fieldWeights[field] / length(pooled));
+        featureless = false;
+      }
+    }
+    if (featureless) {
+      return null;
     }
     for (Layer layer : layers) {
       hidden = forward(layer, hidden);
@@ -57,13 +69,29 @@ final class Tower {
     return unit;
   }
 
-  private float[] pool(int[] rows) {
+  private float[] pool(String text) {
+    if (reader == null) {
+      int[] rows = hashing.rows(text);
+      return rows.length == 0 ? null : sum(rows);
+    }
+    List<float[]> words = hashing.rowsByWord(text).stream().map(this::word).toList();
+    return words.isEmpty() ? null : reader.read(words);
+  }
+
+  private float[] word(int[] rows) {
+    float[] sum = sum(rows);
+    float[] word = new float[width];
+    addScaled(word, sum, 0, Math.min(1, MAX_WORD_LENGTH / length(sum)));
+    return word;
+  }
+
+  private float[] sum(int[] rows) {
     float[] sum = new float[width];
     for (int row : rows) {
       float scale = rowScales[row];
       int start = table + row * width;
       for (int i = 0; i < sum.length; i++) {
-        sum[i] += scale * weights[start + i];
+        sum[i] += scale * bytes[start + i];
       }
     }
     return sum;
@@ -74,65 +102,8 @@ final class Tower {
     if (layer.weight == null) {
       addScaled(output, input, 0, 1);
     } else {
-      for (int i = 0; i < input.length; i++) {
-        addScaled(output, layer.weight, i * output.length, input[i]);
-      }
+      addProduct(output, input, layer.weight, 0);
     }
-    for (int i = 0; i < output.length; i++) {
-      output[i] = (float) Math.tanh(output[i]);
-    }
-    return output;
-  }
-
-  private static void addScaled(float[] sum, float[] values, int start, float scale) {
-    for (int i = 0; i < sum.length; i++) {
-      sum[i] += scale * values[start + i];
-    }
-  }
-
-  private static float length(float[] vector) {
-    float squares = 0;
-    for (float value : vector) {
-      squares += value * value;
-    }
-    return Math.max((float) Math.sqrt(squares), 1e-12f);
-  }
-
-  private static int lastDimension(Json tensor) {
-    List<Json> shape = tensor.get("shape").items();
-    tensor.require(shape.size() == 2, "a matrix");
-    return shape.get(1).integer(1, MAX_WIDTH);
-  }
-
-  private float[] floats(Json tensor, Integer... shape) {
-    int offset = offset(tensor, "float32", shape);
-    float[] values = new float[(int) count(shape)];
-    ByteBuffer.wrap(weights, offset, 4 * values.length)
-        .order(ByteOrder.LITTLE_ENDIAN)
-        .asFloatBuffer()
-        .get(values);
-    for (float value : values) {
-      tensor.require(Float.isFinite(value), "a tensor of finite numbers");
-    }
-    return values;
-  }
-
-  private int offset(Json tensor, String type, Integer... shape) {
-    boolean fits =
-        type.equals(tensor.get("type").value())
-            && List.of(shape).equals(tensor.get("shape").value());
-    tensor.require(fits, type + " of shape " + List.of(shape));
-    int offset = tensor.get("offset").integer(0, weights.length);
-    long end = offset + count(shape) * (type.equals("int8") ? 1 : 4);
-    tensor.require(end <= weights.length, "within the " + weights.length + " bytes of weights.bin");
-    return offset;
-  }
-
-  private static long count(Integer... shape) {
-    long count = 1;
-    for (int dimension : shape) {
-      count *= dimension;
-    }
-    return count;
+    return tanh(output);
   }
 }

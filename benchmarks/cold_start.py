@@ -1,0 +1,67 @@
+"""What a teacher gains on each dataset, served by a fresh node: with judgments, with none, and on new stock.
+
+python benchmarks/cold_start.py DATASET... [--cases judgments none new-stock] [--seeds 0 1 2] [--checkpoint DIR]
+"""
+
+import argparse
+import itertools
+import tempfile
+from pathlib import Path
+
+from dssm_plugin import LocalNode
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.relevance.judgments import read_judgments, relevant_documents
+from dssm_reranker.workflows.dataset import SPLITS, Dataset, index_documents
+from harness import Application, dssm, train
+
+INDEX = "benchmark"
+CASES = {"judgments": ("train", "dev"), "none": (), "new-stock": ("train",)}
+"""The splits that `train` is given."""
+
+
+def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: argparse.Namespace) -> str:
+    """For new stock, documents that are relevant only in dev or test are indexed after the model is enabled."""
+    cluster = Cluster.connect(node.url)
+    known, *later = (relevant_documents(read_judgments(dataset.judgments(split))) for split in SPLITS)
+    new = set[str]().union(*later) - known if case == "new-stock" else set()
+    cluster.request("PUT", INDEX, body=dataset.index_body)
+    index_documents(cluster, INDEX, ((id, source) for id, source in dataset.documents() if id not in new))
+    flags = ["--seed", seed, *(["--teacher", options.teacher] if options.teacher else [])]
+    flags += ["--checkpoint", options.checkpoint] if options.checkpoint else []
+    with tempfile.TemporaryDirectory() as model:
+        training = train(node.url, INDEX, dataset, Path(model), *flags, splits=CASES[case])
+        dssm(node.url, "deploy", model, "--index", INDEX)
+    dssm(node.url, "backfill", "--index", INDEX)
+    dssm(node.url, "enable", "--index", INDEX)
+    index_documents(cluster, INDEX, ((id, source) for id, source in dataset.documents() if id in new))
+    # Until a merge, the backfill's deleted copies still count in BM25's statistics.
+    cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)
+    cluster.request("POST", INDEX, "_refresh")
+    bm25, reranked = Application(node.port, INDEX, dataset).ndcg(options.split)
+    dssm(node.url, "remove", "--all", "--index", INDEX)
+    cluster.delete(INDEX)
+    return (
+        f"| {dataset.folder.name} | {case}{f', {len(new):,} documents' if new else ''} | {seed} "
+        f"| {training.result['weight']:g} | {training.result['label_share']:.0%} | {bm25:.4f} | {reranked:.4f} "
+        f"| {training.seconds:.0f} s, {training.peak_bytes / 1e9:.1f} GB |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="+", type=Dataset.open)
+    parser.add_argument("--teacher", default="sentence-transformers/all-MiniLM-L6-v2", help="Empty for none.")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["judgments"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--checkpoint", help="Keeps the teacher's vectors, so only the first run's time counts.")
+    options = parser.parse_args()
+    print("| dataset | case | seed | weight | labels kept | BM25 | reranked | training |")
+    print("| --- " * 8 + "|")
+    with LocalNode(heap="2g") as node:
+        for dataset, case, seed in itertools.product(options.datasets, options.cases, options.seeds):
+            print(measure(node, dataset, case, seed, options), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Checks training and ONNX Runtime on CUDA, and measures both against this machine's CPU. Exits with 1 on a fault.
+
+python benchmarks/gpu.py [--device cpu]    With cpu, it compares the CPU with itself, to try the script.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from big_pairs import write_pairs
+from dssm_encoder import DssmError, Encoder
+from dssm_encoder.encoder import Device
+from dssm_encoder.manifest import Architecture
+from dssm_reranker.workflows.train_pairs import train_pairs
+from dssm_reranker.workflows.training_plan import Plan
+
+SAME_VECTORS = 1e-4
+SAME_ACCURACY = 0.05
+"""Mixed precision takes other steps, and should arrive at about the same place."""
+_TEXTS = 10_000
+
+
+def measure(architecture: Architecture, device: Device, pairs: Path) -> bool:
+    devices: list[Device] = [device, "cpu"]
+    there, here = (
+        train_pairs(pairs, pairs.with_name(f"model-{at}"), plan=Plan(architecture, epochs=1, device=one))
+        for at, one in enumerate(devices)
+    )
+    queries, documents = zip(*(line.split("\t") for line in pairs.read_text().splitlines()[:_TEXTS]), strict=True)
+    vectors, rates = [], []
+    for one in devices:
+        encoder = Encoder(there.path, device=one)
+        vectors.append(np.concatenate([encoder.encode_queries([*queries, "!!!"]), encoder.encode_documents(documents)]))
+        start = time.monotonic()
+        encoder.encode_documents(documents)
+        rates.append(len(documents) / (time.monotonic() - start))
+    gap = float(np.abs(vectors[0] - vectors[1]).max())
+    before, learnt, expected = (value or 0 for value in (there.accuracy_before, there.accuracy, here.accuracy))
+    sound = gap <= SAME_VECTORS and learnt > before and learnt >= expected - SAME_ACCURACY
+    print(
+        f"| {architecture} | {there.pairs_a_second:,.0f} ({there.pairs_a_second / here.pairs_a_second:.1f}x) "
+        f"| {rates[0]:,.0f} ({rates[0] / rates[1]:.1f}x) | {learnt:.1%} ({expected:.1%}) | {gap:.0e} "
+        f"| {'passed' if sound else 'FAILED'} |",
+        flush=True,
+    )
+    return sound
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=get_args(Device), default="cuda")
+    parser.add_argument("--pairs", type=int, default=200_000)
+    options = parser.parse_args()
+    print("| tower | pairs a second | documents a second | accuracy (the CPU's) | ONNX gap | |\n" + "| --- " * 6 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        pairs = write_pairs(Path(folder, "pairs.tsv"), options.pairs)
+        try:
+            results = [measure(architecture, options.device, pairs) for architecture in get_args(Architecture)]
+        except DssmError as error:
+            raise SystemExit(str(error)) from error
+    raise SystemExit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
