@@ -18,7 +18,7 @@ test-2.19: $(READY)
 # In an environment of its own, because onnxruntime-gpu must replace onnxruntime.
 gpu:
 	$(PYTHON) -m venv $(VENV)-gpu
-	$(BIN_GPU)/pip install --quiet --editable '.[train,gpu]'
+	$(BIN_GPU)/pip install --quiet --editable '.[teacher,gpu]'
 	$(BIN_GPU)/pip uninstall --quiet --yes onnxruntime
 	$(BIN_GPU)/pip install --quiet --force-reinstall --no-deps onnxruntime-gpu
 	$(BIN_GPU)/python benchmarks/gpu.py

@@ -13,8 +13,16 @@ import numpy as np
 
 from big_pairs import write_pairs
 from dssm_encoder import DssmError, Encoder
+from dssm_encoder.checkpoint import Checkpoint
 from dssm_encoder.encoder import Device
+from dssm_encoder.example import Example
 from dssm_encoder.manifest import Architecture
+from dssm_encoder.recipes import RECIPES, Loss
+from dssm_encoder.training.distillation import Lessons, distil
+from dssm_encoder.training.loop import Loop
+from dssm_encoder.training.teacher import Teacher
+from dssm_encoder.training.trainer import fit_examples, untrained
+from dssm_encoder.training.world import joined
 from dssm_reranker.workflows.train_pairs import train_pairs
 from dssm_reranker.workflows.training_plan import Plan
 
@@ -24,7 +32,7 @@ SAME_ACCURACY = 0.05
 _TEXTS = 10_000
 
 
-def measure(architecture: Architecture, device: Device, pairs: Path) -> bool:
+def measure(architecture: Architecture, device: Device, pairs: Path, teacher: str) -> bool:
     devices: list[Device] = [device, "cpu"]
     there, here = (
         train_pairs(pairs, pairs.with_name(f"model-{at}"), plan=Plan(architecture, epochs=1, device=one))
@@ -41,6 +49,7 @@ def measure(architecture: Architecture, device: Device, pairs: Path) -> bool:
     gap = float(np.abs(vectors[0] - vectors[1]).max())
     before, learnt, expected = (value or 0 for value in (there.accuracy_before, there.accuracy, here.accuracy))
     sound = gap <= SAME_VECTORS and learnt > before and learnt >= expected - SAME_ACCURACY
+    sound &= check_judgments(architecture, device, pairs, teacher)
     print(
         f"| {architecture} | {there.pairs_a_second:,.0f} ({there.pairs_a_second / here.pairs_a_second:.1f}x) "
         f"| {rates[0]:,.0f} ({rates[0] / rates[1]:.1f}x) | {learnt:.1%} ({expected:.1%}) | {gap:.0e} "
@@ -50,16 +59,39 @@ def measure(architecture: Architecture, device: Device, pairs: Path) -> bool:
     return sound
 
 
+def check_judgments(architecture: Architecture, device: Device, pairs: Path, teacher: str) -> bool:
+    """The stages that an index's training has: a teacher, each loss, and then the same again from a checkpoint."""
+    queries, titles = zip(*(line.split("\t") for line in pairs.read_text().splitlines()[1:501]), strict=True)
+    documents = [[title, ""] for title in titles]
+    examples = [Example(query, {at: 1}, dict.fromkeys(range(20), 1.0)) for at, query in enumerate(queries)]
+    kept, accuracies = Checkpoint(pairs.with_name("checkpoint")), []
+    with joined(device) as world:
+        lessons = Lessons.from_teacher(Teacher(teacher, world, kept), documents, queries)
+        loop = Loop(world=world, checkpoint=kept.within(architecture))
+        for _ in range(2):
+            towers = untrained(RECIPES[architecture], documents, 0).to(world.device)
+            distil(towers, lessons, loop, "corpus")
+            bags = towers.document_bags(documents)
+            for loss in get_args(Loss):
+                fit_examples(towers, bags, examples, loop, epochs=10, loss=loss, name=loss)
+            nearest = (towers.query.encode(towers.query_bags(queries)) @ towers.document.encode(bags).T).argmax(axis=1)
+            accuracies.append(np.mean(nearest == np.arange(len(queries))))
+    return bool(accuracies[0] == accuracies[1] > 0.5)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=get_args(Device), default="cuda")
     parser.add_argument("--pairs", type=int, default=200_000)
+    parser.add_argument("--teacher", default="sentence-transformers/all-MiniLM-L6-v2")
     options = parser.parse_args()
     print("| tower | pairs a second | documents a second | accuracy (the CPU's) | ONNX gap | |\n" + "| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
         pairs = write_pairs(Path(folder, "pairs.tsv"), options.pairs)
         try:
-            results = [measure(architecture, options.device, pairs) for architecture in get_args(Architecture)]
+            results = [
+                measure(architecture, options.device, pairs, options.teacher) for architecture in get_args(Architecture)
+            ]
         except DssmError as error:
             raise SystemExit(str(error)) from error
     raise SystemExit(not all(results))

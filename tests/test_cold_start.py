@@ -1,6 +1,7 @@
 """`train` on a real index: with a teacher, from an earlier model, interrupted, and with each tower served."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,7 +79,7 @@ def cups(tmp_path):
     return judge(tmp_path / "cups.csv", "mug", "cup")
 
 
-def test_a_teacher_alone_improves_a_search_and_its_weight_is_called_a_guess(run, shop, teacher):
+def test_a_teacher_alone_improves_a_search_and_its_weight_is_called_unchecked(run, shop, teacher):
     result = run(None, teacher=teacher)
     assert (result.evidence, result.weight, result.gain) == ("none", 1, None)
     assert ids(shop.search(query=match("red oak cup")))[0] != "p79"
@@ -101,6 +102,24 @@ def test_train_and_eval_tell_known_documents_from_new(run, shop, teacher, cups, 
         ["new"],
     ]
     assert bundle.manifest.teacher == teacher
+
+
+def test_judgments_too_few_to_check_are_not_learnt_beside_a_teacher(run, teacher, tmp_path):
+    (tmp_path / "two.csv").write_text("query,doc_id,grade\nred cup,p70,1\nblue cup,p0,1\n")
+    result = run(tmp_path / "two.csv", teacher=teacher)
+    assert (result.evidence, result.label_share) == ("none", 0)
+
+
+def test_continuing_does_not_run_the_same_teacher_again(run, teacher, cups):
+    first, notes = run(None, "first", teacher=teacher), Notes()
+    second = run(cups, start_from=Path(first.path), teacher=teacher, progress=notes)
+    assert not any("teacher" in step for step, _, _ in notes.steps)
+    assert Bundle.open(second.path).manifest.teacher == teacher
+
+
+def test_a_parent_of_format_1_may_know_any_query_so_its_weight_stays(run, cups):
+    result = run(cups, start_from=FORMAT_1)
+    assert (result.evidence, result.weight, result.label_share) == ("none", 1, 1)
 
 
 def test_a_teacher_that_does_not_exist_is_named(run, tmp_path):

@@ -42,6 +42,17 @@ def test_pairs_are_read_as_people_save_them(tmp_path, content):
     assert read(tmp_path / "pairs") == EXPECTED
 
 
+def test_prose_keeps_its_line_breaks_and_a_stray_quote_loses_nothing(tmp_path):
+    path, answer = tmp_path / "pairs", "Hello,\nopen it; then,\nclose it; bye"
+    path.write_text(",q,a\n" + "".join(f'{n},how {n}?,"{answer}"\n' for n in range(3)))
+    assert read(path) == [(f"how {n}?", answer) for n in range(3)]
+    path.write_text('q\ta\nmug\tcup\n"open\tshut\nhat\tcap\n')
+    assert read(path) == [('"open', "shut"), ("hat", "cap"), ("mug", "cup")]
+    path.write_text(path.read_text().replace("\t", ","))
+    with pytest.raises(DssmError, match=r"Row 2 .* a quote that isn't closed"):
+        read(path)
+
+
 def test_a_wider_table_needs_its_columns_named_and_half_a_pair_is_counted(tmp_path):
     path, notes = tmp_path / "pairs.parquet", Notes()
     duckdb.sql("FROM (VALUES (1, 'mug', 'cup'), (2, 'hat', 'cap'), (3, 'pan', NULL)) t(id, title, typed)").to_parquet(

@@ -28,6 +28,12 @@ def test_held_out_documents_are_in_no_training_query():
     assert all(Known().plus(trained).seeks_new(query.grades) for query in held.seekers)
 
 
+def test_enough_queries_seek_new_documents_even_where_each_has_many_relevant_ones():
+    draws = np.random.default_rng(0).integers(2000, size=(1000, 20))
+    queries = [JudgedQuery(str(n), str(n), dict.fromkeys(map(str, ids), 1)) for n, ids in enumerate(draws)]
+    assert len(hold_out(queries, seed=0).seekers) >= 50
+
+
 def test_what_an_earlier_model_learnt_is_not_held_out():
     old = QUERIES[:2000]
     held = hold_out(QUERIES, 0, Known().plus([f"d{n}" for n in range(500)], [query.text for query in old]))
@@ -71,8 +77,9 @@ def test_with_no_sure_gain_a_fallback_stands_only_if_it_loses_nothing():
 
 
 def test_the_weight_is_the_one_with_the_surest_gain_or_0():
-    unsure, sure = Difference(0.05, -0.01, 0.11, 0.1, 9, 5), Difference(0.02, 0.01, 0.03, 0.01, 5, 0)
+    unsure, sure = Difference(0.05, -0.01, 0.11, 0.1, 9, 5), Difference(0.02, 0.01, 0.03, 0.01, 6, 0)
     assert (choose_weight({1: sure, 3: unsure}), choose_weight({3: unsure})) == (1, 0)
+    assert choose_weight({10: Difference.between(np.zeros(2), np.ones(2))}) == 0
 
 
 def test_clicks_get_the_largest_usual_weight_that_is_as_good_as_the_surest():

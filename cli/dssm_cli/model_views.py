@@ -18,7 +18,8 @@ def warn_of_weight(result: Trained) -> None:
     if result.evidence == "sure":
         return
     if result.gain is None:
-        warn(f"There are no judgments to check the model on, so its weight of {result.weight:g} is a guess. {_CHECK}")
+        cause = "No judged query could be held out" if result.train_queries else "There are no judgments"
+        warn(f"{cause} to check the model on, so its weight of {result.weight:g} is unchecked. {_CHECK}")
         return
     dev, advice = f"{result.dev_queries:,} dev queries", "More judgments, other fields or a --teacher may help."
     if result.weight:
@@ -41,7 +42,7 @@ def warn_of_weight(result: Trained) -> None:
 
 def trained(result: Trained, index: str) -> None:
     sources = [f"{result.documents:,} documents"]
-    sources += [f"{result.train_queries:,} queries"] if result.train_queries else []
+    sources += [f"{result.train_queries:,} queries"] if result.train_queries and result.label_share else []
     taught = f", taught by {result.teacher}," if result.teacher else ""
     say(
         f"Trained model {result.model} ({result.architecture}) on {' and '.join(sources)}{taught} in "

@@ -39,8 +39,9 @@ class Bundle:
     def read_alphabet(self) -> Alphabet:
         return Alphabet.model_validate_json((self.path / ALPHABET).read_bytes())
 
-    def read_known(self) -> Known:
-        return Known.from_bytes((self.path / KNOWN).read_bytes()) if KNOWN in self.manifest.files else Known()
+    def read_known(self) -> Known | None:
+        """None for format 1, which doesn't say."""
+        return Known.from_bytes((self.path / KNOWN).read_bytes()) if KNOWN in self.manifest.files else None
 
 
 def check_destination(out: Path) -> None:

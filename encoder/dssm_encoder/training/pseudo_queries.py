@@ -1,6 +1,7 @@
 """Queries that nobody typed: spans of the documents' own text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,10 +43,11 @@ def pseudo_queries(documents: Sequence[Sequence[str]]) -> dict[str, int]:
 def _words(text: str) -> list[str]:
     """Each with the space after it. Text without spaces, as in Chinese or Thai, is cut every three characters.
 
-    >>> _words("a mug"), _words("東京" * 15)[:2]
+    >>> _words("a mug"), _words("東京" * 3)
     (['a ', 'mug'], ['東京東', '京東京'])
     """
     words = []
     for run in re.findall(r"\S+\s*", text[:MAX_CHARACTERS]):
-        words += [run] if len(run.rstrip()) <= _LONGEST_WORD else re.findall(r"\S{1,3}\s*", run)
+        wide = not run.isascii() and sum(unicodedata.east_asian_width(letter) == "W" for letter in run) > 4
+        words += re.findall(r"\S{1,3}\s*", run) if wide or len(run.rstrip()) > _LONGEST_WORD else [run]
     return words

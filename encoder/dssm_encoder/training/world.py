@@ -51,7 +51,7 @@ class World:
         try:
             outcome: Any = work() if self.leads else None
         except DssmError as error:
-            outcome = error
+            outcome = DssmError(str(error)) if self.size > 1 else error  # A subclass may not unpickle.
         if isinstance(outcome := self.gather(outcome)[0], DssmError):
             raise outcome
         result: _Value = outcome

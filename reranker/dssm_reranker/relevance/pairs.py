@@ -37,9 +37,13 @@ def open_pairs(path: Path, columns: Sequence[str], seed: int, progress: Progress
     progress.advance("Reading pairs", 0, None)
     with tables.database() as db:
         query, document = _two(columns or tables.headers(db, path), path)
+        if not columns and max(len(name.split()) for name in (query, document)) > 3:
+            progress.note(f"The first row of {path} is taken for a header: {query[:60]!r}, {document[:60]!r}.")
         db.execute("SET memory_limit = '400MB'; SET threads = 2")
         try:
-            table = tables.read_table(db, path, {"query": [query], "document": [document]}, ("query", "document"))
+            table = tables.read_table(
+                db, path, {"query": [query], "document": [document]}, ("query", "document"), prose=True
+            )
         except tables.MissingColumn as error:
             lacking, found = query if error.role == "query" else document, ", ".join(tables.headers(db, path)[:12])
             raise DssmError(f"{path} has no column {lacking!r}. Give --columns two of: {found[:300]}.") from error

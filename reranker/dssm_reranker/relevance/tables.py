@@ -149,23 +149,30 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def headers(db: Database, path: Path) -> list[str]:
-    """For a reader that knows no names: the first row that fills as many columns as most rows do."""
+    """For a reader that knows no names: the names in the first row that has as many columns as most rows do."""
     lines = head(db, path)
     if not lines or is_json(lines):
         with reading(path):
             return list((_json(db, path, lines) if lines else _parquet(db, path)).columns)
-    best: tuple[int, list[str]] = 0, [next(line for line in lines if line.strip())]
+    best: tuple[float, list[str]] = 0, [next(line for line in lines if line.strip())]
+    sample = [f"{line}\n" for line in "\n".join(lines)[:100_000].split("\n")]
     for separator in _SEPARATORS:
-        rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in lines]
-        filled = [cells for row in rows if len(cells := [cell.strip() for cell in row if cell.strip()]) > 1]
-        for width, count in Counter(map(len, filled)).most_common(1):
-            if count > best[0]:
-                best = count, next(cells for cells in filled if len(cells) == width)
+        records = [row for row in csv.reader(sample, delimiter=separator) if "".join(row).strip()]
+        rows = [row for row in records if sum(bool(cell.strip()) for cell in row) > 1]
+        for width, count in Counter(map(len, rows)).most_common(1):
+            if count / len(records) > best[0]:
+                header = next(row for row in rows if len(row) == width)
+                best = count / len(records), [cell.strip() for cell in header if cell.strip()]
     return best[1]
 
 
-def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], *, others: bool = False) -> Table:
-    """The header is the first line that has the `required` roles. Empty rows are left out."""
+def read_table(
+    db: Database, path: Path, roles: Roles, required: Sequence[str], *, others: bool = False, prose: bool = False
+) -> Table:
+    """The header is the first line that has the `required` roles. Empty rows are left out.
+
+    In `prose`, a well-quoted value with line breaks and commas is no sign of a stray quote.
+    """
     lines = head(db, path)
     with reading(path):
         if not lines:
@@ -173,7 +180,7 @@ def read_table(db: Database, path: Path, roles: Roles, required: Sequence[str], 
         elif is_json(lines):
             sources = [_json(db, path, lines)]
         else:
-            sources = _delimited(path, lines, roles, required)
+            sources = _delimited(path, lines, roles, required, prose)
         columns = _match(list(sources[0].columns), roles)
         if lacking := [role for role in required if role not in columns]:
             raise MissingColumn(
@@ -197,6 +204,8 @@ class _Source:
     """Each header's SQL expression."""
     misread: str = "false"
     """True of a row that shows this way to be wrong."""
+    control: str | None = None
+    """Another reading, which must find no more rows. The strict parser just stops at a quote that isn't closed."""
 
 
 def _match(headers: Sequence[str], roles: Roles) -> dict[str, str]:
@@ -224,7 +233,7 @@ def _json(db: Database, path: Path, lines: Sequence[str]) -> _Source:
     return _Source(sql, {name: f"json_extract_string(json, {text(pointer)})" for name, pointer in pointers.items()})
 
 
-def _delimited(path: Path, lines: Sequence[str], roles: Roles, required: Sequence[str]) -> list[_Source]:
+def _delimited(path: Path, lines: Sequence[str], roles: Roles, required: Sequence[str], prose: bool) -> list[_Source]:
     splits = [
         (number, separator, next(csv.reader([line[:100_000]], delimiter=separator)))
         for number, line in enumerate(lines, 1)
@@ -240,19 +249,20 @@ def _delimited(path: Path, lines: Sequence[str], roles: Roles, required: Sequenc
     columns = {header.strip(): name for header, name in zip(headers, names, strict=False) if header.strip()}
     # A stray quote swallows the rows after it, and a stray separator pushes a value past the last column.
     swallowed = f"len(string_split(value, {text(separator)})) > {len(headers) - 1} AND contains(value, chr(10))"
-    misread = " OR ".join([f"trim({names[-1]}) <> ''", *(f"({swallowed.replace('value', n)})" for n in names[:-1])])
-    # Spreadsheets quote a TSV's values; programs mostly don't. Mixed line ends need the lenient parser.
-    dialects = [('"', "true"), *([("", "false")] if separator == "\t" else []), ('"', "false")]
+    overflows = f"trim({names[-1]}) <> ''"
+    misread = " OR ".join([overflows, *(f"({swallowed.replace('value', name)})" for name in names[:-1])])
     types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+    # Spreadsheets quote a TSV's values; programs mostly don't. Mixed line ends need the lenient parser.
+    strict, unquoted, lenient = (
+        f"read_csv({file_arguments(path)}, columns = {{{types}}}, delim = {text(separator)}, "
+        f"quote = {text(quote)}, escape = {text(quote)}, strict_mode = {mode}, skip = {number}, "
+        "header = false, auto_detect = false, null_padding = true, parallel = false)"
+        for quote, mode in (('"', "true"), ("", "false"), ('"', "false"))
+    )
     return [
-        _Source(
-            f"read_csv({file_arguments(path)}, columns = {{{types}}}, delim = {text(separator)}, "
-            f"quote = {text(quote)}, escape = {text(quote)}, strict_mode = {strict}, skip = {number}, "
-            "header = false, auto_detect = false, null_padding = true, parallel = false)",
-            columns,
-            misread,
-        )
-        for quote, strict in dialects
+        _Source(strict, columns, overflows if prose and separator != "\t" else misread, control=lenient),
+        *([_Source(unquoted, columns, misread)] if separator == "\t" else []),
+        _Source(lenient, columns, misread),
     ]
 
 
@@ -265,15 +275,19 @@ def _copy(db: Database, path: Path, sources: Sequence[_Source], headers: Mapping
             for role, header in headers.items()
         )
         quoted = ", ".join(f'"{role}"' for role in headers)
+        rows = [
+            f"FROM (SELECT row_number() OVER () AS row, {values}, {source.misread} AS misread FROM {sql}) "
+            f"WHERE misread OR coalesce({quoted}) IS NOT NULL"
+            for sql in (source.sql, source.control)
+        ]
         try:
-            db.execute(
-                f"CREATE OR REPLACE TABLE {name} AS FROM (SELECT row_number() OVER () AS row, {values}, "
-                f"{source.misread} AS misread FROM {source.sql}) WHERE misread OR coalesce({quoted}) IS NOT NULL"
-            )
+            db.execute(f"CREATE OR REPLACE TABLE {name} AS {rows[0]}")
+            lost = f" UNION ALL SELECT row FROM ({rows[1]}) WHERE row > (SELECT coalesce(max(row), 0) FROM {name})"
+            bad = db.execute(f"SELECT row FROM {name} WHERE misread{lost if source.control else ''} LIMIT 1").fetchone()
         except duckdb.InvalidInputException as error:
             failures.append(error)
             continue
-        if not (bad := db.execute(f"SELECT row FROM {name} WHERE misread LIMIT 1").fetchone()):
+        if not bad:
             return
         failures.append(
             DssmError(

@@ -20,6 +20,8 @@ CAUTIOUS_WEIGHT = 0.5
 _MOST_FROM_CLICKS = 2.5
 """A little under the weight that the loss trains for."""
 _FEWEST_NEW = 20
+_FEWEST_WINS = 6
+"""Fewer can be luck, however alike they are: this is where a sign test starts to pass."""
 
 Evidence = Literal["sure", "unsure", "hurts_new", "none"]
 """What dev showed: a sure gain; no sure gain; one, but only at new documents' cost; or there was no dev."""
@@ -101,7 +103,8 @@ def choose_weight(gains: Mapping[float, Difference], *, from_clicks: bool = Fals
     Clicks can't be trusted to place the peak. They show no gain from below the page, which favours a small weight, and
     a bias that is overcorrected favours a huge one. So they get the largest usual weight that they can't tell from it.
     """
-    sure = {w: gain for w, gain in gains.items() if gain.low > 0 and (w <= _MOST_FROM_CLICKS or not from_clicks)}
+    allowed = {w: gain for w, gain in gains.items() if w <= _MOST_FROM_CLICKS or not from_clicks}
+    sure = {w: gain for w, gain in allowed.items() if gain.low > 0 and gain.wins >= _FEWEST_WINS}
     if not sure:
         return 0.0
     surest = max(sure, key=lambda weight: sure[weight].low)

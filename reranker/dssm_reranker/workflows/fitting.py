@@ -39,7 +39,8 @@ class Fitted:
 
 def fit(data: TrainingData, plan: Plan, teacher: Teacher | None, loop: Loop) -> Fitted:
     run = _Run(data, plan, teacher, loop)
-    findings = Findings(Choice(1.0, plan.parent.manifest.weight if plan.parent else UNCHECKED_WEIGHT, "none"))
+    weight = UNCHECKED_WEIGHT if plan.inherited_weight is None else plan.inherited_weight
+    findings = Findings(Choice(0.0 if plan.teacher else 1.0, weight, "none"))
     if data.dev and data.train:
         trial = run.learn(data.held.train, set(data.held.documents), "Trial: ")
         findings = loop.world.once(lambda: run.judge(trial))
@@ -90,12 +91,10 @@ class _Run:
     def judge(self, trial: Tuning) -> Findings:
         data, candidates, cosines = self.data, self.candidates, {}
         fallback = Choice(0.0, CAUTIOUS_WEIGHT, "unsure") if self.plan.teacher else None
-        if self.plan.parent:
-            fallback = Choice(1.0 if data.train else 0.0, self.plan.parent.manifest.weight, "unsure")
-        weights, shares = (
-            sorted({*WEIGHTS, fallback.weight if fallback else 1} - {0}),
-            LABEL_SHARES if data.train else (0.0,),
-        )
+        if self.plan.inherited_weight is not None:
+            fallback = Choice(1.0, self.plan.inherited_weight, "unsure")
+        weights = sorted({*WEIGHTS, self.plan.inherited_weight or WEIGHTS[0]})
+        shares = LABEL_SHARES if data.train else (0.0,)
         reranked = {}
         for done, share in enumerate(shares, 1):
             trial.keep(share)

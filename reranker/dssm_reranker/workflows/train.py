@@ -59,6 +59,7 @@ def train(
 ) -> Trained:
     """Writes a bundle to `out`, and nothing to the cluster. Under torchrun, the first process writes it."""
     start = time.monotonic()
+    plan = plan.for_labels(progress) if judgments else plan
     fields = plan.check(Path(out), fields)
     if not (judgments or plan.teacher):
         raise DssmError("There is nothing to learn from. Give --judgments, --teacher or both.")
@@ -82,7 +83,8 @@ def train(
             if saved := loop.checkpoint.read("data.json"):
                 return TrainingData.from_bytes(saved)
             searcher = Searcher(cluster, target, template, loop.progress)
-            data = gather(searcher, fields, labels, plan.known, plan.sample, plan.seed)
+            known = plan.parent.read_known() if plan.parent else plan.known
+            data = gather(searcher, fields, labels, known, plan.sample, plan.seed)
             loop.checkpoint.write("data.json", data.to_bytes)
             return data
 

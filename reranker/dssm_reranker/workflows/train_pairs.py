@@ -55,6 +55,7 @@ def train_pairs(
 ) -> TrainedOnPairs:
     """`fields` names the one field that the model would embed in an index. By default it is the second column."""
     start = time.monotonic()
+    plan = plan.for_labels(progress)
     fields = plan.check(Path(out), fields)
     if len(fields) > 1 and not plan.parent:
         raise DssmError("A pair has one document text. Give --fields one name.")
@@ -84,7 +85,7 @@ def train_pairs(
                     towers,
                     Path(out),
                     fields=fields,
-                    weight=plan.parent.manifest.weight if plan.parent else UNCHECKED_WEIGHT,
+                    weight=UNCHECKED_WEIGHT if plan.inherited_weight is None else plan.inherited_weight,
                     neutral=float(np.clip(nearest.mean(), -1, 1)),
                     query=plan.parent.manifest.query if plan.parent else None,
                     known=plan.known,

@@ -109,7 +109,7 @@ def read_labels(
 
 
 def gather(
-    searcher: Searcher, fields: Sequence[str], labels: Labels, known: Known, sample_size: int, seed: int
+    searcher: Searcher, fields: Sequence[str], labels: Labels, known: Known | None, sample_size: int, seed: int
 ) -> TrainingData:
     cluster, target, progress = searcher.cluster, searcher.target, searcher.progress
     held = hold_out(labels.train, seed, known, at_random=len(labels.dev) < _ENOUGH_DEV)

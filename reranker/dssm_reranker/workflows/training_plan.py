@@ -47,7 +47,12 @@ class Plan:
 
     @property
     def known(self) -> Known:
-        return self.parent.read_known() if self.parent else Known()
+        return (self.parent and self.parent.read_known()) or Known()
+
+    @property
+    def inherited_weight(self) -> float | None:
+        """A teacher remakes the towers, and then the parent's weight says nothing."""
+        return self.parent.manifest.weight if self.parent and not self.teacher else None
 
     @property
     def recipe(self) -> Recipe:
@@ -58,6 +63,13 @@ class Plan:
     @property
     def taught_by(self) -> str | None:
         return self.teacher or (self.parent.manifest.teacher if self.parent else None)
+
+    def for_labels(self, progress: Progress) -> "Plan":
+        """Distilling the parent's own teacher again would only wash out what earlier labels taught."""
+        if self.teacher and self.parent and self.teacher == self.parent.manifest.teacher:
+            progress.note(f"{self.start_from} has learnt from {self.teacher} already, so the teacher is not run again.")
+            return replace(self, teacher=None)
+        return self
 
     def check(self, out: Path, fields: Sequence[str]) -> Sequence[str]:
         """Returns the fields to embed: the parent's, if there is one."""
