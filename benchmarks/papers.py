@@ -67,7 +67,7 @@ class Split:
 
 def row(name: str, variants: Sequence[Score], dev: Split, test: Split) -> str:
     """Dev chooses the variant and its weight. An interval is of the difference from BM25."""
-    trials = {}
+    trials: dict[tuple[Score, float], float] = {}
     for variant in variants:
         scores = dev.scores(variant)
         spread = float(np.mean([values.std() for values in scores if len(values)])) or 1.0

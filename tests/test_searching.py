@@ -166,13 +166,15 @@ def test_deploy_leaves_the_ranking_alone_and_disable_restores_it_exactly(shop, m
     assert ranking(shop.search(size=60)) == ranking(shop.bm25(size=60))
 
 
-def test_a_request_can_set_its_own_options(live):
+def test_a_request_can_set_its_own_options(live, model):
     def search(**options):
         return ranking(live.search(ext={"dssm": options}))
 
     assert search(enabled=False) == search(weight=0) == search(model="unknown") == ranking(live.bm25())
     assert search(words="blue cup") == ranking(live.search()) != search(weight=1)
-    assert "lamp" in CATALOGUE[search(words="lamp")[0][0]]["title"]
+    (best, score), encoder = search(words="lamp")[0], Encoder(model.path)
+    [cosine] = encoder.encode_documents([CATALOGUE[best]]) @ encoder.encode_queries(["lamp"])[0]
+    assert math.log(score / dict(ranking(live.bm25(size=100)))[best]) / 2 - 1 == pytest.approx(cosine, abs=0.01)
 
 
 @pytest.mark.parametrize("options", [{"window": 10_001}, {"window": 0}, {"weight": -1}, {"wieght": 1}, {"words": 3}])

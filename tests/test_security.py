@@ -18,8 +18,8 @@ from dssm_reranker.search.query_template import QueryTemplate
 from dssm_reranker.workflows import experiments
 from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
-from dssm_reranker.workflows.training_data import gather
-from support import CATALOGUE, FIELDS, QUERY, Notes, Shop, eventually, ranking
+from dssm_reranker.workflows.train import train
+from support import CATALOGUE, FIELDS, QUERY, Shop, eventually, ranking
 
 USERS = {
     "admin": ["all_access"],
@@ -108,7 +108,7 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
     bm25 = ranking(shopper.search())
 
     manager.deploy(model)
-    assert gather(trainer.cluster, "shop", template, FIELDS, judgments, None, 0, Notes()).examples
+    assert train(trainer.cluster, "shop", template, judgments, FIELDS, tmp_path / "model").train_queries
     assert backfiller.backfill().written == len(CATALOGUE)
     assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
     assert evaluate(inspector.cluster, "shop", template, judgments).models
