@@ -35,5 +35,5 @@ format: $(READY)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[teacher,aws,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[teacher,serve,aws,dev]'
 	touch $@

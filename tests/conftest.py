@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import itertools
 import os
@@ -5,6 +6,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from dssm_encoder import Bundle
 from dssm_encoder.example import Example
 from dssm_encoder.field_text import field_texts
 from dssm_encoder.known import Known
@@ -12,9 +14,9 @@ from dssm_encoder.recipes import RECIPES
 from dssm_encoder.training.export import export
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.trainer import fit_examples, untrained
-from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster
-from support import CATALOGUE, FIELDS, QUERY, Shop, small
+from nodes import start_node
+from support import CATALOGUE, FIELDS, QUERY, Scripted, Shop, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,14 +42,45 @@ def version():
 
 
 @pytest.fixture(scope="session")
-def node(version):
-    with LocalNode(version) as running:
-        yield running
+def node_for(version):
+    """Gives the node of a mode, and its connection. Each starts when it is first needed."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(mode):
+            node = stack.enter_context(start_node(version, plugin=mode == "plugin"))
+            if mode == "plugin":
+                return node, Cluster.connect(node.url)
+            return node, stack.enter_context(contextlib.closing(Scripted(node.url)))
+
+        yield start
 
 
-@pytest.fixture(scope="session")
-def cluster(node):
-    return Cluster.connect(node.url)
+def pytest_generate_tests(metafunc):
+    """The mark `modes` runs a test with the plugin, or through the library on a node without it, or both."""
+    if (mark := metafunc.definition.get_closest_marker("modes")) and "mode" in metafunc.fixturenames:
+        metafunc.parametrize("mode", mark.args)
+
+
+@pytest.fixture
+def mode():
+    return "plugin"
+
+
+@pytest.fixture
+def node(node_for, mode):
+    return node_for(mode)[0]
+
+
+@pytest.fixture
+def cluster(node_for, mode):
+    return node_for(mode)[1]
+
+
+@pytest.fixture
+def opensearch(cluster):
+    if cluster.engine.name != "OpenSearch":
+        pytest.skip("uses what only OpenSearch has")
 
 
 @pytest.fixture
@@ -110,7 +143,12 @@ def shop(new_shop):
     return new_shop()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def live(cluster, model):
     """Three shards, reranked. Tests that share it don't change it."""
-    return Shop(cluster, "live").create(shards=3).go_live(model)
+    return _live(cluster, model.path)
+
+
+@functools.cache
+def _live(cluster, path):
+    return Shop(cluster, "live").create(shards=3).go_live(Bundle.open(path))

@@ -8,13 +8,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextlib.contextmanager
 def proxy(node, intercept=lambda request: None, tls=None):
-    """`intercept` gets each request, with its `body`, and may return (status, bytes) to answer in the node's place."""
+    """`intercept` gets each request, with its `body`, and may answer in the node's place.
+
+    An answer is a status, bytes, and optionally headers. With no status, the connection is dropped.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, content = intercept(self) or self.forward()
+            status, content, *more = intercept(self) or self.forward()
+            if status is None:
+                return
             self.send_response(status)
+            for header in dict(*more).items():
+                self.send_header(*header)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -22,14 +29,15 @@ def proxy(node, intercept=lambda request: None, tls=None):
 
         def forward(self):
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", node.port)) as upstream:
-                upstream.request(self.command, self.path, self.body, dict(self.headers))
+                headers = {name: value for name, value in self.headers.items() if name.lower() != "transfer-encoding"}
+                upstream.request(self.command, self.path, self.body, headers)
                 response = upstream.getresponse()
                 return response.status, response.read()
 
         def log_message(self, *_):
             pass
 
-        do_GET = do_PUT = do_POST = do_DELETE = answer
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if tls:

@@ -16,9 +16,11 @@ import numpy as np
 import pytest
 
 from dssm_encoder import DssmError
-from dssm_reranker import nodes
+from dssm_reranker import counts, nodes, wrap
+from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexing.backfill import backfill
 from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.workflows.dataset import index_documents
 from dssm_reranker.workflows.life_cycle import enable, remove_all
 from dssm_reranker.workflows.status import status
@@ -141,9 +143,44 @@ class StopAt(Notes):
             raise Stop
 
 
+class Scripted(Cluster):
+    """An operator's connection to a node with no plugin. Its `application` sees each change at once."""
+
+    def __init__(self, url):
+        super().__init__(Cluster.connect(url).client, url)
+        self.changed, self.application = False, _Application(self)
+
+    def request(self, method, *path, **options):
+        self.changed |= _is_a_change(method, path)
+        return super().request(method, *path, **options)
+
+    def close(self):
+        self.application.client.close()
+
+
+class _Application(Cluster):
+    def __init__(self, operator):
+        super().__init__(wrap(operator.client), operator.address)
+        self.operator, self.catalog = operator, self.client.transport.catalog
+        self.catalog.close()
+
+    def request(self, method, *path, **options):
+        if self.operator.changed:
+            self.catalog.refresh()
+        self.operator.changed = _is_a_change(method, path)
+        return super().request(method, *path, **options)
+
+
+def _is_a_change(method, path):
+    return method in ("PUT", "DELETE") or path[:1] == ("_aliases",)
+
+
 class Shop:
+    """Commands go to `cluster`. Searches and writes go to `application`, which is the same if there is a plugin."""
+
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
+        self.application, self.scripted = getattr(cluster, "application", cluster), isinstance(cluster, Scripted)
 
     def create(self, documents=CATALOGUE, shards=1, settings=None, mappings=None):
         body = {
@@ -159,8 +196,8 @@ class Shop:
             remove_all(self.cluster, self.name)
         self.cluster.delete(self.name)
 
-    def deploy(self, model):
-        deploy(self.cluster, model.path, self.name)
+    def deploy(self, model, **options):
+        deploy(self.cluster, model.path, self.name, **options)
         return self
 
     def backfill(self, **options):
@@ -179,7 +216,7 @@ class Shop:
         return [(m.vectors, m.missing, m.stale) for m in status(self.cluster, self.name, verify=True).models]
 
     def request(self, method, *path, **options):
-        return self.cluster.request(method, self.name, *path, **options)
+        return self.application.request(method, self.name, *path, **options)
 
     def put(self, id, source, **params):
         return self.request("PUT", "_doc", id, body=source, refresh=True, **params)
@@ -201,13 +238,19 @@ class Shop:
         return response
 
     def bm25(self, **body):
-        return self.search({"search_pipeline": "_none"}, **body)
+        response = self.cluster.plain_search(self.name, {"query": match(), **body})
+        if self.scripted:
+            hide_vectors(response)
+        return response
 
     @contextlib.contextmanager
     def counting(self):
-        """Gives a Counter that ends up with what the plugin did meanwhile: `reranked`, and each reason for a skip."""
+        """Gives a Counter that ends up with what was done meanwhile: `reranked`, and each reason for a skip."""
 
         def read():
+            if self.scripted:
+                done = counts(self.application.client).items()
+                return Counter({name.removeprefix("skipped."): n for name, n in done if "embedded" not in name})
             activity = nodes.activity(nodes.node_stats(self.cluster))
             return Counter(activity.skipped, reranked=activity.reranked)
 

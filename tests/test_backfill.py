@@ -1,3 +1,4 @@
+import json
 import random
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from dssm_reranker.workflows.status import status
 from proxy import proxy
 from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ndjson
 
+pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
 
 
@@ -96,7 +98,7 @@ def test_a_stopped_backfill_resumes(shop, node, model, stop):
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         eventually(lambda: writes(shop) > ALL)
         process.send_signal(stop)
-    assert bool(running_tasks(shop.cluster)) == (stop == signal.SIGKILL)
+    assert bool(running_tasks(shop.cluster)) == (stop == signal.SIGKILL and not shop.scripted)
     assert 0 < shop.backfill().written < ALL
     assert (shop.verify(), writes(shop), running_tasks(shop.cluster)) == ([(ALL, 0, 0)], 2 * ALL, {})
 
@@ -145,7 +147,30 @@ def test_a_busy_engine_is_waited_for(shop, node, model):
     shop.deploy(model)
     with proxy(node, refuse_each_route_once) as url:
         assert backfill(Cluster.connect(url), shop.name).written == ALL
-    assert any("_update_by_query" in route for route in seen)
+    assert any(route.endswith("_bulk" if shop.scripted else "_update_by_query") for route in seen)
+
+
+@pytest.mark.modes("script")
+def test_a_bulk_item_that_the_engine_is_too_busy_for_is_sent_again(shop, node, model):
+    sizes = []
+
+    def reject_every_second_item_once(request):
+        if not request.path.startswith("/_bulk"):
+            return None
+        lines = request.body.splitlines(keepends=True)
+        sizes.append(len(lines) // 2)
+        if len(sizes) > 1:
+            return None
+        busy = {"update": {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}}
+        done = shop.cluster.request(
+            "POST", "_bulk", body=b"".join(b"".join(lines[n : n + 2]) for n in range(0, len(lines), 4))
+        )
+        return 200, json.dumps({"items": [item for one in done["items"] for item in (one, busy)]}).encode()
+
+    shop.deploy(model)
+    with proxy(node, reject_every_second_item_once) as url:
+        assert backfill(Cluster.connect(url), shop.name, slices=1).written == ALL
+    assert (sizes, shop.verify()) == ([ALL, ALL // 2], [(ALL, 0, 0)])
 
 
 def test_a_document_that_the_engine_refuses_fails_the_run_and_holds_up_no_other(new_shop, model):

@@ -30,6 +30,7 @@ def files(tmp_path_factory):
     return folder
 
 
+@pytest.mark.modes("plugin", "script")
 def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_path):
     where = ("--index", shop.name, "--url", node.url)
     query, judgments = ("--query", files / "query.json"), ("--judgments", files / "judgments.csv")
@@ -43,12 +44,15 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
     scores = dssm_json("eval", *where, *query, *judgments)
     assert scores["models"][0]["metrics"]["nDCG@10"] > scores["bm25"]["nDCG@10"] + 0.3
     before = shop.search(query=match("blue tin cup"))
-    assert "are reranked by" in dssm("enable", *where).stdout
+    enabling = dssm("enable", *where)
+    assert ("are reranked by" in enabling.stdout, "no plugin" in enabling.stderr) == (True, shop.scripted)
+    shop.cluster.changed = True
 
     assert ids(before)[0] != ids(shop.search(query=match("blue tin cup")))[0] == "p9"
     assert "blue tin mug [p9]" in dssm("search", "blue tin cup", *where, *query, "--size", 1).stdout
     assert "serving" in dssm("status", "--verify", *where).stdout
     assert "plain BM25" in dssm("disable", *where).stdout
+    shop.cluster.changed = True
     assert ranking(shop.search(query=match("blue tin cup"))) == ranking(before)
     assert "as they were" in dssm("remove", "--all", *where).stdout
 

@@ -11,6 +11,7 @@ from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, roll
 from dssm_reranker.workflows.simulation import Users, live
 from support import CATALOGUE, QUERY, dssm, dssm_json, ids, ndjson, ranking
 
+pytestmark = pytest.mark.modes("plugin", "script")
 QUERIES = [
     JudgedQuery(
         colour, f"{colour} cup", {id: 1 for id, s in CATALOGUE.items() if s["title"].split()[::2] == [colour, "mug"]}
@@ -82,6 +83,7 @@ def test_a_model_rolled_back_from_an_experiment_does_not_return_with_a_plain_ena
         ready.enable()
 
 
+@pytest.mark.modes("plugin")
 @pytest.mark.parametrize(
     ("arms", "message"),
     [
@@ -130,7 +132,7 @@ def test_an_interleaved_page_is_a_fair_draft_whose_pages_join_up(ready, model):
 
 
 @pytest.mark.parametrize("interleave", [False, True])
-def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model, interleave):
+def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model, interleave, opensearch):
     theirs = {
         "request_processors": [{"filter_query": {"query": {"range": {"price": {"gte": 500}}}}}],
         "response_processors": [{"rename_field": {"field": "sku", "target_field": "code"}}],
@@ -147,9 +149,9 @@ def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model
 def test_simulated_users_get_a_report_that_picks_the_better_arm(ready, node, model, tmp_path, options):
     where = ("--index", ready.name, "--url", node.url)
     assert "is running" in dssm("ab", "start", *where, "--clients", 500, "--metric", "rr", *options).stdout
-    log = Users(800, 1000).write_log(
-        tmp_path / "log.csv", QUERIES, live(ready.cluster, ready.name, QueryTemplate(QUERY))
-    )
+    ready.cluster.changed = True
+    engine = live(ready.application, ready.name, QueryTemplate(QUERY))
+    log = Users(800, 1000).write_log(tmp_path / "log.csv", QUERIES, engine)
     report = dssm_json("ab", "report", log, *where, "--html", tmp_path / "report.html")
     assert (report["verdict"], report["winner"]) == ("ship", model.manifest.id)
     assert "<h1>Ship</h1>" in (tmp_path / "report.html").read_text()
@@ -159,6 +161,7 @@ def test_simulated_users_get_a_report_that_picks_the_better_arm(ready, node, mod
     assert dssm_json("ab", "report", log, *where)["arms"] == report["arms"]
 
 
+@pytest.mark.modes("plugin")
 def test_a_report_counts_clients_and_says_what_it_left_out(ready, tmp_path):
     name = experiments.start(ready.cluster, ready.name, ["a=bm25", "b=bm25"]).experiment.name
     rows = [f"{n},busy,a,p1,1,1,0,{name}" for n in range(9)] + ["10,calm,a,p1,1,0,0,", "11,,a,p1,1,1,0,"]
@@ -174,6 +177,7 @@ def test_a_report_counts_clients_and_says_what_it_left_out(ready, tmp_path):
     assert (report.verdict, sum(report.left_out.values())) == ("keep going", 5)
 
 
+@pytest.mark.modes("plugin")
 def test_events_with_no_query_id_join_their_search_and_an_order_needs_no_document(ready, tmp_path):
     experiments.start(ready.cluster, ready.name, ["a=bm25", "b=bm25"])
     events = ["ann,a,mug,impression,p1", "ann,a,mug,click,p1", "ann,a,mug,click,p2", "ann,a,hat,impression,p3"]

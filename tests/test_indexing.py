@@ -8,6 +8,7 @@ from dssm_reranker.workflows.life_cycle import remove_all
 from dssm_reranker.workflows.status import status
 from support import CATALOGUE, PROPERTIES, ids, match, ranking
 
+pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
 
 
@@ -58,6 +59,7 @@ def test_a_bulk_update_leaves_a_fresh_vector_or_one_that_verify_finds_and_backfi
     shop.bulk_update("p0", {"title": "blue hat"})
     shop.bulk_update("p1", {"price": 1})
     stale = int(np.array_equal(shop.vector("p0", model), before))
+    assert not (stale and shop.scripted)
     assert shop.verify() == [(ALL, 0, stale)]
     assert shop.backfill().written == stale
     assert_fresh(shop, "p0", model, CATALOGUE["p0"] | {"title": "blue hat"})
@@ -123,6 +125,7 @@ def test_the_teams_default_pipeline_keeps_working_and_runs_no_more_often(new_sho
     assert shop.request("GET", "_settings") == before
 
 
+@pytest.mark.modes("plugin")
 def test_the_teams_final_pipeline_runs_first_and_stops_a_backfill(new_shop, model, counting_pipelines):
     shop = new_shop(settings={"final_pipeline": "their-final"})
     before = shop.request("GET", "_settings")
@@ -138,6 +141,21 @@ def test_the_teams_final_pipeline_runs_first_and_stops_a_backfill(new_shop, mode
     assert shop.request("GET", "_settings") == before
 
 
+@pytest.mark.modes("script")
+def test_without_the_plugin_a_backfill_runs_no_final_pipeline_and_mends_what_one_changed(
+    new_shop, model, counting_pipelines
+):
+    shop = new_shop(settings={"final_pipeline": "their-final"})
+    before = shop.request("GET", "_settings")
+    shop.deploy(model).put("new", {"title": "hat"})
+    assert (shop.verify(), shop.backfill().written) == ([(1, ALL, 1)], ALL + 1)
+    assert (shop.get("p0")["final"], shop.get("new")["final"]) == (1, 1)
+    assert_fresh(shop, "new", model, {"title": "hat mug"})
+    remove_all(shop.cluster, shop.name)
+    assert shop.request("GET", "_settings") == before
+
+
+@pytest.mark.modes("plugin")
 def test_the_documented_reindex_keeps_versions_and_runs_no_pipeline_again(new_shop, model, counting_pipelines):
     old = new_shop(documents={}, settings={"final_pipeline": "their-final"})
     old.put("a", {"title": "hat"}, version=41, version_type="external")
@@ -151,7 +169,7 @@ def test_the_documented_reindex_keeps_versions_and_runs_no_pipeline_again(new_sh
     assert (new.request("GET", "_doc", "a")["_version"], new.get("a")["final"], new.verify()) == (41, 1, [(1, 0, 0)])
 
 
-def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, cluster, model):
+def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, cluster, model, opensearch):
     theirs = {
         "description": "ours",
         "version": 3,
@@ -167,12 +185,13 @@ def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, clust
     assert "code" in after["hits"]["hits"][0]["_source"]
     assert shop.verify() == [(ALL, 0, 0)]  # Their filter hid no document from the backfill.
 
-    cluster.request("PUT", "_search", "pipeline", "theirs", body=theirs)
-    assert "not reranked" in status(cluster, shop.name).problems[0]
-    shop.enable()
-    assert ranking(shop.search(size=100)) == ranking(after)
-    with pytest.raises(DssmError, match="runs neither"):
-        type(shop)(cluster, f"{shop.name},{new_shop().name}").deploy(model)
+    if not shop.scripted:
+        cluster.request("PUT", "_search", "pipeline", "theirs", body=theirs)
+        assert "not reranked" in status(cluster, shop.name).problems[0]
+        shop.enable()
+        assert ranking(shop.search(size=100)) == ranking(after)
+        with pytest.raises(DssmError, match="runs neither"):
+            type(shop)(cluster, f"{shop.name},{new_shop().name}").deploy(model)
 
     remove_all(cluster, shop.name)
     assert (cluster.find("_search", "pipeline", "theirs"), shop.request("GET", "_settings")) == (
@@ -186,7 +205,9 @@ def test_vectors_of_two_models_are_never_compared(shop, model, other_model):
     assert ranking(shop.deploy(other_model).search()) == first
     second = shop.search(explain=True, ext={"dssm": {"model": other_model.manifest.id}})
     assert ids(second) == ids(shop.bm25())
-    assert all("no usable vector" in str(hit["_explanation"]) for hit in second["hits"]["hits"])
+    neutral = np.exp(other_model.manifest.weight * (1 + other_model.manifest.neutral))
+    assert [score for _, score in ranking(second)] == pytest.approx([s * neutral for _, s in ranking(shop.bm25())])
+    assert shop.scripted or all("no usable vector" in str(hit["_explanation"]) for hit in second["hits"]["hits"])
     shop.backfill()
     assert ranking(shop.search(query=match(), size=1))[0][0] == first[0][0]
     assert_fresh(shop, "p0", model, CATALOGUE["p0"])

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from dssm_encoder import DssmError
-from dssm_reranker import deployment_store, nodes, registry
+from dssm_reranker import deployment_store, nodes, registry, score_script
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment_store import Overtaken
 from dssm_reranker.indexing.deploy import deploy
@@ -14,19 +14,23 @@ from dssm_reranker.workflows.life_cycle import disable, enable, remove, remove_a
 from dssm_reranker.workflows.status import status
 from support import CATALOGUE, PROPERTIES, Shop, eventually, ids, ranking
 
+pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
 
 
 def serving(shop):
     """The model that a search really uses."""
     explanation = shop.search(explain=True)["hits"]["hits"][0]["_explanation"]
+    if shop.scripted:  # The script is told the vectors' field, and not the model.
+        encoders = shop.application.catalog.snapshot.encoders.items()
+        return next((id for id, encoder in encoders if encoder.manifest.vector_field in str(explanation)), None)
     descriptions = [detail["description"] for detail in explanation["details"]]
     return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
 
 
 def wiring(shop):
     cluster = shop.cluster
-    lists = (("_ingest", "pipeline"), ("_search", "pipeline"))
+    lists = [("_ingest", "pipeline"), *[("_search", "pipeline")] * cluster.engine.has_search_pipelines]
     templates = {template["name"] for template in cluster.find("_component_template")["component_templates"]}
     return shop.request("GET", "_settings"), templates, *(cluster.find(*path) for path in lists)
 
@@ -83,7 +87,9 @@ def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, 
     assert stored_documents(cluster, spare)
     assert remove(cluster, shop.name).models == (spare.manifest.id,)
     assert not stored_documents(cluster, spare)
-    assert spare.manifest.id not in nodes.node_stats(cluster)[0]["models"]
+    assert serving(shop) == model.manifest.id
+    loaded = shop.application.catalog.snapshot.encoders if shop.scripted else nodes.node_stats(cluster)[0]["models"]
+    assert spare.manifest.id not in loaded
     assert status(cluster, shop.name).retired_vectors == ALL == shop.backfill().written
     assert len(shop.get("p0")["dssm"]) == 1
     disable(cluster, shop.name)
@@ -110,7 +116,7 @@ class Dying(Cluster):
 
     def __init__(self, cluster, life):
         super().__init__(cluster.client)
-        self.life = life
+        self.life, cluster.changed = life, True
 
     def request(self, method, *path, **options):
         if method in ("PUT", "DELETE") and path[0] != registry.INDEX:
@@ -147,9 +153,10 @@ def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_sh
         assert deployment_store.read(cluster, shop.name) is None
         if not interruptions:
             break
-    assert life > 5
+    assert life > 4
 
 
+@pytest.mark.modes("plugin")
 def test_of_two_commands_at_once_one_wins_whole(shop, cluster, model):
     class Overtaking(Cluster):
         def request(self, method, *path, **options):
@@ -172,6 +179,7 @@ def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, make_model, live):
     assert not stored_documents(shop.cluster, model)
 
 
+@pytest.mark.modes("plugin")
 def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, make_model):
     model = make_model(seed=9)[0]
     id, pipeline = model.manifest.id, ("_ingest", "pipeline", f"dssm-{shop.name}")
@@ -194,6 +202,7 @@ def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, m
     assert (shop.deploy(model).backfill().written, serving(shop)) == (1, id)
 
 
+@pytest.mark.modes("plugin")
 def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_template(cluster, model, other_model):
     theirs = {"settings": {"number_of_replicas": 0}, "mappings": {"dynamic": "strict", "properties": PROPERTIES}}
     nights = (f"nightly-{night}" for night in itertools.count(1))
@@ -245,6 +254,7 @@ def test_an_alias_moved_to_a_bare_index_is_reported(new_shop, cluster, model):
     assert serving(new) == model.manifest.id
 
 
+@pytest.mark.modes("plugin")
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -275,8 +285,11 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
 def test_an_index_restored_without_its_pipelines_can_be_mended(new_shop, cluster, model, mend):
     shop = new_shop().go_live(model)
     before = {"deploy": ranking(shop.search()), "remove": ranking(shop.bm25())}
-    for pipeline in ("_ingest", "_search"):
-        cluster.delete(pipeline, "pipeline", f"dssm-{shop.name}")
+    if shop.scripted:
+        cluster.delete("_scripts", score_script.ID)
+    else:
+        for pipeline in ("_ingest", "_search"):
+            cluster.delete(pipeline, "pipeline", f"dssm-{shop.name}")
     cluster.delete(".dssm-deployments", "_doc", shop.name, refresh=True)
     if mend == "deploy":
         shop.deploy(model).enable()
@@ -284,3 +297,5 @@ def test_an_index_restored_without_its_pipelines_can_be_mended(new_shop, cluster
         remove_all(cluster, shop.name)
     assert ranking(shop.search()) == before[mend]
     assert shop.put("new", CATALOGUE["p0"])["result"] == "created"
+    if shop.scripted:
+        score_script.store(cluster)  # Other tests' indexes share it.

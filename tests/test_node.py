@@ -18,7 +18,7 @@ def is_open(port):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, model, stop):
+def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, stop):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = dssm_command("node", "--version", version, "--port", port, "--no-plugin")
@@ -29,8 +29,7 @@ def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, 
             # Not through `request`, which would try again.
             assert cluster.client.index(index="shop", body={"title": "mug"})["result"] == "created"
             [node] = cluster.request("GET", "_nodes", "process")["nodes"].values()
-            assert "plugin is not installed" in dssm("deploy", model.path, "--index", "shop", "--url", url).stderr
-            assert list(cluster.request("GET", "_all", "_settings", expand_wildcards="all")) == ["shop"]
+            assert "no plugin" in dssm("status", "--index", "shop", "--url", url).stderr
         finally:
             process.send_signal(stop)
     with pytest.raises(ProcessLookupError):

@@ -12,6 +12,7 @@ from dssm_reranker.search.request_shape import check_shape
 from dssm_reranker.search.skip import Skip
 from support import FIELDS, match, ranking
 
+pytestmark = pytest.mark.modes("plugin", "script")
 WORDS = "blue cup"
 TITLE = {"match": {"title": WORDS}}
 BRAND = {"match": {"brand": "brand1"}}

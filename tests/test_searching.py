@@ -8,13 +8,10 @@ import pytest
 
 from dssm_encoder import DssmError, Encoder
 from dssm_reranker.workflows.life_cycle import disable
-from support import CATALOGUE, ids, match, ndjson, ranking
+from support import CATALOGUE, Shop, ids, match, ndjson, ranking
 
+pytestmark = pytest.mark.modes("plugin", "script")
 EVERY_MATCH = {"dssm": {"every_match": True}}
-
-
-def leaves(explanation):
-    return {detail["description"]: detail["value"] for detail in explanation["details"][1]["details"]}
 
 
 def test_scores_follow_the_rule_with_onnx_runtimes_cosines(live, model):
@@ -51,10 +48,12 @@ def test_with_negative_cosines_the_window_stays_above_the_tail_and_explain_adds_
     assert {hit["_id"] for hit in hits[:8]} == {id for id, _ in bm25[:8]}
     assert [(hit["_id"], hit["_score"]) for hit in hits[8:]] == bm25[8:] != []
     for hit in hits[:8]:
-        explanation, parts = hit["_explanation"], leaves(hit["_explanation"])
-        assert parts["cosine"] < 0 < hit["_score"] == explanation["value"]
-        expected = explanation["details"][0]["value"] * math.exp(parts["weight"] * (1 + parts["cosine"]))
-        assert hit["_score"] == pytest.approx(expected, rel=1e-5)
+        before, factor = hit["_explanation"]["details"]
+        assert 1 < factor["value"] < math.exp(model.manifest.weight)
+        assert hit["_score"] == hit["_explanation"]["value"] == pytest.approx(before["value"] * factor["value"])
+        if not shop.scripted:
+            parts = {detail["description"]: detail["value"] for detail in factor["details"]}
+            assert factor["value"] == pytest.approx(math.exp(parts["weight"] * (1 + parts["cosine"])), rel=1e-5)
 
 
 def test_every_match_gives_the_windows_scores_and_explains_them(live):
@@ -97,29 +96,39 @@ def test_a_scroll_and_a_request_with_no_body_are_as_without_the_plugin(live):
         assert ranking(live.search({"scroll": "5s"})) == ranking(live.bm25())
         assert len(ids(live.request("GET", "_search"))) == 10
         assert live.request("POST", "_count", body={"query": match()})["count"] == 60
-    assert counts == {"scroll": 1, "no_words": 1, "size_zero": 1}
+    assert counts == {"scroll": 1, "no_words": 1} | ({} if live.scripted else {"size_zero": 1})
 
 
 def test_reindex_and_update_by_query_are_as_without_the_plugin(new_shop, model):
     shop, copy = new_shop().go_live(model), new_shop(documents={}, mappings={"dynamic": "strict"})
-    body = {"source": {"index": shop.name, "query": match()}, "dest": {"index": copy.name}}
+    # With no plugin, the engine's own reads carry the vector, and its own writes leave it stale.
+    kept = {"_source": {"excludes": ["dssm"]}} if shop.scripted else {}
+    body = {"source": {"index": shop.name, "query": match(), **kept}, "dest": {"index": copy.name}}
     assert shop.cluster.request("POST", "_reindex", body=body, refresh=True)["created"] == 60
     assert copy.get("p0") == CATALOGUE["p0"]
     body = {"query": match(), "script": "ctx._source.title += ' new'"}
     assert shop.request("POST", "_update_by_query", body=body, refresh=True)["updated"] == 60
-    assert shop.verify() == [(len(CATALOGUE), 0, 0)]
+    assert shop.verify() == [(len(CATALOGUE), 0, 60 if shop.scripted else 0)]
     assert shop.request("POST", "_delete_by_query", body={"query": match()})["deleted"] == 60
 
 
 def test_other_routes_to_a_search_are_reranked_too(live):
-    expected, cluster = ranking(live.search()), live.cluster
+    expected = ranking(live.search())
     assert ranking(live.request("POST", "_msearch", body=ndjson({}, {"query": match()}))["responses"][0]) == expected
-    template = {"source": {"query": match("{{words}}")}, "params": {"words": "blue cup"}}
-    assert ranking(live.request("POST", "_search", "template", body=template)) == expected
     assert "mug" in CATALOGUE[ids(live.request("GET", "_search", q="blue cup"))[0]]["title"]
     assert "mug" in CATALOGUE[ids(live.search({"search_type": "dfs_query_then_fetch"}, profile=True))[0]]["title"]
+
+
+def test_templates_and_points_in_time_are_reranked_by_the_plugin_and_never_show_vectors(live, opensearch):
+    expected = live.bm25() if live.scripted else live.search()
+    template = {"source": {"query": match("{{words}}")}, "params": {"words": "blue cup"}}
+    assert live.request("POST", "_search", "template", body=template)["hits"] == expected["hits"]
     pit = live.request("POST", "_search", "point_in_time", keep_alive="10s")["pit_id"]
-    assert ranking(cluster.request("POST", "_search", body={"query": match(), "pit": {"id": pit}})) == expected
+    body = {"query": match(), "pit": {"id": pit}, "ext": {"dssm": {"client_id": "1"}}}
+    assert live.application.request("POST", "_search", body=body)["hits"] == expected["hits"]
+    onward = {"scroll_id": live.search({"scroll": "5s"})["_scroll_id"]}
+    second_page = live.application.request("POST", "_search", "scroll", body=onward)["hits"]["hits"]
+    assert [hit["_source"] for hit in second_page] == [CATALOGUE[id] for id in ids(live.bm25(size=20))[10:]]
 
 
 def test_a_document_with_no_vector_or_a_broken_one_stays_a_hit(shop, model):
@@ -127,10 +136,11 @@ def test_a_document_with_no_vector_or_a_broken_one_stays_a_hit(shop, model):
     whole = base64.b64decode(shop.go_live(model).get("p0")["dssm"][tower])
     broken = [whole[:40], b"\x09" + whole[1:], whole + b"x", b"x", whole[:1] + b"\xff" * 4 + whole[5:]]
     values = [None, *(base64.b64encode(vector).decode() for vector in broken)]
+    settings = shop.request("GET", "_settings", "index.final_pipeline")[shop.name]["settings"]
     shop.request("PUT", "_settings", body={"index.final_pipeline": "_none"})
     for number, value in enumerate(values):
         shop.put(f"p{number}", CATALOGUE[f"p{number}"] | {"dssm": {tower: value}})
-    shop.request("PUT", "_settings", body={"index.final_pipeline": f"dssm-{shop.name}"})
+    shop.request("PUT", "_settings", body=settings)
     bm25, reranked = dict(ranking(shop.bm25(size=100))), dict(ranking(shop.search(size=100)))
     assert bm25.keys() == reranked.keys()
     neutral = math.exp(model.manifest.weight * (1 + model.manifest.neutral))
@@ -216,6 +226,7 @@ def test_pinned_and_buried_documents_stay_where_the_team_put_them(shop, model, e
 def test_one_search_over_several_indexes_uses_each_ones_model(new_shop, model, other_model):
     shops = [new_shop().go_live(model), new_shop().go_live(other_model), new_shop()]
     body = {"query": match(), "size": 180}
-    hits = shops[0].cluster.request("POST", ",".join(shop.name for shop in shops), "_search", body=body)["hits"]["hits"]
+    together = Shop(shops[0].cluster, ",".join(shop.name for shop in shops))
+    hits = together.search(**body)["hits"]["hits"]
     for shop in shops:
         assert [hit["_id"] for hit in hits if hit["_index"] == shop.name] == ids(shop.search(size=60))

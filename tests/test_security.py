@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,7 @@ from dssm_reranker.workflows import experiments
 from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.train import train
+from nodes import QUICK_START
 from support import CATALOGUE, FIELDS, QUERY, Shop, eventually, ranking
 
 USERS = {
@@ -65,7 +65,8 @@ def shop_of(tmp_path_factory):
         files = {"pemcert": "node.pem", "pemkey": "node.key", "pemtrustedcas": "ca.pem"}
         settings |= {f"ssl.{layer}.{kind}_filepath": name for kind, name in files.items()}
     version = re.search(r"(\d+\.\d+\.\d+)\.\d+\.zip$", archive)[1]
-    node = LocalNode(version, settings={f"plugins.security.{key}": value for key, value in settings.items()})
+    settings = {f"plugins.security.{key}": value for key, value in settings.items()}
+    node = LocalNode(version, settings=settings, other_plugins=[Path(archive)], java_options=QUICK_START)
     authority, users = trustme.CA(key_type=trustme.KeyType.RSA), tmp_path_factory.mktemp("users")
 
     def shop(user):
@@ -84,7 +85,6 @@ def shop_of(tmp_path_factory):
 
     with contextlib.closing(node):
         node.prepare()
-        shutil.unpack_archive(archive, node.home / "plugins/opensearch-security")
         config, own = node.home / "config", authority.issue_cert("127.0.0.1", common_name="node")
         authority.cert_pem.write_to_path(config / "ca.pem")
         own.cert_chain_pems[0].write_to_path(config / "node.pem")

@@ -1,5 +1,6 @@
-"""Two nodes, of which the second starts without the plugin."""
+"""Two nodes, which get the plugin one after the other."""
 
+import contextlib
 import os
 import subprocess
 
@@ -9,13 +10,18 @@ from dssm_encoder import DssmError
 from dssm_plugin.node import install_opensearch, local_cluster
 from dssm_reranker import nodes
 from dssm_reranker.cluster import Cluster
-from support import CATALOGUE, Shop, dssm_json, eventually, ranking
+from dssm_reranker.workflows.life_cycle import enable
+from dssm_reranker.workflows.status import status
+from nodes import QUICK_START
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking
 
 
 @pytest.fixture(scope="module")
 def pair(version):
     small_queue = {"thread_pool.write.size": 1, "thread_pool.write.queue_size": 2}
-    with local_cluster(version, plugins=[True, False], heap="512m", settings=small_queue) as running:
+    with local_cluster(
+        version, plugins=[False, False], heap="512m", settings=small_queue, java_options=QUICK_START
+    ) as running:
         yield running
 
 
@@ -25,28 +31,48 @@ def wait_for_green(cluster):
 
 @pytest.fixture(scope="module")
 def rolled_out(pair, model, version, tmp_path_factory):
-    """The error that `deploy` gave before the plugin was on both nodes, and the index once it is reranked."""
-    shop = Shop(Cluster.connect(pair[0].url), "shop").create(shards=2, settings={"number_of_replicas": 1})
-    with pytest.raises(DssmError) as refusal:
-        shop.deploy(model)
+    """What was seen along the way, and an index that began in script mode, and is now the plugin's."""
     home, archive = install_opensearch(version), tmp_path_factory.mktemp("build") / "plugin.zip"
     dssm_json("plugin", "build", "--opensearch-home", home, "--out", archive)
-    pair[1].stop()
-    subprocess.run(
-        [pair[1].home / "bin/opensearch-plugin", "install", "--batch", archive.as_uri()],
-        env=os.environ | {"OPENSEARCH_JAVA_HOME": str(home.parents[1] / "lib/jvm")},
-        check=True,
-    )
-    pair[1].start()
-    pair[1].wait_until_ready()
-    wait_for_green(shop.cluster)
-    return str(refusal.value), shop.go_live(model)
+
+    def install(node):
+        node.stop()
+        subprocess.run(
+            [node.home / "bin/opensearch-plugin", "install", "--batch", archive.as_uri()],
+            env=os.environ | {"OPENSEARCH_JAVA_HOME": str(home.parents[1] / "lib/jvm")},
+            check=True,
+        )
+        node.start()
+        node.wait_until_ready()
+        wait_for_green(operator)
+
+    with contextlib.closing(Scripted(pair[0].url)) as operator:
+        shop = Shop(operator, "shop").create(shards=2, settings={"number_of_replicas": 1}).go_live(model)
+        seen = {"by script": factors(shop), "modes": []}
+        install(pair[0])
+        with pytest.raises(DssmError) as refusal:
+            Shop(operator, "another").create().deploy(model)
+        seen["modes"].append(shop.enable().mode)
+        install(pair[1])
+        shop.search()
+        seen["modes"].append(enable(Cluster(operator.client), "shop").mode)
+        seen |= {"refusal": str(refusal.value), "by a client that hasn't noticed": factors(shop)}
+        operator.changed = True
+        seen["by one that has"] = factors(shop)
+    return seen, Shop(Cluster.connect(pair[0].url), "shop")
 
 
-def test_deploy_waits_for_the_plugin_to_be_installed_on_every_node(rolled_out):
-    refusal, shop = rolled_out
-    assert "not installed on these nodes: node-1" in refusal
-    assert ranking(shop.search()) != ranking(shop.bm25())
+def test_a_new_deployment_waits_for_the_plugin_to_be_installed_on_every_node(rolled_out):
+    assert "not installed on these nodes: node-1" in rolled_out[0]["refusal"]
+
+
+def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out):
+    seen, shop = rolled_out
+    assert seen["modes"] == ["script", "plugin"]
+    for after in (seen["by a client that hasn't noticed"], seen["by one that has"], factors(shop)):
+        assert after == pytest.approx(seen["by script"], rel=1e-3)
+    assert (shop.verify(), shop.backfill().written) == ([(len(CATALOGUE), 0, 0)], 0)
+    assert not status(shop.cluster, "shop").problems
 
 
 def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
@@ -65,16 +91,16 @@ def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
     assert shop.verify() == [(len(documents), 0, 0)]
 
 
-def factors(node):
+def factors(shop):
     """What reranking does to each score. BM25's own scores can differ between copies, and after a restart."""
-    shop, same_copy = Shop(Cluster.connect(node.url), "shop"), {"preference": "_primary"}
+    same_copy = {"preference": "_primary"}
     bm25 = dict(ranking(shop.search(same_copy | {"search_pipeline": "_none"}, size=100)))
     return {id: score / bm25[id] for id, score in ranking(shop.search(same_copy, size=100))}
 
 
 def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
     shop = rolled_out[1]
-    before = factors(pair[0])
+    before = factors(shop)
     assert min(before.values()) > 1
     # With the models' index closed, the time before they load lasts long enough to look at.
     shop.cluster.request("POST", ".dssm-models", "_close")
@@ -86,8 +112,10 @@ def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
         node.wait_until_ready()
     wait_for_green(shop.cluster)
     with shop.counting() as counts:
-        assert set(factors(pair[0]).values()) == {1}
+        assert set(factors(shop).values()) == {1}
     assert counts == {"model_not_ready": 1}
     shop.cluster.request("POST", ".dssm-models", "_open")
     for node in pair:
-        eventually(lambda node=node: factors(node) == pytest.approx(before, rel=1e-5))
+        eventually(
+            lambda node=node: factors(Shop(Cluster.connect(node.url), "shop")) == pytest.approx(before, rel=1e-5)
+        )

@@ -19,6 +19,10 @@ from dssm_encoder.progress import SILENT, Progress
 
 _Result = TypeVar("_Result")
 _LOG_SECONDS = 10
+_NO_PLUGIN = (
+    "Script mode, with no plugin: Python encodes, and a stored script rescores. Only requests that go through dssm "
+    "serve, or a client from dssm_reranker.wrap, are reranked or get vectors."
+)
 
 
 def plain(text: str) -> str:
@@ -47,6 +51,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_colu
 
 
 def show(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) -> None:
+    if getattr(result, "mode", None) == "script":
+        warn(_NO_PLUGIN)
     if as_json:
         print(json.dumps(to_jsonable_python(result, inf_nan_mode="null")), flush=True)
     else:

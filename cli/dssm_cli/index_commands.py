@@ -12,6 +12,9 @@ from dssm_cli.options import LOCAL, AsJson, Index, Model, Url, connect
 def deploy(
     model: Annotated[Path, Argument(help="The folder that dssm train wrote.")],
     index: Index,
+    knn: Annotated[
+        bool | None, Option("--knn/--no-knn", help="Without the plugin: also fill a k-NN field, for enable --rescue.")
+    ] = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -20,7 +23,7 @@ def deploy(
     from dssm_reranker.indexing import deploy
 
     with console.progress() as progress:
-        result = deploy.deploy(connect(url), model, index, progress=progress)
+        result = deploy.deploy(connect(url), model, index, knn=knn, progress=progress)
     index_views.warn_of_weight(result.model, result.weight)
     console.show(result, as_json, lambda result: index_views.deployed(result, index))
 
@@ -69,6 +72,10 @@ def enable(
     ] = None,
     pin: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not fall. {} clears it.")] = None,
     bury: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not rise. {} clears it.")] = None,
+    rescue: Annotated[
+        bool | None,
+        Option("--rescue/--no-rescue", help="Without the plugin: give a search with no hits the nearest documents."),
+    ] = None,
     force: Annotated[bool, Option("--force", help="Skip the checks of coverage and of the model's query.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -86,6 +93,7 @@ def enable(
         every_match=every_match,
         pin=_filter(pin, "--pin"),
         bury=_filter(bury, "--bury"),
+        rescue=rescue,
         force=force,
     )
     index_views.warn_of_weight(result.model, result.weight)
@@ -134,7 +142,7 @@ def status(
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
-    """Show the models, their vectors, and what the plugin has done."""
+    """Show the models, their vectors, and any problems."""
     from dssm_cli import console, index_views
     from dssm_reranker.workflows import status
 

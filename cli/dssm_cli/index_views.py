@@ -18,9 +18,10 @@ def warn_of_weight(model: str | None, weight: float | None) -> None:
 
 
 def deployed(result: Deployed, index: str) -> None:
+    shown = "GET, _mget and searches that go straight to the engine" if result.mode == "script" else "GET and _mget"
     say(
         f"Deployed model {result.model} to {', '.join(result.indexes)}. Ranking has not changed.",
-        f"New writes get a vector in {result.vector_field}. Searches leave it out of _source; GET and _mget show it.",
+        f"New writes get a vector in {result.vector_field}. Searches leave it out of _source; {shown} show it.",
         f"If this index is rebuilt, add {result.component_template!r} to composed_of in its index template.",
         f"Next: dssm backfill --index {shlex.quote(index)}",
     )
@@ -34,7 +35,8 @@ def backfilled(result: Backfilled) -> None:
     if result.conflicts:
         say(f"The application changed or deleted {result.conflicts:,} meanwhile, and its writes stand.")
     if result.remaining:
-        say(f"Partial updates have outdated {result.remaining:,} since. Run a backfill regularly to mend those.")
+        writes = "Writes that went straight to the engine" if result.mode == "script" else "Partial updates"
+        say(f"{writes} have outdated {result.remaining:,} since. Run a backfill regularly to mend those.")
     else:
         say("Every document is up to date.")
 
@@ -64,12 +66,13 @@ def status(result: Status, index: str) -> None:
         say(f"In place of that, the experiment {running.name} has served {arms} since {running.started.date()}.", "")
     if result.models:
         verified = result.models[0].missing is not None
+        counts = ["vectors", *(["missing", "stale"] if verified else [])]
         table(
-            ["model", "state", "fields", "weight", "nodes", "vectors", *(["missing", "stale"] if verified else [])],
+            ["model", "state", "fields", "weight", *(["nodes"] if result.nodes else []), *counts],
             (
                 [
                     *(model.id, model.state, ",".join(model.fields), f"{model.weight:g}"),
-                    f"{model.loaded_on_nodes} of {result.nodes}",
+                    *([f"{model.loaded_on_nodes} of {result.nodes}"] if result.nodes else []),
                     *(f"{count:,}" for count in (model.vectors, model.missing, model.stale) if count is not None),
                 ]
                 for model in result.models
@@ -106,4 +109,5 @@ def _activity(counts: Activity) -> None:
 def _ranking(ranking: Ranking) -> str:
     scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
     filters = {"pinning": ranking.pin, "burying": ranking.bury}
-    return ", ".join([scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)])
+    parts = [scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)]
+    return ", ".join([*parts, "rescuing searches with no hits"] if ranking.rescue else parts)

@@ -10,10 +10,10 @@ from types import FrameType
 
 import typer
 
-from dssm_cli import click_commands, index_commands, model_commands, node_commands, relevance_commands
+from dssm_cli import click_commands, gateway_command, index_commands, model_commands, node_commands, relevance_commands
 
 app = typer.Typer(
-    help="Better OpenSearch results, learned from your own clicks, at the cost of plain BM25.",
+    help="Better search results, learned from your own clicks, at the cost of plain BM25.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -33,6 +33,7 @@ for command in (
     relevance_commands.eval,
     model_commands.explain,
     model_commands.similar,
+    gateway_command.serve,
     node_commands.demo,
     node_commands.node,
 ):

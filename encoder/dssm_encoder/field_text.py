@@ -18,6 +18,15 @@ def field_texts(source: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
     return [" ".join(_values(source, field)) for field in fields]
 
 
+def reaches(changes: Mapping[str, Any], field: str) -> bool:
+    """Whether merging `changes` into a document could change the text of `field`.
+
+    >>> reaches({"parts": None}, "parts.text"), reaches({"price": 7}, "parts.text")
+    (True, False)
+    """
+    return any(_on_path(key, field) for key in changes)
+
+
 def _values(value: object, path: str) -> Iterator[str]:
     if isinstance(value, list | tuple):
         for item in value:
@@ -38,6 +47,7 @@ def _on_path(key: str, path: str) -> bool:
 def _spelled(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, float):
-        return format(_DIGITS.create_decimal(value + 0.0).normalize(_DIGITS), "f") if math.isfinite(value) else ""
+    if isinstance(value, float | decimal.Decimal):
+        number = float(value) + 0.0
+        return format(_DIGITS.create_decimal(number).normalize(_DIGITS), "f") if math.isfinite(number) else ""
     return "" if value is None else str(value)

@@ -43,7 +43,8 @@ def install_opensearch(version: str = DEFAULT_VERSION) -> Path:
 class LocalNode:
     """A node that runs for the length of a `with` block. Its data is thrown away, unless kept in `data`.
 
-    `settings` go into opensearch.yml. To add files to `home` first, call `prepare`, `start` and `close` yourself.
+    `settings` go into opensearch.yml, and `other_plugins` are zips. To add files to `home` first, call `prepare`,
+    `start` and `close` yourself.
     """
 
     def __init__(
@@ -55,11 +56,14 @@ class LocalNode:
         data: Path | None = None,
         heap: str = "1g",
         settings: Mapping[str, Any] | None = None,
+        other_plugins: Sequence[Path] = (),
+        java_options: Sequence[str] = (),
     ) -> None:
         self.version = _FULL_VERSIONS.get(version, version)
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._plugin, self._data, self._heap, self._settings = plugin, data, heap, dict(settings or {})
+        self._plugin, self._data, self._settings = plugin, data, dict(settings or {})
+        self._other_plugins, self._java_options = other_plugins, (f"-Xms{heap}", f"-Xmx{heap}", *java_options)
         # OpenSearch refuses to run as root.
         self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         self._process: subprocess.Popen[bytes] | None = None
@@ -95,6 +99,8 @@ class LocalNode:
             (self.home / name).mkdir()
         if self._plugin:
             shutil.unpack_archive(self._built_plugin(), self.home / "plugins" / PLUGIN_NAME)
+        for archive in self._other_plugins:
+            shutil.unpack_archive(archive, self.home / "plugins" / archive.stem)
         (self.home / "config/opensearch.yml").write_text(json.dumps(self._configuration()))
 
     def start(self) -> None:
@@ -108,7 +114,7 @@ class LocalNode:
         environment = {
             "PATH": os.environ.get("PATH", os.defpath),
             "OPENSEARCH_JAVA_HOME": str(self._jdk),
-            "OPENSEARCH_JAVA_OPTS": f"-Xms{self._heap} -Xmx{self._heap}",
+            "OPENSEARCH_JAVA_OPTS": " ".join(self._java_options),
             "OPENSEARCH_TMPDIR": str(self.home / "tmp"),
         }
         with (self.home / "logs/console.log").open("ab") as log:
@@ -220,9 +226,9 @@ class LocalNode:
 
 @contextlib.contextmanager
 def local_cluster(
-    version: str, plugins: Sequence[bool], *, heap: str = "1g", settings: Mapping[str, Any] | None = None
+    version: str, plugins: Sequence[bool], *, settings: Mapping[str, Any] | None = None, **options: Any
 ) -> Iterator[list[LocalNode]]:
-    """A node for each of `plugins`, which says whether it has the plugin."""
+    """A node for each of `plugins`, which says whether it has the plugin. `options` are LocalNode's."""
     ports = {f"node-{number}": free_port() for number in range(len(plugins))}
     shared = {
         "discovery.seed_hosts": [f"127.0.0.1:{port}" for port in ports.values()],
@@ -230,7 +236,7 @@ def local_cluster(
         **(settings or {}),
     }
     nodes = [
-        LocalNode(version, plugin=plugin, heap=heap, settings=shared | {"node.name": name, "transport.port": port})
+        LocalNode(version, plugin=plugin, settings=shared | {"node.name": name, "transport.port": port}, **options)
         for (name, port), plugin in zip(ports.items(), plugins, strict=True)
     ]
     with contextlib.ExitStack() as stack:

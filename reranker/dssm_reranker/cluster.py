@@ -1,5 +1,6 @@
 """The connection to a search engine."""
 
+import functools
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -10,10 +11,14 @@ import opensearchpy
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
 from dssm_encoder.errors import DssmError
+from dssm_reranker.engine import Engine, OpenSearchEngine, engine_of
 
 DEFAULT_URL = "http://localhost:9200"
 BUSY = frozenset({429, 502, 503, 504})
 """Statuses after which the same request may succeed."""
+
+PASS_THROUGH = "x-dssm-pass-through"
+"""The header by which a command that is pointed at the gateway still gets the engine's own answers."""
 
 _TIMEOUT_SECONDS = 120
 
@@ -52,8 +57,9 @@ def reason(error: object) -> str:
 class Cluster:
     """An opensearch-py client that waits out a busy engine, and whose failures are `DssmError`s."""
 
-    def __init__(self, client: OpenSearch, address: str = "the cluster") -> None:
-        self.client, self.address = client, address
+    def __init__(self, client: OpenSearch, address: str = "the cluster", *, seconds: float | None = None) -> None:
+        """With `seconds`, it waits no longer than that for an answer, and doesn't try again."""
+        self.client, self.address, self._hurry = client, address, seconds
 
     @classmethod
     def connect(cls, url: str = DEFAULT_URL) -> Self:
@@ -79,9 +85,25 @@ class Cluster:
             client_cert=_file_named_by("DSSM_CLIENT_CERT"),
             client_key=_file_named_by("DSSM_CLIENT_KEY"),
             max_retries=0,
-            pool_maxsize=8,
+            pool_maxsize=64,
+            headers={PASS_THROUGH: "true"},
         )
         return cls(client, address)
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        try:
+            return engine_of(self.find())
+        except EngineError as error:
+            if error.status == 403:  # OpenSearch's roles often leave out this route.
+                return OpenSearchEngine()
+            raise
+
+    def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:
+        """Past every search pipeline, since one may rerank, or hide documents."""
+        if self.engine.has_search_pipelines:
+            params["search_pipeline"] = "_none"
+        return self.request("POST", indexes, "_search", body=body, **params)
 
     def request(
         self,
@@ -98,11 +120,11 @@ class Cluster:
         for _ in back_off():
             try:
                 return self.client.transport.perform_request(
-                    method, url, params=query | {"request_timeout": seconds}, body=body, headers=headers
+                    method, url, params=query | {"request_timeout": self._hurry or seconds}, body=body, headers=headers
                 )
             except opensearchpy.TransportError as error:
                 failure = self._explained(error, f"{method} {unquote(url)}")
-                if error.status_code not in BUSY or "cluster_block_exception" in str(error.error):
+                if self._hurry or error.status_code not in BUSY or "cluster_block_exception" in str(error.error):
                     break
             except opensearchpy.SerializationError:
                 failure = DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
@@ -160,6 +182,8 @@ def _credentials(user: str, password: str) -> object:
         if (credentials := botocore.session.get_session().get_credentials()) is None:
             raise DssmError("DSSM_AWS_REGION is set, but no AWS credentials were found. Set AWS_PROFILE.")
         return Urllib3AWSV4SignerAuth(credentials, region)
+    if key := os.environ.get("DSSM_API_KEY"):
+        return lambda *_: {"authorization": f"ApiKey {key}"}
     user, password = user or os.environ.get("DSSM_USER", ""), password or os.environ.get("DSSM_PASSWORD", "")
     # urllib3 writes the header in Latin-1, and the engine reads it as UTF-8.
     return f"{user}:{password}".encode().decode("latin-1") if user else None

@@ -1,7 +1,7 @@
 """Which models some indexes have, which one serves, and how. A change makes a new record; nothing here does I/O."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,6 +13,9 @@ from dssm_reranker.experiment import Experiment
 FORMAT = 1
 DEFAULT_WINDOW = 100
 MAX_WINDOW = 10_000
+
+Mode = Literal["plugin", "script"]
+"""What encodes and rescores: the plugin; or Python, and a stored script."""
 
 
 class Record(BaseModel):
@@ -44,11 +47,16 @@ class Ranking(Record):
     every_match: bool = False
     pin: dict[str, Any] | None = None
     bury: dict[str, Any] | None = None
+    rescue: bool = False
+    """Whether a search that finds nothing gets the nearest documents. Only in script mode."""
 
 
 class Deployment(Record):
     format: int = FORMAT
     name: str
+    mode: Mode = "plugin"
+    knn: bool = False
+    """Whether each vector is also in a field of the engine's own k-NN type. Only in script mode."""
     models: tuple[DeployedModel, ...] = ()
     history: tuple[str, ...] = ()
     """The models that were enabled and not rolled back, the latest last."""
@@ -69,6 +77,10 @@ class Deployment(Record):
     @property
     def ids(self) -> list[str]:
         return [model.id for model in self.models]
+
+    @property
+    def scripted(self) -> bool:
+        return self.mode == "script"
 
     @property
     def serving(self) -> DeployedModel | None:

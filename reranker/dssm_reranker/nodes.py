@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.deployment import Deployment
 
 PLUGIN_FORMAT = "1"
 """DssmPlugin.FORMAT."""
@@ -33,10 +34,27 @@ class Activity:
     """On the node that holds most."""
 
 
+def in_best_mode(cluster: Cluster, deployment: Deployment) -> Deployment:
+    """With the plugin once every node has it, and with the script while none has.
+
+    A deployment that uses what only script mode has stays there.
+    """
+    nodes = _nodes(cluster)
+    having = [_format(node) is not None for node in nodes]
+    stays = deployment.scripted and (not all(having) or deployment.knn or deployment.ranking.rescue)
+    if stays or not any(having):
+        _require_ingest(nodes)
+        return deployment.but(mode="script")
+    require_plugin(cluster)
+    if deployment.knn or deployment.ranking.rescue:
+        raise DssmError("--knn and --rescue are for clusters without the plugin, and this one has it. Leave them out.")
+    return deployment.but(mode="plugin")
+
+
 def require_plugin(cluster: Cluster) -> None:
     """Every node must have the plugin, in the format that this release writes, and one must be able to ingest."""
-    nodes = cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values()
-    formats = [(node["name"], node.get("attributes", {}).get("dssm_format")) for node in nodes]
+    nodes = _nodes(cluster)
+    formats = [(node["name"], _format(node)) for node in nodes]
     if lacking := sorted(name for name, format in formats if format is None):
         where = cluster.address if len(lacking) == len(formats) else f"these nodes: {', '.join(lacking)}"
         raise DssmError(
@@ -48,6 +66,18 @@ def require_plugin(cluster: Cluster) -> None:
             f"This release needs format {PLUGIN_FORMAT} of the plugin, but {', '.join(other)}. "
             "Install one release of dssm-rerank here and on every node."
         )
+    _require_ingest(nodes)
+
+
+def _nodes(cluster: Cluster) -> list[Json]:
+    return list(cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values())
+
+
+def _format(node: Json) -> object:
+    return node.get("attributes", {}).get("dssm_format")
+
+
+def _require_ingest(nodes: Sequence[Json]) -> None:
     if not any("ingest" in node["roles"] for node in nodes):
         raise DssmError("No node has the ingest role, so writes would fail. Add that role to one, and run this again.")
 

@@ -5,11 +5,14 @@ A model is one entry, which holds its manifest, and a document for each chunk of
 
 import base64
 import hashlib
+import tempfile
+from pathlib import Path
 
 from dssm_encoder.bundle import Bundle
+from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
 from dssm_encoder.known import Known
-from dssm_encoder.manifest import KNOWN, MANIFEST, Manifest
+from dssm_encoder.manifest import KNOWN, MANIFEST, MAX_BUNDLE_BYTES, Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.hidden_index import ensure_hidden_index
@@ -35,22 +38,28 @@ def upload(cluster: Cluster, bundle: Bundle, progress: Progress = SILENT) -> Non
 
 
 def read_manifest(cluster: Cluster, model: str) -> Manifest:
-    entry = cluster.find(INDEX, "_doc", model).get("_source", {})
-    if entry.get("format", 0) > FORMAT:
-        raise DssmError(f"Model {model} was deployed by a later release. Upgrade dssm-rerank.")
-    try:
-        return Manifest.model_validate_json(entry["manifest"])
-    except (KeyError, ValueError) as error:
-        raise DssmError(f"Model {model} is missing from {INDEX}, or damaged. Run dssm deploy for it again.") from error
+    return _entry(cluster, model)[0]
+
+
+def load(cluster: Cluster, model: str) -> Encoder:
+    """Downloads the bundle, which is checked as any other is when it is opened."""
+    manifest, text = _entry(cluster, model)
+    if manifest.id != model or sum(file.size for file in manifest.files.values()) > MAX_BUNDLE_BYTES:
+        raise _damaged(model)
+    with tempfile.TemporaryDirectory(prefix="dssm-model-") as folder:
+        Path(folder, MANIFEST).write_text(text, encoding="utf-8")
+        for name in manifest.files:
+            Path(folder, name).write_bytes(_read_file(cluster, manifest, name))
+        try:
+            return Encoder(folder)
+        except DssmError as error:
+            raise _damaged(model) from error
 
 
 def read_known(cluster: Cluster, model: str) -> Known | None:
     """None for a bundle of format 1, which doesn't say."""
     manifest = read_manifest(cluster, model)
-    if KNOWN not in manifest.files:
-        return None
-    chunks = (cluster.request("GET", INDEX, "_doc", id) for id, name, _ in _chunks(manifest) if name == KNOWN)
-    return Known.from_bytes(b"".join(base64.b64decode(chunk["_source"]["data"]) for chunk in chunks))
+    return Known.from_bytes(_read_file(cluster, manifest, KNOWN)) if KNOWN in manifest.files else None
 
 
 def delete(cluster: Cluster, model: str) -> None:
@@ -61,6 +70,28 @@ def delete(cluster: Cluster, model: str) -> None:
     for hit in listing["hits"]["hits"]:
         if hit["_id"].partition(":")[0] == model:
             cluster.delete(INDEX, "_doc", hit["_id"])
+
+
+def _entry(cluster: Cluster, model: str) -> tuple[Manifest, str]:
+    entry = cluster.find(INDEX, "_doc", model).get("_source", {})
+    if entry.get("format", 0) > FORMAT:
+        raise DssmError(f"Model {model} was deployed by a later release. Upgrade dssm-rerank.")
+    try:
+        return Manifest.model_validate_json(entry["manifest"]), entry["manifest"]
+    except (KeyError, ValueError) as error:
+        raise _damaged(model) from error
+
+
+def _read_file(cluster: Cluster, manifest: Manifest, name: str) -> bytes:
+    chunks = (cluster.find(INDEX, "_doc", id) for id, file, _ in _chunks(manifest) if file == name)
+    try:
+        return b"".join(base64.b64decode(chunk["_source"]["data"]) for chunk in chunks)
+    except (KeyError, TypeError, ValueError) as error:
+        raise _damaged(manifest.id) from error
+
+
+def _damaged(model: str) -> DssmError:
+    return DssmError(f"Model {model} is missing from {INDEX}, or damaged. Run dssm deploy for it again.")
 
 
 def _chunks(manifest: Manifest) -> list[tuple[str, str, int]]:

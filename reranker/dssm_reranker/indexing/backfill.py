@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.cluster import Cluster, Json, back_off
-from dssm_reranker.deployment import DeployedModel
+from dssm_reranker.cluster import Cluster, back_off
+from dssm_reranker.deployment import Deployment, Mode
 from dssm_reranker.deployment_store import locate
 from dssm_reranker.indexes import Index
 from dssm_reranker.indexing import coverage, preflight, side_effects
-from dssm_reranker.indexing.rewrite_task import Pace, rewrite
-from dssm_reranker.nodes import require_plugin, wait_until_loaded
+from dssm_reranker.indexing.rewrite_scroll import ScrollRewriter
+from dssm_reranker.indexing.rewrite_task import TaskRewriter
+from dssm_reranker.indexing.rewriting import Pace, Rewriter
+from dssm_reranker.nodes import require_plugin
 
 _MAX_PASSES = 5
 """Of those that run to their end. Partial updates can make vectors stale as fast as they are mended."""
@@ -31,6 +33,8 @@ class Backfilled:
     remaining: int
     """Documents still to write: all of them in a dry run; otherwise those that the application has just outdated."""
     dry_run: bool = False
+    mode: Mode | None = None
+    """None where only vectors are left of a deployment."""
 
 
 def backfill(
@@ -47,50 +51,50 @@ def backfill(
     """`rate` is in documents a second. There is a slice for each shard, from 2 to 8, unless `slices` is given."""
     target = locate(cluster, index)
     indexes = target.indexes
-    mapped = set().union(*map(preflight.vector_fields, preflight.mappings(cluster, indexes).values()))
+    mapped = preflight.mapped_vectors(cluster, indexes)
     # After `remove --all` only the mapping is left, and the vectors are still to go.
     orphaned = mapped and not any(index.deployment for index in indexes)
-    models = () if orphaned else target.require_whole().deployment.models
-    if models:
+    deployment = Deployment(name="", mode="script") if orphaned else target.require_whole().deployment
+    mode = None if orphaned else deployment.mode
+    if deployment.models and not deployment.scripted:
         require_plugin(cluster)
     preflight.check_rewritable(cluster, indexes)
-    work = _work(models, mapped)
+    rewriter = (ScrollRewriter if deployment.scripted else TaskRewriter)(cluster, indexes, deployment, mapped)
     coverage.refresh(cluster, indexes)
     documents = coverage.count(cluster, indexes, coverage.EVERYTHING)
 
     effects = [
-        None if rerun_final_pipeline else side_effects.final_pipeline_effect(indexes),
+        None if rerun_final_pipeline or deployment.scripted else side_effects.final_pipeline_effect(indexes),
         None if bump_external_versions else side_effects.external_version_effect(cluster, indexes),
     ]
-    if not bump_external_versions and not any(effects):
+    if not bump_external_versions and not any(effects) and _is_first(cluster, indexes, mapped, documents):
         progress.note(side_effects.UNSEEN_VERSIONS)
     if dry_run or any(effects):
-        remaining = coverage.count(cluster, indexes, work)
+        remaining = rewriter.count()
         if remaining and any(effects):
             raise DssmError(
                 f"Nothing was written. {' '.join(filter(None, effects))} Otherwise reindex into a new index: "
                 "see 'Reindex instead of a backfill' in docs/operations.md."
             )
-        return Backfilled(documents, 0, 0, remaining, dry_run)
+        return Backfilled(documents, 0, 0, remaining, dry_run, mode)
 
     pace = Pace(slices or min(max(2, *(index.shards for index in indexes)), _MAX_SLICES), rate)
-    run = _Run(cluster, indexes, models, work, pace, progress)
+    run = _Run(cluster, indexes, deployment, rewriter, pace, progress)
     remaining = run.until_done()
-    return Backfilled(documents, run.written, run.conflicts, remaining)
+    return Backfilled(documents, run.written, run.conflicts, remaining, mode=mode)
 
 
-def _work(models: Sequence[DeployedModel], mapped: set[str]) -> Json:
-    towers = {model.vector_field: model for model in models}
-    clauses = [*map(coverage.outdated, towers.values()), *map(coverage.has, sorted(mapped - towers.keys()))]
-    return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
+def _is_first(cluster: Cluster, indexes: Sequence[Index], mapped: set[str], documents: int) -> bool:
+    """Whether most documents have no vector of any model, as they have until one backfill has run."""
+    return 2 * coverage.count(cluster, indexes, {"bool": {"should": [*map(coverage.has, mapped)]}}) < documents
 
 
 @dataclass
 class _Run:
     cluster: Cluster
     indexes: Sequence[Index]
-    models: Sequence[DeployedModel]
-    work: Json
+    deployment: Deployment
+    rewriter: Rewriter
     pace: Pace
     progress: Progress
     written: int = 0
@@ -108,18 +112,19 @@ class _Run:
             )
         if done:
             return 0
-        if lost := sum(coverage.count(self.cluster, self.indexes, coverage.missing(model)) for model in self.models):
+        # Without the plugin, an application that writes straight to the engine adds such documents all the time.
+        models = () if self.deployment.scripted else self.deployment.models
+        if lost := sum(coverage.missing(self.cluster, self.indexes, self.deployment, model) for model in models):
             raise DssmError(f"{lost:,} vectors are still missing after {_MAX_PASSES} passes. See dssm status for why.")
-        return coverage.count(self.cluster, self.indexes, self.work)
+        return self.rewriter.count()
 
     def _pass(self, refused: dict[str, str]) -> int:
         """Get to the end of the index once, resuming after setbacks. Returns how many documents needed writing."""
         attempts = back_off()
         next(attempts)
         while len(refused) < _MAX_REFUSED:
-            for model in self.models:
-                wait_until_loaded(self.cluster, model.id)
-            outcome = rewrite(self.cluster, self.indexes, self._body(refused), self.pace, self._show)
+            # One refused document ends a whole task, so the next goes round it.
+            outcome = self.rewriter.rewrite(self.pace, refused, self._show)
             self.written += outcome.written
             self.conflicts += outcome.conflicts
             refused |= outcome.refused
@@ -132,13 +137,6 @@ class _Run:
                 if next(attempts, "spent"):
                     raise DssmError(f"The backfill gave up: {outcome.setback}. Run it again to resume.")
         return 0
-
-    def _body(self, refused: dict[str, str]) -> Json:
-        # One refused document ends a whole task, so the next goes round it.
-        body: Json = {"query": {"bool": {"filter": self.work, "must_not": {"ids": {"values": list(refused)}}}}}
-        if not self.models:
-            body["script"] = {"source": f"ctx._source.remove('{preflight.VECTORS}')"}
-        return body
 
     def _show(self, done: int, total: int) -> None:
         if total:

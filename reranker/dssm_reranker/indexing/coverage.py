@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from dssm_encoder.errors import DssmError
-from dssm_reranker.cluster import Cluster, Json, reason
-from dssm_reranker.deployment import DeployedModel
+from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.deployment import DeployedModel, Deployment
 from dssm_reranker.indexes import Index, joined
+from dssm_reranker.indexing import scan
 
 _SCAN_SECONDS = 6 * 3600
 """A count that uses `outdated` reads every document's source."""
@@ -18,19 +18,19 @@ def has(field: str) -> Json:
 
 
 def outdated(model: DeployedModel) -> Json:
-    """Matches the documents whose vector is missing or stale."""
+    """The plugin's query for the documents whose vector is missing or stale."""
     tower = {"field": model.vector_field, "dimensions": model.dimensions, "source_fields": model.fields}
     return {"dssm_outdated": tower}
 
 
-def missing(model: DeployedModel) -> Json:
-    """A document with no text needs no vector, and doesn't match."""
-    return {"bool": {"must_not": has(model.vector_field), "filter": outdated(model)}}
+def missing(cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> int:
+    """A document with no text needs no vector, and doesn't count."""
+    return _outdated_among(cluster, indexes, deployment, model, {"bool": {"must_not": has(model.vector_field)}})
 
 
-def stale(model: DeployedModel) -> Json:
-    """Matches vectors that are damaged, or were made from text that has changed since."""
-    return {"bool": {"filter": [has(model.vector_field), outdated(model)]}}
+def stale(cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> int:
+    """Vectors that are damaged, or were made from text that has changed since."""
+    return _outdated_among(cluster, indexes, deployment, model, has(model.vector_field))
 
 
 def refresh(cluster: Cluster, indexes: Sequence[Index]) -> None:
@@ -40,11 +40,14 @@ def refresh(cluster: Cluster, indexes: Sequence[Index]) -> None:
 def count(cluster: Cluster, indexes: Sequence[Index], query: Json) -> int:
     # Not _count, which can't be kept from running a search pipeline that hides documents.
     body = {"query": query, "size": 0, "track_total_hits": True}
-    answer = cluster.request(
-        "POST", joined(indexes), "_search", body=body, search_pipeline="_none", seconds=_SCAN_SECONDS
-    )
-    shards = answer["_shards"]
-    if shards["successful"] < shards["total"] or answer["timed_out"]:
-        cause = reason(shards["failures"][0]) if shards.get("failures") else "some shards did not answer"
-        raise DssmError(f"Could not count the documents in {joined(indexes)}: {cause}. Check GET _cluster/health.")
+    answer = scan.whole(cluster.plain_search(joined(indexes), body, seconds=_SCAN_SECONDS), indexes)
     return int(answer["hits"]["total"]["value"])
+
+
+def _outdated_among(
+    cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
+) -> int:
+    if not deployment.scripted:
+        return count(cluster, indexes, {"bool": {"filter": [among, outdated(model)]}})
+    pages = scan.pages(cluster, indexes, deployment, among)
+    return sum(document.is_outdated(model, knn=deployment.knn) for page in pages for document in page)

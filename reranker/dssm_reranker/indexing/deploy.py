@@ -9,12 +9,12 @@ from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker import deployment_store, registry
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import DeployedModel, Deployment
+from dssm_reranker.deployment import DeployedModel, Deployment, Mode
 from dssm_reranker.deployment_store import Overtaken, Saved, Target
 from dssm_reranker.indexes import every_index, pipeline_name
 from dssm_reranker.indexing import preflight, wiring
 from dssm_reranker.indexing.rollout import roll_out, tear_down
-from dssm_reranker.nodes import require_plugin
+from dssm_reranker.nodes import in_best_mode
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,31 @@ class Deployed:
     weight: float
     component_template: str
     """For the index template of an index that is rebuilt."""
+    mode: Mode
 
 
-def deploy(cluster: Cluster, model: str | Path, index: str, *, progress: Progress = SILENT) -> Deployed:
-    """Returns once every node has loaded the model. If that fails, the cluster is put back as it was."""
+def deploy(
+    cluster: Cluster, model: str | Path, index: str, *, knn: bool | None = None, progress: Progress = SILENT
+) -> Deployed:
+    """With the plugin, it returns once every node has loaded the model. If it fails, the cluster is put back as it was.
+
+    `knn` keeps its value if it is left out.
+    """
     bundle = Bundle.open(model)
     target = deployment_store.locate(cluster, index)
-    require_plugin(cluster)
+    saved, before = _starting_point(cluster, target)
+    after = in_best_mode(cluster, before if knn is None else before.but(knn=knn))
     preflight.check_rewritable(cluster, target.indexes)
     preflight.check_fields(cluster, target.indexes, bundle.manifest.fields)
-    preflight.check_search_pipelines(target.indexes)
-    _warn_of_other_pipelines(cluster, target, progress)
+    if after.knn:
+        preflight.check_knn(cluster, target.indexes)
+    if not after.scripted:
+        preflight.check_search_pipelines(target.indexes)
+        _warn_of_other_pipelines(cluster, target, progress)
 
-    saved, before = _starting_point(cluster, target)
     new = DeployedModel.of(bundle.manifest)
     first = target.indexes[0]
-    after = before.with_model(new).but(
+    after = after.with_model(new).but(
         own_final_pipeline=first.own_final_pipeline, own_search_pipeline=first.own_search_pipeline
     )
     registry.upload(cluster, bundle, progress)
@@ -53,7 +62,7 @@ def deploy(cluster: Cluster, model: str | Path, index: str, *, progress: Progres
             _undo(cluster, target, before, new.id)
         raise
     names = [index.name for index in target.indexes]
-    return Deployed(new.id, names, new.vector_field, after.model(new.id).weight, pipeline_name(after.name))
+    return Deployed(new.id, names, new.vector_field, after.model(new.id).weight, pipeline_name(after.name), after.mode)
 
 
 def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:

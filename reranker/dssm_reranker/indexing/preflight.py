@@ -1,13 +1,12 @@
 """Reasons to leave an index alone, found before anything is written."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 
 from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.embedding import VECTORS, is_our_key
 from dssm_reranker.indexes import Index, joined
-
-VECTORS = "dssm"
-"""The object, in mapping and source, that holds a field for each document tower."""
 
 
 def mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
@@ -16,12 +15,17 @@ def mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
 
 def vector_fields(mapping: Json) -> set[str]:
     ours = mapping.get("properties", {}).get(VECTORS, {}).get("properties", {})
-    return {f"{VECTORS}.{tower}" for tower, field in ours.items() if field.get("type") == "binary"}
+    return {f"{VECTORS}.{tower}" for tower in ours if is_our_key(tower)}
+
+
+def mapped_vectors(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:
+    return set().union(*map(vector_fields, mappings(cluster, indexes).values()))
 
 
 def check_rewritable(cluster: Cluster, indexes: Sequence[Index]) -> None:
     """Adding a vector rewrites a document from its `_source`, which must therefore hold all of it."""
-    derived = cluster.request("GET", joined(indexes), "_settings", "index.derived_source.enabled", flat_settings=True)
+    partial = cluster.engine.partial_source
+    settings = _settings(cluster, indexes, partial)
     for name, mapping in mappings(cluster, indexes).items():
         source = mapping.get("_source", {})
         if source.get("enabled") is False:
@@ -29,7 +33,7 @@ def check_rewritable(cluster: Cluster, indexes: Sequence[Index]) -> None:
         elif source.get("includes") or source.get("excludes"):
             kept = "keeps only" if source.get("includes") else "leaves out"
             flaw = f"has a _source that {kept} {', '.join(source.get('includes') or source['excludes'])}"
-        elif "true" in derived.get(name, {}).get("settings", {}).values():
+        elif source.get("mode") == "synthetic" or any(value in partial[key] for key, value in settings[name].items()):
             flaw = "derives its _source"
         else:
             continue
@@ -60,6 +64,16 @@ def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[st
             )
 
 
+def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
+    if needed := cluster.engine.knn_settings:
+        for name, settings in _settings(cluster, indexes, needed).items():
+            if settings != needed:
+                raise DssmError(
+                    f"--knn needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
+                    "was not. Rebuild it so, or leave out --knn: a small index can be rescued without it."
+                )
+
+
 def check_search_pipelines(indexes: Sequence[Index]) -> None:
     """Giving ours to one index would switch off the team's own for every search over both."""
     owners = [index for index in indexes if index.own_search_pipeline]
@@ -71,11 +85,19 @@ def check_search_pipelines(indexes: Sequence[Index]) -> None:
         )
 
 
+def _settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[str]) -> dict[str, dict[str, str]]:
+    found = cluster.request("GET", joined(indexes), "_settings", ",".join(names), flat_settings=True)
+    return {
+        index.name: {key: value.lower() for key, value in found.get(index.name, {}).get("settings", {}).items()}
+        for index in indexes
+    }
+
+
 def _paths(mapping: Json, prefix: str = "") -> Iterator[str]:
     for name, field in mapping.get("properties", {}).items():
         if field.get("type") != "alias":
             yield prefix + name
         unindexed = field.get("enabled") is False or str(field.get("dynamic")).lower() == "false"
-        if unindexed or field.get("type") == "flat_object":
+        if unindexed or field.get("type") in ("flat_object", "flattened"):
             yield f"{prefix}{name}.*"
         yield from _paths(field, f"{prefix}{name}.")

@@ -31,7 +31,8 @@ def roll_out(
         wiring.put_ranking(cluster, deployment)
     wiring.put_ingest_pipelines(cluster, deployment, indexes)
     if loading:
-        wait_until_loaded(cluster, loading)
+        if not deployment.scripted:
+            wait_until_loaded(cluster, loading)
         wiring.put_ranking(cluster, deployment)
     wiring.attach(cluster, deployment, indexes)
     _delete_unused(cluster, deployment.name, deployment.retired)

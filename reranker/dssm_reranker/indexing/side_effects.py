@@ -44,9 +44,7 @@ def _has_external_versions(cluster: Cluster, index: Index, shard: int) -> bool:
     sample: dict[str, tuple[int, int]] = {}
     for order in ("asc", "desc"):
         body = {"size": _SAMPLE, "_source": False, "version": True, "sort": {"_seq_no": order}}
-        answer = cluster.request(
-            "POST", index.name, "_search", body=body, preference=f"_shards:{shard}", search_pipeline="_none"
-        )
+        answer = cluster.plain_search(index.name, body, preference=f"_shards:{shard}")
         sample |= {hit["_id"]: (hit["sort"][0], hit["_version"]) for hit in answer["hits"]["hits"]}
     writes = sorted(sample.values())
     sums = accumulate(version for _, version in writes)

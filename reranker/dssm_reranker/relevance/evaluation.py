@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dssm_encoder.known import Known
+from dssm_reranker.deployment import Mode
 from dssm_reranker.relevance.difference import Difference
 from dssm_reranker.relevance.judgments import JudgedQuery
 from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, means
@@ -46,6 +47,7 @@ class Evaluation:
     models: list[ModelResult]
     shown_only: bool = False
     """Whether hits that no user saw were left out before scoring. The judged shares count them all the same."""
+    mode: Mode | None = None
 
     def below(self, floor: float | None) -> list[str]:
         """The models whose nDCG@10 is below `floor`, or below BM25's if that is None. With no model, BM25 is judged."""

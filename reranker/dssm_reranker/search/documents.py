@@ -22,9 +22,7 @@ def read_texts(
         # An id can be in several indexes, so there may be more hits than ids.
         size = min(len(batch) * len(target.indexes), 10_000)
         body = {"query": {"ids": {"values": batch}}, "size": size, "_source": list(fields) or False}
-        answer = cluster.request(
-            "POST", target.name, "_search", body=body, search_pipeline="_none", allow_partial_search_results=False
-        )
+        answer = cluster.plain_search(target.name, body, allow_partial_search_results=False)
         for hit in answer["hits"]["hits"]:
             texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
         progress.advance("Reading documents", start + len(batch), len(wanted))
@@ -37,7 +35,7 @@ def sample_ids(cluster: Cluster, target: Target, size: int) -> set[str]:
     shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
     body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
     while (page := min(_BATCH, size - len(ids))) > 0:
-        hits = cluster.request("POST", target.name, "_search", body=body | {"size": page}, search_pipeline="_none")
+        hits = cluster.plain_search(target.name, body | {"size": page})
         ids.update(hit["_id"] for hit in hits["hits"]["hits"])
         if len(hits["hits"]["hits"]) < page:
             break
@@ -57,9 +55,7 @@ def check_ids_match(
     wanted = set(ids)
     found = set(read_texts(cluster, target, wanted, ()))
     if len(found) < len(wanted) / 10:
-        answer = cluster.request(
-            "POST", target.name, "_search", body={"size": 3, "_source": False}, search_pipeline="_none"
-        )
+        answer = cluster.plain_search(target.name, {"size": 3, "_source": False})
         theirs = [hit["_id"] for hit in answer["hits"]["hits"]]
         raise DssmError(
             f"Only {len(found):,} of the {len(wanted):,} document ids in {origin} are in {target.name!r}. It has ids "
@@ -76,7 +72,7 @@ def ids_by_field(cluster: Cluster, target: Target, field: str, values: Sequence[
     for start in range(0, len(values), _BATCH):
         batch = set(values[start : start + _BATCH])
         body = {"query": {"terms": {field: [*batch]}}, "size": 10_000, "_source": False, "docvalue_fields": [field]}
-        for hit in cluster.request("POST", target.name, "_search", body=body, search_pipeline="_none")["hits"]["hits"]:
+        for hit in cluster.plain_search(target.name, body)["hits"]["hits"]:
             ids |= dict.fromkeys(batch.intersection(map(str, hit.get("fields", {}).get(field, []))), hit["_id"])
     if len(ids) < len(values) / 10:
         raise DssmError(

@@ -41,6 +41,28 @@ def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
     return ranked[0][1]
 
 
+def without_words(query: Any, words: str) -> Any:
+    """A copy in which the clauses that seek `words` match everything. Raises `Skip` if one of them also filters.
+
+    >>> without_words({"bool": {"must": [{"match": {"title": "mgu"}}, {"match": {"shop": "uk"}}]}}, "mgu")
+    {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
+    """
+    if isinstance(query, list):
+        return [without_words(clause, words) for clause in query]
+    [(kind, options)] = query.items()
+    if kind == "wrapper":
+        return without_words(_unwrapped(options), words)
+    if (clause := _text_clause(kind, options, True)) and clause.text == words:
+        skip_if(kind.endswith("query_string") and options["query"].split() != words.split(), "ambiguous_words")
+        return {"match_all": {}}
+    scoring = {"bool": ("must", "should"), "dis_max": ("queries",)}.get(kind, (_INNER_QUERY.get(kind),))
+    return {kind: {key: without_words(value, words) if key in scoring else value for key, value in options.items()}}
+
+
+def _unwrapped(options: Any) -> object:
+    return json.loads(base64.b64decode(options["query"]))
+
+
 def _likelihood(clauses: Sequence[_Clause], model_fields: Sequence[str]) -> tuple[int, bool, bool]:
     fields = {field for clause in clauses for field in clause.fields or ["*"]}
     return (
@@ -63,7 +85,7 @@ def _clauses(query: Any, required: bool, depth: int) -> Iterator[_Clause]:
         elif kind in _INNER_QUERY:
             inner = [(options.get(_INNER_QUERY[kind]), required)]
         elif kind == "wrapper":
-            inner = [(json.loads(base64.b64decode(options["query"])), required)]
+            inner = [(_unwrapped(options), required)]
         elif clause := _text_clause(kind, options, required):
             yield clause
         for child, child_required in inner:

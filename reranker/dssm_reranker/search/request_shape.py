@@ -9,8 +9,8 @@ from dssm_reranker.search.skip import listed, skip_if
 def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
     """Raises `Skip`."""
     skip_if(body.get("size") in (0, "0"), "size_zero")
+    skip_if("knn" in body or "retriever" in body or "hybrid" in (body.get("query") or ()), "hybrid")
     skip_if(not body.get("query"), "no_words")
-    skip_if("hybrid" in body["query"], "hybrid")
     sorts = _sorts(body)
     skip_if(sorts and not any(sorts), "sort")
     if not every_match or body.get("rescore"):

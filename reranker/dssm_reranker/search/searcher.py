@@ -1,18 +1,23 @@
 """Runs the team's query for many users' words, with or without reranking."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker import registry, score_script
 from dssm_reranker.cluster import BUSY, Cluster, Json, back_off, reason
 from dssm_reranker.deployment import DeployedModel
 from dssm_reranker.deployment_store import Target
 from dssm_reranker.nodes import require_plugin, wait_until_loaded
 from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.search.rescoring import Scoring, rescored
+from dssm_reranker.search.skip import Skip
 from dssm_reranker.search_pipelines import is_hooked
 
 _BATCH = 50
@@ -38,6 +43,8 @@ class Ranker:
     model: str
     weight: float
     every_match: bool = False
+    encoder: Encoder | None = None
+    """In script mode."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +57,19 @@ class Searcher:
     progress: Progress = field(default=SILENT)
 
     def body(self, words: str, ranker: Ranker | None) -> Json:
-        body = self.template.fill(words)
+        body = {key: value for key, value in self.template.fill(words).items() if key not in _NOT_FOR_RANKING}
         ext = body.pop("ext", {})
         # Its ext.ubi would log these searches as if users had made them.
         ours, _ = ext.pop("dssm", {}), ext.pop("ubi", None)
-        if ranker:
+        if ranker and ranker.encoder:
+            settings = {"every_match": ranker.every_match} | ours
+            ranking = self.target.require().deployment.ranking.but(**settings)
+            with contextlib.suppress(Skip):
+                scoring = Scoring(self.target.indexes, ranker.encoder, ranker.weight, ranking)
+                body = rescored(body, [scoring], ours.get("words"), {"size": 1})
+        elif ranker:
             ext["dssm"] = {"every_match": ranker.every_match} | ours | {"model": ranker.model, "weight": ranker.weight}
-        elif any(index.deployment for index in self.target.indexes):
+        elif any(index.deployment and not index.scripted for index in self.target.indexes):
             ext["dssm"] = {"enabled": False}
         return body | {"ext": ext} if ext else body
 
@@ -87,7 +100,7 @@ class Searcher:
         # The team's own response processors may read the source.
         lean = {} if any(index.own_search_pipeline for index in self.target.indexes) else {"_source": False}
         bodies = [self.body(words, ranker) | lean | {"size": depth, "track_total_hits": False} for words in queries]
-        lines = [json.dumps({key: body[key] for key in body if key not in _NOT_FOR_RANKING}) for body in bodies]
+        lines = list(map(json.dumps, bodies))
         answers: list[Json] = [{} for _ in queries]
         unanswered = list(range(len(queries)))
         for _ in back_off():
@@ -124,6 +137,12 @@ def ready_ranker(
     """The plugin fails open. So this raises wherever a search would quietly give BM25 under the model's name."""
     every_match = every_match or target.require().deployment.ranking.every_match
     template.check_rerankable(model.fields, every_match=every_match)
+    if target.require().deployment.scripted:
+        if not score_script.is_stored(cluster):
+            raise DssmError(
+                f"The stored script {score_script.ID} is gone. Run again: dssm deploy MODEL --index {target.name}"
+            )
+        return Ranker(model.id, model.weight, every_match, registry.load(cluster, model.id))
     require_plugin(cluster)
     wait_until_loaded(cluster, model.id)
     pipelines = {index.search_pipeline for index in target.indexes}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment import Mode
 from dssm_reranker.deployment_store import locate
 from dssm_reranker.search.documents import read_texts
 from dssm_reranker.search.query_template import QueryTemplate
@@ -24,6 +25,7 @@ class SideBySide:
     weight: float
     bm25: list[Result]
     reranked: list[Result]
+    mode: Mode
 
 
 def side_by_side(
@@ -38,7 +40,7 @@ def side_by_side(
     rankings = [searcher.rank([words], side, size)[0] for side in (None, ranker)]
     texts = read_texts(cluster, target, (hit.id for hits in rankings for hit in hits), chosen.fields)
     bm25, reranked = ([Result(*hit, title(texts.get(hit.id, []))) for hit in hits] for hits in rankings)
-    return SideBySide(words, chosen.id, chosen.weight, bm25, reranked)
+    return SideBySide(words, chosen.id, chosen.weight, bm25, reranked, deployment.mode)
 
 
 def title(texts: list[str]) -> str:

@@ -77,6 +77,7 @@ def evaluate(
             for id, weight in ((ranker.model, ranker.weight) for ranker in rankers)
         ],
         shown_only=shown_only,
+        mode=deployment.mode if target.saved else None,
     )
     if runs:
         write_runs(runs, queries, rankings)

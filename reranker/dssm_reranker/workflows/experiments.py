@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker import registry
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import Deployment
+from dssm_reranker.deployment import Deployment, Mode
 from dssm_reranker.deployment_store import locate
 from dssm_reranker.experiment import BM25, Arm, Experiment, Metric
 from dssm_reranker.indexes import arm_pipeline_name
@@ -33,6 +34,7 @@ class Started:
     experiment: Experiment
     pipelines: dict[str, str]
     """The search pipeline that serves each arm, whoever the client is."""
+    mode: Mode
 
 
 def start(
@@ -70,13 +72,17 @@ def start(
     except ValidationError as error:
         raise DssmError(f"The experiment is not valid ({first_problem(error)}).") from error
     deployment = deployment if experiment == running else deployment.starting(experiment)
-    require_plugin(cluster)
     for model in {arm.model for arm in experiment.arms if arm.model}:
-        wait_until_loaded(cluster, model)
+        if deployment.scripted:
+            registry.load(cluster, model)
+        else:
+            require_plugin(cluster)
+            wait_until_loaded(cluster, model)
         if not force:
             check_ready(cluster, target, deployment, deployment.model(model))
     roll_out(cluster, "ab start", deployment, saved)
-    return Started(experiment, {arm.name: arm_pipeline_name(deployment.name, arm.name) for arm in experiment.arms})
+    pipelines = {arm.name: arm_pipeline_name(deployment.name, arm.name) for arm in experiment.arms}
+    return Started(experiment, pipelines, deployment.mode)
 
 
 def stop(cluster: Cluster, index: str) -> Serving:

@@ -9,13 +9,14 @@ from pydantic import ValidationError
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_reranker import registry
 from dssm_reranker.cluster import Cluster, EngineError
-from dssm_reranker.deployment import DeployedModel, Deployment, Ranking
+from dssm_reranker.deployment import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment_store import Target, locate
 from dssm_reranker.indexes import joined
-from dssm_reranker.indexing import coverage, wiring
+from dssm_reranker.indexing import coverage, preflight, wiring
 from dssm_reranker.indexing.rollout import roll_out, tear_down
-from dssm_reranker.nodes import require_plugin
+from dssm_reranker.nodes import in_best_mode
 from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.search.rescue import MAX_SCANNED
 
 MIN_COVERAGE = 0.95
 
@@ -29,12 +30,13 @@ class Serving:
     weight: float | None
     ranking: Ranking
     stopped_experiment: str | None
+    mode: Mode
 
     @classmethod
     def of(cls, deployment: Deployment, before: Deployment) -> Self:
         model, weight = (deployment.serving.id, deployment.serving.weight) if deployment.serving else (None, None)
         stopped = before.experiment.name if before.experiment else None
-        return cls(deployment.indexes, model, weight, deployment.ranking, stopped)
+        return cls(deployment.indexes, model, weight, deployment.ranking, stopped, deployment.mode)
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,18 @@ def enable(
     every_match: bool | None = None,
     pin: Mapping[str, Any] | None = None,
     bury: Mapping[str, Any] | None = None,
+    rescue: bool | None = None,
     force: bool = False,
 ) -> Serving:
     """Rerank the index's searches. A setting that is left out keeps its value; an empty filter clears one.
 
-    Without `force`, it refuses a model that lacks vectors, or whose query.json would not be reranked.
+    Without `force`, it refuses a model that lacks vectors, or whose query.json would not be reranked. A deployment in
+    script mode moves to the plugin, if every node now has that.
     """
     target = locate(cluster, index)
     saved = target.require_whole()
     deployment = saved.deployment
-    given = {"window": window, "every_match": every_match, "pin": pin, "bury": bury}
+    given = {"window": window, "every_match": every_match, "pin": pin, "bury": bury, "rescue": rescue}
     settings = {name: None if value == {} else value for name, value in given.items() if value is not None}
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
@@ -71,13 +75,19 @@ def enable(
         deployment = deployment.enabling(chosen).but(ranking=deployment.ranking.but(**settings))
     except ValidationError as error:
         raise DssmError(f"A setting is out of range ({first_problem(error)}).") from error
-    require_plugin(cluster)
+    moved = in_best_mode(cluster, deployment)
+    if moved.scripted:
+        registry.load(cluster, chosen.id)  # No node will say that it is damaged.
+    elif deployment.scripted:
+        preflight.check_search_pipelines(target.indexes)
     for name, query in {"pin": pin, "bury": bury}.items():
         if query:
             _check_filter(cluster, target, name, query)
     if not force:
-        check_ready(cluster, target, deployment, chosen)
-    return Serving.of(roll_out(cluster, "enable", deployment, saved, loading=chosen.id), saved.deployment)
+        check_ready(cluster, target, moved, chosen)
+        if rescue and not moved.knn:
+            _check_small(cluster, target)
+    return Serving.of(roll_out(cluster, "enable", moved, saved, loading=chosen.id), saved.deployment)
 
 
 def disable(cluster: Cluster, index: str) -> Serving:
@@ -129,7 +139,7 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
     done = coverage.count(cluster, target.indexes, coverage.has(model.vector_field))
     if done >= MIN_COVERAGE * coverage.count(cluster, target.indexes, coverage.EVERYTHING):
         return
-    total = done + coverage.count(cluster, target.indexes, coverage.missing(model))
+    total = done + coverage.missing(cluster, target.indexes, deployment, model)
     if done < MIN_COVERAGE * total:
         raise DssmError(
             f"Only {done:,} of {total:,} documents in {target.name!r} have vectors of model {model.id}, and "
@@ -137,12 +147,19 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
         )
 
 
+def _check_small(cluster: Cluster, target: Target) -> None:
+    if (documents := coverage.count(cluster, target.indexes, coverage.EVERYTHING)) > MAX_SCANNED:
+        raise DssmError(
+            f"With no k-NN field a rescue reads every vector, and {target.name!r} has {documents:,}, where "
+            f"{MAX_SCANNED:,} is the limit. Run dssm deploy with --knn, and then dssm backfill."
+        )
+
+
 def _check_filter(cluster: Cluster, target: Target, name: str, query: Mapping[str, Any]) -> None:
     if _looks_up(query):
         raise DssmError(f"The {name} filter looks up another document, which a shard can't do. List the values in it.")
     try:
-        body = {"query": query, "size": 0}
-        cluster.request("POST", joined(target.indexes), "_search", body=body, search_pipeline="_none")
+        cluster.plain_search(joined(target.indexes), {"query": query, "size": 0})
     except EngineError as error:
         raise DssmError(f'The {name} filter must be a query, such as {{"term": {{"sale": true}}}}. {error}') from error
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker import nodes
+from dssm_reranker import nodes, registry, score_script
 from dssm_reranker.cluster import Cluster, Json
-from dssm_reranker.deployment import DeployedModel, Deployment, Ranking
+from dssm_reranker.deployment import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment_store import Target, locate
+from dssm_reranker.embedding import fields_of
 from dssm_reranker.experiment import Experiment
 from dssm_reranker.indexes import pipeline_name
 from dssm_reranker.indexing import coverage, preflight
@@ -44,25 +45,31 @@ class Status:
     nodes: int
     activity: Activity | None
     problems: list[str]
+    mode: Mode | None
+    """None where some nodes have the plugin, and nothing is deployed."""
 
 
 def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
     """`verify` reads every document, to compare its vectors with its text."""
     target = locate(cluster, index)
     deployment = target.saved.deployment if target.saved else Deployment(name="")
-    stats, problems = [], []
+    stats, problems, mode = [], [], deployment.mode if target.saved else None
     try:
-        nodes.require_plugin(cluster)
-        stats = nodes.node_stats(cluster)
+        mode = mode or nodes.in_best_mode(cluster, deployment).mode
+        if mode == "plugin":
+            nodes.require_plugin(cluster)
+            stats = nodes.node_stats(cluster)
     except DssmError as error:
         problems.append(str(error))
     if verify:
         coverage.refresh(cluster, target.indexes)
-    models = [_model(cluster, target, deployment, model, stats, verify and bool(stats)) for model in deployment.models]
-    mapped = set().union(*map(preflight.vector_fields, preflight.mappings(cluster, target.indexes).values()))
-    retired = [coverage.has(field) for field in mapped - {model.vector_field for model in models}]
+    verify &= deployment.scripted or bool(stats)
+    models = [_model(cluster, target, deployment, model, stats, verify) for model in deployment.models]
+    retired = [*map(coverage.has, preflight.mapped_vectors(cluster, target.indexes) - fields_of(deployment))]
     if target.saved:
         problems += _problems(cluster, target, deployment, stats)
+    if deployment.scripted:
+        problems += _script_problems(cluster, target, deployment, verify)
     return Status(
         indexes=[index.name for index in target.indexes],
         documents=coverage.count(cluster, target.indexes, coverage.EVERYTHING),
@@ -75,6 +82,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         nodes=len(stats),
         activity=nodes.activity(stats) if stats else None,
         problems=problems,
+        mode=mode,
     )
 
 
@@ -89,8 +97,8 @@ def _model(
         vector_field=model.vector_field,
         loaded_on_nodes=sum(node["models"].get(model.id, {}).get("loaded", False) for node in stats),
         vectors=coverage.count(cluster, target.indexes, coverage.has(model.vector_field)),
-        missing=coverage.count(cluster, target.indexes, coverage.missing(model)) if verify else None,
-        stale=coverage.count(cluster, target.indexes, coverage.stale(model)) if verify else None,
+        missing=coverage.missing(cluster, target.indexes, deployment, model) if verify else None,
+        stale=coverage.stale(cluster, target.indexes, deployment, model) if verify else None,
     )
 
 
@@ -100,7 +108,9 @@ def _problems(cluster: Cluster, target: Target, deployment: Deployment, stats: S
     for index in target.indexes:
         if not index.deployment:
             yield f"{index.name!r} has no model. Run: dssm deploy MODEL --index {target.name}"
-        elif not is_hooked(cluster, index):
+        elif index.scripted != deployment.scripted:
+            yield f"{index.name!r} is not yet in {deployment.mode} mode. Run: dssm enable --index {target.name}"
+        elif not deployment.scripted and not is_hooked(cluster, index):
             yield (
                 f"Searches of {index.name!r} are not reranked: its default search pipeline was replaced. "
                 f"Run: dssm enable --index {target.name}"
@@ -109,3 +119,13 @@ def _problems(cluster: Cluster, target: Target, deployment: Deployment, stats: S
         for model in deployment.ids:
             if not (state := node["models"].get(model, {})).get("loaded"):
                 yield f"Node {node['name']} has not loaded model {model}: {state.get('error', 'no pipeline names it')}."
+
+
+def _script_problems(cluster: Cluster, target: Target, deployment: Deployment, verify: bool) -> Iterator[str]:
+    if not score_script.is_stored(cluster):
+        yield f"Searches are not reranked: the script {score_script.ID} is gone. Run: dssm enable --index {target.name}"
+    for model in deployment.ids:
+        try:
+            (registry.load if verify else registry.read_manifest)(cluster, model)
+        except DssmError as error:
+            yield str(error)

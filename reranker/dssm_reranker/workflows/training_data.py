@@ -17,7 +17,8 @@ from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import DEFAULT_WINDOW
 from dssm_reranker.deployment_store import Target
-from dssm_reranker.indexing.preflight import VECTORS, check_fields
+from dssm_reranker.embedding import VECTORS
+from dssm_reranker.indexing.preflight import check_fields
 from dssm_reranker.relevance.hold_out import HoldOut, hold_out
 from dssm_reranker.relevance.judgments import JudgedQuery, judged_documents, read_judgments
 from dssm_reranker.search.documents import check_ids_match, read_texts, sample_ids

@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.util.BytesRef;
 import org.dssm.model.JsonCut;
@@ -14,7 +15,6 @@ import org.opensearch.core.common.bytes.BytesArray;
 import org.opensearch.core.common.bytes.BytesReference;
 import org.opensearch.core.xcontent.MediaType;
 import org.opensearch.core.xcontent.MediaTypeRegistry;
-import org.opensearch.index.mapper.BinaryFieldMapper;
 import org.opensearch.index.mapper.Mapper;
 import org.opensearch.index.mapper.ObjectMapper;
 import org.opensearch.search.SearchHit;
@@ -29,6 +29,7 @@ import org.opensearch.search.fetch.FetchSubPhaseProcessor;
 final class HideVectors implements FetchSubPhase {
   private static final byte[] KEY =
       ('"' + VectorField.PARENT + '"').getBytes(StandardCharsets.UTF_8);
+  private static final Pattern OUR_FIELD = Pattern.compile("dssm\\.[0-9a-f]{12}(_knn)?");
 
   @Override
   public FetchSubPhaseProcessor getProcessor(FetchContext context) {
@@ -58,7 +59,7 @@ final class HideVectors implements FetchSubPhase {
     List<String> fields = new ArrayList<>();
     if (parent != null) {
       for (Mapper child : parent) {
-        if (!(child instanceof BinaryFieldMapper)) {
+        if (!OUR_FIELD.matcher(child.name()).matches()) {
           return List.of();
         }
         fields.add(child.name());

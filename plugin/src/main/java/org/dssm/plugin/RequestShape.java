@@ -1,14 +1,18 @@
 package org.dssm.plugin;
 
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
+import org.opensearch.index.query.functionscore.ScriptScoreFunctionBuilder;
 import org.opensearch.search.aggregations.AggregationBuilder;
 import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
+import org.opensearch.search.rescore.QueryRescorerBuilder;
+import org.opensearch.search.rescore.RescorerBuilder;
 import org.opensearch.search.sort.ScoreSortBuilder;
 import org.opensearch.search.sort.SortBuilder;
 import org.opensearch.search.sort.SortOrder;
@@ -78,9 +82,20 @@ final class RequestShape {
    * hits.
    */
   private static boolean isReranked(SearchSourceBuilder source) {
-    return source.rescores() != null
-            && source.rescores().stream().anyMatch(WindowRescorer.class::isInstance)
+    return source.rescores() != null && source.rescores().stream().anyMatch(RequestShape::isOurs)
         || isWrapped(source.query());
+  }
+
+  private static boolean isOurs(RescorerBuilder<?> rescorer) {
+    return rescorer instanceof WindowRescorer
+        || rescorer instanceof QueryRescorerBuilder stock && isWrapped(stock.getRescoreQuery());
+  }
+
+  /** While a cluster moves to the plugin, its applications may still add the stored script. */
+  private static boolean isOurs(FunctionScoreQueryBuilder.FilterFunctionBuilder function) {
+    return function.getScoreFunction() instanceof EveryMatchFunction
+        || function.getScoreFunction() instanceof ScriptScoreFunctionBuilder stock
+            && stock.getScript().getIdOrCode().startsWith("dssm-factor-");
   }
 
   private static boolean isWrapped(QueryBuilder query) {
@@ -88,7 +103,6 @@ final class RequestShape {
       return bool.must().stream().anyMatch(RequestShape::isWrapped);
     }
     return query instanceof FunctionScoreQueryBuilder function
-        && function.filterFunctionBuilders().length == 1
-        && function.filterFunctionBuilders()[0].getScoreFunction() instanceof EveryMatchFunction;
+        && Arrays.stream(function.filterFunctionBuilders()).anyMatch(RequestShape::isOurs);
   }
 }

@@ -1,0 +1,57 @@
+"""All that differs between OpenSearch and Elasticsearch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+Json = dict[str, Any]
+
+
+class Engine(Protocol):
+    name: ClassVar[str]
+    has_search_pipelines: ClassVar[bool]
+    partial_source: ClassVar[Mapping[str, Sequence[str]]]
+    """Settings, and the values with which an index doesn't store the `_source` that it was given."""
+    knn_settings: ClassVar[Mapping[str, str]]
+    """What an index must be created with, to take `knn_mapping`."""
+
+    def knn_mapping(self, dimensions: int) -> Json:
+        """A field of int8 vectors, indexed by cosine."""
+
+    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
+        """Matches at least the `count` nearest of the documents that match `filter`."""
+
+
+class OpenSearchEngine:
+    name: ClassVar[str] = "OpenSearch"
+    has_search_pipelines: ClassVar[bool] = True
+    partial_source: ClassVar[Mapping[str, Sequence[str]]] = {"index.derived_source.enabled": ["true"]}
+    knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true"}
+
+    def knn_mapping(self, dimensions: int) -> Json:
+        method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
+        return {"type": "knn_vector", "dimension": dimensions, "data_type": "byte", "method": method}
+
+    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
+        return {"knn": {field: {"vector": vector, "k": count, "filter": filter}}}
+
+
+class ElasticsearchEngine:
+    name: ClassVar[str] = "Elasticsearch"
+    has_search_pipelines: ClassVar[bool] = False
+    partial_source: ClassVar[Mapping[str, Sequence[str]]] = {
+        "index.mapping.source.mode": ["synthetic", "disabled"],
+        "index.mode": ["logsdb", "time_series"],
+    }
+    knn_settings: ClassVar[Mapping[str, str]] = {}
+
+    def knn_mapping(self, dimensions: int) -> Json:
+        kind = {"type": "dense_vector", "dims": dimensions, "element_type": "byte"}
+        return kind | {"index": True, "similarity": "cosine"}
+
+    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
+        return {"knn": {"field": field, "query_vector": vector, "num_candidates": count, "filter": filter}}
+
+
+def engine_of(greeting: Json) -> Engine:
+    """From the answer to `GET /`. Its version number can't tell: Amazon's OpenSearch can claim to be 7.10."""
+    return ElasticsearchEngine() if greeting.get("tagline") == "You Know, for Search" else OpenSearchEngine()

@@ -1,0 +1,156 @@
+"""Follows the cluster's deployments in the background, so that no search waits to learn how it is ranked."""
+
+import functools
+import os
+import re
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from dssm_encoder.encoder import Encoder
+from dssm_encoder.errors import DssmError
+from dssm_reranker import deployment_store, registry
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment import Deployment
+from dssm_reranker.engine import Engine
+from dssm_reranker.indexes import Index, every_index, read_indexes
+from dssm_reranker.serving.counts import Counts
+
+POLL_SECONDS = 1.0
+_POLLS_BEFORE_RELOADING = 15
+"""After a model has failed to load, since each try downloads it."""
+
+
+@dataclass
+class Snapshot:
+    """The cluster at one moment. It has no indexes while every deployment is the plugin's."""
+
+    deployments: Mapping[str, Deployment] = field(default_factory=dict)
+    encoders: Mapping[str, Encoder] = field(default_factory=dict)
+    names: Mapping[str, Sequence[Index]] = field(default_factory=dict)
+    """What each index, alias and data stream stands for."""
+    hidden: frozenset[str] = frozenset()
+    engine: Engine | None = None
+
+    def __post_init__(self) -> None:
+        self.resolve = functools.lru_cache(maxsize=1000)(self._resolve)
+
+    @property
+    def all_plugin(self) -> bool:
+        return bool(self.deployments) and not any(deployment.scripted for deployment in self.deployments.values())
+
+    def deployment_of(self, index: Index) -> Deployment | None:
+        return self.deployments.get(index.deployment or "") if index.scripted else None
+
+    def _resolve(self, expression: str) -> Sequence[Index]:
+        """As the engine reads a search's target, but for date math."""
+        found: dict[str, Index] = {}
+        for part in (expression or "*").split(","):
+            name = "*" if part == "_all" else part.removeprefix("-")
+            names = [name]
+            if "*" in name:
+                # Each piece is matched once, as early as it can be, so no pattern takes long.
+                first, *middle, last = map(re.escape, name.split("*"))
+                pattern = re.compile(first + "".join(f"(?>.*?{piece})" for piece in middle) + f".*{last}")
+                names = [other for other in self.names if other not in self.hidden and pattern.fullmatch(other)]
+            matched = {index.name: index for other in names for index in self.names.get(other, ())}
+            found = {n: i for n, i in found.items() if n not in matched} if part.startswith("-") else found | matched
+        return list(found.values())
+
+
+class Catalog:
+    """A model is loaded before any search is ranked by it. While the cluster can't be read, the last snapshot holds."""
+
+    def __init__(self, connect: Callable[[], Cluster]) -> None:
+        self.snapshot, self.counts = Snapshot(), Counts()
+        self.problems: list[str] = []
+        self._connect, self._closed = connect, threading.Event()
+        self._failed: dict[str, tuple[int, str]] = {}
+        self._cluster, self._refreshing = connect(), threading.Lock()
+
+    def follow(self) -> Self:
+        """Until `close`, in this process and in those that it forks."""
+        threading.Thread(target=self._poll, name="dssm-catalog", daemon=True).start()
+        _following.add(self)
+        return self
+
+    def close(self) -> None:
+        self._closed.set()
+        _following.discard(self)
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            cluster = self._cluster
+            deployments = {saved.deployment.name: saved.deployment for saved in deployment_store.read_all(cluster)}
+            # One that is moving to the plugin needs its models until its last index has moved.
+            scripted = [one for one in deployments.values() if one.scripted or one.unfinished]
+            names, hidden = _names(cluster) if scripted else ({}, frozenset())
+            in_use = {index.deployment for indexes in names.values() for index in indexes if index.scripted}
+            encoders = self._load({id for one in scripted if one.scripted or one.name in in_use for id in one.ids})
+            self.snapshot = Snapshot(deployments, encoders, names, hidden, cluster.engine if scripted else None)
+            self.problems = [problem for _, problem in self._failed.values()]
+
+    def try_refresh(self) -> None:
+        try:
+            self.refresh()
+        except Exception as error:  # Whatever it is, searches go on, and so does this thread.
+            self.problems = [f"The deployments can't be read. {error}"]
+            if not self._closed.is_set():
+                self.counts.warn("The deployments can't be read, so searches are ranked as they last were", error)
+
+    def deployment_written_by(self, name: str) -> Deployment | None:
+        """Asks the engine, since a vector that reached an index without its mapping could fail the write."""
+        snapshot = self.snapshot
+        indexes = snapshot.names.get(name)
+        if indexes is not None and not any(index.scripted for index in indexes):
+            return None
+        try:
+            indexes = read_indexes(self._cluster, name)
+        except DssmError as error:
+            self.counts.warn("An index's settings can't be read, so its writes go by those last seen", error)
+        first, *others = [snapshot.deployment_of(index) for index in indexes or ()] or [None]
+        return first if all(other is first for other in others) else None
+
+    def _poll(self) -> None:
+        while not self._closed.wait(POLL_SECONDS):
+            self.try_refresh()
+
+    def _load(self, ids: set[str]) -> dict[str, Encoder]:
+        encoders = {id: encoder for id, encoder in self.snapshot.encoders.items() if id in ids}
+        self._failed = {id: (left - 1, why) for id, (left, why) in self._failed.items() if left and id in ids}
+        for id in ids - encoders.keys() - self._failed.keys():
+            try:
+                encoders[id] = registry.load(self._cluster, id)
+            except (DssmError, OSError) as error:
+                self._failed[id] = _POLLS_BEFORE_RELOADING, f"Model {id} is not loaded. {error}"
+                self.counts.warn("A model is not loaded, so searches keep BM25's order", error)
+        return encoders
+
+    def _after_fork(self) -> None:
+        """A child has none of its parent's threads, and must not share its sockets or locks."""
+        self._cluster, self._refreshing, self._closed = self._connect(), threading.Lock(), threading.Event()
+        self.counts = Counts()
+        self.follow()
+
+
+def _names(cluster: Cluster) -> tuple[dict[str, Sequence[Index]], frozenset[str]]:
+    indexes = {index.name: index for index in every_index(cluster)}
+    listed = cluster.request("GET", "_resolve", "index", "*", expand_wildcards="open,hidden")
+    members = {index["name"]: [index["name"]] for index in listed["indices"]}
+    members |= {stream["name"]: stream["backing_indices"] for stream in listed["data_streams"]}
+    members |= {alias["name"]: alias["indices"] for alias in listed["aliases"]}
+    hidden = frozenset(index["name"] for index in listed["indices"] if "hidden" in index["attributes"])
+    return {name: [indexes[i] for i in behind if i in indexes] for name, behind in members.items()}, hidden
+
+
+_following: weakref.WeakSet[Catalog] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for catalog in list(_following):
+        catalog._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

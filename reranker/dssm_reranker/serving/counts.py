@@ -1,0 +1,34 @@
+"""What one client or gateway has done, under the names that the plugin's stats use."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+_QUIET_SECONDS = 60
+_log = logging.getLogger("dssm")
+
+
+class Counts:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._warned: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def add(self, name: str, count: int = 1) -> None:
+        with self._lock:
+            self._counts[name] += count
+
+    def skip(self, reason: str) -> None:
+        self.add(f"skipped.{reason}")
+
+    def warn(self, message: str, cause: object) -> None:
+        """Logs each fixed `message` about once a minute at most, however heavy the traffic."""
+        now = time.monotonic()
+        if message not in self._warned or now - self._warned[message] > _QUIET_SECONDS:
+            self._warned[message] = now
+            _log.warning("%s: %s", message, cause)
+
+    def snapshot(self) -> Counter[str]:
+        with self._lock:
+            return +self._counts

@@ -1,0 +1,53 @@
+"""What the client, the async client and the gateway have in common, with no I/O of its own.
+
+An exchange is a generator. It yields each request that it needs sent, and is given the response; or it yields a
+function that may block, and is given the result. It returns the response for the caller.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    """As it is sent, with its escapes."""
+    params: Mapping[str, str]
+    body: bytes
+    reads_answer: bool = True
+
+
+@dataclass(slots=True)
+class Response:
+    status: int
+    json: Any
+    """None if the body isn't JSON, or wasn't read."""
+    original: Any = None
+    """What the sender received. It goes to the caller as it is, unless `edited`."""
+    edited: bool = False
+
+
+Exchange = Generator[Request | Callable[[], Any], Any, Response]
+
+
+def run(exchange: Exchange, send: Callable[[Request], Response]) -> Response:
+    result = None
+    while True:
+        try:
+            step = exchange.send(result)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        result = send(step) if isinstance(step, Request) else step()
+
+
+async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Response]]) -> Response:
+    result = None
+    while True:
+        try:
+            step = exchange.send(result)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        result = await (send(step) if isinstance(step, Request) else asyncio.to_thread(step))

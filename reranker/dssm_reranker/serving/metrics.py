@@ -1,0 +1,49 @@
+"""The gateway's counts, for Prometheus."""
+
+from collections.abc import Iterator
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from starlette import requests, responses
+
+from dssm_reranker.serving.catalog import Catalog
+
+_COUNTERS = {
+    "reranked": "Searches that were reranked.",
+    "rescued": "Searches that found nothing, and got the nearest documents.",
+    "rescue_errors": "Rescues that failed, and left the search with no hits.",
+    "embedded": "Documents that were written with vectors.",
+    "not_embedded": "Documents that were written without a vector that they should have.",
+}
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+
+
+class Metrics:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._registry = catalog, prometheus.CollectorRegistry()
+        self._registry.register(self)
+        prometheus.ProcessCollector(registry=self._registry)
+        self._seconds = prometheus.Histogram(
+            "dssm_request_seconds",
+            "From a request's arrival to the start of its response.",
+            ("kind", "status"),
+            registry=self._registry,
+            buckets=_BUCKETS,
+        )
+
+    def observe(self, kind: str, status: int, seconds: float) -> None:
+        self._seconds.labels(kind, status).observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        counts = self._catalog.counts.snapshot()
+        for name, meaning in _COUNTERS.items():
+            yield CounterMetricFamily(f"dssm_{name}", meaning, counts[name])
+        skipped = CounterMetricFamily("dssm_skipped", "Searches that kept BM25's order.", labels=["reason"])
+        for name in sorted(name for name in counts if name.startswith("skipped.")):
+            skipped.add_metric([name.removeprefix("skipped.")], counts[name])
+        yield skipped
+        yield GaugeMetricFamily("dssm_models", "Models that are loaded.", len(self._catalog.snapshot.encoders))
+        yield GaugeMetricFamily("dssm_problems", "As the health route lists them.", len(self._catalog.problems))
+
+    async def respond(self, _: requests.Request) -> responses.Response:
+        return responses.Response(prometheus.generate_latest(self._registry), media_type=prometheus.CONTENT_TYPE_LATEST)

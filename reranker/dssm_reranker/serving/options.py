@@ -1,0 +1,25 @@
+"""`ext.dssm`: a request's own options. RerankOptions.java is its twin."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dssm_encoder.scoring import MAX_WEIGHT
+from dssm_reranker.deployment import MAX_WINDOW
+
+
+class Options(BaseModel):
+    """What is None is left to the deployment."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    enabled: bool | None = None
+    words: str | None = None
+    model: str | None = None
+    weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)] | None = None
+    window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] | None = None
+    every_match: bool | None = None
+    client_id: str | int | float | None = None
+
+
+NONE = Options()

@@ -1,0 +1,66 @@
+"""Runs the gateway."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.serving.catalog import Catalog
+
+_DRAIN_SECONDS = 25
+"""Within the 30 that Kubernetes allows by default."""
+_IDLE_SECONDS = 620
+"""Longer than clients and load balancers keep an idle connection, so that none is closed under a request."""
+
+
+@dataclass(frozen=True)
+class Listening:
+    url: str
+    upstream: str
+    models: list[str]
+    problems: list[str]
+
+
+def serve(cluster: Cluster, host: str, port: int, max_body: int, on_ready: Callable[[Listening], None]) -> None:
+    """Loads the models, listens, and returns after SIGTERM or SIGINT, once requests under way are answered."""
+    try:
+        import uvicorn
+
+        from dssm_reranker.serving.gateway import Gateway
+    except ImportError:
+        raise DssmError("The gateway needs more packages. Install dssm-rerank with its extra [serve].") from None
+    catalog = Catalog(lambda: Cluster(cluster.client, cluster.address, seconds=20))
+    catalog.refresh()
+    config = uvicorn.Config(
+        Gateway(cluster.address, catalog, max_body).app,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):  # Once it has drained, uvicorn sends the signal to these again.
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    with _listen(host, port) as listener, contextlib.closing(catalog.follow()):
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        on_ready(Listening(url, cluster.address, sorted(catalog.snapshot.encoders), catalog.problems))
+        server.run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise DssmError(f"Can't listen on {host}, port {port}: {cause}. Check --host and --port.") from error

@@ -1,0 +1,68 @@
+"""The gateway's one upstream. Requests reach it with the caller's credentials, and never with ours."""
+
+import decimal
+import os
+import ssl
+from collections.abc import AsyncIterator, Iterable
+from typing import Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from dssm_reranker.serving.exchange import Request, Response
+
+Headers = list[tuple[str, str]]
+
+_ONE_HOP = {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer", "upgrade"}
+_ONE_HOP |= {"transfer-encoding", "host", "expect"}
+# A hit's decimals keep their digits.
+_decode = msgspec.json.Decoder(dict, float_hook=decimal.Decimal).decode
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def forwarded(headers: Iterable[tuple[bytes, bytes]], *dropped: str) -> Headers:
+    """Those that are for the far end."""
+    pairs = [(name.decode("latin-1").lower(), value.decode("utf-8", "surrogateescape")) for name, value in headers]
+    named = {part.strip().lower() for name, value in pairs if name == "connection" for part in value.split(",")}
+    return [pair for pair in pairs if not (pair[0] in _ONE_HOP or pair[0] in named or pair[0] in dropped)]
+
+
+class Upstream:
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    async def __aenter__(self) -> Self:
+        trusted = ssl.create_default_context(cafile=os.environ.get("DSSM_CA_CERT") or None)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=trusted),
+            cookie_jar=aiohttp.DummyCookieJar(),  # One caller's session must not become the next one's.
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            auto_decompress=False,
+            max_field_size=2**17,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def open(
+        self, method: str, path: str, query: str, headers: Headers, body: bytes | AsyncIterator[bytes] | None
+    ) -> aiohttp.ClientResponse:
+        """`path` starts with a slash, so it can't change the host."""
+        url = URL(f"{self._address}{path}?{query}" if query else self._address + path, encoded=True)
+        return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
+
+    async def send(self, request: Request, headers: Headers) -> Response:
+        """The response's `original` is its headers and its bytes."""
+        query = URL.build(query=request.params).raw_query_string
+        async with await self.open(request.method, request.path, query, headers, request.body or None) as answer:
+            content = await answer.read()
+        json = None
+        if request.reads_answer and "json" in answer.content_type:
+            try:
+                json = _decode(content)
+            except (msgspec.MsgspecError, UnicodeError, RecursionError):
+                json = None
+        return Response(answer.status, json, (forwarded(answer.raw_headers, "content-length"), content))

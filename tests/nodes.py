@@ -1,0 +1,68 @@
+"""Where the tests' nodes come from: conda-forge, or with DSSM_TEST_CONTAINERS, that engine's image."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from dssm_encoder import DssmError
+from dssm_plugin import LocalNode
+from dssm_plugin.node import free_port
+from dssm_reranker.cluster import Cluster
+from support import eventually
+
+QUICK_START = ["-XX:TieredStopAtLevel=1"]
+"""A test's node doesn't live long enough to repay the optimising compiler."""
+_ROOT = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Container:
+    port: int
+    log: object
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+
+def start_node(version, *, plugin):
+    """Returns a context manager. A local node without the plugin has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
+    if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
+        return _container(engine, version, plugin)
+    knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) and not plugin else []
+    return LocalNode(version, plugin=plugin, other_plugins=knn, java_options=QUICK_START)
+
+
+@contextlib.contextmanager
+def _container(engine, version, plugin):
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.image import DockerImage
+
+    with contextlib.ExitStack() as stack:
+        if engine == "opensearch":
+            image = f"opensearchproject/opensearch:{version}"
+            settings = {"DISABLE_SECURITY_PLUGIN": "true", "DISABLE_INSTALL_DEMO_CONFIG": "true"}
+            settings["OPENSEARCH_JAVA_OPTS"] = "-Xms1g -Xmx1g"
+            if plugin:
+                recipe = {"dockerfile_path": "docker/opensearch.Dockerfile", "buildargs": {"VERSION": version}}
+                image = str(stack.enter_context(DockerImage(_ROOT, tag=f"dssm-test:{version}", **recipe)))
+        elif plugin:
+            pytest.skip("Elasticsearch takes no plugin")
+        else:
+            image = f"elasticsearch:{os.environ.get('DSSM_TEST_ELASTICSEARCH_VERSION', '9.1.0')}"
+            settings = {"xpack.security.enabled": "false", "ES_JAVA_OPTS": "-Xms1g -Xmx1g"}
+        settings |= {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
+        port = free_port()
+        container = DockerContainer(image).with_envs(**settings).with_bind_ports(9200, ("127.0.0.1", port))
+        stack.enter_context(container)
+        node = Container(port, lambda: b"".join(container.get_logs()).decode())
+        eventually(lambda: is_up(node.url), 240)
+        yield node
+
+
+def is_up(url):
+    with contextlib.suppress(DssmError):
+        return Cluster.connect(url).request("GET", "_cluster", "health", wait_for_status="yellow")
