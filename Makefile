@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 BIN_GPU = $(VENV)-gpu/bin
 READY = $(VENV)/.installed
 
-.PHONY: demo test test-2.19 gpu lint format
+.PHONY: demo test test-2.19 test-containers gpu lint format
 
 demo: $(READY)
 	$(BIN)/dssm demo
@@ -14,6 +14,12 @@ test: $(READY)
 
 test-2.19: $(READY)
 	DSSM_TEST_VERSION=2.19.1 $(BIN)/pytest
+
+# Needs Docker. Ryuk, testcontainers' cleaner, would listen beyond loopback.
+test-containers: export TESTCONTAINERS_RYUK_DISABLED = true
+test-containers: $(READY)
+	DSSM_TEST_CONTAINERS=opensearch $(BIN)/pytest -m modes
+	DSSM_TEST_CONTAINERS=elasticsearch $(BIN)/pytest -m modes
 
 # In an environment of its own, because onnxruntime-gpu must replace onnxruntime.
 gpu:

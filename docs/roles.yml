@@ -4,6 +4,7 @@
 # train and clicks
 dssm_train:
   cluster_permissions:
+    - cluster:monitor/main
     - indices:data/read/msearch
   index_permissions:
     - index_patterns: ["shop*"]
@@ -15,9 +16,11 @@ dssm_train:
 # With dssm_train: status, search, eval and ab report
 dssm_inspect:
   cluster_permissions:
+    - cluster:admin/script/get
     - cluster:admin/search/pipeline/get
     - cluster:monitor/dssm/stats
     - cluster:monitor/nodes/info
+    - indices:data/read/scroll*
   index_permissions:
     - index_patterns: ["shop*"]
       allowed_actions:
@@ -33,20 +36,20 @@ dssm_backfill:
     - cluster:admin/tasks/cancel
     - cluster:monitor/task/get
     - cluster:monitor/tasks/lists
-    - indices:data/read/scroll*
     - indices:data/write/bulk
   index_permissions:
     - index_patterns: ["shop*"]
       allowed_actions:
         - indices:data/write/bulk*
         - indices:data/write/index
-        - indices:data/write/update/byquery
+        - indices:data/write/update*
 
 # With dssm_train and dssm_inspect: deploy, enable, disable, rollback, remove, ab start and ab stop
 dssm_manage:
   cluster_permissions:
     - cluster:admin/component_template/*
     - cluster:admin/ingest/pipeline/*
+    - cluster:admin/script/*
     - cluster:admin/search/pipeline/*
     - cluster:monitor/tasks/lists
     - indices:data/write/bulk
@@ -64,3 +67,17 @@ dssm_manage:
         - indices:admin/mapping/auto_put
         - indices:admin/refresh*
         - indices:data/write/*
+
+# serve, and the user of a wrapped client
+dssm_serve:
+  cluster_permissions:
+    - cluster:monitor/main
+  index_permissions:
+    - index_patterns: ["*"]
+      allowed_actions:
+        - indices:admin/resolve/index
+        - indices:monitor/settings/get
+    - index_patterns: [".dssm-*"]
+      allowed_actions:
+        - indices:data/read/get
+        - indices:data/read/search

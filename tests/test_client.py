@@ -87,7 +87,7 @@ def test_errors_reach_the_caller_as_the_client_raises_them(live):
         with pytest.raises(RequestError, match="nonsense"):
             client.search(index=live.name, body={"query": match(), "nonsense": 1})
         assert client.search(index="nowhere", body={"query": match()}, ignore=404)["status"] == 404
-        with pytest.raises(RequestError, match="json_parse_exception|x_content_parse_exception|parsing_exception"):
+        with pytest.raises(RequestError, match=r"json_parse_exception|x_content_parse_exception|parsing_exception"):
             client.search(index=live.name, body='{"query": {"match_all" {')
     assert not done["error"]
 

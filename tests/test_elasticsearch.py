@@ -1,6 +1,6 @@
-"""Elasticsearch, as its makers publish it on Maven Central. That build has no Painless, so the script can't run.
+"""Elasticsearch, as its makers publish it on Maven Central. That build lacks Painless, and the route `GET /`.
 
-A proxy says that the script is stored, and puts a constant in its place. Every other request reaches the engine.
+A proxy answers that route, stores the script, and puts a constant in its place. All else reaches the engine.
 """
 
 import contextlib
@@ -55,6 +55,10 @@ def elasticsearch(version):
                 process.terminate()
 
 
+def greet(request):
+    return (200, b'{"tagline": "You Know, for Search"}') if request.path == "/" else None
+
+
 @pytest.fixture(scope="module")
 def cluster(elasticsearch):
     stored = {}
@@ -75,7 +79,7 @@ def cluster(elasticsearch):
                 *(json.loads(line, object_hook=constant) for line in request.body.splitlines())
             ).encode()
             request.headers.replace_header("Content-Length", len(request.body))
-        return None
+        return greet(request)
 
     with proxy(elasticsearch, stand_in_for_painless) as url, contextlib.closing(Scripted(url)) as cluster:
         yield cluster
@@ -122,7 +126,7 @@ def test_a_dense_vector_field_rescues(new_shop, model):
 
 def test_the_engine_reads_the_rescorer_and_a_missing_script_gives_bm25(shop, elasticsearch, model, caplog):
     shop.go_live(model)
-    with contextlib.closing(Scripted(f"http://127.0.0.1:{elasticsearch.port}")) as direct:
+    with proxy(elasticsearch, greet) as url, contextlib.closing(Scripted(url)) as direct:
         assert Shop(direct, shop.name).search()["hits"] == shop.bm25()["hits"]
     assert "unable to find script [dssm-factor-1]" in caplog.text
 

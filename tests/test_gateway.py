@@ -41,6 +41,7 @@ class Gateway:
     def send(self, method, path, body=None, **headers):
         headers = {"Content-Type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.connect()
             with contextlib.suppress(ConnectionError):  # A refusal can come before the body has gone.
                 connection.request(method, path, body, headers)
             response = connection.getresponse()
@@ -96,7 +97,7 @@ def test_it_follows_a_deployment_and_writes_get_vectors_and_keep_their_digits(ga
     assert gateway.send("PUT", f"{path}/_create/a%2Fb", '{"title": "hat"}').status == 409
     assert gateway.send("POST", f"{path}/_update/p0", '{"doc": {"title": "red lamp"}}').status == 200
     bulk = ndjson({"index": {}}, {"title": "pan"}, {"update": {"_id": "p1"}}, {"doc": {"title": "rug"}})
-    bulk = (bulk + '{"index": {}}\n{"title": broken}\n').replace("\n", "\r\n")
+    bulk = (bulk + '{"index": {}}\n{"price": "dear"}\n').replace("\n", "\r\n")
     items = gateway.json("POST", f"{path}/_bulk?refresh", bulk, Content_Type="application/x-ndjson")["items"]
     assert [one["status"] for item in items for one in item.values()] == [201, 200, 400]
     assert shop.verify() == [(len(CATALOGUE) + 2, 0, 0)]

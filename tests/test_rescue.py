@@ -38,9 +38,7 @@ def test_a_misspelt_search_gets_the_nearest_documents_that_its_filters_allow(res
     assert ids(rescuing.bm25(query=match(TYPO))) == []
     found = rescuing.search(query=match(TYPO), size=3)
     assert (ids(found), found["ext"]) == (nearest(model, list(CATALOGUE))[:3], {"dssm": {"rescued": True}})
-    assert all(
-        "glass shelf" in hit["_source"]["title"] and "dssm" not in hit["_source"] for hit in found["hits"]["hits"]
-    )
+    assert [hit["_source"] for hit in found["hits"]["hits"]] == [CATALOGUE[id] for id in ids(found)]
 
     scoring = {"must": [match(TYPO), {"match": {"title": "red green"}}], "must_not": {"term": {"brand": "brand1"}}}
     query = {"function_score": {"query": {"bool": scoring | {"filter": {"range": {"price": {"gte": 300}}}}}}}

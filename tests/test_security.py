@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 
 from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
+from dssm_reranker import nodes, wrap
 from dssm_reranker.cluster import Cluster, EngineError
 from dssm_reranker.search.query_template import QueryTemplate
 from dssm_reranker.workflows import experiments
@@ -19,11 +20,12 @@ from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.train import train
 from nodes import QUICK_START
-from support import CATALOGUE, FIELDS, QUERY, Shop, eventually, ranking
+from support import CATALOGUE, FIELDS, QUERY, Shop, eventually, match, ranking
 
 USERS = {
     "admin": ["all_access"],
     "shopper": ["search_only"],
+    "application": ["search_only", "dssm_serve"],
     "trainer": ["dssm_train"],
     "inspector": ["dssm_train", "dssm_inspect"],
     "backfiller": ["dssm_train", "dssm_inspect", "dssm_backfill"],
@@ -99,10 +101,20 @@ def shop_of(tmp_path_factory):
         yield shop
 
 
+@pytest.mark.parametrize("scripted", [False, True])
 def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_nothing(
-    shop_of, model, other_model, tmp_path
+    shop_of, model, other_model, tmp_path, scripted, monkeypatch
 ):
-    shopper, trainer, inspector, backfiller, manager = map(shop_of, list(USERS)[1:])
+    if scripted:  # The node has the plugin, which is kept from the commands.
+        monkeypatch.setattr(nodes, "_format", lambda node: None)
+
+    def search(user, **body):
+        if not scripted:
+            return shop_of(user).search(**body)
+        with wrap(shop_of("application" if user == "shopper" else user).cluster.client) as client:
+            return client.search(index="shop", body={"query": match(), **body})
+
+    shopper, trainer, inspector, backfiller, manager = map(shop_of, ["shopper", *list(USERS)[3:]])
     judgments, template = tmp_path / "judgments.csv", QueryTemplate(QUERY)
     judgments.write_text("query,doc_id,grade\n" + "".join(f"{s['title']},{id},1\n" for id, s in CATALOGUE.items()))
     bm25 = ranking(shopper.search())
@@ -113,10 +125,10 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
     assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
     assert evaluate(inspector.cluster, "shop", template, judgments).models
     experiments.start(manager.cluster, "shop", interleave=True)
-    assert shopper.search(ext={"dssm": {"client_id": "1"}})["ext"]["dssm"]["arm"] == "interleaved"
+    assert search("shopper", ext={"dssm": {"client_id": "1"}})["ext"]["dssm"]["arm"] == "interleaved"
     experiments.stop(manager.cluster, "shop")
     manager.enable()
-    assert bm25 != ranking(shopper.search()) == ranking(shop_of("admin").search())
+    assert bm25 != ranking(search("shopper")) == ranking(search("admin"))
 
     for change in (
         lambda user: user.deploy(other_model),

@@ -22,6 +22,9 @@ def demo(
     out: Annotated[Path | None, Option(help="Keep the model, logs and reports in this folder.")] = None,
     labels: Annotated[bool, Option("--labels", help="Train on the labels, not on simulated clicks.")] = False,
     version: Version = "3.5.0",
+    on: Annotated[
+        str | None, Option(metavar="URL", help="Use this spare cluster instead. Its new index, demo, is left there.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop on a throwaway local node."""
@@ -35,10 +38,12 @@ def demo(
         folder = out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         data = choose_dataset(dataset, folder)
-        progress.advance("Starting OpenSearch", 0, None)
-        with LocalNode(version) as node:
-            progress.advance("Starting OpenSearch", 1, 1)
-            result = run_demo(connect(node.url), data, folder, labels=labels, progress=progress)
+        with contextlib.ExitStack() as stack:
+            if not on:
+                progress.advance("Starting OpenSearch", 0, None)
+                on = stack.enter_context(LocalNode(version)).url
+                progress.advance("Starting OpenSearch", 1, 1)
+            result = run_demo(connect(on), data, folder, labels=labels, progress=progress)
     console.show(result, as_json, lambda result: demo_view.demo(result, dataset, out))
 
 

@@ -11,7 +11,7 @@ import opensearchpy
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker.engine import Engine, OpenSearchEngine, engine_of
+from dssm_reranker.engine import Engine, engine_of, engine_that_refuses
 
 DEFAULT_URL = "http://localhost:9200"
 BUSY = frozenset({429, 502, 503, 504})
@@ -95,8 +95,8 @@ class Cluster:
         try:
             return engine_of(self.find())
         except EngineError as error:
-            if error.status == 403:  # OpenSearch's roles often leave out this route.
-                return OpenSearchEngine()
+            if error.status == 403:
+                return engine_that_refuses(str(error))
             raise
 
     def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:

@@ -25,7 +25,8 @@ class OpenSearchEngine:
     name: ClassVar[str] = "OpenSearch"
     has_search_pipelines: ClassVar[bool] = True
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {"index.derived_source.enabled": ["true"]}
-    knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true"}
+    # With k-NN 3.5.0's derived source, fetching ten adjacent documents closes the vector file, and searches then fail.
+    knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true", "index.knn.derived_source.enabled": "false"}
 
     def knn_mapping(self, dimensions: int) -> Json:
         method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
@@ -55,3 +56,8 @@ class ElasticsearchEngine:
 def engine_of(greeting: Json) -> Engine:
     """From the answer to `GET /`. Its version number can't tell: Amazon's OpenSearch can claim to be 7.10."""
     return ElasticsearchEngine() if greeting.get("tagline") == "You Know, for Search" else OpenSearchEngine()
+
+
+def engine_that_refuses(message: str) -> Engine:
+    """Roles often leave out `GET /`, and each engine has its own words for that."""
+    return ElasticsearchEngine() if "is unauthorized for" in message else OpenSearchEngine()

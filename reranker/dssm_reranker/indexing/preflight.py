@@ -67,7 +67,7 @@ def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[st
 def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
     if needed := cluster.engine.knn_settings:
         for name, settings in _settings(cluster, indexes, needed).items():
-            if settings != needed:
+            if dict.fromkeys(needed, "false") | settings != needed:
                 raise DssmError(
                     f"--knn needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
                     "was not. Rebuild it so, or leave out --knn: a small index can be rescued without it."

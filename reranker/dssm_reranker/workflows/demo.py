@@ -12,6 +12,7 @@ from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment_store import locate
 from dssm_reranker.indexing.backfill import backfill
 from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.nodes import require_plugin
 from dssm_reranker.relevance.evaluation import Evaluation
 from dssm_reranker.relevance.experiments.analysis import Report
 from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
@@ -59,6 +60,7 @@ def run_demo(
     cluster: Cluster, dataset: Dataset, out: Path, *, labels: bool = False, progress: Progress = SILENT
 ) -> Demo:
     """Training sees only simulated clicks, unless told to use the `labels`. Test queries judge the result."""
+    require_plugin(cluster)
     template, test = dataset.template, read_judgments(dataset.judgments("test"))
     documents = dataset.load(cluster, INDEX, progress)
     judgments, dev, clicks = dataset.judgments("train"), dataset.judgments("dev") if labels else None, None
