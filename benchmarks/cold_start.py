@@ -12,7 +12,7 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.relevance.judgments import read_judgments, relevant_documents
 from dssm_reranker.workflows.dataset import SPLITS, Dataset, index_documents
-from harness import Application, dssm, train
+from harness import Application, dssm, go_live, train
 
 INDEX = "benchmark"
 CASES = {"judgments": ("train", "dev"), "none": (), "new-stock": ("train",)}
@@ -30,9 +30,7 @@ def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: ar
     flags += ["--checkpoint", options.checkpoint] if options.checkpoint else []
     with tempfile.TemporaryDirectory() as model:
         training = train(node.url, INDEX, dataset, Path(model), *flags, splits=CASES[case])
-        dssm(node.url, "deploy", model, "--index", INDEX)
-    dssm(node.url, "backfill", "--index", INDEX)
-    dssm(node.url, "enable", "--index", INDEX)
+        go_live(node.url, INDEX, model)
     index_documents(cluster, INDEX, ((id, source) for id, source in dataset.documents() if id in new))
     # Until a merge, the backfill's deleted copies still count in BM25's statistics.
     cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)

@@ -13,7 +13,7 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.workflows.dataset import Dataset
 from dssm_reranker.workflows.demo import simulate_clicks
-from harness import Application, dssm, train
+from harness import Application, dssm, go_live, train
 
 INDEX = "benchmark"
 USERS: dict[str, tuple[Callable[[int], float], float]] = {
@@ -28,8 +28,7 @@ LOGS = ((10, 20), (24, 50))
 
 
 def gain(node: LocalNode, dataset: Dataset, model: Path, split: str) -> tuple[float, float]:
-    for step in (("deploy", model), ("backfill",), ("enable",)):
-        dssm(node.url, *step, "--index", INDEX)
+    go_live(node.url, INDEX, model)
     scores = Application(node.port, INDEX, dataset).ndcg(split)
     dssm(node.url, "remove", "--all", "--index", INDEX)
     return scores

@@ -1,12 +1,13 @@
 """What the benchmarks share: the CLI in a process of its own, and searches as an application sends them."""
 
+import contextlib
 import http.client
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,22 @@ def train(
     labels = [part for split in splits for part in (_OPTIONS[split], dataset.judgments(split))]
     search = ("--index", index, "--query", dataset.folder / "query.json", "--fields", ",".join(dataset.fields))
     return dssm(url, "train", *search, *labels, "--out", out, *options)
+
+
+def go_live(url: str, index: str, model: Path | str) -> None:
+    for step in (("deploy", model), ("backfill",), ("enable",)):
+        dssm(url, *step, "--index", index)
+
+
+@contextlib.contextmanager
+def gateway(url: str) -> Iterator[int]:
+    """Gives its port."""
+    with subprocess.Popen(command(url, "serve", "--port", 0), stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        try:
+            yield int(json.loads(process.stdout.readline())["url"].rpartition(":")[2])
+        finally:
+            process.terminate()
 
 
 class Application:

@@ -18,7 +18,8 @@ def main() -> None:
     mode = ["--replace"] if parser.parse_args().format else ["--dry-run", "--set-exit-if-changed"]
     prefix = conda.install("google-java-format", ["google-java-format"])
     java, jar = prefix / "lib/jvm/bin/java", prefix / "libexec/google-java-format/google-java-format.jar"
-    sources = [*java_sources(), *Path(__file__).parents[1].glob("tests/*.java")]
+    root = Path(__file__).parents[1]
+    sources = [*java_sources(), *root.glob("tests/*.java"), *root.glob("benchmarks/*/*.java")]
     if subprocess.call([java, "-jar", jar, *mode, *sources]):
         raise SystemExit("The files above are not formatted. Run: make format")
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,0 +1,86 @@
+"""Searches through the plugin, against those of a twin index that has nothing of ours."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from costs.bench import Bench, heading, row
+from costs.timing import Searches, interleaved, saturated
+from dssm_reranker import nodes
+
+_WARM_UP = 30_000
+"""Searches of each side before the JIT has settled. They run on the smallest index."""
+_STOCK_WINDOW = {"rescore": {"window_size": 100, "query": {"rescore_query": {"match_none": {}}}}}
+"""The engine collects 100 hits, and does nothing with them."""
+
+
+def at_each_size(bench: Bench) -> None:
+    pairs = {size: _pair(bench, size) for size in bench.sizes}
+    _warm_up(bench)
+    heading("documents", "BM25: median, p99", "median", "p99", "searches a second", "our own work", "an idle rescorer")
+    for size, sides in pairs.items():
+        plain = sides["BM25"]
+        idle = Searches(plain.port, plain.index, plain.template, _STOCK_WINDOW)
+        before = nodes.activity(nodes.node_stats(bench.cluster))
+        times = _timed(bench, sides | {"idle": idle})
+        after = nodes.activity(nodes.node_stats(bench.cluster))
+        reranked = after.reranked - before.reranked
+        if reranked < len(bench.queries[1]) or after.missing_vectors > before.missing_vectors:
+            raise SystemExit("Some searches were not reranked in full.")
+        own = (after.query_seconds + after.rescore_seconds - before.query_seconds - before.rescore_seconds) / reranked
+        rates = saturated(sides, bench.queries[1])
+        row(
+            f"{size or len(bench.originals):,}",
+            "{:.2f}, {:.2f} ms".format(*np.percentile(times["BM25"], [50, 99])),
+            *ratios(times["reranked"], times["BM25"]),
+            f"{rates['reranked'] / rates['BM25']:.2f} of {rates['BM25']:,.0f}",
+            f"{1e6 * own:.0f} µs",
+            ", ".join(ratios(times["idle"], times["BM25"])),
+        )
+
+
+def with_options(bench: Bench) -> None:
+    options: dict[str, dict[str, object]] = {f"window {n:,}": {"window": n} for n in (10, 30, 100, 300, 1000)}
+    options |= {"every match": {"every_match": True}, "switched off": {"enabled": False}}
+    sides = _pair(bench, bench.main_size)
+    ours = sides.pop("reranked")
+    sides |= {name: Searches(ours.port, ours.index, ours.template, {"ext": {"dssm": o}}) for name, o in options.items()}
+    _warm_up(bench)
+    _compare("option", _timed(bench, sides))
+
+
+def with_each_tower(bench: Bench) -> None:
+    indexes = {"BM25": bench.index(0, None)} | {name: bench.index(0, name) for name in ("bag", "dssm", "cdssm", "lstm")}
+    sides = {name: Searches(bench.node.port, index, bench.dataset.template) for name, index in indexes.items()}
+    _warm_up(bench)
+    saturated(sides, bench.queries[0])
+    _compare("tower", _timed(bench, sides))
+
+
+def ratios(times: NDArray[Any], baseline: NDArray[Any]) -> list[str]:
+    """Of the medians, and of the 99th percentiles."""
+    return [f"{np.percentile(times, q) / np.percentile(baseline, q):.2f}" for q in (50, 99)]
+
+
+def _compare(what: str, times: Mapping[str, NDArray[Any]]) -> None:
+    heading(what, "median", "p99", f"added to BM25's {np.median(times['BM25']):.2f} ms")
+    for name in list(times)[1:]:
+        row(name, *ratios(times[name], times["BM25"]), f"{np.median(times[name]) - np.median(times['BM25']):.3f} ms")
+
+
+def _pair(bench: Bench, size: int) -> dict[str, Searches]:
+    indexes = {"BM25": bench.index(size, None), "reranked": bench.index(size, "bag")}
+    return {name: Searches(bench.node.port, index, bench.dataset.template) for name, index in indexes.items()}
+
+
+def _warm_up(bench: Bench) -> None:
+    while nodes.activity(nodes.node_stats(bench.cluster)).reranked < _WARM_UP:
+        saturated(_pair(bench, 0), bench.queries[0])
+
+
+def _timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
+    warming, timed = bench.queries
+    saturated(sides, warming[: len(timed) // 2])
+    return interleaved({name: side.one_by_one() for name, side in sides.items()}, timed)

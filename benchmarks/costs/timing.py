@@ -1,0 +1,104 @@
+"""Times several kinds of search against each other, with a client too thin to hide a difference."""
+
+import contextlib
+import json
+import random
+import re
+import selectors
+import socket
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dssm_reranker.cluster import Json
+from dssm_reranker.search.query_template import QueryTemplate
+
+Prepare = Callable[[str], Callable[[], object]]
+"""From a query's words, the call that is timed."""
+
+_CONNECTIONS = 8
+_TURN = 250
+_LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
+
+
+class Connection:
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def read(self) -> bytes:
+        answer = self.socket.recv(2**20)
+        while not (length := _LENGTH.search(answer)) or len(answer.partition(b"\r\n\r\n")[2]) < int(length[1]):
+            answer += self.socket.recv(2**20) or self._fail(answer)
+        return answer if answer.startswith(b"HTTP/1.1 200") and b'"failed":0' in answer[:1000] else self._fail(answer)
+
+    def exchange(self, request: bytes) -> bytes:
+        self.socket.sendall(request)
+        return self.read()
+
+    def _fail(self, answer: bytes) -> bytes:
+        raise SystemExit(f"A search failed: {answer[:1000]!r}")
+
+
+@dataclass(frozen=True)
+class Searches:
+    """The dataset's query.json, with `more` added to it."""
+
+    port: int
+    index: str
+    template: QueryTemplate
+    more: Json = field(default_factory=dict)
+    header: str = ""
+
+    def request(self, words: str) -> bytes:
+        body = json.dumps(self.template.fill(words) | self.more).encode()
+        head = f"POST /{self.index}/_search HTTP/1.1\r\nHost: localhost\r\n{self.header}"
+        return f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+
+    def one_by_one(self) -> Prepare:
+        connection = Connection(self.port)
+        return lambda words: partial(connection.exchange, self.request(words))
+
+
+def interleaved(sides: Mapping[str, Prepare], queries: Sequence[str]) -> dict[str, NDArray[Any]]:
+    """Milliseconds. The sides take turns, and each goes through the queries in an order of its own."""
+    rng = random.Random(0)
+    calls = {name: [side(words) for words in rng.sample(queries, len(queries))] for name, side in sides.items()}
+    times = {name: np.zeros(len(queries)) for name in sides}
+    for turn in range(len(queries)):
+        for name in rng.sample(list(sides), len(sides)):
+            start = time.perf_counter()
+            calls[name][turn]()
+            times[name][turn] = 1000 * (time.perf_counter() - start)
+    return times
+
+
+def saturated(sides: Mapping[str, Searches], queries: Sequence[str]) -> dict[str, float]:
+    """Searches a second, with more under way than there are cores. The sides take short turns."""
+    rng, seconds = random.Random(0), dict.fromkeys(sides, 0.0)
+    requests = {name: [*map(side.request, rng.sample(queries, len(queries)))] for name, side in sides.items()}
+    pools = {name: [Connection(side.port) for _ in range(_CONNECTIONS)] for name, side in sides.items()}
+    for start in range(0, len(queries), _TURN):
+        for name in rng.sample(list(sides), len(sides)):
+            seconds[name] += _drive(pools[name], requests[name][start : start + _TURN])
+    return {name: len(queries) / seconds[name] for name in sides}
+
+
+def _drive(connections: Sequence[Connection], requests: list[bytes]) -> float:
+    start, unanswered = time.perf_counter(), len(requests)
+    with contextlib.closing(selectors.DefaultSelector()) as selector:
+        for connection in connections[: len(requests)]:
+            selector.register(connection.socket, selectors.EVENT_READ, connection)
+            connection.socket.sendall(requests.pop())
+        while unanswered:
+            for key, _ in selector.select():
+                key.data.read()
+                unanswered -= 1
+                if requests:
+                    key.data.socket.sendall(requests.pop())
+    return time.perf_counter() - start

@@ -1,0 +1,97 @@
+"""Bulk indexing, a backfill, and the index's growth."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from costs.bench import HOUR, Bench, heading, row
+from dssm_reranker import nodes
+from dssm_reranker.indexing.backfill import backfill
+from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.workflows.life_cycle import remove_all
+
+_TURN = 10
+_IDLE = {"processors": [{"remove": {"field": "nothing", "ignore_missing": True}}]}
+
+
+def measure(bench: Bench) -> None:
+    heading("writes", "ratio", "figures")
+    _bulk(bench)
+    _backfill(bench)
+    _growth(bench)
+
+
+def _bulk(bench: Bench) -> None:
+    """Each turn ends with a refresh, so that a side pays for its own segments. The first round warms up."""
+    cluster, bulks = bench.cluster, list(bench.bulks(bench.main_size))
+    cluster.request("PUT", "_ingest", "pipeline", "idle", body=_IDLE)
+    for some in (bulks[: len(bulks) // 4], bulks):
+        seconds = {"plain": 0.0, "embedded": 0.0, "idle": 0.0}
+        for name in seconds:
+            bench.create(name, bench.model() if name == "embedded" else None)
+        cluster.request("PUT", "idle", "_settings", body={"final_pipeline": "idle"})
+        before, order = nodes.activity(nodes.node_stats(cluster)), list(seconds)
+        for start in range(0, len(some), _TURN):
+            order.append(order.pop(0))
+            for name in order:
+                seconds[name] += _timed(partial(bench.write, name, some[start : start + _TURN]))
+                seconds[name] += _timed(partial(cluster.request, "POST", name, "_refresh"))
+        after = nodes.activity(nodes.node_stats(cluster))
+        remove_all(cluster, "embedded")
+        cluster.delete(",".join(seconds))
+    each = 1e6 * (after.embed_seconds - before.embed_seconds) / (after.embedded - before.embedded)
+    rate = (
+        f"plain: {bench.main_size / seconds['plain']:,.0f} documents a second; dssm_embed takes {each:.0f} µs of each"
+    )
+    row("bulk indexing through `dssm_embed`", f"{seconds['plain'] / seconds['embedded']:.2f}", rate)
+    row("the same, through a pipeline that does nothing", f"{seconds['plain'] / seconds['idle']:.2f}", "")
+
+
+def _backfill(bench: Bench) -> None:
+    cluster, seconds = bench.cluster, {"plain": 0.0, "backfill": 0.0}
+    for size, name in [(0, "plain"), (0, "backfill"), *((bench.main_size, n) for n in (*seconds, *reversed(seconds)))]:
+        original = bench.index(size, None)
+        cluster.delete("copy")
+        cluster.request("PUT", original, "_block", "write")
+        cluster.request(
+            "POST",
+            original,
+            "_clone",
+            "copy",
+            body={"settings": {"index.blocks.write": None, "index.number_of_replicas": 0}},
+        )
+        cluster.request("GET", "_cluster", "health", "copy", wait_for_status="green")
+        if name == "backfill":
+            deploy(cluster, bench.model(), "copy")
+            taken = _timed(partial(backfill, cluster, "copy"))
+        else:
+            taken = _timed(
+                partial(cluster.request, "POST", "copy", "_update_by_query", slices=2, refresh=True, seconds=HOUR)
+            )
+        seconds[name] += taken if size else 0
+        remove_all(cluster, "copy")
+    cluster.delete("copy")
+    rate = f"plain: {2 * bench.main_size / seconds['plain']:,.0f} documents a second"
+    row("backfill, against `_update_by_query`", f"{seconds['plain'] / seconds['backfill']:.2f}", rate)
+
+
+def _growth(bench: Bench) -> None:
+    sizes = []
+    for architecture in (None, "bag"):
+        index = bench.index(bench.main_size, architecture)
+        stats = bench.cluster.request("GET", index, "_stats", "segments", include_segment_file_sizes=True)
+        files = stats["_all"]["primaries"]["segments"]["file_sizes"]
+        sizes.append({kind: file["size_in_bytes"] / bench.main_size for kind, file in files.items()})
+    (plain, ours), (before, after) = sizes, (sum(size.values()) for size in sizes)
+    parts = f"{ours['dvd'] - plain['dvd']:.0f} of doc values and {ours['fdt'] - plain['fdt']:.0f} of `_source`"
+    row(
+        "size on disk",
+        f"{after / before:.2f}",
+        f"{before:,.0f} bytes a document, and {after - before:.0f} more: {parts}",
+    )
+
+
+def _timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
