@@ -78,7 +78,7 @@ class Loop:
 class _State:
     def __init__(self, towers: TwoTowers, stage: Stage) -> None:
         self.towers, self.stage = towers, stage
-        self.dense = {name: parameter for name, parameter in towers.named_parameters() if parameter.requires_grad}
+        self.dense = [parameter for parameter in towers.parameters() if parameter.requires_grad]
         self.optimiser = torch.optim.Adam(
             {"params": [parameter], "lr": _FIELD_RATE if name.endswith("field_weights") else stage.dense_rate}
             for name, parameter in towers.named_parameters()
@@ -87,14 +87,14 @@ class _State:
         self.means: list[Tensor] = []
 
     def step(self, world: World) -> None:
-        for parameter in self.dense.values():
-            parameter.grad = torch.zeros_like(parameter)  # Every process must have every gradient to sum.
+        gradients = [torch.zeros_like(parameter) for parameter in self.dense]
+        for parameter, gradient in zip(self.dense, gradients, strict=True):
+            parameter.grad = gradient  # Every process must have every gradient to sum.
         with world.mixed_precision():
             loss = self.stage.loss(self.done)
         torch.autograd.backward(loss)
-        for parameter in self.dense.values():
-            if parameter.grad is not None:
-                world.sum(parameter.grad)
+        for gradient in gradients:
+            world.sum(gradient)
         self.optimiser.step()
         for table in self.towers.tables():
             table.step(self.stage.table_rate, world)

@@ -13,8 +13,6 @@ from dssm_reranker.relevance.metrics import PerQuery
 
 WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0)
 LABEL_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-UNCHECKED_WEIGHT = 1.0
-"""Where there is no dev at all."""
 CAUTIOUS_WEIGHT = 0.5
 """For a teacher whose gain dev shows, but can't be sure of."""
 _MOST_FROM_CLICKS = 2.5

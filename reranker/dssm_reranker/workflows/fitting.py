@@ -19,7 +19,6 @@ from dssm_reranker.relevance.metrics import means
 from dssm_reranker.relevance.weight import (
     CAUTIOUS_WEIGHT,
     LABEL_SHARES,
-    UNCHECKED_WEIGHT,
     WEIGHTS,
     Choice,
     Findings,
@@ -39,14 +38,13 @@ class Fitted:
 
 def fit(data: TrainingData, plan: Plan, teacher: Teacher | None, loop: Loop) -> Fitted:
     run = _Run(data, plan, teacher, loop)
-    weight = UNCHECKED_WEIGHT if plan.inherited_weight is None else plan.inherited_weight
-    findings = Findings(Choice(0.0 if plan.teacher else 1.0, weight, "none"))
+    findings = Findings(Choice(0.0 if plan.teacher else 1.0, plan.unchecked_weight, "none"))
     if data.dev and data.train:
-        trial = run.learn(data.held.train, set(data.held.documents), "Trial: ")
+        trial = run.learn(data.held.train, set(data.held.documents), trial=True)
         findings = loop.world.once(lambda: run.judge(trial))
         del trial
     share = findings.choice.label_share
-    tuning = run.learn(data.train if share else [], (), "")
+    tuning = run.learn(data.train if share else [], (), trial=False)
     if data.dev and not data.train:
         findings = loop.world.once(lambda: run.judge(tuning))
     tuning.keep(share)
@@ -68,12 +66,12 @@ class _Run:
         elif not plan.parent:
             self.lessons = Lessons.from_towers(untrained(RECIPES["bag"], self.sample, plan.seed), self.sample)
 
-    def learn(self, queries: Sequence[JudgedQuery], unseen: Collection[str], prefix: str) -> Tuning:
-        data, plan = self.data, self.plan
+    def learn(self, queries: Sequence[JudgedQuery], unseen: Collection[str], *, trial: bool) -> Tuning:
+        data, plan, prefix = self.data, self.plan, "Trial: " if trial else ""
         left_out = np.array([id in unseen for id in data.sample])
         towers = plan.first_towers([self.sample[at] for at in np.flatnonzero(~left_out)] or self.sample, self.loop)
         if self.lessons:
-            lessons = self.lessons.without(left_out, {query.text for query in data.checks} if prefix else set())
+            lessons = self.lessons.without(left_out, {query.text for query in data.checks} if trial else set())
             distil(towers, lessons, self.loop, f"{prefix}Learning the corpus")
         seen = {position: id for position, id in enumerate(data.documents) if id not in unseen}
         examples = data.examples(queries, {id: position for position, id in enumerate(seen.values())})

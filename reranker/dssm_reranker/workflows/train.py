@@ -102,7 +102,7 @@ def train(
                 dev=findings.metrics,
                 known=fitted.known,
                 teacher=plan.taught_by,
-                documents_of=plan.parent if plan.freeze_documents else None,
+                documents_of=plan.documents_of,
             )
         )
     return Trained(
@@ -123,5 +123,5 @@ def train(
         gain=findings.gain,
         segments=findings.segments,
         shown_only=bool(data.dev) and all(query.from_clicks for query in data.dev),
-        same_vectors_as=plan.parent.manifest.id if plan.parent and plan.freeze_documents else None,
+        same_vectors_as=plan.documents_of.manifest.id if plan.documents_of else None,
     )

@@ -14,7 +14,6 @@ from dssm_encoder.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring import Floats
 from dssm_reranker.relevance.pairs import open_pairs
-from dssm_reranker.relevance.weight import UNCHECKED_WEIGHT
 from dssm_reranker.workflows.training_data import check_names
 from dssm_reranker.workflows.training_plan import Plan
 
@@ -85,12 +84,12 @@ def train_pairs(
                     towers,
                     Path(out),
                     fields=fields,
-                    weight=UNCHECKED_WEIGHT if plan.inherited_weight is None else plan.inherited_weight,
+                    weight=plan.unchecked_weight,
                     neutral=float(np.clip(nearest.mean(), -1, 1)),
                     query=plan.parent.manifest.query if plan.parent else None,
                     known=plan.known,
                     teacher=plan.taught_by,
-                    documents_of=plan.parent if plan.freeze_documents else None,
+                    documents_of=plan.documents_of,
                 )
             )
     return TrainedOnPairs(

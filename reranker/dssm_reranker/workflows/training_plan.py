@@ -45,7 +45,7 @@ class Plan:
     def parent(self) -> Bundle | None:
         return Bundle.open(self.start_from) if self.start_from else None
 
-    @property
+    @cached_property
     def known(self) -> Known:
         return (self.parent and self.parent.read_known()) or Known()
 
@@ -53,6 +53,16 @@ class Plan:
     def inherited_weight(self) -> float | None:
         """A teacher remakes the towers, and then the parent's weight says nothing."""
         return self.parent.manifest.weight if self.parent and not self.teacher else None
+
+    @property
+    def unchecked_weight(self) -> float:
+        """For when there is no dev at all."""
+        return 1.0 if self.inherited_weight is None else self.inherited_weight
+
+    @property
+    def documents_of(self) -> Bundle | None:
+        """The model whose stored vectors the new one can use."""
+        return self.parent if self.freeze_documents else None
 
     @property
     def recipe(self) -> Recipe:
