@@ -71,10 +71,12 @@ dssm_manage:
 # serve, and the user of a wrapped client
 dssm_serve:
   cluster_permissions:
+    - cluster:admin/script/get
     - cluster:monitor/main
   index_permissions:
     - index_patterns: ["*"]
       allowed_actions:
+        - indices:admin/aliases/get
         - indices:admin/resolve/index
         - indices:monitor/settings/get
     - index_patterns: [".dssm-*"]

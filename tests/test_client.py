@@ -6,6 +6,7 @@ import decimal
 import multiprocessing
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,12 @@ def test_a_client_follows_changes_and_the_one_that_it_wraps_gives_bm25(shop, nod
 
 def test_an_async_client_reranks_and_embeds(shop, node, model):
     async def use():
-        async with await wrap_async(AsyncOpenSearch(node.url)) as client:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        by_name = AsyncOpenSearch(node.url.replace("127.0.0.1", "localhost"))
+        async with await wrap_async(by_name) as client:
+            connection = by_name.transport.get_connection()
+            await connection.close()  # So the writes must look the host up again.
+            await asyncio.gather(*(client.index(index=shop.name, id=id, body=CATALOGUE[id]) for id in ("p1", "p2")))
             found = await asyncio.gather(*(client.search(index=shop.name, body={"query": match()}) for _ in range(20)))
             await helpers.async_bulk(client, [{"_index": shop.name, "title": f"mug {n}"} for n in range(30)])
             await client.update(index=shop.name, id="p0", body={"doc": {"title": "red lamp"}})
@@ -136,7 +142,10 @@ def test_without_the_script_or_the_model_searches_get_bm25_and_writes_succeed(sh
     with shop.counting() as done:
         assert ranking(shop.search()) == ranking(shop.bm25())
         [response] = shop.request("POST", "_msearch", body=ndjson({}, {"query": match()}))["responses"]
-    assert (ranking(response), done) == (ranking(shop.bm25()), {"error": 2})
+        lean = shop.request("POST", "_msearch", body=ndjson({}, {"query": match()}), filter_path="**.hits._id")
+    assert (ranking(response), done) == (ranking(shop.bm25()), {"error": 3})
+    assert lean == {"responses": [{"hits": {"hits": [{"_id": id} for id in ids(response)]}}]}
+    assert "is gone" in shop.application.catalog.problems[0]
     shop.enable()
     assert ranking(shop.search()) == expected
 
@@ -179,10 +188,15 @@ def test_every_kind_of_write_in_one_bulk_ends_with_a_fresh_vector(new_shop, mode
         *({"update": {"_id": "p2"}}, {"doc": {"title": "vase"}, "doc_as_upsert": True}),
         *({"update": {"_id": "b"}}, {"doc": {"title": "desk"}, "upsert": {"title": "shelf"}}),
         *({"update": {"_id": "p3"}}, {"doc": {"price": 1}}),
+        *({"update": {"_id": "d"}}, {"doc": {"price": 1}, "upsert": {"title": "chair"}}),
+        *({"update": {"_id": "d"}}, {"doc": {"description": "oak"}}),
+        *({"create": {"_id": "p4"}}, {"title": "refused"}),
+        *({"update": {"_id": "p4"}}, {"doc": {"description": "oak"}}),
         *({"index": {"_index": other.name, "_id": "c"}}, {"title": "bowl"}),
     ]
-    assert not shop.request("POST", "_bulk", body=ndjson(*lines))["errors"]
-    assert (shop.verify(), shop.backfill().written, other.get("c")) == ([(ALL + 2, 0, 0)], 0, {"title": "bowl"})
+    items = shop.request("POST", "_bulk", body=ndjson(*lines))["items"]
+    assert [result["_id"] for item in items for result in item.values() if "error" in result] == ["p4"]
+    assert (shop.verify(), shop.backfill().written, other.get("c")) == ([(ALL + 3, 0, 0)], 0, {"title": "bowl"})
     assert shop.search(query={"ids": {"values": ["p1"]}})["hits"]["hits"][0]["_source"].keys() == CATALOGUE["p1"].keys()
     assert shop.request("POST", "_update", "p0", body={"doc": {"title": "pan"}})["result"] == "noop"
 
@@ -221,6 +235,32 @@ def test_a_write_gets_a_vector_only_if_its_index_is_ready_for_one_at_that_moment
     assert (bare.get("a"), Shop(cluster, "reborn").verify()) == ({"title": "mug"}, [(1, 0, 0)])
     cluster.delete("reborn")
     cluster.delete("_index_template", "reborn")
+
+
+def test_writes_follow_an_aliass_write_index(new_shop, cluster, model):
+    old, new = new_shop(), new_shop().go_live(model)
+    old.request("PUT", "_alias", "rolling")
+    new.request("PUT", "_alias", "rolling", body={"is_write_index": True})
+    alias = Shop(cluster, "rolling")
+    alias.put("a", {"title": "mug"})
+    alias.bulk_update("p0", {"title": "red lamp"})
+    assert new.verify() == [(ALL + 1, 0, 0)]
+
+
+def test_a_write_that_a_pipeline_sends_to_a_strict_index_succeeds(new_shop, cluster, model):
+    shop, strict = new_shop().go_live(model), new_shop(documents={}, mappings={"dynamic": "strict"})
+    move = {"set": {"field": "_index", "value": strict.name, "if": "ctx.price == 1"}}
+    cluster.request("PUT", "_ingest", "pipeline", "move", body={"processors": [move]})
+    shop.put("a", {"title": "mug", "price": 1}, pipeline="move")
+    lines = ndjson({"index": {"_id": "b"}}, {"title": "hat"}, {"index": {"_id": "c"}}, {"title": "pan", "price": 1})
+    assert not shop.request("POST", "_bulk", body=lines, pipeline="move")["errors"]
+    assert (strict.get("a"), strict.get("c")) == ({"title": "mug", "price": 1}, {"title": "pan", "price": 1})
+    assert shop.verify() == [(ALL + 1, 0, 0)]
+
+
+def test_an_index_that_mapped_copied_vectors_as_text_is_refused(new_shop, live, model):
+    with pytest.raises(DssmError, match="copied there"):
+        new_shop(documents={"p0": live.get("p0")}).deploy(model)
 
 
 @given(st.permutations(range(12)), st.permutations(range(12)), st.integers(0, 12), st.text())

@@ -136,10 +136,35 @@ def test_callers_requests_carry_their_own_credentials_and_ours_only_read_the_dep
         *(("_mget", "Bearer ann"), ("p0", "Bearer ann"), ("_search", None), ("_count", None))
     ]
     ours = [request for request in gateway.seen if request.headers["Authorization"] == OWN]
-    assert all(r.command == "GET" and any(part in r.path for part in (".dssm-", "_settings", "_resolve")) for r in ours)
+    assert all(
+        r.command == "GET" and any(part in r.path for part in (".dssm-", "_settings", "_resolve", "_scripts"))
+        for r in ours
+    )
     gateway.intercept = lambda request: None if request.headers["Authorization"] else (401, b"Unauthorized")
     refused = gateway.send("POST", "/live/_search", SEARCH)
     assert (refused.status, refused.body) == (401, b"Unauthorized")
+
+
+def test_a_search_whose_caller_has_left_is_dropped(gateway):
+    arrived, dropped = threading.Event(), threading.Event()
+
+    def wait_for_the_end(request):
+        if b"rescore" in request.body:
+            arrived.set()
+            request.rfile.read(1)
+            dropped.set()
+            return None, None
+        return None
+
+    gateway.intercept = wait_for_the_end
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.port)) as connection:
+        connection.request("POST", "/live/_search", SEARCH, {"Content-Type": "application/json"})
+        assert arrived.wait(30)
+    assert dropped.wait(30)
+
+
+def test_a_body_that_is_not_said_to_be_json_is_the_engines_to_refuse(gateway):
+    assert gateway.send("PUT", "/live/_doc/a", '{"title": "mug"}', Content_Type="text/plain").status == 406
 
 
 def test_a_redirect_is_not_followed_and_a_cookie_is_not_kept(gateway):

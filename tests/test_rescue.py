@@ -8,7 +8,8 @@ from dssm_reranker.workflows import life_cycle
 from support import CATALOGUE, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("script")
-TYPO = "glasss shellf"
+UNKNOWN = "glassware shelving"
+"""Too far from any word for a fuzzy match, so the vector alone decides."""
 
 
 @pytest.fixture
@@ -28,19 +29,18 @@ def rescuing(request, new_shop, model):
     return shop
 
 
-def nearest(model, among):
-    encoder = Encoder(model.path)
-    cosines = encoder.encode_documents([CATALOGUE[id] for id in among]) @ encoder.encode_queries([TYPO])[0]
+def nearest(shop, model, among):
+    cosines = np.array([shop.vector(id, model) for id in among]) @ Encoder(model.path).encode_queries([UNKNOWN])[0]
     return [among[at] for at in np.argsort(-cosines)]
 
 
 def test_a_misspelt_search_gets_the_nearest_documents_that_its_filters_allow(rescuing, model):
-    assert ids(rescuing.bm25(query=match(TYPO))) == []
-    found = rescuing.search(query=match(TYPO), size=3)
-    assert (ids(found), found["ext"]) == (nearest(model, list(CATALOGUE))[:3], {"dssm": {"rescued": True}})
+    assert ids(rescuing.bm25(query=match(UNKNOWN))) == []
+    found = rescuing.search(query=match(UNKNOWN), size=3)
+    assert (ids(found), found["ext"]) == (nearest(rescuing, model, list(CATALOGUE))[:3], {"dssm": {"rescued": True}})
     assert [hit["_source"] for hit in found["hits"]["hits"]] == [CATALOGUE[id] for id in ids(found)]
 
-    scoring = {"must": [match(TYPO), {"match": {"title": "red green"}}], "must_not": {"term": {"brand": "brand1"}}}
+    scoring = {"must": [match(UNKNOWN), {"match": {"title": "red green"}}], "must_not": {"term": {"brand": "brand1"}}}
     query = {"function_score": {"query": {"bool": scoring | {"filter": {"range": {"price": {"gte": 300}}}}}}}
     request = {"query": query, "post_filter": {"range": {"price": {"lt": 800}}}, "size": 50}
     allowed = [
@@ -48,20 +48,39 @@ def test_a_misspelt_search_gets_the_nearest_documents_that_its_filters_allow(res
         for id, s in CATALOGUE.items()
         if 300 <= s["price"] < 800 and s["brand"] != "brand1" and "blue" not in s["title"]
     ]
-    assert set(ids(rescuing.search(**request))) == set(nearest(model, allowed)[:20])
+    assert set(ids(rescuing.search(**request))) == set(nearest(rescuing, model, allowed)[:20])
     by_price = rescuing.search(**request, sort="price", aggs={"n": {"value_count": {"field": "sku"}}})
-    assert ids(by_price) == sorted(nearest(model, allowed)[:20], key=lambda id: CATALOGUE[id]["price"])
+    assert ids(by_price) == sorted(nearest(rescuing, model, allowed)[:20], key=lambda id: CATALOGUE[id]["price"])
     assert by_price["aggregations"]["n"]["value"] == 20
     assert (
-        ranking(rescuing.search(query=match(TYPO), size=3, **{"from": 3}))
-        == ranking(rescuing.search(query=match(TYPO)))[3:6]
+        ranking(rescuing.search(query=match(UNKNOWN), size=3, **{"from": 3}))
+        == ranking(rescuing.search(query=match(UNKNOWN)))[3:6]
     )
 
     rescuing.request("PUT", "_alias", f"{rescuing.name}-cheap", body={"filter": {"range": {"price": {"lt": 100}}}})
-    lines = ndjson({"index": f"{rescuing.name}-cheap"}, {"query": match(TYPO)}, {}, {"query": match()})
+    lines = ndjson({"index": f"{rescuing.name}-cheap"}, {"query": match(UNKNOWN)}, {}, {"query": match()})
     cheap, ordinary = rescuing.request("POST", "_msearch", body=lines)["responses"]
     assert max(hit["_source"]["price"] for hit in cheap["hits"]["hits"]) < 100
     assert (ordinary["hits"], ordinary.get("ext")) == (rescuing.search()["hits"], None)
+
+
+def test_a_typo_finds_its_word_and_where_fuzzy_queries_are_forbidden_the_vector_decides(rescuing, model):
+    found = rescuing.search(query=match("bleu galss shlef"))
+    assert found["hits"]["hits"][0]["_source"]["title"] == "blue glass shelf"
+
+    def allow(value):
+        rescuing.cluster.request(
+            "PUT", "_cluster", "settings", body={"persistent": {"search.allow_expensive_queries": value}}
+        )
+
+    allow(False)
+    try:
+        assert (
+            ids(rescuing.search(query={"bool": {"must": match(UNKNOWN), "should": None}}))[:3]
+            == nearest(rescuing, model, [*CATALOGUE])[:3]
+        )
+    finally:
+        allow(None)
 
 
 def test_only_a_search_with_no_match_and_plain_words_is_rescued(rescuing):
@@ -70,15 +89,20 @@ def test_only_a_search_with_no_match_and_plain_words_is_rescued(rescuing):
             {"from": 500},
             {"from": 500, "track_total_hits": False},
             {"query": {"term": {"brand": "none"}}},
-            {"query": {"bool": {"must": match(TYPO), "filter": {"term": {"brand": "none"}}}}},
+            {"query": {"bool": {"must": match(UNKNOWN), "filter": {"term": {"brand": "none"}}}}},
             {"query": {"query_string": {"query": "glasss AND brand:brand1"}}},
-            {"query": match(TYPO), "ext": {"dssm": {"enabled": False}}},
+            {"query": match(UNKNOWN), "ext": {"dssm": {"enabled": False}}},
             {"query": match("!!!")},
+            {"query": match(), "min_score": 1000},
+            {"query": {"match": {"sku": "nosuchsku"}}},
+            {"query": {"bool": {"must": [match("acme"), {"match": {"brand": "acme"}}]}}},
+            {"query": {"query_string": {"query": ">5000", "default_field": "price"}}},
+            {"query": {"query_string": {"query": "[5000 TO 6000]"}}},
         ]:
             assert ids(rescuing.search(**request)) == []
     assert not counts.keys() & {"rescued", "rescue_errors", "error"}
     rescuing.enable(rescue=False)
-    assert ids(rescuing.search(query=match(TYPO))) == []
+    assert ids(rescuing.search(query=match(UNKNOWN))) == []
 
 
 def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_shop, model, knn_settings):

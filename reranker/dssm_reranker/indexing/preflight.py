@@ -8,6 +8,8 @@ from dssm_reranker.cluster import Cluster, Json
 from dssm_reranker.embedding import VECTORS, is_our_key
 from dssm_reranker.indexes import Index, joined
 
+_VECTOR_TYPES = ("binary", "knn_vector", "dense_vector")
+
 
 def mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
     return {name: found["mappings"] for name, found in cluster.request("GET", joined(indexes), "_mapping").items()}
@@ -15,7 +17,11 @@ def mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
 
 def vector_fields(mapping: Json) -> set[str]:
     ours = mapping.get("properties", {}).get(VECTORS, {}).get("properties", {})
-    return {f"{VECTORS}.{tower}" for tower in ours if is_our_key(tower)}
+    return {
+        f"{VECTORS}.{tower}"
+        for tower, field in ours.items()
+        if is_our_key(tower) and field.get("type") in _VECTOR_TYPES
+    }
 
 
 def mapped_vectors(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:
@@ -50,7 +56,10 @@ def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[st
     for name, mapping in mappings(cluster, indexes).items():
         ours = mapping.get("properties", {}).get(VECTORS)
         if ours and not (vector_fields(mapping) and len(vector_fields(mapping)) == len(ours["properties"])):
-            raise DssmError(f"{name!r} has a field {VECTORS!r} of its own, and vectors need that name. Rename it.")
+            raise DssmError(
+                f"{name!r} has a field {VECTORS!r} of its own, and vectors need that name. Rename it. If it holds "
+                "vectors that were copied there before their mapping was, rebuild the index without them."
+            )
         known.update(_paths(mapping))
         open_ended |= not mapping.get("properties") or str(mapping.get("dynamic")).lower() == "false"
     for field in fields:

@@ -4,9 +4,10 @@ import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
-from dssm_reranker.search.query_syntax import words_in
+from dssm_reranker.search.query_syntax import escaped, words_in
 from dssm_reranker.search.skip import listed, skip_if
 
 MAX_DEPTH = 20
@@ -41,22 +42,32 @@ def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
     return ranked[0][1]
 
 
-def without_words(query: Any, words: str) -> Any:
-    """A copy in which the clauses that seek `words` match everything. Raises `Skip` if one of them also filters.
+def without_words(query: Any, words: str, title: str, fields: list[str]) -> Any:
+    """A copy in which the clauses that seek `words` in `title` match everything. Their fields are added to `fields`.
 
-    >>> without_words({"bool": {"must": [{"match": {"title": "mgu"}}, {"match": {"shop": "uk"}}]}}, "mgu")
+    Any other clause may be a filter, and stays. So does one with the syntax to hold filters of its own.
+
+    >>> without_words({"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}, "uk", "name", [])
     {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
     """
-    if isinstance(query, list):
-        return [without_words(clause, words) for clause in query]
+    if not isinstance(query, dict):
+        return query and [without_words(clause, words, title, fields) for clause in query]
     [(kind, options)] = query.items()
     if kind == "wrapper":
-        return without_words(_unwrapped(options), words)
+        return without_words(_unwrapped(options), words, title, fields)
     if (clause := _text_clause(kind, options, True)) and clause.text == words:
-        skip_if(kind.endswith("query_string") and options["query"].split() != words.split(), "ambiguous_words")
-        return {"match_all": {}}
+        has_syntax = kind.endswith("query_string") and escaped(options["query"]) != options["query"]
+        if not has_syntax and any(covers(field, title) for field in clause.fields or ["*"]):
+            fields += clause.fields or ["*"]
+            return {"match_all": {}}
     scoring = {"bool": ("must", "should"), "dis_max": ("queries",)}.get(kind, (_INNER_QUERY.get(kind),))
-    return {kind: {key: without_words(value, words) if key in scoring else value for key, value in options.items()}}
+    inner = {key: without_words(options[key], words, title, fields) for key in scoring if key in options}
+    return {kind: options | inner}
+
+
+def covers(sought: str, field: str) -> bool:
+    """Whether a clause's field, or pattern of fields, is `field` or one of its multi-fields."""
+    return f"{sought}.".startswith(f"{field}.") or fnmatchcase(field, sought)
 
 
 def _unwrapped(options: Any) -> object:

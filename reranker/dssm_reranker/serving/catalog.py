@@ -6,12 +6,13 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Self
 
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
-from dssm_reranker import deployment_store, registry
+from dssm_reranker import deployment_store, registry, score_script
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Deployment
 from dssm_reranker.engine import Engine
@@ -19,8 +20,18 @@ from dssm_reranker.indexes import Index, every_index, read_indexes
 from dssm_reranker.serving.counts import Counts
 
 POLL_SECONDS = 1.0
+_WORKERS = 16
 _POLLS_BEFORE_RELOADING = 15
 """After a model has failed to load, since each try downloads it."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where the writes to a name go. A document can't be read through an alias of several indexes."""
+
+    deployment: Deployment
+    index: str
+    routing: str | None
 
 
 @dataclass
@@ -64,11 +75,15 @@ class Catalog:
     """A model is loaded before any search is ranked by it. While the cluster can't be read, the last snapshot holds."""
 
     def __init__(self, connect: Callable[[], Cluster]) -> None:
-        self.snapshot, self.counts = Snapshot(), Counts()
+        self.snapshot, self._connect = Snapshot(), connect
         self.problems: list[str] = []
-        self._connect, self._closed = connect, threading.Event()
         self._failed: dict[str, tuple[int, str]] = {}
-        self._cluster, self._refreshing = connect(), threading.Lock()
+        self._begin()
+
+    def _begin(self) -> None:
+        """All that a forked child can't share with its parent: sockets, locks and threads."""
+        self._cluster, self._refreshing, self._closed = self._connect(), threading.Lock(), threading.Event()
+        self.counts, self.workers = Counts(), ThreadPoolExecutor(_WORKERS, "dssm-worker")
 
     def follow(self) -> Self:
         """Until `close`, in this process and in those that it forks."""
@@ -90,7 +105,9 @@ class Catalog:
             in_use = {index.deployment for indexes in names.values() for index in indexes if index.scripted}
             encoders = self._load({id for one in scripted if one.scripted or one.name in in_use for id in one.ids})
             self.snapshot = Snapshot(deployments, encoders, names, hidden, cluster.engine if scripted else None)
-            self.problems = [problem for _, problem in self._failed.values()]
+            gone = [f"The stored script {score_script.ID} is gone. Run dssm enable."]
+            whole = not in_use or score_script.is_stored(cluster)
+            self.problems = [problem for _, problem in self._failed.values()] + ([] if whole else gone)
 
     def try_refresh(self) -> None:
         try:
@@ -100,18 +117,23 @@ class Catalog:
             if not self._closed.is_set():
                 self.counts.warn("The deployments can't be read, so searches are ranked as they last were", error)
 
-    def deployment_written_by(self, name: str) -> Deployment | None:
+    def destination(self, name: str) -> Destination | None:
         """Asks the engine, since a vector that reached an index without its mapping could fail the write."""
         snapshot = self.snapshot
         indexes = snapshot.names.get(name)
         if indexes is not None and not any(index.scripted for index in indexes):
             return None
+        index, routing = name, None
         try:
-            indexes = read_indexes(self._cluster, name)
+            if len(indexes := read_indexes(self._cluster, name)) > 1:
+                for member, listed in self._cluster.find("_alias", name).items():
+                    if (alias := listed["aliases"].get(name, {})).get("is_write_index"):
+                        index, routing = member, alias.get("index_routing")
+                        indexes = [one for one in indexes if one.name == member]
         except DssmError as error:
             self.counts.warn("An index's settings can't be read, so its writes go by those last seen", error)
         first, *others = [snapshot.deployment_of(index) for index in indexes or ()] or [None]
-        return first if all(other is first for other in others) else None
+        return Destination(first, index, routing) if first and all(other is first for other in others) else None
 
     def _poll(self) -> None:
         while not self._closed.wait(POLL_SECONDS):
@@ -127,12 +149,6 @@ class Catalog:
                 self._failed[id] = _POLLS_BEFORE_RELOADING, f"Model {id} is not loaded. {error}"
                 self.counts.warn("A model is not loaded, so searches keep BM25's order", error)
         return encoders
-
-    def _after_fork(self) -> None:
-        """A child has none of its parent's threads, and must not share its sockets or locks."""
-        self._cluster, self._refreshing, self._closed = self._connect(), threading.Lock(), threading.Event()
-        self.counts = Counts()
-        self.follow()
 
 
 def _names(cluster: Cluster) -> tuple[dict[str, Sequence[Index]], frozenset[str]]:
@@ -150,7 +166,8 @@ _following: weakref.WeakSet[Catalog] = weakref.WeakSet()
 
 def _after_fork() -> None:
     for catalog in list(_following):
-        catalog._after_fork()
+        catalog._begin()
+        catalog.follow()
 
 
 os.register_at_fork(after_in_child=_after_fork)

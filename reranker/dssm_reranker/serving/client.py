@@ -50,7 +50,7 @@ async def wrap_async(client: "AsyncOpenSearch") -> "AsyncOpenSearch":
         return asyncio.run_coroutine_threadsafe(theirs.perform_request(*arguments, **options), loop).result(60)
 
     catalog = Catalog(lambda: _cluster(perform))
-    await asyncio.to_thread(catalog.try_refresh)
+    await loop.run_in_executor(catalog.workers, catalog.try_refresh)
     return _with_transport(client, _AsyncTransport(theirs, catalog))
 
 
@@ -112,7 +112,7 @@ class _AsyncTransport(_Wrapper):
             except TransportError as error:
                 return _refused(error)
 
-        return _result(await run_async(exchange, send))
+        return _result(await run_async(exchange, send, self.catalog.workers))
 
 
 def _unwrapped(client: Any) -> Any:

@@ -6,6 +6,7 @@ function that may block, and is given the result. It returns the response for th
 
 import asyncio
 from collections.abc import Awaitable, Callable, Generator, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +18,13 @@ class Request:
     """As it is sent, with its escapes."""
     params: Mapping[str, str]
     body: bytes
-    reads_answer: bool = True
 
 
 @dataclass(slots=True)
 class Response:
     status: int
     json: Any
-    """None if the body isn't JSON, or wasn't read."""
+    """None if the body isn't JSON."""
     original: Any = None
     """What the sender received. It goes to the caller as it is, unless `edited`."""
     edited: bool = False
@@ -43,11 +43,12 @@ def run(exchange: Exchange, send: Callable[[Request], Response]) -> Response:
         result = send(step) if isinstance(step, Request) else step()
 
 
-async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Response]]) -> Response:
-    result = None
+async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Response]], workers: Executor) -> Response:
+    """`workers` can't be the loop's own, in which a connection that they wait for would look up its host."""
+    result, loop = None, asyncio.get_running_loop()
     while True:
         try:
             step = exchange.send(result)
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
-        result = await (send(step) if isinstance(step, Request) else asyncio.to_thread(step))
+        result = await (send(step) if isinstance(step, Request) else loop.run_in_executor(workers, step))

@@ -1,9 +1,10 @@
 """An ASGI proxy in front of one cluster, for applications in any language."""
 
+import asyncio
 import contextlib
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 
 import aiohttp
@@ -52,7 +53,10 @@ class Gateway:
     async def _forward(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming, path = requests.Request(scope, receive), scope["raw_path"].decode("latin-1")
         headers, start = incoming.headers, time.monotonic()
-        readable = "json" in headers.get("content-type", "json") and PASS_THROUGH not in headers
+        # The engine refuses a body with no type, which keeps other sites' pages from writing to it.
+        readable = (
+            "json" in headers.get("content-type", "") or not _has_body(incoming)
+        ) and PASS_THROUGH not in headers
         readable &= headers.get("content-encoding", "identity").lower() in ("identity", "gzip", "deflate")
         handler = handler_for(self._catalog, incoming.method, path) if readable else None
         async with contextlib.AsyncExitStack() as stack:
@@ -77,10 +81,13 @@ class Gateway:
         if body and incoming.headers.get("content-encoding", "identity").lower() != "identity":
             body = self._inflated(body)
         # The engine takes this type for lines of JSON too, and an exchange may send either.
-        kind = incoming.headers.get("content-type", "application/json").replace("x-ndjson", "json")
+        kind = incoming.headers.get("content-type", "").replace("x-ndjson", "json")
+        kind = kind if "json" in kind else "application/json"
         headers = [*forwarded(incoming.headers.raw, *_REWRITTEN, "content-type"), ("content-type", kind)]
         request = Request(incoming.method, path, dict(incoming.query_params), body)
-        result = await run_async(handler(request), partial(self._upstream.send, headers=headers))
+        send = partial(self._upstream.send, headers=headers)
+        with _while_connected(incoming) if path.endswith("search") else contextlib.nullcontext():
+            result = await run_async(handler(request), send, self._catalog.workers)
         answer_headers, content = result.original or ([("content-type", "application/json")], b"")
         if result.edited:
             content = encode(result.json)
@@ -91,9 +98,8 @@ class Gateway:
     async def _pass(
         self, incoming: requests.Request, path: str, stack: contextlib.AsyncExitStack
     ) -> responses.Response:
-        has_body = incoming.headers.get("content-length", "0") != "0" or "transfer-encoding" in incoming.headers
         query, headers = incoming.scope["query_string"].decode("latin-1"), forwarded(incoming.headers.raw)
-        body = self._limited(incoming) if has_body else None
+        body = self._limited(incoming) if _has_body(incoming) else None
         answer = await stack.enter_async_context(await self._upstream.open(incoming.method, path, query, headers, body))
         if answer.content.is_eof() and incoming.method != "HEAD":  # It has all arrived, as a small answer has.
             whole = responses.Response(await answer.read(), answer.status)
@@ -128,6 +134,34 @@ class Gateway:
             return _error(400, "parse_exception", f"The body can't be read: {error}")
         self._catalog.counts.warn("The cluster does not answer", repr(error))
         return _error(502, "bad_gateway_exception", "The gateway got no answer from the cluster.")
+
+
+def _has_body(incoming: requests.Request) -> bool:
+    return incoming.headers.get("content-length", "0") != "0" or "transfer-encoding" in incoming.headers
+
+
+@contextlib.contextmanager
+def _while_connected(incoming: requests.Request) -> Iterator[None]:
+    """Cancels this task if the caller leaves. That closes the upstream connection, and the engine drops the search."""
+    task, leaving = asyncio.current_task(), asyncio.ensure_future(incoming.receive())
+    assert task
+
+    def stop(_: object) -> None:
+        if waiting:
+            task.cancel()
+
+    waiting = True
+    leaving.add_done_callback(stop)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not leaving.done():
+            raise
+        task.uncancel()
+        raise requests.ClientDisconnect from None
+    finally:
+        waiting = False
+        leaving.cancel()
 
 
 def _with_headers(response: responses.Response, headers: Headers) -> responses.Response:

@@ -85,10 +85,13 @@ class Ranker:
             return empty
         try:
             rescue = Rescue.of(search.body, scoring.encoder, self.asked.words)
-        except (Skip, KeyError, ValueError):
+        except Exception:  # A Skip, or a query that only the engine can read.
             return empty
-        knn = (self.snapshot.deployment_of(scoring.indexes[0]) or _NOBODY).knn
-        answer = yield search.keeping(_WHERE).with_body(rescue.nearest(self.snapshot.engine if knn else None))
+        knn = self.snapshot.engine if (self.snapshot.deployment_of(scoring.indexes[0]) or _NOBODY).knn else None
+        answer = yield search.keeping(_WHERE).with_body(rescue.nearest(knn))
+        if failures(answer) and answer.get("status") not in _NOT_OUR_DOING:  # A cluster can forbid fuzzy queries.
+            rescue = rescue.by_vector_alone()
+            answer = yield search.keeping(_WHERE).with_body(rescue.nearest(knn))
         if not failures(answer):
             if not (ids := [hit["_id"] for hit in hits_of(answer)]):
                 return empty

@@ -8,6 +8,7 @@ import msgspec
 from dssm_reranker.cluster import Json
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.exchange import Exchange, Request, Response
+from dssm_reranker.serving.filter_path import filtered, unfiltered
 from dssm_reranker.serving.hiding import hide_vectors, is_asked_for
 from dssm_reranker.serving.router import route
 from dssm_reranker.serving.search import Search
@@ -17,6 +18,16 @@ _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 def search(catalog: Catalog, request: Request, target: str) -> Exchange:
+    request, extra = unfiltered(request, ["_shards.failed"])
+    return filtered(_search(catalog, request, target), extra)
+
+
+def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
+    request, extra = unfiltered(request, [f"responses.{path}" for path in ("status", "error", "_shards.failed")])
+    return filtered(_multi_search(catalog, request, target), extra)
+
+
+def _search(catalog: Catalog, request: Request, target: str) -> Exchange:
     try:
         first = Search(target, dict(request.params), _object(request.body or b"{}"))
     except _UNREADABLE:
@@ -42,7 +53,7 @@ def search(catalog: Catalog, request: Request, target: str) -> Exchange:
         return Response(200, end.value, response.original, edited)
 
 
-def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
+def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     """Searches that need a further step take it together."""
     try:
         searches = _parsed(request.body, target)
@@ -68,7 +79,7 @@ def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
             # The engine parses every search before it runs any, so one that it can't read fails them all.
             return response if response.status in (401, 429) else (yield from _plain(request, searches))
         if len(found := (response.json or {}).get("responses", ())) != len(pending):
-            response.edited = hide_vectors(response.json)  # A filter_path has left no way to tell whose is whose.
+            response.edited = hide_vectors(response.json)  # There is no telling whose is whose.
             return response
         whole = whole or response
         answers |= zip(pending, found, strict=True)

@@ -60,7 +60,7 @@ class Upstream:
         async with await self.open(request.method, request.path, query, headers, request.body or None) as answer:
             content = await answer.read()
         json = None
-        if request.reads_answer and "json" in answer.content_type:
+        if "json" in answer.content_type:
             try:
                 json = _decode(content)
             except (msgspec.MsgspecError, UnicodeError, RecursionError):

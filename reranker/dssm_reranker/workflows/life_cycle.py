@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_reranker import registry
 from dssm_reranker.cluster import Cluster, EngineError
@@ -16,7 +17,8 @@ from dssm_reranker.indexing import coverage, preflight, wiring
 from dssm_reranker.indexing.rollout import roll_out, tear_down
 from dssm_reranker.nodes import in_best_mode
 from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.search.rescue import MAX_SCANNED
+from dssm_reranker.search.rescue import MAX_SCANNED, Rescue
+from dssm_reranker.search.skip import Skip
 
 MIN_COVERAGE = 0.95
 
@@ -77,7 +79,9 @@ def enable(
         raise DssmError(f"A setting is out of range ({first_problem(error)}).") from error
     moved = in_best_mode(cluster, deployment)
     if moved.scripted:
-        registry.load(cluster, chosen.id)  # No node will say that it is damaged.
+        encoder = registry.load(cluster, chosen.id)  # No node will say that it is damaged.
+        if rescue and not force:
+            _check_rescue(cluster, target, moved, encoder)
     elif deployment.scripted:
         preflight.check_search_pipelines(target.indexes)
     for name, query in {"pin": pin, "bury": bury}.items():
@@ -85,8 +89,6 @@ def enable(
             _check_filter(cluster, target, name, query)
     if not force:
         check_ready(cluster, target, moved, chosen)
-        if rescue and not moved.knn:
-            _check_small(cluster, target)
     return Serving.of(roll_out(cluster, "enable", moved, saved, loading=chosen.id), saved.deployment)
 
 
@@ -147,8 +149,18 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
         )
 
 
-def _check_small(cluster: Cluster, target: Target) -> None:
-    if (documents := coverage.count(cluster, target.indexes, coverage.EVERYTHING)) > MAX_SCANNED:
+def _check_rescue(cluster: Cluster, target: Target, deployment: Deployment, encoder: Encoder) -> None:
+    manifest = encoder.manifest
+    try:
+        if manifest.query:
+            Rescue.of(QueryTemplate(manifest.query).fill("words"), encoder, None)
+    except Skip:
+        raise DssmError(
+            f"The query.json of model {manifest.id} would not be rescued. It must have no min_score, and seek the "
+            f"user's words in {manifest.fields[0]!r}, with no query_string syntax around them. Or add --force."
+        ) from None
+    documents = coverage.count(cluster, target.indexes, coverage.EVERYTHING)
+    if documents > MAX_SCANNED and not deployment.knn:
         raise DssmError(
             f"With no k-NN field a rescue reads every vector, and {target.name!r} has {documents:,}, where "
             f"{MAX_SCANNED:,} is the limit. Run dssm deploy with --knn, and then dssm backfill."
