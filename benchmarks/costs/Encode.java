@@ -11,7 +11,10 @@ import org.dssm.model.Model;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
 
-/** Times the plugin's maths. It reads queries and documents, each as a list to warm up on and a list to time. */
+/**
+ * Times the plugin's maths. It reads queries and documents, each as a list to warm up on and a list
+ * to time.
+ */
 final class Encode {
   private static volatile float[] last;
 
@@ -29,8 +32,10 @@ final class Encode {
     double document =
         seconds(
             inputs.get("documents"),
-            source -> model.encodeDocument(FieldText.of((Map<?, ?>) source.value(), model.fields())));
-    System.out.printf(Locale.ROOT, "{\"heap\": %d, \"query\": %e, \"document\": %e}%n", heap, query, document);
+            source ->
+                model.encodeDocument(FieldText.of((Map<?, ?>) source.value(), model.fields())));
+    System.out.printf(
+        Locale.ROOT, "{\"heap\": %d, \"query\": %e, \"document\": %e}%n", heap, query, document);
   }
 
   private static double seconds(Json lists, Function<Json, float[]> encode) {

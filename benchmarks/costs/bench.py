@@ -70,7 +70,7 @@ class Bench:
             yield body.encode()
 
     def model(self, architecture: str = "bag") -> Path:
-        """The default model is trained in full. The others only briefly, since their cost is the same."""
+        """The default model is trained in full. The others only briefly, since a search costs the same."""
         if not (out := self.folder / architecture).exists():
             if architecture == "bag":
                 self.cluster.delete("training")
@@ -79,7 +79,7 @@ class Bench:
             else:
                 pairs = (f"{json.dumps({'query': text, 'document': text})}\n" for text in self.queries[0][:500])
                 (file := self.folder / "pairs.jsonl").write_text("".join(pairs))
-                fields = ",".join(self.dataset.fields)
+                fields = self.dataset.fields[0]
                 dssm(None, "train", "--pairs", file, "--fields", fields, "--arch", architecture, "--out", out)
         return out
 

@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from sentence_transformers import CrossEncoder
 from transformers import AutoTokenizer
 
 from costs.bench import Bench, heading, row
 from dssm_encoder import Encoder
 from dssm_plugin import build_plugin
 from dssm_plugin.node import install_opensearch
+from harness import CROSS_ENCODER
 
-MINILM, CROSS_ENCODER = "Xenova/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 _BATCH = 16
 
 
@@ -54,12 +56,15 @@ def measure(bench: Bench) -> None:
     heading("other", "figure")
     row("heap for a loaded model", f"{java['heap'] / 1e6:.1f} MB")
     row("`dssm --help`", f"{_each(_help, range(11), [0]):.2f} s")
-    cross_encoder, window = _transformer(CROSS_ENCODER), _batches(texts[:100])
+    cross_encoder = CrossEncoder(CROSS_ENCODER, device="cpu", max_length=256, model_kwargs={"dtype": "bfloat16"})
 
     def rerank(words: str) -> object:
-        return [cross_encoder([words] * len(batch), batch) for batch in window]
+        return cross_encoder.predict([(words, text) for text in sorted(texts[:100], key=len)], batch_size=_BATCH)
 
-    row("a cross-encoder over 100 hits", f"{1000 * _each(rerank, queries[:5], warming[:1]):,.0f} ms")
+    row(
+        "a cross-encoder over 100 hits, in PyTorch and bfloat16, on every core",
+        f"{1000 * _each(rerank, queries[:5], warming[:1]):,.0f} ms",
+    )
 
 
 def _transformer(name: str) -> Callable[..., Any]:
@@ -71,8 +76,8 @@ def _transformer(name: str) -> Callable[..., Any]:
     tokenizer.enable_truncation(256)
     inputs = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 
-    def run(*texts: Sequence[str]) -> Any:
-        encoded = tokenizer.encode_batch(list(zip(*texts, strict=True) if len(texts) > 1 else texts[0]))
+    def run(texts: Sequence[str]) -> Any:
+        encoded = tokenizer.encode_batch(texts)
         return session.run(None, {key: np.array([getattr(e, part) for e in encoded]) for key, part in inputs.items()})
 
     return run

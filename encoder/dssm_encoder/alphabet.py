@@ -9,7 +9,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict
 
 Ranges = tuple[tuple[int, int], ...]
 
@@ -50,16 +50,16 @@ class Alphabet(BaseModel):
     folds: dict[int, str]
     """Replacements, in which a space divides words."""
 
-    _table: list[str] = PrivateAttr()
-
-    def model_post_init(self, _: object) -> None:
-        self._table = table = [" "] * (sys.maxunicode + 1)
+    @functools.cached_property
+    def _table(self) -> list[str | None]:
+        table: list[str | None] = [" "] * (sys.maxunicode + 1)
         for ranges, form in ((self.letters, "{}"), (self.symbols, " {} ")):
             for first, last in ranges:
                 for code in range(first, last + 1):
                     table[code] = form.format(chr(code))
         for code, replacement in self.folds.items():
-            table[code] = replacement
+            table[code] = replacement or None  # With "", translate would leave its fast path for ASCII.
+        return table
 
     def words(self, text: str) -> list[str]:
         return text.translate(self._table).split()

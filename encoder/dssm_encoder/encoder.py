@@ -1,8 +1,9 @@
 """Serves a bundle with ONNX Runtime."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ _CUDA = "CUDAExecutionProvider"
 _BATCH_FLOATS = {"cpu": 2**17, "cuda": 2**25}
 """How large a batch's largest array may be: a CPU is fastest within its cache."""
 _CHUNK = 4096
+_VECTOR = ["vector"]
 
 
 class Encoder:
@@ -37,9 +39,16 @@ class Encoder:
         self.manifest, self._device = bundle.manifest, device
         self.hashing = WordHashing(self.manifest.featuriser, bundle.read_alphabet())
         self._towers = {side: _session(bundle.path / f"{side}.onnx", device) for side in get_args(Side)}
+        self._sums_queries = not self.manifest.towers["query"].reads_words
+        self.encode_queries(["warm"])  # The alphabet's table is built on first use.
 
     def encode_queries(self, queries: Sequence[str]) -> Floats:
         """Returns [queries, dimensions]."""
+        # One search's words skip the batching, which would double their time.
+        alone = self._sums_queries and type(queries) is list and len(queries) == 1
+        if alone and (rows := self.hashing.rows(queries[0])):
+            inputs = {"rows": np.array([rows], np.int64), "counts": _ones(len(rows))}
+            return cast(Floats, self._towers["query"].run(_VECTOR, inputs)[0])
         return self.encode_fields("query", [[query] for query in _several(queries)])
 
     def encode_documents(self, sources: Sequence[Mapping[str, Any] | str]) -> Floats:
@@ -57,7 +66,7 @@ class Encoder:
             features = [self._features(side, texts) for texts in items[start : start + _CHUNK]]
             for batch in self._batches(features):
                 inputs = self._inputs(side, [features[at] for at in batch])
-                vectors[start + np.array(batch)] = self._towers[side].run(["vector"], inputs)[0]
+                vectors[start + np.array(batch)] = self._towers[side].run(_VECTOR, inputs)[0]
         return vectors
 
     def winners(self, side: Side, texts: Sequence[str]) -> NDArray[np.int64]:
@@ -95,6 +104,11 @@ class Encoder:
                     start, end = end, end + len(group)
                     rows[at, start:end], counts[at, field, word, start:end] = group, 1
         return {"rows": rows, "counts": counts if self.manifest.towers[side].reads_words else counts[:, :, 0]}
+
+
+@functools.lru_cache(maxsize=256)
+def _ones(features: int) -> Floats:
+    return np.ones((1, 1, features), np.float32)
 
 
 def _several(items: Sequence[Any]) -> Sequence[Any]:

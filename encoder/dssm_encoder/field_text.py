@@ -15,7 +15,8 @@ def field_texts(source: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
     >>> field_texts({"parts": [{"text": "blue"}, {"text": ["tin", 0.50]}], "a.b": 7}, ["parts.text", "a.b", "none"])
     ['blue tin 0.5', '7', '']
     """
-    return [" ".join(_values(source, field)) for field in fields]
+    flat = "." not in "".join((*source, *fields))
+    return [" ".join(_values(source.get(field), "") if flat else _values(source, field)) for field in fields]
 
 
 def reaches(changes: Mapping[str, Any], field: str) -> bool:
@@ -30,7 +31,10 @@ def reaches(changes: Mapping[str, Any], field: str) -> bool:
 def _values(value: object, path: str) -> Iterator[str]:
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _values(item, path)
+            if type(item) is not str:
+                yield from _values(item, path)
+            elif item and not path:
+                yield item
     elif isinstance(value, Mapping):
         below = [key for key in value if not path or _on_path(key, path)]
         # The engine reorders keys, so they are sorted, and in Java's order.

@@ -1,7 +1,7 @@
 """Word hashing: text to the rows of a tower's first layer. WordHashing.java is its twin."""
 
 import functools
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 from zlib import crc32
 
@@ -51,12 +51,10 @@ class WordHashing:
 
     def rows(self, text: str) -> list[int]:
         """A row for each occurrence of a feature: word by word, then the pairs."""
-        words = self.words(text)
-        rows: list[int] = []
-        for word in words:
-            rows += self._word_rows(word)
+        words, size = self.words(text), self.featuriser.rows
+        rows = list(chain.from_iterable(map(self._word_rows, words)))
         if self.featuriser.words:
-            rows += [self._row(f"{first} {second}") for first, second in pairwise(words)]
+            rows += [crc32(f"{first} {second}".encode()) % size for first, second in pairwise(words)]
         return rows
 
     def _hash_word(self, word: str) -> tuple[int, ...]:
@@ -65,8 +63,5 @@ class WordHashing:
             features += [f"{number}<{word}>" for number in range(_PROJECTIONS)]
         if self.featuriser.words or self.featuriser.input == "words":
             features.append(f"<{word}>")
-        return tuple(map(self._row, features))
-
-    def _row(self, feature: str) -> int:
         # CRC32 because Java must pick the same row, and hash() varies between processes.
-        return crc32(feature.encode()) % self.featuriser.rows
+        return tuple(crc32(feature.encode()) % self.featuriser.rows for feature in features)

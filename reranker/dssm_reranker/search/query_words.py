@@ -37,8 +37,10 @@ def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
         if isinstance(clause.text, str) and clause.text and not exact_value:
             by_text.setdefault(clause.text, []).append(clause)
     skip_if(not by_text, "no_words")
+    if len(by_text) == 1:
+        return next(iter(by_text))
     ranked = sorted(((_likelihood(clauses, model_fields), text) for text, clauses in by_text.items()), reverse=True)
-    skip_if(len(ranked) > 1 and ranked[0][0] == ranked[1][0], "ambiguous_words")
+    skip_if(ranked[0][0] == ranked[1][0], "ambiguous_words")
     return ranked[0][1]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from dssm_reranker.embedding import VECTORS, is_our_key
 
 _PREFIX = f"{VECTORS}."
+_NESTED = (dict, list)
 _NAMES_IT = re.compile(rf"(^|[',]){VECTORS}([',.]|$)")
 
 
@@ -23,7 +24,7 @@ def hide_vectors(part: Any) -> bool:
             found |= hide_vectors(item)
     elif isinstance(part, dict):
         for key, value in part.items():
-            if not isinstance(value, dict | list):
+            if type(value) not in _NESTED:
                 continue
             if key == "_source" and isinstance(value, dict):
                 if isinstance(held := value.get(VECTORS), dict) and held and all(map(is_our_key, held)):

@@ -24,11 +24,16 @@ final class Alphabet {
 
   /** The words of the first {@code limit} code points, with one or more spaces between them. */
   String fold(String text, int limit) {
-    StringBuilder folded = new StringBuilder();
+    StringBuilder folded = new StringBuilder(Math.min(text.length(), limit));
     for (int at = 0, read = 0; at < text.length() && read < limit; read++) {
       int code = text.codePointAt(at);
       at += Character.charCount(code);
-      folded.append(code < ascii.length ? ascii[code] : fold(code));
+      String spelled = code < ascii.length ? ascii[code] : fold(code);
+      if (spelled.length() == 1) {
+        folded.append(spelled.charAt(0));
+      } else {
+        folded.append(spelled);
+      }
     }
     return folded.toString();
   }

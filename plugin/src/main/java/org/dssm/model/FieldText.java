@@ -18,9 +18,17 @@ public final class FieldText {
 
   public static List<String> of(Map<?, ?> source, List<String> fields) {
     List<String> texts = new ArrayList<>(fields.size());
+    boolean flat = true;
+    for (Object key : source.keySet()) {
+      flat &= key instanceof String name && name.indexOf('.') < 0;
+    }
     for (String field : fields) {
       StringJoiner text = new StringJoiner(" ");
-      collect(source, field, text);
+      if (flat && field.indexOf('.') < 0) {
+        collect(source.get(field), "", text);
+      } else {
+        collect(source, field, text);
+      }
       texts.add(text.toString());
     }
     return texts;

@@ -1,5 +1,7 @@
 package org.dssm.model;
 
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
@@ -17,6 +19,8 @@ public record StoredVector(byte[] bytes, int offset, int length) {
   private static final int SCALE = 1;
   private static final int HASH = 5;
   private static final int VALUES = 13;
+  private static final VarHandle FLOAT =
+      MethodHandles.byteArrayViewVarHandle(float[].class, ByteOrder.LITTLE_ENDIAN);
 
   /**
    * Text with no features has a null {@code vector}, and stores a header alone: it was seen, and
@@ -49,9 +53,17 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     if (!holds(query.length)) {
       return Float.NaN;
     }
+    // The JIT may not reorder a sum of floats, so each step would wait for the one before.
+    int at = offset + VALUES;
+    int i = 0;
     float dot = 0;
-    for (int i = 0; i < query.length; i++) {
-      dot += query[i] * bytes[offset + VALUES + i];
+    for (; i + 3 < query.length; i += 4) {
+      dot +=
+          (query[i] * bytes[at + i] + query[i + 1] * bytes[at + i + 1])
+              + (query[i + 2] * bytes[at + i + 2] + query[i + 3] * bytes[at + i + 3]);
+    }
+    for (; i < query.length; i++) {
+      dot += query[i] * bytes[at + i];
     }
     return Math.max(-1, Math.min(1, dot * scale()));
   }
@@ -67,7 +79,7 @@ public record StoredVector(byte[] bytes, int offset, int length) {
   }
 
   private float scale() {
-    return ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getFloat(offset + SCALE);
+    return (float) FLOAT.get(bytes, offset + SCALE);
   }
 
   private static byte[] hash(List<String> texts) {

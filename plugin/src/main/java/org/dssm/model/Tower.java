@@ -87,9 +87,24 @@ final class Tower {
 
   private float[] sum(int[] rows) {
     float[] sum = new float[width];
-    for (int row : rows) {
-      float scale = rowScales[row];
-      int start = table + row * width;
+    int at = 0;
+    // Four at a time, so that their cache misses overlap.
+    for (; at + 3 < rows.length; at += 4) {
+      int a = table + rows[at] * width;
+      int b = table + rows[at + 1] * width;
+      int c = table + rows[at + 2] * width;
+      int d = table + rows[at + 3] * width;
+      float ofA = rowScales[rows[at]];
+      float ofB = rowScales[rows[at + 1]];
+      float ofC = rowScales[rows[at + 2]];
+      float ofD = rowScales[rows[at + 3]];
+      for (int i = 0; i < sum.length; i++) {
+        sum[i] += ofA * bytes[a + i] + ofB * bytes[b + i] + ofC * bytes[c + i] + ofD * bytes[d + i];
+      }
+    }
+    for (; at < rows.length; at++) {
+      float scale = rowScales[rows[at]];
+      int start = table + rows[at] * width;
       for (int i = 0; i < sum.length; i++) {
         sum[i] += scale * bytes[start + i];
       }

@@ -75,14 +75,16 @@ final class QueryWords {
     words.visit(query, true, 1);
     List<Candidate> ranked = new ArrayList<>(words.candidates.values());
     RequestShape.skipIf(ranked.isEmpty(), Skip.NO_WORDS);
+    if (ranked.size() == 1) {
+      return ranked.get(0).text;
+    }
     Comparator<Candidate> likelihood =
         Comparator.comparingInt(Candidate::breadth)
             .thenComparing(candidate -> candidate.seeksAny(modelFields))
             .thenComparing(candidate -> candidate.required);
     ranked.sort(likelihood.reversed());
     RequestShape.skipIf(
-        ranked.size() > 1 && likelihood.compare(ranked.get(0), ranked.get(1)) == 0,
-        Skip.AMBIGUOUS_WORDS);
+        likelihood.compare(ranked.get(0), ranked.get(1)) == 0, Skip.AMBIGUOUS_WORDS);
     return ranked.get(0).text;
   }
 

@@ -2,7 +2,6 @@ package org.dssm.plugin;
 
 import java.io.IOException;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
@@ -13,6 +12,7 @@ import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.ScoreDoc;
 import org.apache.lucene.search.TopDocs;
+import org.apache.lucene.util.NumericUtils;
 import org.opensearch.common.lucene.search.function.LeafScoreFunction;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
@@ -26,10 +26,6 @@ import org.opensearch.search.rescore.RescorerBuilder;
 /** The rescorer {@code dssm}: raises the scores of each shard's top window. */
 final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
   static final String NAME = "dssm";
-  private static final Comparator<ScoreDoc> BY_DOC = (a, b) -> Integer.compare(a.doc, b.doc);
-  private static final Comparator<ScoreDoc> BEST_FIRST =
-      (a, b) ->
-          a.score == b.score ? Integer.compare(a.doc, b.doc) : Float.compare(b.score, a.score);
 
   private final List<Scoring> scorings;
   private final boolean explained;
@@ -75,23 +71,36 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
       long start = System.nanoTime();
       ScoreDoc[] hits = top.scoreDocs;
       int window = Math.min(context.getWindowSize(), hits.length);
-      Arrays.sort(hits, 0, window, BY_DOC);
+      // Each hit is one long, because those sort several times faster than objects do.
+      long[] keys = new long[window];
+      for (int i = 0; i < window; i++) {
+        keys[i] =
+            (long) hits[i].doc << 32 | Integer.toUnsignedLong(Float.floatToIntBits(hits[i].score));
+      }
+      Arrays.sort(keys);
       Set<Integer> rescored = new HashSet<>();
       LeafReaderContext segment = null;
       LeafScoreFunction scores = null;
-      for (int i = 0; i < window; i++) {
-        ScoreDoc hit = hits[i];
-        if (segment == null || hit.doc >= segment.docBase + segment.reader().maxDoc()) {
-          segment = segmentOf(hit.doc, searcher);
+      for (int i = 0, end = 0; i < window; i++) {
+        int doc = (int) (keys[i] >> 32);
+        if (doc >= end) {
+          segment = segmentOf(doc, searcher);
+          end = segment.docBase + segment.reader().maxDoc();
           scores = scorer.segment(segment);
         }
-        hit.score = (float) scores.score(hit.doc - segment.docBase, hit.score);
+        float score =
+            (float) scores.score(doc - segment.docBase, Float.intBitsToFloat((int) keys[i]));
+        keys[i] = (long) ~NumericUtils.floatToSortableInt(score) << 32 | doc;
         if (explained) {
-          rescored.add(hit.doc);
+          rescored.add(doc);
         }
       }
       // Scores only rise, so the window stays above the tail.
-      Arrays.sort(hits, 0, window, BEST_FIRST);
+      Arrays.sort(keys);
+      for (int i = 0; i < window; i++) {
+        hits[i].doc = (int) keys[i];
+        hits[i].score = NumericUtils.sortableIntToFloat(~(int) (keys[i] >> 32));
+      }
       // The engine sends these ids to the coordinator and back, and only explain reads them.
       context.setRescoredDocs(rescored);
       stats.rescoreNanos.add(System.nanoTime() - start);
