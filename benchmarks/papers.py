@@ -5,6 +5,7 @@ python benchmarks/papers.py DATASET... [--only NAME...] [--split dev] [--checkpo
 
 import argparse
 import itertools
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sentence_transformers import CrossEncoder
 
 from baselines import Baselines, Score, by_cosine
 from dssm_encoder.checkpoint import Checkpoint
@@ -31,6 +33,7 @@ from dssm_reranker.workflows.dataset import Dataset
 from dssm_reranker.workflows.fitting import fit
 from dssm_reranker.workflows.training_data import TrainingData, check_index, gather, read_labels
 from dssm_reranker.workflows.training_plan import Plan
+from harness import CROSS_ENCODER
 
 INDEX = "benchmark"
 METRICS = ("nDCG@1", "nDCG@3", PRIMARY)
@@ -46,13 +49,19 @@ TOWERS = {
 }
 _WEIGHTS = (0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5)
 """Of a model's scores, in their standard deviations, beside log BM25."""
+_SAMPLED = {"cross-encoder": (100, 300)}
+"""The dev and test queries of a model that is too slow for all."""
 
 
 class Split:
     def __init__(self, queries: Sequence[JudgedQuery], hits: Sequence[Sequence[Hit]], ids: Sequence[str]) -> None:
-        self.queries, self._hits, self._scorer = queries, hits, Scorer(queries, METRICS)
+        self.queries, self._hits, self._ids, self._scorer = queries, hits, ids, Scorer(queries, METRICS)
         positions = {id: position for position, id in enumerate(ids)}
         self._rows = [np.array([positions[hit.id] for hit in found], np.int64) for found in hits]
+
+    def sample(self, size: int) -> "Split":
+        chosen = random.Random(0).sample(range(len(self.queries)), min(size, len(self.queries)))
+        return Split([self.queries[at] for at in chosen], [self._hits[at] for at in chosen], self._ids)
 
     def scores(self, score: Score) -> list[NDArray[Any]]:
         return [score(q.text, rows) if len(rows) else rows for q, rows in zip(self.queries, self._rows, strict=True)]
@@ -66,7 +75,9 @@ class Split:
 
 
 def row(name: str, variants: Sequence[Score], dev: Split, test: Split) -> str:
-    """Dev chooses the variant and its weight. An interval is of the difference from BM25."""
+    """Dev chooses the variant and its weight. A cell is the difference from BM25, and its 95% interval."""
+    if name in _SAMPLED:
+        dev, test = dev.sample(_SAMPLED[name][0]), test.sample(_SAMPLED[name][1])
     trials: dict[tuple[Score, float], float] = {}
     for variant in variants:
         scores = dev.scores(variant)
@@ -78,7 +89,7 @@ def row(name: str, variants: Sequence[Score], dev: Split, test: Split) -> str:
     for metrics in (test.metrics(scores, 0, alone=True), test.metrics(scores, weight)):
         for metric in METRICS:
             gain = Difference.between(bm25[metric] * (name != "BM25"), metrics[metric])
-            cells.append(f"{100 * metrics[metric].mean():.1f} ±{100 * (gain.high - gain.mean):.1f}")
+            cells.append(f"{100 * gain.mean:{'' if name == 'BM25' else '+'}.1f} ±{100 * (gain.high - gain.mean):.1f}")
     return f"| {name} | {' | '.join(cells)} |"
 
 
@@ -115,6 +126,10 @@ def models(data: TrainingData, queries: Sequence[str], checkpoint: Path | None) 
         teacher = Teacher(MINILM, checkpoint=Checkpoint(checkpoint))
         return from_vectors(teacher.encode_queries(queries, ""), teacher.encode_documents(documents, ""))
 
+    def cross_encoder() -> list[Score]:
+        model = CrossEncoder(CROSS_ENCODER, device="cpu", max_length=256, model_kwargs={"dtype": "bfloat16"})
+        return [lambda query, rows: model.predict([(query, " ".join(documents[at])) for at in rows], batch_size=16)]
+
     return {
         "BM25": lambda: [lambda query, rows: np.zeros(len(rows))],
         "unigram language model": baselines.unigram,
@@ -124,6 +139,7 @@ def models(data: TrainingData, queries: Sequence[str], checkpoint: Path | None) 
         "word translation model": partial(baselines.translation, pairs),
         **{name: partial(tower, plan) for name, plan in TOWERS.items()},
         "MiniLM": minilm,
+        "cross-encoder": cross_encoder,
     }
 
 
