@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 BIN_GPU = $(VENV)-gpu/bin
 READY = $(VENV)/.installed
+# Each worker starts nodes of its own, and so keeps a core busy.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-2.19 test-containers gpu lint format
 
@@ -10,10 +12,10 @@ demo: $(READY)
 	$(BIN)/dssm demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-2.19: $(READY)
-	DSSM_TEST_VERSION=2.19.1 $(BIN)/pytest
+	DSSM_TEST_VERSION=2.19.1 $(PYTEST)
 
 # Needs Docker. Ryuk, testcontainers' cleaner, would listen beyond loopback.
 test-containers: export TESTCONTAINERS_RYUK_DISABLED = true
