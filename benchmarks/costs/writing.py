@@ -6,6 +6,7 @@ from functools import partial
 
 from costs.bench import HOUR, Bench, heading, row
 from dssm_reranker import nodes
+from dssm_reranker.cluster import Cluster
 from dssm_reranker.indexing.backfill import backfill
 from dssm_reranker.indexing.deploy import deploy
 from dssm_reranker.workflows.life_cycle import remove_all
@@ -65,14 +66,20 @@ def _backfill(bench: Bench) -> None:
             deploy(cluster, bench.model(), "copy")
             taken = _timed(partial(backfill, cluster, "copy"))
         else:
-            taken = _timed(
-                partial(cluster.request, "POST", "copy", "_update_by_query", slices=2, refresh=True, seconds=HOUR)
-            )
+            taken = _timed(partial(_rewrite, cluster, "copy"))
         seconds[name] += taken if size else 0
         remove_all(cluster, "copy")
     cluster.delete("copy")
     rate = f"plain: {2 * bench.main_size / seconds['plain']:,.0f} documents a second"
     row("backfill, against `_update_by_query`", f"{seconds['plain'] / seconds['backfill']:.2f}", rate)
+
+
+def _rewrite(cluster: Cluster, index: str) -> None:
+    """As a task, because a direct answer has a header for each batch, which is more than http.client reads."""
+    task = cluster.request("POST", index, "_update_by_query", slices=2, refresh=True, wait_for_completion=False)["task"]
+    done = cluster.request("GET", "_tasks", task, wait_for_completion=True, timeout=f"{HOUR}s", seconds=HOUR)
+    if done["response"]["updated"] != cluster.request("GET", index, "_count")["count"]:
+        raise SystemExit(f"Not every document was rewritten: {done}")
 
 
 def _growth(bench: Bench) -> None:
