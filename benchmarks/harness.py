@@ -16,7 +16,6 @@ from dssm_reranker.relevance.judgments import read_judgments
 from dssm_reranker.relevance.metrics import PRIMARY, Scorer
 from dssm_reranker.workflows.dataset import Dataset
 
-CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _OPTIONS = {"train": "--judgments", "dev": "--dev"}
 
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sentence_transformers import CrossEncoder
 
 from baselines import Baselines, Score, by_cosine
+from cross_encoder import load_cross_encoder
 from dssm_encoder.checkpoint import Checkpoint
 from dssm_encoder.known import Known
 from dssm_encoder.progress import SILENT
@@ -33,7 +33,6 @@ from dssm_reranker.workflows.dataset import Dataset
 from dssm_reranker.workflows.fitting import fit
 from dssm_reranker.workflows.training_data import TrainingData, check_index, gather, read_labels
 from dssm_reranker.workflows.training_plan import Plan
-from harness import CROSS_ENCODER
 
 INDEX = "benchmark"
 METRICS = ("nDCG@1", "nDCG@3", PRIMARY)
@@ -127,8 +126,8 @@ def models(data: TrainingData, queries: Sequence[str], checkpoint: Path | None) 
         return from_vectors(teacher.encode_queries(queries, ""), teacher.encode_documents(documents, ""))
 
     def cross_encoder() -> list[Score]:
-        model = CrossEncoder(CROSS_ENCODER, device="cpu", max_length=256, model_kwargs={"dtype": "bfloat16"})
-        return [lambda query, rows: model.predict([(query, " ".join(documents[at])) for at in rows], batch_size=16)]
+        score = load_cross_encoder()
+        return [lambda query, rows: score(query, [" ".join(documents[at]) for at in rows])]
 
     return {
         "BM25": lambda: [lambda query, rows: np.zeros(len(rows))],

@@ -14,14 +14,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from sentence_transformers import CrossEncoder
 from transformers import AutoTokenizer
 
 from costs.bench import Bench, heading, row
+from cross_encoder import load_cross_encoder
 from dssm_encoder import Encoder
 from dssm_plugin import build_plugin
 from dssm_plugin.node import install_opensearch
-from harness import CROSS_ENCODER
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _BATCH = 16
@@ -56,15 +55,9 @@ def measure(bench: Bench) -> None:
     heading("other", "figure")
     row("heap for a loaded model", f"{java['heap'] / 1e6:.1f} MB")
     row("`dssm --help`", f"{_each(_help, range(11), [0]):.2f} s")
-    cross_encoder = CrossEncoder(CROSS_ENCODER, device="cpu", max_length=256, model_kwargs={"dtype": "bfloat16"})
-
-    def rerank(words: str) -> object:
-        return cross_encoder.predict([(words, text) for text in sorted(texts[:100], key=len)], batch_size=_BATCH)
-
-    row(
-        "a cross-encoder over 100 hits, in PyTorch and bfloat16, on every core",
-        f"{1000 * _each(rerank, queries[:5], warming[:1]):,.0f} ms",
-    )
+    score, window = load_cross_encoder(), sorted(texts[:100], key=len)
+    taken = _each(lambda words: score(words, window), queries[:5], warming[:1])
+    row("a cross-encoder over 100 hits, in PyTorch, on every core", f"{1000 * taken:,.0f} ms")
 
 
 def _transformer(name: str) -> Callable[..., Any]:

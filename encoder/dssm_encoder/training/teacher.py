@@ -45,7 +45,7 @@ class Teacher:
         self._checkpoint = checkpoint.within(
             "teacher", name, [p.flatten()[:8].tolist() for p in self._model.parameters()]
         )
-        self._model.to(torch.bfloat16 if _is_fast_in_bfloat16(world.device) else torch.float32)
+        self._model.to(torch.bfloat16 if is_fast_in_bfloat16(world.device) else torch.float32)
 
     def vocabulary(self) -> list[str]:
         """Its whole words, through which the towers learn some that the corpus lacks."""
@@ -89,7 +89,7 @@ def _readable(text: str) -> str:
     return text[:MAX_CHARACTERS].encode(errors="replace").decode()
 
 
-def _is_fast_in_bfloat16(device: torch.device) -> bool:
+def is_fast_in_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return any(has for name, has in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
