@@ -24,20 +24,20 @@ def at_each_size(bench: Bench) -> None:
         plain = sides["BM25"]
         idle = Searches(plain.port, plain.index, plain.template, _STOCK_WINDOW)
         before = nodes.activity(nodes.node_stats(bench.cluster))
-        times = _timed(bench, sides | {"idle": idle})
+        times = _timed(bench, sides)
         after = nodes.activity(nodes.node_stats(bench.cluster))
         reranked = after.reranked - before.reranked
         if reranked < len(bench.queries[1]) or after.missing_vectors > before.missing_vectors:
             raise SystemExit("Some searches were not reranked in full.")
         own = (after.query_seconds + after.rescore_seconds - before.query_seconds - before.rescore_seconds) / reranked
-        rates = saturated(sides, bench.queries[1])
+        rates, stock = saturated(sides, bench.queries[1]), _timed(bench, {"BM25": plain, "idle": idle})
         row(
             f"{size or len(bench.originals):,}",
             "{:.2f}, {:.2f} ms".format(*np.percentile(times["BM25"], [50, 99])),
             *ratios(times["reranked"], times["BM25"]),
             f"{rates['reranked'] / rates['BM25']:.2f} of {rates['BM25']:,.0f}",
             f"{1e6 * own:.0f} µs",
-            ", ".join(ratios(times["idle"], times["BM25"])),
+            ", ".join(ratios(stock["idle"], stock["BM25"])),
         )
 
 
@@ -48,7 +48,7 @@ def with_options(bench: Bench) -> None:
     ours = sides.pop("reranked")
     sides |= {name: Searches(ours.port, ours.index, ours.template, {"ext": {"dssm": o}}) for name, o in options.items()}
     _warm_up(bench)
-    _compare("option", _timed(bench, sides))
+    _compare(bench, "option", sides)
 
 
 def with_each_tower(bench: Bench) -> None:
@@ -56,7 +56,7 @@ def with_each_tower(bench: Bench) -> None:
     sides = {name: Searches(bench.node.port, index, bench.dataset.template) for name, index in indexes.items()}
     _warm_up(bench)
     saturated(sides, bench.queries[0])
-    _compare("tower", _timed(bench, sides))
+    _compare(bench, "reranker", sides)
 
 
 def ratios(times: NDArray[Any], baseline: NDArray[Any]) -> list[str]:
@@ -64,10 +64,12 @@ def ratios(times: NDArray[Any], baseline: NDArray[Any]) -> list[str]:
     return [f"{np.percentile(times, q) / np.percentile(baseline, q):.2f}" for q in (50, 99)]
 
 
-def _compare(what: str, times: Mapping[str, NDArray[Any]]) -> None:
-    heading(what, "median", "p99", f"added to BM25's {np.median(times['BM25']):.2f} ms")
-    for name in list(times)[1:]:
-        row(name, *ratios(times[name], times["BM25"]), f"{np.median(times[name]) - np.median(times['BM25']):.3f} ms")
+def _compare(bench: Bench, what: str, sides: Mapping[str, Searches]) -> None:
+    """Two at a time: among many that rerank, BM25 would be the one whose code is out of the CPU's cache."""
+    heading(what, "median", "p99", "added to the median")
+    for name in list(sides)[1:]:
+        plain, ours = _timed(bench, {one: sides[one] for one in ("BM25", name)}).values()
+        row(name, *ratios(ours, plain), f"{np.median(ours) - np.median(plain):.2f} ms")
 
 
 def _pair(bench: Bench, size: int) -> dict[str, Searches]:
