@@ -23,6 +23,7 @@ def at_each_size(bench: Bench) -> None:
     for size, sides in pairs.items():
         plain = sides["BM25"]
         idle = Searches(plain.port, plain.index, plain.template, _STOCK_WINDOW)
+        _prime(bench, sides)  # Outside the counters, which with the cores saturated would include waits for one.
         before = nodes.activity(nodes.node_stats(bench.cluster))
         times = _timed(bench, sides)
         after = nodes.activity(nodes.node_stats(bench.cluster))
@@ -68,7 +69,8 @@ def _compare(bench: Bench, what: str, sides: Mapping[str, Searches]) -> None:
     """Two at a time: among many that rerank, BM25 would be the one whose code is out of the CPU's cache."""
     heading(what, "median", "p99", "added to the median")
     for name in list(sides)[1:]:
-        plain, ours = _timed(bench, {one: sides[one] for one in ("BM25", name)}).values()
+        _prime(bench, pair := {one: sides[one] for one in ("BM25", name)})
+        plain, ours = _timed(bench, pair).values()
         row(name, *ratios(ours, plain), f"{np.median(ours) - np.median(plain):.2f} ms")
 
 
@@ -82,7 +84,10 @@ def _warm_up(bench: Bench) -> None:
         saturated(_pair(bench, 0), bench.queries[0])
 
 
-def _timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
+def _prime(bench: Bench, sides: Mapping[str, Searches]) -> None:
     warming, timed = bench.queries
     saturated(sides, warming[: len(timed) // 2])
-    return interleaved({name: side.one_by_one() for name, side in sides.items()}, timed)
+
+
+def _timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
+    return interleaved({name: side.one_by_one() for name, side in sides.items()}, bench.queries[1])
