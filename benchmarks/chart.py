@@ -13,7 +13,7 @@ from dssm_encoder.recipes import RECIPES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _OURS, _THEIRS = "#1b6ca8", "#555555"
-_LABELS = {"bag": (-6, 14), "dssm": (-22, -26), "cdssm": (8, 10), "lstm": (8, -14), "cross-encoder": (-80, 4)}
+_LABELS = {"dssm": (-32, 4), "cdssm": (-36, -16), "cross-encoder": (-80, 4)}
 """Where a name stands, in points from its dot."""
 
 
@@ -44,7 +44,7 @@ def main() -> None:
         axes.annotate(name, at, _LABELS.get(name, (8, 4)), textcoords="offset points", color=colour)
     axes.set_title("Our towers in blue. Bars are 95% intervals of the gain.", fontsize=9, loc="right", color=_THEIRS)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "dssm"}):
-        figure.savefig(DOCS / "relevance-and-cost.svg", metadata={"Date": None})
+        figure.savefig(DOCS / "relevance-and-cost.svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
 
 if __name__ == "__main__":
