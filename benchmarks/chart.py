@@ -13,7 +13,7 @@ from dssm_encoder.recipes import RECIPES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _OURS, _THEIRS = "#1b6ca8", "#555555"
-_LABELS = {"dssm": (-32, 4), "cdssm": (-36, -16), "cross-encoder": (-80, 4)}
+_LABELS = {"dssm": (-32, 4), "cdssm": (-32, -38), "cross-encoder": (-80, 4)}
 """Where a name stands, in points from its dot."""
 
 
