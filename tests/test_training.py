@@ -80,7 +80,8 @@ def test_the_bayes_risk_teaches_too():
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_tower_learns_in_mixed_precision(architecture, monkeypatch):
-    """The CPU's autocast stands in for CUDA's."""
+    """The CPU's autocast stands in for CUDA's. oneDNN's LSTM can't do bfloat16 without AVX-512, and torch's own can."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     monkeypatch.setattr(World, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
     assert accuracy(towers := small_towers(architecture)) < 0.5 < accuracy(fit(towers).towers)
 
