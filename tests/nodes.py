@@ -11,11 +11,10 @@ from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_plugin.node import free_port
 from dssm_reranker.cluster import Cluster
-from support import eventually
+from support import ROOT, eventually
 
 QUICK_START = ["-XX:TieredStopAtLevel=1"]
 """A test's node doesn't live long enough to repay the optimising compiler."""
-_ROOT = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def _container(engine, version, plugin):
             settings["OPENSEARCH_JAVA_OPTS"] = "-Xms1g -Xmx1g"
             if plugin:
                 recipe = {"dockerfile_path": "docker/opensearch.Dockerfile", "buildargs": {"VERSION": version}}
-                image = str(stack.enter_context(DockerImage(_ROOT, tag=f"dssm-test:{version}", **recipe)))
+                image = str(stack.enter_context(DockerImage(ROOT, tag=f"dssm-test:{version}", **recipe)))
         elif plugin:
             pytest.skip("Elasticsearch takes no plugin")
         else:

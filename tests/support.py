@@ -25,6 +25,7 @@ from dssm_reranker.workflows.dataset import index_documents
 from dssm_reranker.workflows.life_cycle import enable, remove_all
 from dssm_reranker.workflows.status import status
 
+ROOT = Path(__file__).parents[1]
 FIELDS = ("title", "description")
 QUERY = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
 FORMAT_1 = Path(__file__).with_name("formats") / "bundle-1"
@@ -92,7 +93,7 @@ def eventually(condition, seconds=60):
 
 
 def shared_data(name):
-    path = Path(__file__).parents[2] / "shared/data" / name
+    path = ROOT.parent / "shared/data" / name
     if not path.exists():
         pytest.skip(f"needs ../shared/data/{name}")
     return path

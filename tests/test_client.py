@@ -7,7 +7,6 @@ import multiprocessing
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -19,7 +18,7 @@ from dssm_reranker import counts, registry, score_script, wrap, wrap_async
 from dssm_reranker.serving.team_draft import draft
 from dssm_reranker.workflows.life_cycle import disable
 from proxy import proxy
-from support import CATALOGUE, PROPERTIES, Shop, eventually, ids, match, ndjson, ranking
+from support import CATALOGUE, PROPERTIES, ROOT, Shop, eventually, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("script")
 ALL = len(CATALOGUE)
@@ -31,7 +30,7 @@ def search(client, shop, **options):
 
 def test_the_documented_examples_run(new_shop, node, model, capsys):
     shop = new_shop().go_live(model)
-    page = (Path(__file__).parents[1] / "docs/operations.md").read_text()
+    page = (ROOT / "docs/operations.md").read_text()
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example.replace("http://localhost:9200", node.url).replace('"shop"', repr(shop.name)), {})
     assert capsys.readouterr().out.count("'reranked': 1") == 2

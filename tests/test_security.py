@@ -20,7 +20,7 @@ from dssm_reranker.workflows.evaluate import evaluate
 from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.train import train
 from nodes import QUICK_START
-from support import CATALOGUE, FIELDS, QUERY, Shop, eventually, match, ranking
+from support import CATALOGUE, FIELDS, QUERY, ROOT, Shop, eventually, match, ranking
 
 USERS = {
     "admin": ["all_access"],
@@ -53,7 +53,7 @@ def configure(folder):
     for name in ("config", "roles_mapping", "internal_users", "action_groups", "tenants", "nodes_dn", "whitelist"):
         meta = {"_meta": {"type": name.replace("_", ""), "config_version": 2}}
         (folder / f"{name}.yml").write_text(json.dumps(meta | contents.get(name, {})))
-    documented = (Path(__file__).parents[1] / "docs/roles.yml").read_text()
+    documented = (ROOT / "docs/roles.yml").read_text()
     (folder / "roles.yml").write_text("_meta: {type: roles, config_version: 2}\n" + documented + SEARCH_ONLY)
 
 
