@@ -52,7 +52,10 @@ def test_a_client_follows_changes_and_the_one_that_it_wraps_gives_bm25(shop, nod
     eventually(lambda: all(thread.name != "dssm-catalog" for thread in threading.enumerate()))
 
 
-def test_an_async_client_reranks_and_embeds(shop, node, model):
+def test_an_async_client_reranks_and_embeds(new_shop, node, model):
+    # A refresh would add the rewritten documents to BM25's statistics, and move the scores between two searches.
+    shop = new_shop(settings={"refresh_interval": -1})
+
     async def use():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         by_name = AsyncOpenSearch(node.url.replace("127.0.0.1", "localhost"))
