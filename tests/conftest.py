@@ -14,9 +14,8 @@ from dssm_encoder.recipes import RECIPES
 from dssm_encoder.training.export import export
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.trainer import fit_examples, untrained
-from dssm_reranker.cluster import Cluster
-from nodes import start_node
-from support import CATALOGUE, FIELDS, QUERY, Scripted, Shop, small
+from nodes import connect, start_node
+from support import CATALOGUE, FIELDS, QUERY, Shop, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -49,9 +48,7 @@ def node_for(version):
         @functools.cache
         def start(mode):
             node = stack.enter_context(start_node(version, plugin=mode == "plugin"))
-            if mode == "plugin":
-                return node, Cluster.connect(node.url)
-            return node, stack.enter_context(contextlib.closing(Scripted(node.url)))
+            return node, stack.enter_context(connect(node, mode))
 
         yield start
 

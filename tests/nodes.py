@@ -11,7 +11,7 @@ from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_plugin.node import free_port
 from dssm_reranker.cluster import Cluster
-from support import ROOT, eventually
+from support import ROOT, Scripted, eventually
 
 QUICK_START = ["-XX:TieredStopAtLevel=1"]
 """A test's node doesn't live long enough to repay the optimising compiler."""
@@ -33,6 +33,13 @@ def start_node(version, *, plugin):
         return _container(engine, version, plugin)
     knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) and not plugin else []
     return LocalNode(version, plugin=plugin, other_plugins=knn, java_options=QUICK_START)
+
+
+def connect(node, mode):
+    """Returns a context manager, which gives an operator's connection."""
+    if mode == "plugin":
+        return contextlib.nullcontext(Cluster.connect(node.url))
+    return contextlib.closing(Scripted(node.url))
 
 
 @contextlib.contextmanager

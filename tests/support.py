@@ -28,7 +28,8 @@ from dssm_reranker.workflows.status import status
 ROOT = Path(__file__).parents[1]
 FIELDS = ("title", "description")
 QUERY = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
-FORMAT_1 = Path(__file__).with_name("formats") / "bundle-1"
+FORMATS = Path(__file__).with_name("formats")
+FORMAT_1, FORMAT_2 = FORMATS / "bundle-1", FORMATS / "bundle-2"
 FORMAT_1_DOCUMENT, FORMAT_1_COSINE = {"title": "Blue mug", "description": "tin"}, 0.8062055
 """Its cosine with "blue cup", by the release that wrote the bundle."""
 PROPERTIES = {

@@ -10,9 +10,10 @@ import torch
 from dssm_encoder import Bundle, DssmError, Encoder
 from dssm_encoder.alphabet import current_alphabet
 from dssm_encoder.bundle import check_destination
+from dssm_encoder.known import Known
 from dssm_encoder.manifest import model_id
 from dssm_encoder.training.world import joined
-from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT
+from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT, FORMAT_2
 
 
 @pytest.mark.parametrize(
@@ -122,3 +123,10 @@ def test_a_model_never_overwrites_other_files(model, tmp_path):
     for out in (tmp_path, tmp_path / "notes.txt", tmp_path / "notes.txt/model"):
         with pytest.raises(DssmError, match="--out"):
             check_destination(out)
+
+
+def test_a_bundle_of_format_2_gives_the_cosine_that_it_was_released_with():
+    encoder = Encoder(FORMAT_2)
+    [[cosine]] = encoder.encode_queries(["blue cup"]) @ encoder.encode_documents([FORMAT_1_DOCUMENT]).T
+    assert (encoder.manifest.format, cosine) == (2, pytest.approx(0.6211737, abs=1e-5))
+    assert Bundle.open(FORMAT_2).read_known().to_bytes() == Known().plus(["p9"]).to_bytes()
