@@ -16,11 +16,10 @@ dssm_train:
 # With dssm_train: status, search, eval and ab report
 dssm_inspect:
   cluster_permissions:
+    - cluster:admin/component_template/get
     - cluster:admin/script/get
-    - cluster:admin/search/pipeline/get
     - cluster:monitor/dssm/stats
     - cluster:monitor/nodes/info
-    - indices:data/read/scroll*
   index_permissions:
     - index_patterns: ["shop*"]
       allowed_actions:
@@ -33,26 +32,27 @@ dssm_inspect:
 # With the two above: backfill
 dssm_backfill:
   cluster_permissions:
-    - cluster:admin/tasks/cancel
-    - cluster:monitor/task/get
-    - cluster:monitor/tasks/lists
+    - indices:data/read/mget
     - indices:data/write/bulk
   index_permissions:
     - index_patterns: ["shop*"]
       allowed_actions:
+        - indices:admin/mapping/put
+        - indices:data/read/mget*
         - indices:data/write/bulk*
+        - indices:data/write/delete
         - indices:data/write/index
         - indices:data/write/update*
 
-# With dssm_train and dssm_inspect: deploy, enable, disable, rollback, remove, ab start and ab stop
+# With dssm_train and dssm_inspect: deploy, enable, disable, rollback, repair, remove, ab start and ab stop
 dssm_manage:
   cluster_permissions:
     - cluster:admin/component_template/*
-    - cluster:admin/ingest/pipeline/*
     - cluster:admin/script/*
-    - cluster:admin/search/pipeline/*
-    - cluster:monitor/tasks/lists
     - indices:data/write/bulk
+    # These two, and the settings of "*" and "shop*" below, are only for migrating a deployment of format 1.
+    - cluster:admin/ingest/pipeline/*
+    - cluster:admin/search/pipeline/*
   index_permissions:
     - index_patterns: ["*"]
       allowed_actions:
@@ -71,12 +71,14 @@ dssm_manage:
 # serve, and the user of a wrapped client
 dssm_serve:
   cluster_permissions:
+    - cluster:admin/component_template/get
     - cluster:admin/script/get
     - cluster:monitor/main
   index_permissions:
     - index_patterns: ["*"]
       allowed_actions:
         - indices:admin/aliases/get
+        - indices:admin/mappings/get
         - indices:admin/resolve/index
         - indices:monitor/settings/get
     - index_patterns: [".dssm-*"]

@@ -81,6 +81,12 @@ def opensearch(cluster):
 
 
 @pytest.fixture
+def has_knn(cluster):
+    if cluster.engine.name == "OpenSearch" and "opensearch-knn" not in str(cluster.request("GET", "_cat", "plugins")):
+        pytest.skip("set DSSM_TEST_KNN_ZIP to the k-NN plugin's zip, as .ci/run does")
+
+
+@pytest.fixture
 def small_tables(monkeypatch):
     for architecture, recipe in RECIPES.items():
         monkeypatch.setitem(RECIPES, architecture, small(recipe, rows=8191))

@@ -28,11 +28,11 @@ class Container:
 
 
 def start_node(version, *, plugin):
-    """Returns a context manager. A local node without the plugin has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
+    """Returns a context manager. A local node has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
     if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
         return _container(engine, version, plugin)
-    knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) and not plugin else []
-    return LocalNode(version, plugin=plugin, other_plugins=knn, java_options=QUICK_START)
+    knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) else []
+    return LocalNode(version, plugin=plugin, other_plugins=knn, settings={"path.repo": "tmp"}, java_options=QUICK_START)
 
 
 def connect(node, mode):
@@ -62,11 +62,16 @@ def _container(engine, version, plugin):
             settings = {"xpack.security.enabled": "false", "ES_JAVA_OPTS": "-Xms1g -Xmx1g"}
         settings |= {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
         port = free_port()
-        container = DockerContainer(image).with_envs(**settings).with_bind_ports(9200, ("127.0.0.1", port))
-        stack.enter_context(container)
+        container = stack.enter_context(on_loopback(DockerContainer(image).with_envs(**settings), port))
         node = Container(port, lambda: b"".join(container.get_logs()).decode())
         eventually(lambda: is_up(node.url), 240)
         yield node
+
+
+def on_loopback(container, port):
+    """`with_bind_ports` takes no address, and would listen on all. Docker's own client, which gets these, does."""
+    container.ports["9200/tcp"] = ("127.0.0.1", port)
+    return container
 
 
 def is_up(url):

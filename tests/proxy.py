@@ -32,7 +32,8 @@ def proxy(node, intercept=lambda request: None, tls=None):
                 headers = {name: value for name, value in self.headers.items() if name.lower() != "transfer-encoding"}
                 upstream.request(self.command, self.path, self.body, headers)
                 response = upstream.getresponse()
-                return response.status, response.read()
+                product = {name: value for name, value in response.getheaders() if name.lower() == "x-elastic-product"}
+                return response.status, response.read(), product
 
         def log_message(self, *_):
             pass

@@ -15,15 +15,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dssm_encoder import DssmError
-from dssm_reranker import counts, nodes, wrap
+from dssm_encoder import DssmError, Encoder
+from dssm_reranker import counts, registry, wrap
+from dssm_reranker.backends import nodes
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.indexing.backfill import backfill
-from dssm_reranker.indexing.deploy import deploy
+from dssm_reranker.operations.backfill import backfill
+from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.life_cycle import enable
+from dssm_reranker.operations.removal import remove_all
+from dssm_reranker.operations.status import status
 from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.workflows.dataset import index_documents
-from dssm_reranker.workflows.life_cycle import enable, remove_all
-from dssm_reranker.workflows.status import status
 
 ROOT = Path(__file__).parents[1]
 FIELDS = ("title", "description")
@@ -79,10 +81,37 @@ def ids(response):
 
 def unpack(stored):
     """Reads a stored vector as docs/reference.md describes it."""
-    packed = base64.b64decode(stored)
+    packed = base64.b64decode(stored + "==")  # Doc values come without padding.
     format, scale = struct.unpack_from("<Bf", packed)
     assert format == 1
     return scale * np.frombuffer(packed[13:], np.int8)
+
+
+def expected_factors(model, documents, words="blue cup"):
+    """By ONNX Runtime's cosines, as an approximation that allows for int8."""
+    encoder = Encoder(model.path)
+    cosines = encoder.encode_documents(list(documents.values())) @ encoder.encode_queries([words])[0]
+    factors = np.exp(model.manifest.weight * (1 + cosines))
+    return pytest.approx(dict(zip(documents, factors.tolist(), strict=True)), rel=0.01)
+
+
+@contextlib.contextmanager
+def cluster_settings(cluster, settings):
+    cluster.request("PUT", "_cluster", "settings", body={"persistent": settings})
+    try:
+        yield
+    finally:
+        cluster.request("PUT", "_cluster", "settings", body={"persistent": dict.fromkeys(settings)})
+
+
+def serving(shop):
+    """The model that a search really uses."""
+    explanation = shop.search(explain=True)["hits"]["hits"][0]["_explanation"]
+    if shop.scripted:  # The script is told the vectors' field, and not the model.
+        encoders = shop.application.catalog.snapshot.encoders.items()
+        return next((id for id, encoder in encoders if encoder.manifest.vector_field in str(explanation)), None)
+    descriptions = [detail["description"] for detail in explanation["details"]]
+    return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
 
 
 def eventually(condition, seconds=60):
@@ -143,6 +172,25 @@ class StopAt(Notes):
     def advance(self, step, done, total):
         if (step, done) == self.stop:
             raise Stop
+
+
+class Interrupted(BaseException):
+    pass
+
+
+class Dying(Cluster):
+    """Stops, as a killed process would, before its write number `life`."""
+
+    def __init__(self, cluster, life):
+        super().__init__(cluster.client)
+        self.life, cluster.changed = life, True
+
+    def request(self, method, *path, **options):
+        if method in ("PUT", "DELETE") and path[0] != registry.INDEX:
+            self.life -= 1
+        if self.life < 0:
+            raise Interrupted
+        return super().request(method, *path, **options)
 
 
 class Scripted(Cluster):
@@ -227,8 +275,21 @@ class Shop:
         return self.request("GET", "_doc", id, **params)["_source"]
 
     def vector(self, id, model, **params):
-        stored = self.get(id, **params).get("dssm", {}).get(model.manifest.vector_field.removeprefix("dssm."))
+        """The one that the index holds in doc values, which is what ranks."""
+        field = model.manifest.vector_field
+        self.cluster.request("POST", self.name, "_refresh")
+        body = {"query": {"ids": {"values": [id]}}, "docvalue_fields": [field]}
+        [hit] = self.cluster.plain_search(self.name, body, **params)["hits"]["hits"]
+        [stored] = hit.get("fields", {}).get(field, [None])
         return stored and unpack(stored)
+
+    def factors(self, params=None, **body):
+        """What reranking multiplies each hit's score by."""
+        bm25 = dict(ranking(self.search((params or {}) | {"search_pipeline": "_none"}, size=1000, **body)))
+        return {id: score / bm25[id] for id, score in ranking(self.search(params, size=1000, **body))}
+
+    def activity(self):
+        return nodes.activity(nodes.node_stats(self.cluster))
 
     def bulk_update(self, id, partial):
         answer = self.request("POST", "_bulk", body=ndjson({"update": {"_id": id}}, {"doc": partial}), refresh=True)
@@ -253,7 +314,7 @@ class Shop:
             if self.scripted:
                 done = counts(self.application.client).items()
                 return Counter({name.removeprefix("skipped."): n for name, n in done if "embedded" not in name})
-            activity = nodes.activity(nodes.node_stats(self.cluster))
+            activity = self.activity()
             return Counter(activity.skipped, reranked=activity.reranked)
 
         before, change = read(), Counter()

@@ -1,17 +1,20 @@
+import itertools
 import json
 import random
 import signal
 import subprocess
 import threading
+import time
+from contextlib import nullcontext
 
 import pytest
 
 from dssm_encoder import DssmError
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.indexing.backfill import backfill
-from dssm_reranker.workflows.status import status
+from dssm_reranker.operations.backfill import backfill
+from dssm_reranker.operations.status import status
 from proxy import proxy
-from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ndjson
+from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ids, ndjson
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -19,10 +22,6 @@ ALL = len(CATALOGUE)
 
 def writes(shop):
     return shop.request("GET", "_stats", "indexing")["_all"]["primaries"]["indexing"]["index_total"]
-
-
-def running_tasks(cluster):
-    return cluster.request("GET", "_tasks", actions="*byquery")["nodes"]
 
 
 def test_a_dry_run_and_a_second_run_write_nothing(new_shop, model):
@@ -50,7 +49,7 @@ def test_every_other_field_keeps_its_value(new_shop, model):
     shop.put("a", source)
     shop.deploy(model).backfill()
     stored = shop.get("a")
-    assert stored.pop("dssm")
+    assert bool(stored.pop("dssm", None)) == shop.scripted
     assert stored == source == shop.search(query={"match_all": {}})["hits"]["hits"][0]["_source"]
 
 
@@ -98,9 +97,8 @@ def test_a_stopped_backfill_resumes(shop, node, model, stop):
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         eventually(lambda: writes(shop) > ALL)
         process.send_signal(stop)
-    assert bool(running_tasks(shop.cluster)) == (stop == signal.SIGKILL and not shop.scripted)
     assert 0 < shop.backfill().written < ALL
-    assert (shop.verify(), writes(shop), running_tasks(shop.cluster)) == ([(ALL, 0, 0)], 2 * ALL, {})
+    assert (shop.verify(), writes(shop)) == ([(ALL, 0, 0)], 2 * ALL)
 
 
 def test_routed_documents_behind_an_alias_are_updated_where_they_live(new_shop, cluster, model):
@@ -115,23 +113,100 @@ def test_routed_documents_behind_an_alias_are_updated_where_they_live(new_shop, 
         assert all(shop.get(f"p{n}", routing=f"tenant{n}")["title"] == f"{shop.name} mug" for n in range(12))
 
 
-@pytest.mark.parametrize("versions", [[1_700_000_000_000], [1] * 30 + [2], [3, 1, 2]])
-def test_external_versions_stop_a_backfill_before_its_first_write(new_shop, model, versions):
+@pytest.mark.parametrize("versions", [[1_700_000_000_000], [1] * 30, [3, 0, 2]])
+def test_the_applications_next_external_version_applies_after_a_backfill(new_shop, model, versions):
     shop = new_shop(documents={}, shards=2)
     for number, version in enumerate(versions):
         shop.put(f"p{number}", {"title": "mug"}, version=version, version_type="external")
-    with pytest.raises(DssmError, match=r"Nothing was written.*external.*--bump-external-versions.*reindex"):
+    assert shop.deploy(model).backfill().written == len(versions)
+    assert [shop.request("GET", "_doc", f"p{number}")["_version"] for number in range(len(versions))] == versions
+    for number, version in enumerate(versions):
+        following = {"version": version + 1, "version_type": "external"}
+        if number % 2:
+            assert shop.request("DELETE", "_doc", f"p{number}", **following)["result"] == "deleted"
+        else:
+            assert shop.put(f"p{number}", {"title": "hat"}, **following)["result"] == "updated"
+
+
+@pytest.mark.parametrize("last_moment", ["_mget", "_bulk"])
+def test_a_write_between_the_backfills_read_and_its_write_stands(new_shop, node, model, last_moment):
+    shop = new_shop(documents={}, settings={"refresh_interval": -1})
+    for id in ("edited", "deleted", "untouched"):
+        shop.put(id, {"title": "mug"}, version=1, version_type="external")
+    waiting = [True]
+
+    def write_first(request):
+        if (last_moment in request.path or "/rewrite/" in request.path) and waiting and waiting.pop():
+            following = {"version": 2, "version_type": "external"}
+            shop.cluster.request("PUT", shop.name, "_doc", "edited", body={"title": "hat"}, **following)
+            shop.cluster.request("DELETE", shop.name, "_doc", "deleted", **following)
+
+    shop.deploy(model)
+    with proxy(node, write_first) as url:
+        assert backfill(Cluster.connect(url), shop.name).conflicts == 2
+    hits = shop.bm25(query={"match_all": {}}, version=True)["hits"]["hits"]
+    assert {hit["_id"]: (hit["_source"], hit["_version"]) for hit in hits} == {
+        "edited": ({"title": "hat"}, 2),
+        "untouched": ({"title": "mug"}, 1),
+    }
+    assert shop.verify() == [(2, 0, 0)]
+
+
+@pytest.mark.modes("script")
+def test_a_deletion_that_the_engine_has_forgotten_is_not_undone(new_shop, node, model):
+    shop = new_shop(documents={"p0": CATALOGUE["p0"]}).deploy(model)
+    waiting = [True]
+
+    def delete_and_forget(request):
+        if "_bulk" in request.path and waiting and waiting.pop():
+            shop.cluster.request("PUT", shop.name, "_settings", body={"gc_deletes": "0s"})
+            shop.cluster.request("DELETE", shop.name, "_doc", "p0", refresh=True)
+            time.sleep(0.5)  # The engine's clock ticks five times a second.
+
+    with proxy(node, delete_and_forget) as url:
+        assert backfill(Cluster.connect(url), shop.name).written == 0
+    assert shop.verify() == [(0, 0, 0)]
+    with pytest.raises(DssmError, match=r"Nothing was written.*gc_deletes"):
+        shop.backfill()
+
+
+@pytest.mark.parametrize("when", ["backfilled", "written"])
+def test_values_keep_their_spelling_and_so_their_indexed_terms(new_shop, model, when):
+    source = '{\n  "title": "mug",\r\n  "sku": 1.10,\n  "raw": {"a": [1e3,\n 0.12345678901234567890123]}\n}'
+    shop = new_shop(documents={}, mappings={"dynamic": False})
+    if when == "written":
+        shop.go_live(model)
+    shop.put("a", source)
+    shop.go_live(model)
+    stored = shop.cluster.request("GET", shop.name, "_source", "a", raw=True)
+    assert shop.verify() == [(1, 0, 0)]
+    assert ids(shop.search(query={"term": {"sku": "1.10"}})) == ["a"]
+    assert all(value in stored for value in ("1.10", "1e3", "0.12345678901234567890123"))
+    assert shop.scripted or stored == source
+
+
+def test_a_source_with_comments_holds_up_no_other(shop, model):
+    shop.put("odd", '{"title": "mug" /* a comment */}')
+    with pytest.raises(DssmError, match=r"refused to write 1 .*not plain JSON") if shop.scripted else nullcontext():
         shop.deploy(model).backfill()
-    assert writes(shop) == len(versions)
-    assert shop.backfill(bump_external_versions=True).written == len(versions)
+    assert shop.verify() == [(ALL + 1 - shop.scripted, shop.scripted, 0)]
 
 
-def test_often_edited_documents_are_not_taken_for_externally_versioned(shop, model):
-    for _ in range(20):
-        shop.put("p0", CATALOGUE["p0"])
-    shop.request("DELETE", "_doc", "p1")
-    shop.put("p1", CATALOGUE["p1"])
-    assert shop.deploy(model).backfill().written == ALL
+def test_no_page_is_skipped_when_a_proxy_times_out_after_the_engine_has_answered(new_shop, node, model):
+    shop, numbers = new_shop(settings={"max_result_window": 50}).deploy(model), itertools.count()
+
+    def lose_some_answers(request):
+        if (
+            any(route in request.path for route in ("_search", "_mget", "_bulk", "/rewrite/"))
+            and next(numbers) % 4 == 3
+        ):
+            request.forward()
+            return 504, b"{}"
+        return None
+
+    with proxy(node, lose_some_answers) as url:
+        assert backfill(Cluster.connect(url), shop.name).remaining == 0
+    assert (shop.verify(), writes(shop)) == ([(ALL, 0, 0)], 2 * ALL)
 
 
 def test_a_busy_engine_is_waited_for(shop, node, model):
@@ -147,7 +222,7 @@ def test_a_busy_engine_is_waited_for(shop, node, model):
     shop.deploy(model)
     with proxy(node, refuse_each_route_once) as url:
         assert backfill(Cluster.connect(url), shop.name).written == ALL
-    assert any(route.endswith("_bulk" if shop.scripted else "_update_by_query") for route in seen)
+    assert any(("_bulk" if shop.scripted else "/rewrite/") in route for route in seen)
 
 
 @pytest.mark.modes("script")
@@ -161,7 +236,7 @@ def test_a_bulk_item_that_the_engine_is_too_busy_for_is_sent_again(shop, node, m
         sizes.append(len(lines) // 2)
         if len(sizes) > 1:
             return None
-        busy = {"update": {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}}
+        busy = {"index": {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}}
         done = shop.cluster.request(
             "POST", "_bulk", body=b"".join(b"".join(lines[n : n + 2]) for n in range(0, len(lines), 4))
         )
@@ -189,3 +264,42 @@ def test_a_write_block_is_named(shop, model):
     with pytest.raises(DssmError, match="takes no writes"):
         shop.backfill()
     assert status(shop.cluster, shop.name).models[0].vectors == 0
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_blocked_index_behind_an_alias_is_skipped_and_named(new_shop, cluster, node, model, when):
+    blocked, writable = new_shop(), new_shop()
+    for shop in (blocked, writable):
+        shop.request("PUT", "_alias", f"half-{when}")
+    alias = Shop(cluster, f"half-{when}").deploy(model)
+
+    def block(request):
+        if when == "before" or "_bulk" in request.path or "/rewrite/" in request.path:
+            cluster.request("PUT", blocked.name, "_settings", body={"blocks.write": True})
+
+    with proxy(node, block) as url:
+        result = backfill(Cluster.connect(url), alias.name)
+    assert (result.written, list(result.skipped)) == (ALL, [blocked.name])
+    if not alias.scripted:
+        alias.enable()
+        assert blocked.factors() == pytest.approx(writable.factors())
+
+
+@pytest.mark.parametrize("kind", ["semantic", "semantic_text"])
+def test_a_field_that_runs_inference_stops_a_backfill(shop, node, model, kind):
+    """No such plugin is installed, so a proxy adds the field to the index's real mapping."""
+
+    def with_inference(request):
+        if "_mapping" not in request.path:
+            return None
+        mappings = json.loads(request.forward()[1])
+        mappings[shop.name]["mappings"]["properties"]["about"] = {"properties": {"text": {"type": kind}}}
+        return 200, json.dumps(mappings).encode()
+
+    shop.deploy(model)
+    with (
+        proxy(node, with_inference) as url,
+        pytest.raises(DssmError, match=rf"{kind} field 'about.text'.*plugin works"),
+    ):
+        backfill(Cluster.connect(url), shop.name)
+    assert writes(shop) == ALL

@@ -39,7 +39,8 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
     assert "1 of the 19 documents" in training.stderr
     assert all(words in training.stdout for words in ("BM25", "reranked", "Next: dssm deploy"))
     assert "Ranking has not changed" in dssm("deploy", tmp_path / "m", *where).stdout
-    assert "dssm backfill" in dssm("enable", *where).stderr
+    if shop.scripted:
+        assert "dssm backfill" in dssm("enable", *where).stderr
     assert dssm_json("backfill", *where)["written"] == len(CATALOGUE)
     scores = dssm_json("eval", *where, *query, *judgments)
     assert scores["models"][0]["metrics"]["nDCG@10"] > scores["bm25"]["nDCG@10"] + 0.3
@@ -54,7 +55,7 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
     assert "plain BM25" in dssm("disable", *where).stdout
     shop.cluster.changed = True
     assert ranking(shop.search(query=match("blue tin cup"))) == ranking(before)
-    assert "as they were" in dssm("remove", "--all", *where).stdout
+    assert "To drop the stored vectors" in dssm("remove", "--all", *where).stdout
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,19 @@ def test_a_mistake_gets_one_message_and_leaves_no_model(live, node, files, optio
     assert message in json.loads(result.stdout)["error"]
     assert result.stderr.count("Error:") == 1
     assert not (files / "model").exists()
+
+
+@pytest.mark.parametrize("output", [("--html", "qrels.txt"), ("--html", "link.json"), ("--runs", ".")])
+def test_eval_refuses_to_write_over_its_own_input(live, node, tmp_path, output):
+    inputs = {"qrels.txt": "q1 0 p9 1\n", "topics.tsv": "q1\tblue cup\n", "query.json": json.dumps(QUERY)}
+    for name, text in inputs.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "link.json").symlink_to("query.json")
+    options = ("--judgments", "qrels.txt", "--topics", "topics.tsv", "--query", "query.json", *output)
+    assert (
+        "would be overwritten" in dssm("eval", "--index", live.name, "--url", node.url, *options, cwd=tmp_path).stderr
+    )
+    assert {name: (tmp_path / name).read_text() for name in inputs} == inputs
 
 
 def test_a_wrong_call_exits_with_2():

@@ -15,8 +15,8 @@ from opensearchpy import AsyncOpenSearch, NotFoundError, OpenSearch, RequestErro
 
 from dssm_encoder import DssmError
 from dssm_reranker import counts, registry, score_script, wrap, wrap_async
+from dssm_reranker.operations.life_cycle import disable, repair
 from dssm_reranker.serving.team_draft import draft
-from dssm_reranker.workflows.life_cycle import disable
 from proxy import proxy
 from support import CATALOGUE, PROPERTIES, ROOT, Shop, eventually, ids, match, ndjson, ranking
 
@@ -148,7 +148,7 @@ def test_without_the_script_or_the_model_searches_get_bm25_and_writes_succeed(sh
     assert (ranking(response), done) == (ranking(shop.bm25()), {"error": 3})
     assert lean == {"responses": [{"hits": {"hits": [{"_id": id} for id in ids(response)]}}]}
     assert "is gone" in shop.application.catalog.problems[0]
-    shop.enable()
+    repair(shop.cluster, shop.name)
     assert ranking(shop.search()) == expected
 
     shop.cluster.request("PUT", registry.INDEX, "_doc", f"{model.manifest.id}:weights.bin:0", body={"data": "AAAA"})
@@ -271,3 +271,14 @@ def test_a_draft_is_fair_and_a_longer_one_starts_the_same(first, second, length,
     assert picks == draft(first, second, ascii(seed))[:length]
     assert len({(first, second)[pick.team][pick.rank] for pick in picks}) == length
     assert abs(sum(2 * pick.team - 1 for pick in picks if not pick.agreed)) <= 1
+
+
+def test_a_request_through_http_is_reranked_too(live, node):
+    with wrap(OpenSearch(node.url)) as client:
+        found = client.http.post(f"/{live.name}/_search?size=3", body={"query": match()})
+    assert ranking(found) == ranking(live.search(size=3))
+
+
+def test_what_is_no_client_is_refused():
+    with pytest.raises(DssmError, match="A str can't be wrapped"):
+        wrap("http://localhost:9200")

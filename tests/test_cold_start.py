@@ -8,11 +8,11 @@ import pytest
 
 from dssm_encoder import Bundle, DssmError, Encoder
 from dssm_encoder.training import loop
-from dssm_reranker.deployment_store import Target
+from dssm_reranker.operations.removal import remove
 from dssm_reranker.search.documents import sample_ids
 from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.target import Target
 from dssm_reranker.workflows.evaluate import evaluate
-from dssm_reranker.workflows.life_cycle import remove
 from dssm_reranker.workflows.train import train
 from dssm_reranker.workflows.training_plan import Plan
 from support import (

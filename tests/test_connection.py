@@ -1,6 +1,7 @@
 """TLS and credentials, through a proxy in front of a real node."""
 
 import base64
+import json
 import os
 import re
 import ssl
@@ -8,6 +9,8 @@ import ssl
 import pytest
 import trustme
 
+from dssm_encoder import DssmError
+from dssm_reranker.cluster import Cluster
 from proxy import proxy
 from support import dssm
 
@@ -61,3 +64,27 @@ def test_every_request_is_signed_for_aws(live, node):
 def test_a_server_that_is_no_search_engine_is_named(node, answer):
     with proxy(node, lambda request: (200, answer)) as url:
         assert "is not a search engine" in status(url).stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [
+        ({"number": "8.11.0", "build_flavor": "serverless"}, "Serverless collections and projects are not supported"),
+        ({"number": "2.8.0", "distribution": "opensearch"}, "older than 2.9"),
+    ],
+)
+def test_an_engine_that_cannot_work_is_named(live, node, version, message):
+    greeting = json.dumps({"version": version}).encode()
+    with proxy(node, lambda request: (200, greeting) if request.path == "/" else None) as url:
+        assert message in status(url).stderr
+
+
+def test_an_old_engine_that_hides_its_version_is_named(live, node):
+    refusal = json.dumps({"error": "request [/live/_search] contains unrecognized parameter: [search_pipeline]"})
+    with proxy(node, lambda request: (400, refusal.encode()) if "search_pipeline" in request.path else None) as url:
+        assert "older than 2.9" in status(url).stderr
+
+
+def test_amazons_serverless_is_refused_before_any_request():
+    with pytest.raises(DssmError, match="Serverless"):
+        Cluster.connect("https://example.eu-west-1.aoss.amazonaws.com")

@@ -3,6 +3,7 @@
 A proxy answers that route, stores the script, and puts a constant in its place. All else reaches the engine.
 """
 
+import asyncio
 import contextlib
 import json
 import os
@@ -13,18 +14,21 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
 
 from dssm_encoder import DssmError
 from dssm_plugin.node import free_port, install_opensearch
+from dssm_reranker import counts, wrap, wrap_async
+from dssm_reranker.operations.life_cycle import rollback
+from dssm_reranker.operations.removal import remove_all
+from dssm_reranker.operations.status import status
 from dssm_reranker.search.query_template import QueryTemplate
 from dssm_reranker.workflows import experiments
 from dssm_reranker.workflows.evaluate import evaluate
-from dssm_reranker.workflows.life_cycle import remove_all, rollback
-from dssm_reranker.workflows.status import status
 from dssm_reranker.workflows.train import train
 from nodes import QUICK_START, is_up
 from proxy import proxy
-from support import CATALOGUE, FIELDS, QUERY, Scripted, Shop, eventually, ids, match, ndjson, ranking
+from support import CATALOGUE, FIELDS, PROPERTIES, QUERY, Scripted, Shop, eventually, ids, match, ndjson, ranking
 
 ALL, FACTOR = len(CATALOGUE), 2
 
@@ -131,6 +135,48 @@ def test_the_engine_reads_the_rescorer_and_a_missing_script_gives_bm25(shop, ela
     assert "unable to find script [dssm-factor-1]" in caplog.text
 
 
-def test_a_synthetic_source_is_refused(new_shop, model):
+@pytest.mark.parametrize("settings", [{"mapping.source.mode": "synthetic"}, {"mode": "columnar"}])
+def test_an_index_that_derives_its_source_is_refused(new_shop, model, settings):
     with pytest.raises(DssmError, match="derives its _source"):
-        new_shop(documents={}, settings={"mapping.source.mode": "synthetic"}).deploy(model)
+        new_shop(documents={}, settings=settings).deploy(model)
+
+
+def test_a_backfill_keeps_versions_values_and_the_teams_dense_vectors(new_shop, model):
+    look = {"type": "dense_vector", "dims": 2}
+    plain, with_vectors = (
+        new_shop(documents={}),
+        new_shop(documents={}, mappings={"properties": PROPERTIES | {"look": look}}),
+    )
+    for shop in (plain, with_vectors):
+        shop.put("a", '{"title": "mug", "sku": 1.10, "look": [0.5, 0.25]}', version=7, version_type="external")
+        assert shop.deploy(model).backfill().written == 1
+        assert shop.request("GET", "_doc", "a")["_version"] == 7
+        assert ids(shop.bm25(query={"term": {"sku": "1.10"}})) == ["a"]
+    assert ids(with_vectors.bm25(query={"knn": {"field": "look", "query_vector": [1, 1]}})) == ["a"]
+
+
+def test_the_official_client_can_be_wrapped(shop, cluster, model):
+    expected = shop.go_live(model).search(size=3)["hits"]
+    with wrap(Elasticsearch(cluster.address)) as client:
+        assert client.search(index=shop.name, query=match(), size=3)["hits"] == expected
+        searches = [{"index": shop.name}, {"query": match(), "size": 3}]
+        assert client.options(request_timeout=9).msearch(searches=searches)["responses"][0]["hits"] == expected
+        with pytest.raises(BadRequestError, match="ext.dssm"):
+            client.search(index=shop.name, query=match(), ext={"dssm": {"weight": 99}})
+        with pytest.raises(NotFoundError):
+            client.search(index="nowhere", query=match())
+        client.update(index=shop.name, id="p0", doc={"title": "red lamp"})
+        helpers.bulk(client, [{"_index": shop.name, "title": f"mug {number}"} for number in range(5)])
+        assert (counts(client)["reranked"], client.indices.exists(index=shop.name).body) == (2, True)
+    assert shop.verify() == [(ALL + 5, 0, 0)]
+
+
+def test_the_official_async_client_can_be_wrapped(shop, cluster, model):
+    async def use():
+        async with await wrap_async(AsyncElasticsearch(cluster.address)) as client:
+            found = await client.search(index=shop.name, query=match())
+            await client.index(index=shop.name, id="new", document={"title": "mug"})
+            return found["hits"]
+
+    expected = shop.go_live(model).search()["hits"]
+    assert (asyncio.run(use()), shop.verify()) == (expected, [(ALL + 1, 0, 0)])

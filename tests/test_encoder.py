@@ -130,3 +130,12 @@ def test_a_bundle_of_format_2_gives_the_cosine_that_it_was_released_with():
     [[cosine]] = encoder.encode_queries(["blue cup"]) @ encoder.encode_documents([FORMAT_1_DOCUMENT]).T
     assert (encoder.manifest.format, cosine) == (2, pytest.approx(0.6211737, abs=1e-5))
     assert Bundle.open(FORMAT_2).read_known().to_bytes() == Known().plus(["p9"]).to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"), [("[" * 100_000, "nested too deeply"), (" " * 5_000_000, "over the limit")], ids="dh"
+)
+def test_a_manifest_that_is_too_deep_or_too_large_is_refused(tmp_path, manifest, cause):
+    (tmp_path / "manifest.json").write_text(manifest)
+    with pytest.raises(DssmError, match=cause):
+        Bundle.open(tmp_path)

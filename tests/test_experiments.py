@@ -3,11 +3,12 @@
 import pytest
 
 from dssm_encoder import DssmError
+from dssm_reranker.operations.life_cycle import disable, rollback
+from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.relevance.judgments import JudgedQuery
 from dssm_reranker.relevance.logs.log import Logs
 from dssm_reranker.search.query_template import QueryTemplate
 from dssm_reranker.workflows import experiments
-from dssm_reranker.workflows.life_cycle import disable, remove, remove_all, rollback
 from dssm_reranker.workflows.simulation import Users, live
 from support import CATALOGUE, QUERY, dssm, dssm_json, ids, ndjson, ranking
 
@@ -98,6 +99,7 @@ def test_wrong_arms_are_refused(live, arms, message):
         experiments.start(live.cluster, live.name, arms)
 
 
+@pytest.mark.modes("script")
 def test_a_model_without_vectors_cannot_be_an_arm(shop, model):
     with pytest.raises(DssmError, match="dssm backfill"):
         experiments.start(shop.cluster, shop.deploy(model).name)
@@ -138,7 +140,8 @@ def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model
         "response_processors": [{"rename_field": {"field": "sku", "target_field": "code"}}],
     }
     cluster.request("PUT", "_search", "pipeline", "filtering", body=theirs)
-    shop = new_shop(settings={"search.default_pipeline": "filtering"}).go_live(model)
+    shop = new_shop().go_live(model)
+    shop.request("PUT", "_settings", body={"search.default_pipeline": "filtering"})
     pipelines = experiments.start(cluster, shop.name, interleave=interleave).pipelines.values()
     for response in [search(shop, "1"), *(shop.search({"search_pipeline": name}) for name in pipelines)]:
         assert len(teams(response)) == 10

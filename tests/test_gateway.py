@@ -12,9 +12,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opensearchpy import OpenSearch
 
 from dssm_plugin.node import free_port
-from dssm_reranker.workflows.life_cycle import disable
+from dssm_reranker import wrap
+from dssm_reranker.operations.life_cycle import disable
 from proxy import proxy
 from support import CATALOGUE, dssm, dssm_command, dssm_json, eventually, match, ndjson, ranking
 
@@ -237,3 +239,17 @@ def test_a_gateway_that_cannot_start_says_why(node):
     assert (
         f"Can't listen on 127.0.0.1, port {node.port}" in dssm("serve", "--url", node.url, "--port", node.port).stderr
     )
+
+
+def test_a_wrapped_client_behind_the_gateway_is_reranked_once_and_as_it_asks(gateway, live):
+    with wrap(OpenSearch(f"http://127.0.0.1:{gateway.port}")) as client:
+        assert client.search(index="live", body={"query": match()})["hits"] == live.search()["hits"]
+        switched_off = {"query": match(), "ext": {"dssm": {"enabled": False}}}
+        assert client.search(index="live", body=switched_off)["hits"] == live.bm25()["hits"]
+
+
+def test_a_gzip_body_may_have_several_members_but_not_thousands(gateway, live):
+    members = b"".join(gzip.compress(letter.encode()) for letter in SEARCH)
+    assert gateway.json("POST", "/live/_search", members, Content_Encoding="gzip")["hits"] == live.search()["hits"]
+    refusal = gateway.json("POST", "/live/_search", gzip.compress(b"") * 20_000, Content_Encoding="gzip")
+    assert "more than 10,000 gzip members" in refusal["error"]["reason"]

@@ -1,12 +1,14 @@
 """What a write gets from a real node, once a model is deployed."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 from dssm_encoder import DssmError, Encoder
-from dssm_reranker.workflows.life_cycle import remove_all
-from dssm_reranker.workflows.status import status
-from support import CATALOGUE, PROPERTIES, ids, match, ranking
+from dssm_reranker.operations.removal import remove_all
+from dssm_reranker.operations.status import status
+from support import CATALOGUE, PROPERTIES, expected_factors, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -18,7 +20,7 @@ def assert_fresh(shop, id, model, source, **params):
     )
 
 
-def test_a_document_written_after_deploy_is_reranked(shop, model):
+def test_a_document_written_after_a_backfill_gets_a_stored_vector(shop, model):
     shop.go_live(model).put("new", {"title": "blue mug", "description": "a useful mug"})
     assert ids(shop.search())[0] == "new"
     assert_fresh(shop, "new", model, {"title": "blue mug", "description": "a useful mug"})
@@ -43,7 +45,7 @@ def test_lists_objects_and_numbers_are_embedded_as_python_embeds_them(new_shop, 
 
 
 def test_what_text_exists_is_embedded_and_no_text_means_no_vector(new_shop, model):
-    shop = new_shop(documents={}).deploy(model)
+    shop = new_shop(documents={}).go_live(model)
     for number, source in enumerate([{"description": ""}, {"description": None}, {}]):
         shop.put(f"some{number}", {"title": "mug", **source})
         assert_fresh(shop, f"some{number}", model, {"title": "mug"})
@@ -54,15 +56,47 @@ def test_what_text_exists_is_embedded_and_no_text_means_no_vector(new_shop, mode
     assert shop.enable().model == model.manifest.id
 
 
-def test_a_bulk_update_leaves_a_fresh_vector_or_one_that_verify_finds_and_backfill_mends(shop, model):
-    before = shop.go_live(model).vector("p0", model)
-    shop.bulk_update("p0", {"title": "blue hat"})
-    shop.bulk_update("p1", {"price": 1})
-    stale = int(np.array_equal(shop.vector("p0", model), before))
-    assert not (stale and shop.scripted)
-    assert shop.verify() == [(ALL, 0, stale)]
-    assert shop.backfill().written == stale
-    assert_fresh(shop, "p0", model, CATALOGUE["p0"] | {"title": "blue hat"})
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_document_changed_in_a_bulk_ranks_as_a_freshly_indexed_copy(new_shop, model, stored):
+    shop = new_shop().deploy(model)
+    if stored or shop.scripted:
+        shop.backfill()
+    shop.enable()
+    lines = [
+        *({"update": {"_id": "p0"}}, {"doc": {"title": "blue mug"}}),
+        *({"update": {"_id": "p1"}}, {"doc": {"description": CATALOGUE["p1"]["description"]}, "doc_as_upsert": True}),
+        *({"update": {"_id": "p2"}}, {"doc": {"price": 1}}),
+    ]
+    assert not shop.request("POST", "_bulk", body=ndjson(*lines))["errors"]
+    for id in ("p0", "p1", "p2"):
+        shop.put(f"copy of {id}", shop.get(id))
+    factors = shop.factors()
+    assert [factors[id] for id in ("p0", "p1", "p2")] == pytest.approx([factors[f"copy of p{n}"] for n in range(3)])
+    assert {"p0": factors["p0"]} == expected_factors(model, {"p0": CATALOGUE["p0"] | {"title": "blue mug"}})
+    assert shop.verify() == [(ALL + 3, 0, 0) if stored or shop.scripted else (0, ALL + 3, 0)]
+
+
+@pytest.mark.parametrize("flawed", ['{"title": "cut sho', '{"title": "mug", "title": "hat"}'])
+def test_one_bad_document_in_a_bulk_costs_only_itself(new_shop, model, flawed):
+    shop = new_shop(documents={}).go_live(model)
+    documents = [flawed if number == 50 else '{"title": "mug"}' for number in range(100)]
+    items = shop.request("POST", "_bulk", body="".join(f'{{"index": {{}}}}\n{one}\n' for one in documents))["items"]
+    assert [number for number, item in enumerate(items) if "error" in item["index"]] == [50]
+    assert shop.verify() == [(99, 0, 0)]
+
+
+@pytest.mark.modes("plugin")
+def test_a_document_that_is_read_can_be_put_in_a_strict_index(live, new_shop):
+    strict = new_shop(documents={}, mappings={"dynamic": "strict"})
+    assert strict.put("p0", live.get("p0"))["result"] == "created"
+    assert strict.get("p0") == CATALOGUE["p0"]
+
+
+def test_an_update_gets_no_warning_from_the_engine(shop, model):
+    shop.go_live(model)
+    with warnings.catch_warnings(action="error"):
+        shop.request("POST", "_update", "p0", body={"doc": {"title": "mug"}})
+    assert "pipeline" not in str(shop.request("GET", "_settings"))
 
 
 def test_an_update_replaces_the_vector(shop, model):
@@ -75,8 +109,10 @@ def test_an_update_replaces_the_vector(shop, model):
         assert_fresh(shop, id, model, CATALOGUE[id] | {"title": "red lamp"})
     shop.put("p0", shop.get("p0") | {"title": None, "description": None})
     assert "dssm" not in shop.get("p0")
+    assert shop.vector("p0", model) is None
 
 
+@pytest.mark.modes("script")
 @pytest.mark.parametrize("junk", ["text", 7, [1, 2], {"x": {"y": "not base64!"}}])
 def test_a_write_never_fails_because_of_our_field(new_shop, model, junk):
     shop = new_shop(documents={}, mappings={"dynamic": "strict"}).deploy(model)
@@ -84,21 +120,30 @@ def test_a_write_never_fails_because_of_our_field(new_shop, model, junk):
     assert shop.verify() == [(1, 0, 0)]
 
 
-@pytest.mark.parametrize(
-    "source", [{"enabled": False}, {"excludes": ["brand"]}, {"includes": ["title", "description"]}]
-)
-def test_an_index_without_its_whole_source_is_refused_before_any_write(new_shop, model, source):
+@pytest.mark.parametrize("source", [{"excludes": ["brand"]}, {"includes": ["title", "description"]}])
+def test_an_index_without_its_whole_source_is_never_rewritten(new_shop, model, source):
     shop = new_shop(mappings={"_source": source})
     before = shop.request("GET")
-    with pytest.raises(DssmError, match=r"_source.*would erase"):
-        shop.deploy(model)
+    with pytest.raises(DssmError, match=r"_source.*would erase.*plugin works without"):
+        shop.deploy(model).backfill()
     assert shop.request("GET") == before
+    if not shop.scripted:
+        shop.enable()
+        assert shop.factors(query={"match": {"sku": "sku009"}}, ext={"dssm": {"words": "blue cup"}}) == (
+            expected_factors(model, {"p9": CATALOGUE["p9"]})
+        )
+
+
+@pytest.mark.parametrize("source", [{"enabled": False}, {"excludes": ["desc*"]}, {"includes": ["title"]}])
+def test_an_index_whose_source_lacks_the_models_text_is_refused(new_shop, model, source):
+    with pytest.raises(DssmError, match="_source"):
+        new_shop(mappings={"_source": source}).deploy(model)
 
 
 def test_an_index_with_a_field_of_our_name_or_without_the_models_is_refused(new_shop, model):
     taken = new_shop(documents={"1": {"dssm": "theirs"}})
     with pytest.raises(DssmError, match="field 'dssm' of its own"):
-        taken.deploy(model)
+        taken.deploy(model).backfill()
     assert taken.search(query={"match_all": {}})["hits"]["hits"][0]["_source"] == {"dssm": "theirs"}
     with pytest.raises(DssmError, match="no field 'description'"):
         new_shop(documents={}, mappings={"properties": {"title": {"type": "text"}}}).deploy(model)
@@ -126,50 +171,36 @@ def test_the_teams_default_pipeline_keeps_working_and_runs_no_more_often(new_sho
 
 
 @pytest.mark.modes("plugin")
-def test_the_teams_final_pipeline_runs_first_and_stops_a_backfill(new_shop, model, counting_pipelines):
+def test_the_teams_final_pipeline_comes_before_the_vector_and_never_runs_again(new_shop, model, counting_pipelines):
     shop = new_shop(settings={"final_pipeline": "their-final"})
     before = shop.request("GET", "_settings")
-    shop.deploy(model).put("new", {"title": "hat"})
-    assert shop.get("new")["final"] == 1
+    shop.go_live(model).put("new", {"title": "hat"})
+    assert (shop.get("p0")["final"], shop.get("new")["final"], shop.verify()) == (1, 1, [(ALL + 1, 0, 0)])
     assert_fresh(shop, "new", model, {"title": "hat mug"})
-    with pytest.raises(DssmError, match=r"Nothing was written.*their-final.*--rerun-final-pipeline.*reindex"):
-        shop.backfill()
-    assert shop.verify() == [(1, ALL, 0)]
-    assert shop.backfill(rerun_final_pipeline=True).written == ALL
-    assert (shop.get("p0")["final"], shop.backfill().written) == (2, 0)
-    remove_all(shop.cluster, shop.name)
     assert shop.request("GET", "_settings") == before
 
 
 @pytest.mark.modes("script")
-def test_without_the_plugin_a_backfill_runs_no_final_pipeline_and_mends_what_one_changed(
-    new_shop, model, counting_pipelines
-):
-    shop = new_shop(settings={"final_pipeline": "their-final"})
-    before = shop.request("GET", "_settings")
-    shop.deploy(model).put("new", {"title": "hat"})
-    assert (shop.verify(), shop.backfill().written) == ([(1, ALL, 1)], ALL + 1)
-    assert (shop.get("p0")["final"], shop.get("new")["final"]) == (1, 1)
-    assert_fresh(shop, "new", model, {"title": "hat mug"})
-    remove_all(shop.cluster, shop.name)
-    assert shop.request("GET", "_settings") == before
+def test_without_the_plugin_a_final_pipeline_stops_a_backfill(new_shop, model, counting_pipelines):
+    shop = new_shop(settings={"final_pipeline": "their-final"}).deploy(model)
+    with pytest.raises(DssmError, match=r"Nothing was written.*their-final.*--rerun-final-pipeline.*plugin works"):
+        shop.backfill()
+    assert shop.verify() == [(0, ALL, 0)]
+    result = shop.backfill(rerun_final_pipeline=True)
+    assert (result.written, result.remaining, shop.get("p0")["final"]) == (ALL, ALL, 2)
 
 
-@pytest.mark.modes("plugin")
-def test_the_documented_reindex_keeps_versions_and_runs_no_pipeline_again(new_shop, model, counting_pipelines):
-    old = new_shop(documents={}, settings={"final_pipeline": "their-final"})
-    old.put("a", {"title": "hat"}, version=41, version_type="external")
-    cluster, name = old.deploy(model).cluster, f"dssm-{old.name}"
-    new = new_shop(
-        documents={}, settings={"final_pipeline": name}, mappings=old.request("GET", "_mapping")[old.name]["mappings"]
-    )
-    dest = {"index": new.name, "pipeline": "_none", "version_type": "external"}
-    cluster.request("POST", "_reindex", body={"source": {"index": old.name}, "dest": dest})
-    new.request("PUT", "_settings", body={"final_pipeline": f"{name}+their-final", "search.default_pipeline": "dssm"})
-    assert (new.request("GET", "_doc", "a")["_version"], new.get("a")["final"], new.verify()) == (41, 1, [(1, 0, 0)])
+def test_replacing_the_final_pipeline_loses_nothing(shop, model, other_model, counting_pipelines):
+    factors = shop.go_live(model).factors()
+    shop.deploy(other_model).backfill()
+    shop.request("PUT", "_settings", body={"final_pipeline": "their-default"})
+    assert status(shop.cluster, shop.name).problems == []
+    assert shop.backfill(rerun_final_pipeline=True).written == 0
+    assert shop.deploy(model).verify() == [(ALL, 0, 0)] * 2
+    assert shop.factors() == pytest.approx(factors)
 
 
-def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, cluster, model, opensearch):
+def test_the_teams_search_pipeline_keeps_working_and_is_never_changed(new_shop, cluster, model, opensearch):
     theirs = {
         "description": "ours",
         "version": 3,
@@ -185,14 +216,7 @@ def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, clust
     assert "code" in after["hits"]["hits"][0]["_source"]
     assert shop.verify() == [(ALL, 0, 0)]  # Their filter hid no document from the backfill.
 
-    if not shop.scripted:
-        cluster.request("PUT", "_search", "pipeline", "theirs", body=theirs)
-        assert "not reranked" in status(cluster, shop.name).problems[0]
-        shop.enable()
-        assert ranking(shop.search(size=100)) == ranking(after)
-        with pytest.raises(DssmError, match="runs neither"):
-            type(shop)(cluster, f"{shop.name},{new_shop().name}").deploy(model)
-
+    assert cluster.find("_search", "pipeline", "theirs") == {"theirs": theirs}
     remove_all(cluster, shop.name)
     assert (cluster.find("_search", "pipeline", "theirs"), shop.request("GET", "_settings")) == (
         {"theirs": theirs},
@@ -200,6 +224,7 @@ def test_the_teams_search_pipeline_keeps_working_and_is_restored(new_shop, clust
     )
 
 
+@pytest.mark.modes("script")
 def test_vectors_of_two_models_are_never_compared(shop, model, other_model):
     first = ranking(shop.go_live(model).search())
     assert ranking(shop.deploy(other_model).search()) == first
@@ -207,7 +232,6 @@ def test_vectors_of_two_models_are_never_compared(shop, model, other_model):
     assert ids(second) == ids(shop.bm25())
     neutral = np.exp(other_model.manifest.weight * (1 + other_model.manifest.neutral))
     assert [score for _, score in ranking(second)] == pytest.approx([s * neutral for _, s in ranking(shop.bm25())])
-    assert shop.scripted or all("no usable vector" in str(hit["_explanation"]) for hit in second["hits"]["hits"])
     shop.backfill()
     assert ranking(shop.search(query=match(), size=1))[0][0] == first[0][0]
     assert_fresh(shop, "p0", model, CATALOGUE["p0"])

@@ -6,26 +6,19 @@ import json
 import pytest
 
 from dssm_encoder import DssmError
-from dssm_reranker import deployment_store, nodes, registry, score_script
+from dssm_reranker import deployment_store, registry
+from dssm_reranker.backends import nodes
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment_store import Overtaken
-from dssm_reranker.indexing.deploy import deploy
-from dssm_reranker.workflows.life_cycle import disable, enable, remove, remove_all, rollback
-from dssm_reranker.workflows.status import status
-from support import CATALOGUE, PROPERTIES, Shop, eventually, ids, ranking
+from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.life_cycle import disable, enable, rollback
+from dssm_reranker.operations.removal import remove, remove_all
+from dssm_reranker.operations.status import status
+from proxy import proxy
+from support import CATALOGUE, PROPERTIES, Dying, Interrupted, Shop, eventually, ids, ranking, serving
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
-
-
-def serving(shop):
-    """The model that a search really uses."""
-    explanation = shop.search(explain=True)["hits"]["hits"][0]["_explanation"]
-    if shop.scripted:  # The script is told the vectors' field, and not the model.
-        encoders = shop.application.catalog.snapshot.encoders.items()
-        return next((id for id, encoder in encoders if encoder.manifest.vector_field in str(explanation)), None)
-    descriptions = [detail["description"] for detail in explanation["details"]]
-    return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
 
 
 def wiring(shop):
@@ -33,6 +26,14 @@ def wiring(shop):
     lists = [("_ingest", "pipeline"), *[("_search", "pipeline")] * cluster.engine.has_search_pipelines]
     templates = {template["name"] for template in cluster.find("_component_template")["component_templates"]}
     return shop.request("GET", "_settings"), templates, *(cluster.find(*path) for path in lists)
+
+
+def reload_models(shop):
+    """Makes the node forget the deployment's models, and read them again, as a restart would."""
+    path = ("_component_template", f"dssm_deployment-{shop.name}")
+    [published] = shop.cluster.find(*path)["component_templates"]
+    shop.cluster.delete(*path)
+    shop.cluster.request("PUT", *path, body=published["component_template"])
 
 
 def stored_documents(cluster, model):
@@ -44,8 +45,9 @@ def stored_documents(cluster, model):
 def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, other_model):
     first, second = model.manifest.id, other_model.manifest.id
     shop.go_live(model, weight=3).deploy(other_model)
-    with pytest.raises(DssmError, match=f"Only 0 of {ALL} documents.*dssm backfill"):
-        shop.enable()
+    if shop.scripted:
+        with pytest.raises(DssmError, match=f"Only 0 of {ALL} documents.*dssm backfill"):
+            shop.enable()
     shop.backfill()
     assert serving(shop) == first
     assert shop.enable().model == serving(shop) == second
@@ -91,7 +93,7 @@ def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, 
     loaded = shop.application.catalog.snapshot.encoders if shop.scripted else nodes.node_stats(cluster)[0]["models"]
     assert spare.manifest.id not in loaded
     assert status(cluster, shop.name).retired_vectors == ALL == shop.backfill().written
-    assert len(shop.get("p0")["dssm"]) == 1
+    assert (shop.vector("p0", spare), len(shop.vector("p0", model))) == (None, model.manifest.dimensions)
     disable(cluster, shop.name)
     remove(cluster, shop.name)
     assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
@@ -101,29 +103,10 @@ def test_remove_all_restores_everything_but_the_mapping(shop, cluster, model, li
     before = wiring(shop)
     remove_all(shop.go_live(model).cluster, shop.name)
     assert wiring(shop) == before
-    assert serving(live) == model.manifest.id  # It shares the model, and the search pipeline.
+    assert serving(live) == model.manifest.id  # It shares the model.
     assert remove_all(cluster, shop.name).models == ()
     assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
     assert serving(shop.deploy(model)) is None
-
-
-class Interrupted(BaseException):
-    pass
-
-
-class Dying(Cluster):
-    """Stops, as a killed process would, before its write number `life`."""
-
-    def __init__(self, cluster, life):
-        super().__init__(cluster.client)
-        self.life, cluster.changed = life, True
-
-    def request(self, method, *path, **options):
-        if method in ("PUT", "DELETE") and path[0] != registry.INDEX:
-            self.life -= 1
-        if self.life < 0:
-            raise Interrupted
-        return super().request(method, *path, **options)
 
 
 def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_shop, cluster, model, other_model, live):
@@ -150,7 +133,7 @@ def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_sh
                 command(cluster, shop.name)
             assert (serving(shop), status(cluster, shop.name).problems) == (expected, [])
         assert wiring(shop) == before
-        assert deployment_store.read(cluster, shop.name) is None
+        assert shop.name not in deployment_store.read_all(cluster)
         if not interruptions:
             break
     assert life > 4
@@ -160,7 +143,7 @@ def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_sh
 def test_of_two_commands_at_once_one_wins_whole(shop, cluster, model):
     class Overtaking(Cluster):
         def request(self, method, *path, **options):
-            if (method, *path[:2]) == ("PUT", "_search", "pipeline") and not hasattr(self, "overtaken"):
+            if (method, *path[:1]) == ("PUT", "_component_template") and not hasattr(self, "overtaken"):
                 self.overtaken = disable(cluster, shop.name)
             return super().request(method, *path, **options)
 
@@ -169,12 +152,17 @@ def test_of_two_commands_at_once_one_wins_whole(shop, cluster, model):
     assert serving(shop) is status(cluster, shop.name).serving is None
 
 
-def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, make_model, live):
+def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, node, make_model, live):
     model = make_model(seed=8)[0]
-    shop = new_shop(settings={"mapping.total_fields.limit": 6})
+    shop = new_shop()
     before = wiring(shop)
-    with pytest.raises(DssmError, match="Limit of total fields"):
-        shop.deploy(model)
+
+    def refuse_the_template(request):
+        refused = request.command == "PUT" and request.path == f"/_component_template/dssm-{shop.name}"
+        return (400, b'{"error": "Limit of total fields"}') if refused and b"mappings" in request.body else None
+
+    with proxy(node, refuse_the_template) as url, pytest.raises(DssmError, match="Limit of total fields"):
+        deploy(Cluster.connect(url), model.path, shop.name)
     assert wiring(shop) == before
     assert not stored_documents(shop.cluster, model)
 
@@ -182,7 +170,7 @@ def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, make_model, live):
 @pytest.mark.modes("plugin")
 def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, make_model):
     model = make_model(seed=9)[0]
-    id, pipeline = model.manifest.id, ("_ingest", "pipeline", f"dssm-{shop.name}")
+    id = model.manifest.id
     shop.go_live(model)
     cluster.request(
         "PUT",
@@ -191,18 +179,27 @@ def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, m
         f"{id}:weights.bin:0",
         body={"data": base64.b64encode(bytes(model.manifest.files["weights.bin"].size)).decode()},
     )
-    for models in ([], [id]):  # Makes the node read it again.
-        cluster.request("PUT", *pipeline, body={"processors": [{"dssm_embed": {"models": models}}]})
+    reload_models(shop)
     eventually(lambda: "hash is wrong" in str(status(cluster, shop.name).problems))
     shop.put("new", {"title": "blue mug"})
     with shop.counting() as counts:
         assert ranking(shop.search()) == ranking(shop.bm25())
-    assert counts == {"model_not_ready": 1}
+    assert (counts, status(cluster, shop.name).serving) == ({"model_not_ready": 1}, None)
     assert f"model [{id}] is not loaded" in node.log()
     assert (shop.deploy(model).backfill().written, serving(shop)) == (1, id)
 
 
 @pytest.mark.modes("plugin")
+def test_an_enable_that_cannot_load_its_model_leaves_ranking_off(shop, cluster, make_model):
+    model = make_model(seed=10)[0]
+    shop.deploy(model)
+    cluster.request("PUT", registry.INDEX, "_doc", f"{model.manifest.id}:weights.bin:0", body={"data": "AAAA"})
+    reload_models(shop)
+    with pytest.raises(DssmError, match="can't load model"):
+        shop.enable()
+    assert serving(shop.deploy(model)) is None
+
+
 def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_template(cluster, model, other_model):
     theirs = {"settings": {"number_of_replicas": 0}, "mappings": {"dynamic": "strict", "properties": PROPERTIES}}
     nights = (f"nightly-{night}" for night in itertools.count(1))
@@ -222,10 +219,14 @@ def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_tem
     Shop(cluster, "nightly-0").create().request("PUT", "_alias", "nightly")
     alias = Shop(cluster, "nightly")
     put_template(deploy(cluster, model.path, "nightly").component_template)
+    if alias.scripted:  # A reindex copies the vectors that the plugin would make.
+        alias.backfill()
     rebuild()
     assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)], None)
     alias.enable()
     alias.deploy(other_model)
+    if alias.scripted:
+        alias.backfill()
     rebuild()
     assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)] * 2, model.manifest.id)
     alias.enable()
@@ -236,22 +237,11 @@ def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_tem
     rebuild()
     assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)], model.manifest.id)
     remove_all(cluster, "nightly")
+    alias.backfill()
     rebuild()
     [rebuilt] = alias.request("GET").values()
     assert "dssm" not in str(rebuilt)
     assert (rebuilt["mappings"]["dynamic"], alias.get("p0")) == ("strict", CATALOGUE["p0"])
-
-
-def test_an_alias_moved_to_a_bare_index_is_reported(new_shop, cluster, model):
-    old, new = new_shop(), new_shop()
-    old.request("PUT", "_alias", "moving")
-    alias = Shop(cluster, "moving").go_live(model)
-    new.request("PUT", "_alias", "moving")
-    assert "has no model" in status(cluster, "moving").problems[0]
-    with pytest.raises(DssmError, match="indexes with no model"):
-        alias.backfill()
-    assert alias.deploy(model).backfill().written == ALL
-    assert serving(new) == model.manifest.id
 
 
 @pytest.mark.modes("plugin")
@@ -279,23 +269,3 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
     finally:
         cluster.delete("_ingest", "pipeline", "odd")
         registry.delete(cluster, "odd")
-
-
-@pytest.mark.parametrize("mend", ["deploy", "remove"])
-def test_an_index_restored_without_its_pipelines_can_be_mended(new_shop, cluster, model, mend):
-    shop = new_shop().go_live(model)
-    before = {"deploy": ranking(shop.search()), "remove": ranking(shop.bm25())}
-    if shop.scripted:
-        cluster.delete("_scripts", score_script.ID)
-    else:
-        for pipeline in ("_ingest", "_search"):
-            cluster.delete(pipeline, "pipeline", f"dssm-{shop.name}")
-    cluster.delete(".dssm-deployments", "_doc", shop.name, refresh=True)
-    if mend == "deploy":
-        shop.deploy(model).enable()
-    else:
-        remove_all(cluster, shop.name)
-    assert ranking(shop.search()) == before[mend]
-    assert shop.put("new", CATALOGUE["p0"])["result"] == "created"
-    if shop.scripted:
-        score_script.store(cluster)  # Other tests' indexes share it.

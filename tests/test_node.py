@@ -3,11 +3,14 @@ import os
 import signal
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+from docker.utils import convert_port_bindings
 
 from dssm_plugin.node import free_port
 from dssm_reranker.cluster import Cluster
+from nodes import on_loopback
 from support import dssm, dssm_command, eventually
 
 
@@ -44,3 +47,8 @@ def test_a_port_in_use_is_named(node):
 def test_a_build_needs_an_installation(tmp_path):
     result = dssm("plugin", "build", "--opensearch-home", tmp_path, "--out", tmp_path / "plugin.zip")
     assert "has no lib/opensearch-" in result.stderr
+
+
+def test_a_containers_port_is_bound_to_loopback_in_a_form_that_docker_takes():
+    container = on_loopback(SimpleNamespace(ports={}), 9201)
+    assert convert_port_bindings(container.ports) == {"9200/tcp": [{"HostIp": "127.0.0.1", "HostPort": "9201"}]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dssm_encoder import DssmError, Encoder
-from dssm_reranker.workflows import life_cycle
+from dssm_reranker.backends import script
 from support import CATALOGUE, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("script")
@@ -13,10 +13,7 @@ UNKNOWN = "glassware shelving"
 
 
 @pytest.fixture
-def knn_settings(cluster):
-    plugins = str(cluster.request("GET", "_cat", "plugins"))
-    if cluster.engine.name == "OpenSearch" and "opensearch-knn" not in plugins:
-        pytest.skip("set DSSM_TEST_KNN_ZIP to the k-NN plugin's zip, as .ci/run does")
+def knn_settings(cluster, has_knn):
     return cluster.engine.knn_settings
 
 
@@ -125,7 +122,7 @@ def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_s
 def test_a_rescue_that_cannot_work_is_refused(shop, model, opensearch, monkeypatch):
     with pytest.raises(DssmError, match=r"index\.knn"):
         shop.deploy(model, knn=True)
-    monkeypatch.setattr(life_cycle, "MAX_SCANNED", 100)
+    monkeypatch.setattr(script, "MAX_SCANNED", 100)
     with pytest.raises(DssmError, match="100 is the limit"):
         shop.go_live(model, rescue=True)
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from dssm_encoder import DssmError, Encoder
-from dssm_reranker.workflows.life_cycle import disable
-from support import CATALOGUE, Shop, ids, match, ndjson, ranking
+from dssm_reranker.embedding import embed
+from dssm_reranker.operations.life_cycle import disable
+from support import CATALOGUE, PROPERTIES, Shop, expected_factors, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("plugin", "script")
 EVERY_MATCH = {"dssm": {"every_match": True}}
@@ -131,21 +132,27 @@ def test_templates_and_points_in_time_are_reranked_by_the_plugin_and_never_show_
     assert [hit["_source"] for hit in second_page] == [CATALOGUE[id] for id in ids(live.bm25(size=20))[10:]]
 
 
-def test_a_document_with_no_vector_or_a_broken_one_stays_a_hit(shop, model):
-    tower = model.manifest.vector_field.removeprefix("dssm.")
-    whole = base64.b64decode(shop.go_live(model).get("p0")["dssm"][tower])
-    broken = [whole[:40], b"\x09" + whole[1:], whole + b"x", b"x", whole[:1] + b"\xff" * 4 + whole[5:]]
-    values = [None, *(base64.b64encode(vector).decode() for vector in broken)]
-    settings = shop.request("GET", "_settings", "index.final_pipeline")[shop.name]["settings"]
-    shop.request("PUT", "_settings", body={"index.final_pipeline": "_none"})
-    for number, value in enumerate(values):
-        shop.put(f"p{number}", CATALOGUE[f"p{number}"] | {"dssm": {tower: value}})
-    shop.request("PUT", "_settings", body=settings)
-    bm25, reranked = dict(ranking(shop.bm25(size=100))), dict(ranking(shop.search(size=100)))
-    assert bm25.keys() == reranked.keys()
-    neutral = math.exp(model.manifest.weight * (1 + model.manifest.neutral))
-    assert [reranked[f"p{n}"] / bm25[f"p{n}"] for n in range(len(values))] == pytest.approx([neutral] * len(values))
-    assert shop.backfill().written == len(values)
+def test_a_document_with_a_missing_broken_or_stale_vector_stays_a_hit_and_is_repaired(new_shop, cluster, model):
+    """The vectors arrive in `_source` before anything is deployed, so nothing replaces them."""
+    tower, documents = model.manifest.vector_field.removeprefix("dssm."), dict(list(CATALOGUE.items())[:8])
+    made = embed([*documents.values(), {"title": "other"}], [Encoder(model.path)], knn=False)
+    whole = [base64.b64decode(vectors[tower]) for vectors in made]
+    not_a_number = whole[5][:1] + b"\xff" * 4 + whole[5][5:]
+    held = [None, whole[1][:40], b"\x09" + whole[2][1:], whole[3] + b"x", b"x", not_a_number, whole[8], whole[7]]
+    sources = {
+        id: source | {"dssm": {tower: vector and base64.b64encode(vector).decode()}}
+        for (id, source), vector in zip(documents.items(), held, strict=True)
+    }
+    ours = {"dssm": {"properties": {tower: {"type": "binary", "doc_values": True}}}}
+    shop = new_shop(documents=sources, mappings={"properties": PROPERTIES | ours}).deploy(model)
+    shop.enable(force=True)
+    if shop.scripted:
+        neutral = math.exp(model.manifest.weight * (1 + model.manifest.neutral))
+        assert [shop.factors()[f"p{number}"] for number in range(6)] == pytest.approx([neutral] * 6)
+    else:
+        assert shop.factors() == expected_factors(model, documents)
+    assert (shop.verify(), shop.backfill().written) == ([(7, 1, 6)], 7)
+    assert shop.factors() == expected_factors(model, documents)
 
 
 def test_hits_carry_the_same_source_as_before(shop, model):
@@ -162,8 +169,10 @@ def test_hits_carry_the_same_source_as_before(shop, model):
     assert shown() == before
     shop.enable()
     assert shown() == before
-    assert "dssm" in shop.get("p0")
-    assert "dssm" in shop.search(_source=["dssm"])["hits"]["hits"][0]["_source"]
+    assert ("dssm" in shop.get("p0")) == shop.scripted
+    assert ("dssm" in shop.search(_source=["dssm"])["hits"]["hits"][0]["_source"]) == shop.scripted
+    field = model.manifest.vector_field
+    assert field in shop.search(docvalue_fields=[field])["hits"]["hits"][0]["fields"]
 
 
 def test_deploy_leaves_the_ranking_alone_and_disable_restores_it_exactly(shop, model):

@@ -8,10 +8,10 @@ import pytest
 
 from dssm_encoder import DssmError
 from dssm_plugin.node import install_opensearch, local_cluster
-from dssm_reranker import nodes
+from dssm_reranker.backends import nodes
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.workflows.life_cycle import enable
-from dssm_reranker.workflows.status import status
+from dssm_reranker.operations.life_cycle import enable
+from dssm_reranker.operations.status import status
 from nodes import QUICK_START
 from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking
 
@@ -76,8 +76,8 @@ def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out)
 
 
 def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
-    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "2")
-    with pytest.raises(DssmError, match=r"needs format 2 .* node-0 has format 1"):
+    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "3")
+    with pytest.raises(DssmError, match=r"needs format 3 .* node-0 has format 2"):
         rolled_out[1].deploy(model)
 
 

@@ -4,12 +4,18 @@ formats/deployment-1-MODE.json has what that release stored, and the factors tha
 """
 
 import contextlib
+import itertools
 import json
 
 import pytest
 
+from dssm_encoder import Bundle
+from dssm_reranker.operations.life_cycle import repair, rollback
+from dssm_reranker.operations.removal import remove_all
+from dssm_reranker.operations.status import status
+from dssm_reranker.workflows import experiments
 from nodes import connect, start_node
-from support import FORMATS, Shop, eventually, ranking
+from support import FORMAT_2, FORMATS, Dying, Interrupted, Shop, eventually, ranking
 
 pytestmark = pytest.mark.modes("plugin", "script")
 
@@ -41,8 +47,8 @@ def node(spare_node_for, mode):
 def shop(node, mode):
     with connect(node, mode) as cluster:
         cluster.delete("_index_template", "released")
-        for kind in (("released*,private,staging,.dssm-*",), ("_component_template", "dssm*")):
-            cluster.delete(*kind, **({"expand_wildcards": "all", "ignore_unavailable": True} if len(kind) == 1 else {}))
+        cluster.delete("released*,private,staging,.dssm-*", expand_wildcards="all", ignore_unavailable=True)
+        cluster.delete("_component_template", "dssm*")
         for path, body in released(mode)["puts"]:
             cluster.request("PUT", *path.split("/"), body=body)
         cluster.request("POST", "released,.dssm-deployments", "_refresh")
@@ -65,5 +71,73 @@ def test_it_gives_the_same_scores_with_no_command_run(shop, mode):
     assert_scores_as_released(shop, mode)
 
 
-def test_its_stored_vectors_are_fresh(shop):
+@pytest.mark.parametrize("command", [status, repair])
+def test_the_next_command_migrates_it(shop, mode, command):
+    command(shop.cluster, shop.name)
+    assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
+    assert_scores_as_released(shop, mode)
     assert shop.verify() == [(12, 0, 0)] * 2
+    assert (status(shop.cluster, shop.name).problems, shop.backfill(rerun_final_pipeline=True).written) == ([], 0)
+    shop.put("new", {"title": "blue mug"})
+    assert (shop.get("new")["audited"], shop.verify()) == (True, [(13, 0, 0)] * 2)
+    assert experiments.stop(shop.cluster, shop.name).stopped_experiment == "trial"
+    assert shop.enable(model=Bundle.open(FORMAT_2).manifest.id).ranking.window == 50
+    assert rollback(shop.cluster, shop.name).weight == 1.5
+
+
+def test_a_migration_that_is_interrupted_at_any_write_keeps_the_scores(shop, mode):
+    for life in itertools.count():
+        with contextlib.suppress(Interrupted):
+            repair(Dying(shop.cluster, life), shop.name)
+            break
+        assert_scores_as_released(shop, mode)
+    assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
+    assert "dssm_embed" not in str(shop.cluster.find("_ingest", "pipeline"))
+
+
+@pytest.mark.modes("plugin")
+def test_after_the_migration_another_indexs_filter_holds_again(shop):
+    nothing = {"request_processors": [{"filter_query": {"query": {"match_none": {}}}}]}
+    shop.cluster.request("PUT", "_search", "pipeline", "nothing", body=nothing)
+    Shop(shop.cluster, "private").create(settings={"search.default_pipeline": "nothing"})
+    both = Shop(shop.cluster, "released,private")
+    assert ranking(both.search())
+    status(shop.cluster, shop.name)
+    assert not ranking(both.search())
+
+
+def test_its_clone_is_freed_and_is_no_member(shop, mode):
+    shop.request("PUT", "_settings", body={"blocks.write": True})
+    shop.cluster.request("POST", "released-1", "_clone", "staging")
+    assert remove_all(shop.cluster, "staging").models == ()
+    assert pipeline_settings(Shop(shop.cluster, "staging")) == {"index.final_pipeline": "audit"}
+    assert_scores_as_released(shop, mode)
+
+
+def test_a_rebuilt_index_still_gets_the_teams_pipeline_from_the_component_template(shop):
+    template = {"index_patterns": ["released-*"], "composed_of": ["dssm-released"]}
+    shop.cluster.request("PUT", "_index_template", "released", body=template)
+    repair(shop.cluster, shop.name)
+    rebuilt = Shop(shop.cluster, "released-2").create(documents={})
+    assert pipeline_settings(rebuilt) == {"index.final_pipeline": "audit"}
+    actions = [{"remove_index": {"index": "released-1"}}, {"add": {"index": "released-2", "alias": "released"}}]
+    rebuilt.put("p9", {"title": "blue mug"})
+    shop.cluster.request("POST", "_aliases", body={"actions": actions})
+    assert (shop.verify(), min(shop.factors().values()) > 1) == ([(1, 0, 0)] * 2, True)
+
+
+def test_after_remove_all_an_old_snapshots_settings_still_work(shop, mode):
+    settings = released(mode)["puts"][-1][1]
+    remove_all(shop.cluster, shop.name)
+    assert shop.backfill(rerun_final_pipeline=True).written == 12
+    assert "dssm" not in shop.get("p0")
+    restored = Shop(shop.cluster, "released-2").create(settings=settings)
+    assert ranking(restored.search()) == ranking(restored.bm25())
+    assert "dssm remove --all" in status(shop.cluster, restored.name).problems[0]
+    remove_all(shop.cluster, restored.name)
+    assert pipeline_settings(restored) == {"index.final_pipeline": "audit"}
+
+
+def pipeline_settings(shop):
+    [found] = shop.request("GET", "_settings", "*pipeline", flat_settings=True).values()
+    return found["settings"]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 from costs.bench import HOUR, Bench, heading, row
-from dssm_reranker import nodes
+from dssm_reranker.backends import nodes
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.indexing.backfill import backfill
-from dssm_reranker.indexing.deploy import deploy
-from dssm_reranker.workflows.life_cycle import remove_all
+from dssm_reranker.operations.backfill import backfill
+from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.removal import remove_all
 
 _TURN = 10
 _IDLE = {"processors": [{"remove": {"field": "nothing", "ignore_missing": True}}]}

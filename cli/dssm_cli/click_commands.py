@@ -77,9 +77,18 @@ def start(
     from dssm_cli import click_views, console, index_views
     from dssm_reranker.workflows import experiments
 
-    result = experiments.start(
-        connect(url), index, arm or (), name=name, metric=metric, interleave=interleave, clients=clients, force=force
-    )
+    with console.progress() as progress:
+        result = experiments.start(
+            connect(url),
+            index,
+            arm or (),
+            name=name,
+            metric=metric,
+            interleave=interleave,
+            clients=clients,
+            force=force,
+            progress=progress,
+        )
     for started in result.experiment.arms:
         index_views.warn_of_weight(started.model, started.weight)
     console.show(result, as_json, lambda result: click_views.started(result, index))

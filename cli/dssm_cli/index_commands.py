@@ -18,9 +18,9 @@ def deploy(
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
-    """Give new writes a model's vectors. Ranking doesn't change."""
+    """Put a model into the cluster. Ranking doesn't change."""
     from dssm_cli import console, index_views
-    from dssm_reranker.indexing import deploy
+    from dssm_reranker.operations import deploy
 
     with console.progress() as progress:
         result = deploy.deploy(connect(url), model, index, knn=knn, progress=progress)
@@ -36,17 +36,14 @@ def backfill(
     rate: Annotated[float | None, Option(min=0.01, help="At most this many documents a second.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the documents to write, and write none.")] = False,
     rerun_final_pipeline: Annotated[
-        bool, Option("--rerun-final-pipeline", help="Go on though your final pipeline runs again on each document.")
-    ] = False,
-    bump_external_versions: Annotated[
-        bool, Option("--bump-external-versions", help="Go on though your application's versions rise by 1.")
+        bool, Option("--rerun-final-pipeline", help="Without the plugin: let your final pipeline run again.")
     ] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
-    """Add missing vectors, mend stale ones and drop retired ones."""
+    """Store vectors in the index, for old documents and new."""
     from dssm_cli import console, index_views
-    from dssm_reranker.indexing import backfill
+    from dssm_reranker.operations import backfill
 
     with console.progress() as progress:
         result = backfill.backfill(
@@ -56,7 +53,6 @@ def backfill(
             rate=rate,
             dry_run=dry_run,
             rerun_final_pipeline=rerun_final_pipeline,
-            bump_external_versions=bump_external_versions,
             progress=progress,
         )
     console.show(result, as_json, index_views.backfilled)
@@ -82,20 +78,22 @@ def enable(
 ) -> None:
     """Rerank the index's searches, or change how."""
     from dssm_cli import console, index_views
-    from dssm_reranker.workflows import life_cycle
+    from dssm_reranker.operations import life_cycle
 
-    result = life_cycle.enable(
-        connect(url),
-        index,
-        model=model,
-        weight=weight,
-        window=window,
-        every_match=every_match,
-        pin=_filter(pin, "--pin"),
-        bury=_filter(bury, "--bury"),
-        rescue=rescue,
-        force=force,
-    )
+    with console.progress() as progress:
+        result = life_cycle.enable(
+            connect(url),
+            index,
+            model=model,
+            weight=weight,
+            window=window,
+            every_match=every_match,
+            pin=_filter(pin, "--pin"),
+            bury=_filter(bury, "--bury"),
+            rescue=rescue,
+            force=force,
+            progress=progress,
+        )
     index_views.warn_of_weight(result.model, result.weight)
     console.show(result, as_json, index_views.serving)
 
@@ -103,34 +101,42 @@ def enable(
 def disable(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """Go back to plain BM25."""
     from dssm_cli import console, index_views
-    from dssm_reranker.workflows import life_cycle
+    from dssm_reranker.operations import life_cycle
 
     console.show(life_cycle.disable(connect(url), index), as_json, index_views.serving)
 
 
 def rollback(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
-    """Go back to the model before."""
+    """Undo the last enable."""
     from dssm_cli import console, index_views
-    from dssm_reranker.workflows import life_cycle
+    from dssm_reranker.operations import life_cycle
 
     console.show(life_cycle.rollback(connect(url), index), as_json, index_views.serving)
+
+
+def repair(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
+    """Put back what the cluster has lost. No model or setting changes."""
+    from dssm_cli import console, index_views
+    from dssm_reranker.operations import life_cycle
+
+    console.show(life_cycle.repair(connect(url), index), as_json, index_views.serving)
 
 
 def remove(
     index: Index,
     model: Model = None,
-    everything: Annotated[bool, Option("--all", help="Every model; and restore the settings and pipelines.")] = False,
+    everything: Annotated[bool, Option("--all", help="Every model, and the deployment itself.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Retire a model, or undo the whole deployment."""
     from dssm_cli import console, index_views
-    from dssm_reranker.workflows import life_cycle
+    from dssm_reranker.operations import removal
 
     if everything and model:
         raise BadParameter("Give --all or --model, not both.")
     cluster = connect(url)
-    result = life_cycle.remove_all(cluster, index) if everything else life_cycle.remove(cluster, index, model=model)
+    result = removal.remove_all(cluster, index) if everything else removal.remove(cluster, index, model=model)
     console.show(result, as_json, lambda result: index_views.removed(result, index, everything))
 
 
@@ -144,7 +150,7 @@ def status(
 ) -> None:
     """Show the models, their vectors, and any problems."""
     from dssm_cli import console, index_views
-    from dssm_reranker.workflows import status
+    from dssm_reranker.operations import status
 
     result = status.status(connect(url), index, verify=verify)
     console.show(result, as_json, lambda result: index_views.status(result, index))

@@ -27,6 +27,7 @@ for command in (
     index_commands.enable,
     index_commands.disable,
     index_commands.rollback,
+    index_commands.repair,
     index_commands.remove,
     index_commands.status,
     relevance_commands.search,
@@ -65,5 +66,5 @@ def main() -> None:
 
 
 def _unwind(number: int, _: FrameType | None) -> None:
-    """Leave as on Ctrl-C, so that a local node is stopped and a backfill's task is cancelled."""
+    """Leave as on Ctrl-C, so that a local node is stopped."""
     sys.exit(128 + number)

@@ -79,7 +79,7 @@ def search(
     """Show one search by BM25 and reranked, side by side."""
     from dssm_cli import console, index_views, relevance_views
     from dssm_reranker.search.query_template import QueryTemplate
-    from dssm_reranker.search.side_by_side import side_by_side
+    from dssm_reranker.workflows.side_by_side import side_by_side
 
     result = side_by_side(connect(url), index, QueryTemplate.read(query), words, model=model, size=size)
     index_views.warn_of_weight(result.model, result.weight)

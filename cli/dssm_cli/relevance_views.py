@@ -7,8 +7,8 @@ from dssm_cli.console import say, table
 from dssm_reranker.relevance.difference import Difference
 from dssm_reranker.relevance.evaluation import Evaluation, Segment
 from dssm_reranker.relevance.metrics import PRIMARY
-from dssm_reranker.search.side_by_side import Result, SideBySide
 from dssm_reranker.workflows.evaluate import RunScores
+from dssm_reranker.workflows.side_by_side import Result, SideBySide
 
 _JUDGED = "judged@10"
 SHOWN_ONLY = "This scores only the order of results that users were shown. An A/B test measures the rest: dssm ab start"

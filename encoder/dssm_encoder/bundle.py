@@ -14,6 +14,8 @@ from dssm_encoder.errors import DssmError, first_problem
 from dssm_encoder.known import Known
 from dssm_encoder.manifest import ALPHABET, FILES, FORMAT, KNOWN, MANIFEST, MAX_BUNDLE_BYTES, File, Manifest, model_id
 
+_MAX_MANIFEST_BYTES = 4 * 2**20
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -59,6 +61,8 @@ def describe(file: Path) -> File:
 
 
 def _read_manifest(path: Path) -> Manifest:
+    if (path / MANIFEST).stat().st_size > _MAX_MANIFEST_BYTES:
+        raise _damaged(path, f"{MANIFEST} is over the limit of {_MAX_MANIFEST_BYTES:,} bytes")
     try:
         content = dict(json.loads((path / MANIFEST).read_bytes()))
         if content.get("format", 0) > FORMAT:
@@ -66,12 +70,14 @@ def _read_manifest(path: Path) -> Manifest:
                 f"The model in {path} has format {content['format']}; this release reads up to {FORMAT}. "
                 "Upgrade dssm-rerank."
             )
-        manifest = Manifest.model_validate(content)
+        manifest, id = Manifest.model_validate(content), model_id(content)
+    except RecursionError as error:
+        raise _damaged(path, f"{MANIFEST} is nested too deeply") from error
     except ValidationError as error:
         raise _damaged(path, f"{MANIFEST}, {first_problem(error)}") from error
     except (TypeError, ValueError) as error:
         raise _damaged(path, f"{MANIFEST} is not a JSON object: {error}") from error
-    if manifest.id != model_id(content):
+    if manifest.id != id:
         raise _damaged(path, f"{MANIFEST} was edited; to change the weight, use dssm enable --weight")
     return manifest
 

@@ -1,6 +1,7 @@
 """The connection to a search engine."""
 
 import functools
+import json
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ import opensearchpy
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker.engine import Engine, engine_of, engine_that_refuses
+from dssm_reranker.engine import SERVERLESS, TOO_OLD, Engine, engine_of, engine_that_refuses
 
 DEFAULT_URL = "http://localhost:9200"
 BUSY = frozenset({429, 502, 503, 504})
@@ -28,9 +29,10 @@ Json = dict[str, Any]
 class EngineError(DssmError):
     """The engine answered with an error."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, *, blocked: bool = False) -> None:
+        """`blocked` says that an index block refused the request, which waiting won't lift."""
         super().__init__(message)
-        self.status = status
+        self.status, self.blocked = status, blocked
 
 
 def back_off() -> Iterator[None]:
@@ -71,6 +73,8 @@ class Cluster:
         except ValueError:
             # It isn't repeated, because it may hold a password.
             raise DssmError(f"The URL is not valid. Give --url one like {DEFAULT_URL}.") from None
+        if parts.hostname.endswith(".aoss.amazonaws.com"):
+            raise DssmError(SERVERLESS)
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         host = {
             "host": parts.hostname,
@@ -99,6 +103,10 @@ class Cluster:
                 return engine_that_refuses(str(error))
             raise
 
+    def check_supported(self) -> None:
+        """Raises for an engine that can't work, before it gives some error that misleads."""
+        _ = self.engine
+
     def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:
         """Past every search pipeline, since one may rerank, or hide documents."""
         if self.engine.has_search_pipelines:
@@ -112,19 +120,26 @@ class Cluster:
         body: object = None,
         headers: Mapping[str, str] | None = None,
         seconds: float = _TIMEOUT_SECONDS,
+        retry: bool = True,
+        raw: bool = False,
         **params: object,
     ) -> Any:
-        """Each part of `path` is escaped. Other keywords go into the query string."""
+        """Sends one request, and parses its answer unless that is wanted `raw`.
+
+        Each part of `path` is escaped. Other keywords go into the query string.
+        """
         url = "/" + "/".join(quote(part, safe=",*") for part in path)
         query = {name: str(value).lower() if isinstance(value, bool) else value for name, value in params.items()}
         for _ in back_off():
             try:
+                if raw:
+                    return self._unparsed(method, url, query, body, seconds)
                 return self.client.transport.perform_request(
                     method, url, params=query | {"request_timeout": self._hurry or seconds}, body=body, headers=headers
                 )
             except opensearchpy.TransportError as error:
                 failure = self._explained(error, f"{method} {unquote(url)}")
-                if self._hurry or error.status_code not in BUSY or "cluster_block_exception" in str(error.error):
+                if self._hurry or not retry or error.status_code not in BUSY or _is_blocked(error):
                     break
             except opensearchpy.SerializationError:
                 failure = DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
@@ -138,6 +153,11 @@ class Cluster:
     def delete(self, *path: str, **params: object) -> None:
         """DELETE, if it exists."""
         self._unless_absent("DELETE", path, params)
+
+    def _unparsed(self, method: str, url: str, query: Json, body: object, seconds: float) -> str:
+        connection = self.client.transport.get_connection()
+        _, _, text = connection.perform_request(method, url, query, json.dumps(body).encode(), timeout=seconds)
+        return str(text)
 
     def _unless_absent(self, method: str, path: tuple[str, ...], params: Json) -> Json:
         try:
@@ -166,11 +186,18 @@ class Cluster:
         status, cause = int(error.status_code), reason(error.info or error.error)[:500].rstrip(".")
         if status == 401:
             message = f"{self.address} wants valid credentials. Set DSSM_USER and DSSM_PASSWORD."
-        elif status == 403 and "cluster_block" not in str(error.error):
+        elif "unrecognized parameter: [search_pipeline]" in cause:  # Amazon's service can hide its version.
+            message = TOO_OLD
+        elif status == 403 and not _is_blocked(error):
             message = f"{call} is not permitted: {cause}. docs/operations.md lists each command's privileges."
         else:
             message = f"{self.address} refused {call} with status {status}: {cause}."
-        return EngineError(message, status)
+        return EngineError(message, status, blocked=_is_blocked(error))
+
+
+def _is_blocked(error: opensearchpy.TransportError) -> bool:
+    """A block with status 503 is the cluster's own, while it elects a manager."""
+    return "cluster_block_exception" in str(error.error) and error.status_code != 503
 
 
 def _credentials(user: str, password: str) -> object:

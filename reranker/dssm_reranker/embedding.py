@@ -1,9 +1,11 @@
-"""What a document holds under `dssm`, made in Python. It is what the plugin's `dssm_embed` stores."""
+"""What a document holds under `dssm`, made in Python. It is what the plugin stores."""
 
 import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from dssm_encoder import stored_vector
 from dssm_encoder.encoder import Encoder
@@ -15,6 +17,7 @@ VECTORS = "dssm"
 KNN = "_knn"
 """Ends the name of a tower's second field, which has the same values in the engine's own k-NN type."""
 is_our_key = re.compile(f"[0-9a-f]{{12}}({KNN})?").fullmatch
+raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def key_of(field: str) -> str:
@@ -37,3 +40,14 @@ def embed(sources: Sequence[Mapping[str, Any]], encoders: Iterable[Encoder], *, 
             if knn and (values := stored_vector.values(packed)):
                 made[at][key + KNN] = values
     return made
+
+
+def with_vectors(document: bytes | msgspec.Raw, vectors: Json) -> bytes:
+    """The document with these vectors in place of any that it had. Every other value keeps its bytes.
+
+    >>> with_vectors(b'{"ver": 1.10, "dssm": 7}', {"a": "b"})
+    b'{"ver":1.10,"dssm":{"a":"b"}}'
+    """
+    members: Json = raw_members(document)
+    members.pop(VECTORS, None)
+    return msgspec.json.encode(members | {VECTORS: vectors} if vectors else members)

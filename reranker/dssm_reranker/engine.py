@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
+from dssm_encoder.errors import DssmError
+
 Json = dict[str, Any]
+
+SERVERLESS = "Serverless collections and projects are not supported, since they lack the cluster APIs that dssm needs."
+TOO_OLD = "This OpenSearch is older than 2.9, the first that dssm supports. Upgrade it."
 
 
 class Engine(Protocol):
@@ -40,8 +45,8 @@ class ElasticsearchEngine:
     name: ClassVar[str] = "Elasticsearch"
     has_search_pipelines: ClassVar[bool] = False
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {
-        "index.mapping.source.mode": ["synthetic", "disabled"],
-        "index.mode": ["logsdb", "time_series"],
+        "index.mapping.source.mode": ["synthetic", "disabled", "columnar_stored"],
+        "index.mode": ["logsdb", "time_series", "columnar", "logsdb_columnar"],
     }
     knn_settings: ClassVar[Mapping[str, str]] = {}
 
@@ -55,6 +60,11 @@ class ElasticsearchEngine:
 
 def engine_of(greeting: Json) -> Engine:
     """From the answer to `GET /`. Its version number can't tell: Amazon's OpenSearch can claim to be 7.10."""
+    version = greeting.get("version", {})
+    if version.get("build_flavor") == "serverless":
+        raise DssmError(SERVERLESS)
+    if version.get("distribution") == "opensearch" and [*map(int, version["number"].split(".")[:2])] < [2, 9]:
+        raise DssmError(TOO_OLD)
     return ElasticsearchEngine() if greeting.get("tagline") == "You Know, for Search" else OpenSearchEngine()
 
 

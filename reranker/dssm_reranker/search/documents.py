@@ -6,7 +6,7 @@ from dssm_encoder.errors import DssmError
 from dssm_encoder.field_text import field_texts
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster, Json
-from dssm_reranker.deployment_store import Target
+from dssm_reranker.target import Target
 
 _BATCH = 1000
 

@@ -27,7 +27,7 @@ _WHY = {
     "collapse": f"it collapses hits. {_SCORE_EVERY_MATCH}",
     "top_hits": f"it has a top_hits aggregation. {_SCORE_EVERY_MATCH}",
     "switched_off": "its ext.dssm switches reranking off. Remove that",
-    "own_pipeline": "it names a search_pipeline, so the index's default one doesn't run. Remove that",
+    "no_pipeline": "its search_pipeline is _none, which also switches reranking off. Remove that",
 }
 
 
@@ -64,7 +64,7 @@ class QueryTemplate:
             body = self.fill(_PROBE)
             asked = body.get("ext", {}).get("dssm", {})
             skip_if(asked.get("enabled") is False, "switched_off")
-            skip_if("search_pipeline" in body, "own_pipeline")
+            skip_if(body.get("search_pipeline") == "_none", "no_pipeline")
             check_shape(body, every_match=asked.get("every_match", every_match))
             skip_if(_PROBE not in (asked.get("words") or find_words(body["query"], model_fields)), "ambiguous_words")
         except Skip as skip:

@@ -1,24 +1,18 @@
 """Runs the team's query for many users' words, with or without reranking."""
 
-import contextlib
+import functools
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker import registry, score_script
-from dssm_reranker.cluster import BUSY, Cluster, Json, back_off, reason
-from dssm_reranker.deployment import DeployedModel
-from dssm_reranker.deployment_store import Target
-from dssm_reranker.nodes import require_plugin, wait_until_loaded
+from dssm_reranker.cluster import BUSY, Cluster, EngineError, Json, back_off, reason
 from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.search.rescoring import Scoring, rescored
-from dssm_reranker.search.skip import Skip
-from dssm_reranker.search_pipelines import is_hooked
+from dssm_reranker.target import Target
 
 _BATCH = 50
 _THREADS = 2
@@ -37,14 +31,16 @@ class Hit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranker:
-    """A deployed model, whether or not it is enabled."""
+class Ranker(ABC):
+    """A deployed model, whether or not it is enabled. Each backend has its own kind."""
 
     model: str
     weight: float
-    every_match: bool = False
-    encoder: Encoder | None = None
-    """In script mode."""
+    every_match: bool
+
+    @abstractmethod
+    def reranked(self, body: Json, options: Json) -> Json:
+        """The search that this model ranks. `options` are those that it had in `ext.dssm`."""
 
 
 @dataclass(frozen=True)
@@ -60,18 +56,25 @@ class Searcher:
         body = {key: value for key, value in self.template.fill(words).items() if key not in _NOT_FOR_RANKING}
         ext = body.pop("ext", {})
         # Its ext.ubi would log these searches as if users had made them.
-        ours, _ = ext.pop("dssm", {}), ext.pop("ubi", None)
-        if ranker and ranker.encoder:
-            settings = {"every_match": ranker.every_match} | ours
-            ranking = self.target.require().deployment.ranking.but(**settings)
-            with contextlib.suppress(Skip):
-                scoring = Scoring(self.target.indexes, ranker.encoder, ranker.weight, ranking)
-                body = rescored(body, [scoring], ours.get("words"), {"size": 1})
-        elif ranker:
-            ext["dssm"] = {"every_match": ranker.every_match} | ours | {"model": ranker.model, "weight": ranker.weight}
-        elif any(index.deployment and not index.scripted for index in self.target.indexes):
+        options, _ = ext.pop("dssm", {}), ext.pop("ubi", None)
+        if ranker is None and self._has_plugin:
             ext["dssm"] = {"enabled": False}
-        return body | {"ext": ext} if ext else body
+        if ext:
+            body["ext"] = ext
+        return ranker.reranked(body, options) if ranker else body
+
+    @functools.cached_property
+    def _has_plugin(self) -> bool:
+        """Only the plugin takes `ext.dssm`. A user who may only search can find that out in no other way."""
+        if self.target.saved:
+            return self.target.saved.deployment.mode == "plugin"
+        probe = {"size": 0, "terminate_after": 1, "ext": {"dssm": {"enabled": False}}}
+        try:
+            return not self.cluster.plain_search(self.target.name, probe)["_shards"]["failed"]
+        except EngineError as error:
+            if error.status != 400:
+                raise
+            return False
 
     def rank(
         self, queries: Sequence[str], ranker: Ranker | None, depth: int, step: str = "Searching"
@@ -98,7 +101,7 @@ class Searcher:
 
     def _search(self, queries: Sequence[str], ranker: Ranker | None, depth: int) -> list[Json]:
         # The team's own response processors may read the source.
-        lean = {} if any(index.own_search_pipeline for index in self.target.indexes) else {"_source": False}
+        lean = {} if any(index.search_pipeline for index in self.target.indexes) else {"_source": False}
         bodies = [self.body(words, ranker) | lean | {"size": depth, "track_total_hits": False} for words in queries]
         lines = list(map(json.dumps, bodies))
         answers: list[Json] = [{} for _ in queries]
@@ -129,26 +132,3 @@ def _hits(answer: Json) -> list[Hit]:
     for hit in answer.get("hits", {}).get("hits", []):
         best.setdefault(hit["_id"], hit["_score"] or 0.0)
     return [Hit(*hit) for hit in best.items()]
-
-
-def ready_ranker(
-    cluster: Cluster, target: Target, template: QueryTemplate, model: DeployedModel, *, every_match: bool = False
-) -> Ranker:
-    """The plugin fails open. So this raises wherever a search would quietly give BM25 under the model's name."""
-    every_match = every_match or target.require().deployment.ranking.every_match
-    template.check_rerankable(model.fields, every_match=every_match)
-    if target.require().deployment.scripted:
-        if not score_script.is_stored(cluster):
-            raise DssmError(
-                f"The stored script {score_script.ID} is gone. Run again: dssm deploy MODEL --index {target.name}"
-            )
-        return Ranker(model.id, model.weight, every_match, registry.load(cluster, model.id))
-    require_plugin(cluster)
-    wait_until_loaded(cluster, model.id)
-    pipelines = {index.search_pipeline for index in target.indexes}
-    if len(pipelines) > 1 or not is_hooked(cluster, target.indexes[0]):
-        raise DssmError(
-            f"Searches of {target.name!r} don't pass through dssm_rerank, because a default search pipeline was "
-            f"changed. Run again: dssm deploy MODEL --index {target.name}"
-        )
-    return Ranker(model.id, model.weight, every_match)

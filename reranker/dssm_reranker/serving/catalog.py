@@ -7,17 +7,18 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
-from dssm_reranker import deployment_store, registry, score_script
+from dssm_reranker import deployment_store, format_1, membership, registry, score_script
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Deployment
 from dssm_reranker.engine import Engine
 from dssm_reranker.indexes import Index, every_index, read_indexes
 from dssm_reranker.serving.counts import Counts
+from dssm_reranker.vector_mapping import read_marks
 
 POLL_SECONDS = 1.0
 _WORKERS = 16
@@ -46,14 +47,18 @@ class Snapshot:
     engine: Engine | None = None
 
     def __post_init__(self) -> None:
+        self.scripted = {name: one for name, one in self.deployments.items() if one.mode == "script"}
+        self.storing: dict[tuple[str, ...], Deployment | None] = {}
+        """For the UUIDs behind a name that was written to, the deployment whose vectors all of them store."""
         self.resolve = functools.lru_cache(maxsize=1000)(self._resolve)
 
     @property
     def all_plugin(self) -> bool:
-        return bool(self.deployments) and not any(deployment.scripted for deployment in self.deployments.values())
+        return bool(self.deployments) and not self.scripted
 
     def deployment_of(self, index: Index) -> Deployment | None:
-        return self.deployments.get(index.deployment or "") if index.scripted else None
+        """None too if the plugin serves it."""
+        return self.scripted.get(index.deployment or "")
 
     def _resolve(self, expression: str) -> Sequence[Index]:
         """As the engine reads a search's target, but for date math."""
@@ -98,15 +103,14 @@ class Catalog:
     def refresh(self) -> None:
         with self._refreshing:
             cluster = self._cluster
-            deployments = {saved.deployment.name: saved.deployment for saved in deployment_store.read_all(cluster)}
-            # One that is moving to the plugin needs its models until its last index has moved.
-            scripted = [one for one in deployments.values() if one.scripted or one.unfinished]
-            names, hidden = _names(cluster) if scripted else ({}, frozenset())
-            in_use = {index.deployment for indexes in names.values() for index in indexes if index.scripted}
-            encoders = self._load({id for one in scripted if one.scripted or one.name in in_use for id in one.ids})
-            self.snapshot = Snapshot(deployments, encoders, names, hidden, cluster.engine if scripted else None)
-            gone = [f"The stored script {score_script.ID} is gone. Run dssm enable."]
-            whole = not in_use or score_script.is_stored(cluster)
+            deployments = {name: saved.deployment for name, saved in deployment_store.read_all(cluster).items()}
+            snapshot = Snapshot(deployments)
+            if snapshot.scripted:
+                snapshot = replace(_with_indexes(cluster, snapshot), engine=cluster.engine)
+            encoders = self._load({id for one in snapshot.scripted.values() for id in one.ids})
+            self.snapshot = replace(snapshot, encoders=encoders)
+            gone = [f"The stored script {score_script.ID} is gone. Run dssm repair."]
+            whole = not snapshot.scripted or score_script.is_stored(cluster)
             self.problems = [problem for _, problem in self._failed.values()] + ([] if whole else gone)
 
     def try_refresh(self) -> None:
@@ -121,7 +125,8 @@ class Catalog:
         """Asks the engine, since a vector that reached an index without its mapping could fail the write."""
         snapshot = self.snapshot
         indexes = snapshot.names.get(name)
-        if indexes is not None and not any(index.scripted for index in indexes):
+        known_to_be_outside = indexes is not None and not any(map(snapshot.deployment_of, indexes))
+        if known_to_be_outside and self._storing(snapshot, indexes or ()) is None:
             return None
         index, routing = name, None
         try:
@@ -132,8 +137,19 @@ class Catalog:
                         indexes = [one for one in indexes if one.name == member]
         except DssmError as error:
             self.counts.warn("An index's settings can't be read, so its writes go by those last seen", error)
-        first, *others = [snapshot.deployment_of(index) for index in indexes or ()] or [None]
-        return Destination(first, index, routing) if first and all(other is first for other in others) else None
+        deployment = self._storing(snapshot, indexes or ())
+        return Destination(deployment, index, routing) if deployment else None
+
+    def _storing(self, snapshot: Snapshot, indexes: Sequence[Index]) -> Deployment | None:
+        """The deployment whose mark each of the indexes has in its mapping. It is asked once for each snapshot."""
+        key = tuple(index.uuid for index in indexes)
+        if key not in snapshot.storing:
+            try:
+                snapshot.storing[key] = _marking(self._cluster, snapshot, indexes)
+            except DssmError as error:
+                self.counts.warn("An index's mapping can't be read, so its writes get no vectors", error)
+                snapshot.storing[key] = None
+        return snapshot.storing[key]
 
     def _poll(self) -> None:
         while not self._closed.wait(POLL_SECONDS):
@@ -151,14 +167,39 @@ class Catalog:
         return encoders
 
 
-def _names(cluster: Cluster) -> tuple[dict[str, Sequence[Index]], frozenset[str]]:
-    indexes = {index.name: index for index in every_index(cluster)}
+def _marking(cluster: Cluster, snapshot: Snapshot, indexes: Sequence[Index]) -> Deployment | None:
+    if not indexes:
+        return None
+    for deployment in snapshot.scripted.values():
+        if deployment.format == 1 and all(format_1.deployment_of(index) == deployment.name for index in indexes):
+            return deployment
+    marks = read_marks(cluster, indexes).values()
+    for deployment in snapshot.scripted.values():
+        if all(deployment.mark in own.values() for own in marks):
+            return deployment
+    return None
+
+
+def _with_indexes(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    """Adds what each name stands for, and each index's deployment."""
+    indexes = every_index(cluster)
     listed = cluster.request("GET", "_resolve", "index", "*", expand_wildcards="open,hidden")
-    members = {index["name"]: [index["name"]] for index in listed["indices"]}
-    members |= {stream["name"]: stream["backing_indices"] for stream in listed["data_streams"]}
-    members |= {alias["name"]: alias["indices"] for alias in listed["aliases"]}
+    behind = {index["name"]: [index["name"]] for index in listed["indices"]}
+    behind |= {stream["name"]: stream["backing_indices"] for stream in listed["data_streams"]}
+    behind |= {alias["name"]: alias["indices"] for alias in listed["aliases"]}
     hidden = frozenset(index["name"] for index in listed["indices"] if "hidden" in index["attributes"])
-    return {name: [indexes[i] for i in behind if i in indexes] for name, behind in members.items()}, hidden
+
+    def having(indexes: Sequence[Index]) -> Snapshot:
+        known = {index.name: index for index in indexes}
+        names = {name: [known[one] for one in members if one in known] for name, members in behind.items()}
+        return replace(snapshot, names=names, hidden=hidden)
+
+    unassigned = having(indexes)
+
+    def expand(expression: str) -> Sequence[Index]:
+        return unassigned.resolve(expression) if expression else ()
+
+    return having(membership.assign(cluster, indexes, list(snapshot.deployments.values()), expand))
 
 
 _following: weakref.WeakSet[Catalog] = weakref.WeakSet()

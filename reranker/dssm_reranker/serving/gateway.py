@@ -21,6 +21,9 @@ from dssm_reranker.serving.routes import handler_for
 from dssm_reranker.serving.upstream import Headers, Upstream, encode, forwarded
 
 _REWRITTEN = ("content-length", "content-encoding", "accept-encoding")
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_PIECE_BYTES = 2**14
+_MAX_MEMBERS = 10_000
 
 
 class _TooLarge(Exception):
@@ -115,16 +118,23 @@ class Gateway:
             yield chunk
 
     def _inflated(self, packed: bytes) -> bytes:
-        body = b""
-        while packed:  # A gzip file can have several members.
-            inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-            body += inflater.decompress(packed, self._max_body + 1 - len(body))
-            if len(body) > self._max_body:
-                raise _TooLarge
-            if not inflater.eof:
-                raise zlib.error("it ends early")
-            packed = inflater.unused_data
-        return body
+        """A gzip file can have several members. It is fed in pieces, since the end of each copies what is left."""
+        body, members = bytearray(), 1
+        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        for start in range(0, len(packed), _PIECE_BYTES):
+            piece = packed[start : start + _PIECE_BYTES]
+            while piece:
+                if inflater.eof:
+                    inflater, members = zlib.decompressobj(_GZIP_OR_ZLIB), members + 1
+                if members > _MAX_MEMBERS:
+                    raise zlib.error(f"it has more than {_MAX_MEMBERS:,} gzip members")
+                body += inflater.decompress(piece, self._max_body + 1 - len(body))
+                if len(body) > self._max_body:
+                    raise _TooLarge
+                piece = inflater.unused_data
+        if not inflater.eof:
+            raise zlib.error("it ends early")
+        return bytes(body)
 
     def _explained(self, error: Exception) -> responses.Response:
         if isinstance(error, _TooLarge) or isinstance(error.__cause__, _TooLarge):

@@ -14,6 +14,7 @@ from dssm_reranker.serving.catalog import Snapshot
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.options import Options
 from dssm_reranker.serving.search import Search, Steps, failures, hits_of, note
+from dssm_reranker.serving.vector_check import VectorCheck
 
 _NOT_OUR_DOING = (401, 429)
 _WHERE = (
@@ -36,7 +37,9 @@ class Ranker:
         scorings, reranked = [], None
         try:
             scorings = self._scorings(search)
-            reranked = search.with_body(rescored(search.body, scorings, self.asked.words, search.from_url))
+            body = rescored(search.body, scorings, self.asked.words, search.from_url)
+            check = VectorCheck.of(search, [one.encoder.manifest.vector_field for one in scorings if one.encoder])
+            reranked = search.with_body(check.added_to(body))
         except Skip as skip:
             self.counts.skip(skip.reason)
         except Exception as error:  # Most likely the search is malformed, and the engine will say how.
@@ -48,7 +51,10 @@ class Ranker:
                 self._failed(reason(answer.get("error") or answer["_shards"].get("failures", [""])[0]))
             if failures(plain) < failures(answer) or "error" in answer:
                 return plain
-        if reranked:
+        if reranked and check.found_none(answer):
+            self.counts.skip("no_vectors")
+            self.counts.warn("A search saw no vector", "its user's role hides the field dssm, or a backfill is due")
+        elif reranked:
             self.counts.add("reranked")
         if may_rescue and len(scorings) == 1 and scorings[0].ranking.rescue and not failures(answer):
             return (yield from self._rescue(search, scorings[0], answer))

@@ -7,7 +7,6 @@ from pydantic import ValidationError
 from dssm_encoder.errors import first_problem
 from dssm_reranker.cluster import Json
 from dssm_reranker.experiment import BOTH, INTERLEAVED, Arm, Experiment
-from dssm_reranker.indexes import PREFIX
 from dssm_reranker.search.request_shape import check_shape
 from dssm_reranker.search.skip import Skip
 from dssm_reranker.serving.catalog import Snapshot
@@ -22,7 +21,7 @@ _NOT_FOR_THE_RIVAL = ("aggs", "aggregations", "suggest", "profile")
 
 def route(snapshot: Snapshot, counts: Counts, search: Search) -> Steps:
     indexes = () if "pit" in search.body else snapshot.resolve(search.target)
-    if any(index.deployment and not index.scripted for index in indexes):
+    if any(index.deployment and not snapshot.deployment_of(index) for index in indexes):
         return (yield search)  # The plugin has taken over.
     ext, asked = search.body.get("ext"), NONE
     ext = ext if isinstance(ext, dict) else {}
@@ -39,7 +38,7 @@ def route(snapshot: Snapshot, counts: Counts, search: Search) -> Steps:
     pipeline, arm_name = str(search.params.get("search_pipeline", "")), None
     if pipeline == "_none":
         asked = Options(enabled=False)
-    elif pipeline.startswith(PREFIX) and "@" in pipeline:
+    elif pipeline.startswith("dssm-") and "@" in pipeline:
         search, arm_name = search.without("search_pipeline"), pipeline.partition("@")[2]
     ranker = Ranker(snapshot, counts, indexes, asked)
     experiment = next((d.experiment for d in map(snapshot.deployment_of, indexes) if d and d.experiment), None)

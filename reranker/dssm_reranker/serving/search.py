@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dssm_reranker.cluster import Json
+from dssm_reranker.serving.hiding import is_asked_for
 
 Steps = Generator["Search", Json, Json]
 """Yields searches, is given each one's answer, and returns the caller's. A failed answer has `error` and `status`."""
@@ -18,6 +19,13 @@ class Search:
     params: Json
     """Of its URL; or, in `_msearch`, its header."""
     body: Json
+    trimmed: bool = False
+    """Whether a `filter_path` may leave out any part of its answer."""
+
+    @property
+    def asks_for_vectors(self) -> bool:
+        names = ("_source", "_source_includes", "fields", "docvalue_fields")
+        return is_asked_for(*(part[name] for part in (self.body, self.params) for name in names if name in part))
 
     @property
     def from_url(self) -> Json:

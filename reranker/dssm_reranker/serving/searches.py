@@ -9,7 +9,7 @@ from dssm_reranker.cluster import Json
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.exchange import Exchange, Request, Response
 from dssm_reranker.serving.filter_path import filtered, unfiltered
-from dssm_reranker.serving.hiding import hide_vectors, is_asked_for
+from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.serving.router import route
 from dssm_reranker.serving.search import Search
 
@@ -29,7 +29,7 @@ def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
 
 def _search(catalog: Catalog, request: Request, target: str) -> Exchange:
     try:
-        first = Search(target, dict(request.params), _object(request.body or b"{}"))
+        first = Search(target, dict(request.params), _object(request.body or b"{}"), "filter_path" in request.params)
     except _UNREADABLE:
         return (yield from hiding(request))
     if "source" in request.params:  # The body is in the URL.
@@ -48,7 +48,7 @@ def _search(catalog: Catalog, request: Request, target: str) -> Exchange:
     except StopIteration as end:
         if "error" in end.value:
             return response if answer is end.value else Response(end.value["status"], end.value, edited=True)
-        hidden = not _asks_for_vectors(first) and hide_vectors(end.value)
+        hidden = not first.asks_for_vectors and hide_vectors(end.value)
         edited = hidden or step is not first or "dssm" in end.value.get("ext", ())
         return Response(200, end.value, response.original, edited)
 
@@ -56,7 +56,7 @@ def _search(catalog: Catalog, request: Request, target: str) -> Exchange:
 def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     """Searches that need a further step take it together."""
     try:
-        searches = _parsed(request.body, target)
+        searches = _parsed(request.body, target, trimmed="filter_path" in request.params)
     except (*_UNREADABLE, ValueError):
         return (yield from hiding(request))
     snapshot = catalog.snapshot
@@ -84,7 +84,7 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         whole = whole or response
         answers |= zip(pending, found, strict=True)
     for at, one in enumerate(searches):
-        if not _asks_for_vectors(one):
+        if not one.asks_for_vectors:
             hide_vectors(answers[at])
     body = (whole.json if whole else {"took": 0}) | {"responses": [answers[at] for at in range(len(searches))]}
     return Response(200, body, whole and whole.original, edited=True)
@@ -114,7 +114,7 @@ def _plain(request: Request, searches: Sequence[Search]) -> Exchange:
     return (yield from hiding(replace(request, body=msgspec.json.Encoder().encode_lines(lines))))
 
 
-def _parsed(body: bytes, target: str) -> list[Search]:
+def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[Search]:
     *lines, rest = body.split(b"\n")
     if rest.strip() or not lines:
         raise ValueError
@@ -125,10 +125,5 @@ def _parsed(body: bytes, target: str) -> list[Search]:
         header = _object(header_line.strip() or b"{}")
         index = header.get("index", header.get("indices", target))
         name = ",".join(map(str, index)) if isinstance(index, list) else str(index)
-        searches.append(Search(name, header, _object(body_line)))
+        searches.append(Search(name, header, _object(body_line), trimmed))
     return searches
-
-
-def _asks_for_vectors(one: Search) -> bool:
-    names = ("_source", "_source_includes", "fields", "docvalue_fields")
-    return is_asked_for(*(part[name] for part in (one.body, one.params) for name in names if name in part))

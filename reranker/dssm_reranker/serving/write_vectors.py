@@ -1,4 +1,4 @@
-"""Puts vectors into the documents of a request. EmbedProcessor.java is its twin.
+"""Puts vectors into the documents of a request. StoreVectors.java is its twin.
 
 Only `dssm` changes: every other value of a document keeps its bytes.
 """
@@ -12,13 +12,12 @@ import msgspec
 from dssm_encoder.field_text import reaches
 from dssm_reranker.cluster import Json
 from dssm_reranker.deployment import Deployment
-from dssm_reranker.embedding import VECTORS, embed, fields_of, key_of
+from dssm_reranker.embedding import VECTORS, embed, fields_of, key_of, raw_members, with_vectors
 from dssm_reranker.serving.catalog import Catalog, Destination
 
 Address = tuple[str, str | None, str | None]
 
 _object = msgspec.json.Decoder(dict).decode
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass
@@ -129,19 +128,13 @@ def _run(catalog: Catalog, deployment: Deployment, jobs: Sequence[_Job]) -> None
     made = embed([job.source or {} for job in jobs], encoders, knn=deployment.knn)
     for (one, member, source), vectors in zip(jobs, made, strict=True):
         if member:
-            body = _members(one.line)
-            body[member] = msgspec.Raw(_with(body[member], cleared | vectors if member == "doc" else vectors))
+            body = raw_members(one.line)
+            body[member] = msgspec.Raw(with_vectors(body[member], cleared | vectors if member == "doc" else vectors))
             one.line = msgspec.json.encode(body)
         elif vectors or VECTORS in (source or {}):
-            one.line = _with(one.line, vectors)
+            one.line = with_vectors(one.line, vectors)
     catalog.counts.add("embedded", sum(map(bool, made)))
     catalog.counts.add("not_embedded", sum(job.source is None or len(encoders) < len(deployment.ids) for job in jobs))
-
-
-def _with(document: bytes | msgspec.Raw, vectors: Json) -> bytes:
-    members: Json = _members(document)
-    members.pop(VECTORS, None)
-    return msgspec.json.encode(members | {VECTORS: vectors} if vectors else members)
 
 
 def _merged(document: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:

@@ -8,14 +8,16 @@ from pathlib import Path
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment_store import Target
 from dssm_reranker.relevance import tables
 from dssm_reranker.relevance.clicks.cleaning import clean
 from dssm_reranker.relevance.clicks.grading import grade
 from dssm_reranker.relevance.clicks.position_bias import PositionBias
 from dssm_reranker.relevance.logs.events import count
 from dssm_reranker.relevance.logs.log import Logs, Read, read_logs
+from dssm_reranker.relevance.logs.ubi import OBJECT_ID_ADVICE
+from dssm_reranker.relevance.outputs import check_not_inputs
 from dssm_reranker.search.documents import check_ids_match, ids_by_field
+from dssm_reranker.target import Target
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def judge_clicks(
             if id_field:
                 ids = ids_by_field(cluster, target, id_field, logged)
             else:
-                advice = "Give --id-field the field that holds the log's ids. For UBI, set ext.ubi.object_id_field."
+                advice = f"Give --id-field the field that holds the log's ids. {OBJECT_ID_ADVICE}"
                 ids = {id: id for id in check_ids_match(cluster, target, logged, "the log", SILENT, advice)}
             db.execute(_JOIN, [list(ids), list(ids.values())])
         else:
@@ -98,9 +100,10 @@ def later_path(out: Path) -> Path:
 
 
 def _check_destinations(outs: list[Path], logs: Logs) -> None:
+    check_not_inputs(outs, logs.files)
     for out in outs:
-        if out.is_dir() or out.resolve() in {path.resolve() for path in logs.files}:
-            raise DssmError(f"{out} is a folder, or one of the logs. Give --out a new file.")
+        if out.is_dir():
+            raise DssmError(f"{out} is a folder. Give --out a new file.")
         out.parent.mkdir(parents=True, exist_ok=True)
 
 

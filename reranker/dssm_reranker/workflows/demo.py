@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.backends.nodes import require_plugin
+from dssm_reranker.backends.plugin import PluginRanker
 from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment_store import locate
-from dssm_reranker.indexing.backfill import backfill
-from dssm_reranker.indexing.deploy import deploy
-from dssm_reranker.nodes import require_plugin
+from dssm_reranker.operations.backfill import backfill
+from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.life_cycle import enable
+from dssm_reranker.operations.locating import locate
 from dssm_reranker.relevance.evaluation import Evaluation
 from dssm_reranker.relevance.experiments.analysis import Report
 from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
 from dssm_reranker.relevance.logs.log import Logs
 from dssm_reranker.relevance.metrics import PRIMARY, Scorer
 from dssm_reranker.search.latency import Latency, compare_latency
-from dssm_reranker.search.searcher import Ranker, Searcher
-from dssm_reranker.search.side_by_side import SideBySide, side_by_side
+from dssm_reranker.search.searcher import Searcher
 from dssm_reranker.workflows import experiments
 from dssm_reranker.workflows.clicks import Judged, judge_clicks
 from dssm_reranker.workflows.dataset import Dataset
 from dssm_reranker.workflows.evaluate import evaluate
-from dssm_reranker.workflows.life_cycle import enable
 from dssm_reranker.workflows.msrd import download_msrd
 from dssm_reranker.workflows.shop import generate_shop
+from dssm_reranker.workflows.side_by_side import SideBySide, side_by_side
 from dssm_reranker.workflows.simulation import PAGE, Users, live, replayed
 from dssm_reranker.workflows.train import Trained, train
 
@@ -109,7 +110,7 @@ def _most_helped(cluster: Cluster, dataset: Dataset, trained: Trained, queries: 
     texts = [query.text for query in queries]
     before, after = (
         scorer.per_query([[hit.id for hit in hits] for hits in searcher.rank(texts, ranker, 10)])[PRIMARY]
-        for ranker in (None, Ranker(trained.model, trained.weight))
+        for ranker in (None, PluginRanker(trained.model, trained.weight, every_match=False))
     )
     return [texts[query] for query in np.argsort(before - after)[:_EXAMPLES] if after[query] > before[query]]
 

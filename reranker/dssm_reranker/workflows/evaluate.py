@@ -11,18 +11,20 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker import registry
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Deployment
-from dssm_reranker.deployment_store import locate
+from dssm_reranker.operations.locating import locate
 from dssm_reranker.relevance.difference import Difference
 from dssm_reranker.relevance.evaluation import Evaluation, Rankings, compare, judged_share
 from dssm_reranker.relevance.judgment_files import read_run
 from dssm_reranker.relevance.judgments import JudgedQuery, judged_documents, read_judgments
 from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, Scorer, means
+from dssm_reranker.relevance.outputs import check_not_inputs
 from dssm_reranker.relevance.pages import Detail, Example, Shown, check_page_path, write_evaluation_page
-from dssm_reranker.relevance.trec_files import write_runs
+from dssm_reranker.relevance.trec_files import run_files, write_runs
 from dssm_reranker.search.documents import check_ids_match, read_texts
 from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.search.searcher import Ranker, Searcher, ready_ranker
-from dssm_reranker.search.side_by_side import title
+from dssm_reranker.search.searcher import Ranker, Searcher
+from dssm_reranker.workflows.rankers import ready_ranker
+from dssm_reranker.workflows.side_by_side import title
 
 DEPTH = 100
 _SWEEP = (0.5, 1.0, 2.0, 3.0, 5.0)
@@ -58,7 +60,11 @@ def evaluate(
     target = locate(cluster, index)
     deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
     chosen = [deployment.model(id) for id in dict.fromkeys(models)] or deployment.models
-    rankers = [ready_ranker(cluster, target, template, model, every_match=every_match) for model in chosen]
+    written = run_files(runs, ["bm25", *(model.id for model in chosen)]) if runs else []
+    check_not_inputs([html, *written], [judgments, topics, template.name])
+    rankers = [
+        ready_ranker(cluster, target, template, model, every_match=every_match, progress=progress) for model in chosen
+    ]
     check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
     bench = _Bench(Searcher(cluster, target, template, progress), queries, Scorer(queries))
     found = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}

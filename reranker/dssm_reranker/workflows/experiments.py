@@ -10,21 +10,20 @@ from pydantic import ValidationError
 
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker import registry
+from dssm_reranker.backends import backend_for
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Deployment, Mode
-from dssm_reranker.deployment_store import locate
 from dssm_reranker.experiment import BM25, Arm, Experiment, Metric
-from dssm_reranker.indexes import arm_pipeline_name
-from dssm_reranker.indexing.rollout import roll_out
-from dssm_reranker.nodes import require_plugin, wait_until_loaded
+from dssm_reranker.operations.life_cycle import Serving, check_ready, published, switch
+from dssm_reranker.operations.locating import locate, locate_to_change
+from dssm_reranker.operations.rollout import roll_out
 from dssm_reranker.relevance import tables
 from dssm_reranker.relevance.experiments.analysis import Report, analyse
 from dssm_reranker.relevance.experiments.outcomes import read_outcomes, read_traffic
 from dssm_reranker.relevance.experiments.plan import Traffic
 from dssm_reranker.relevance.logs.log import Logs, read_logs
+from dssm_reranker.relevance.outputs import check_not_inputs
 from dssm_reranker.relevance.pages import check_page_path, write_experiment_page
-from dssm_reranker.workflows.life_cycle import Serving, check_ready
 
 DEFAULT_CLIENTS = 10_000
 
@@ -47,12 +46,13 @@ def start(
     interleave: bool = False,
     clients: int = DEFAULT_CLIENTS,
     force: bool = False,
+    progress: Progress = SILENT,
 ) -> Started:
     """Each of `arms` is `[NAME=]RANKER[:SHARE]`, where RANKER is bm25 or a model's id. The first is the control.
 
     With none, what serves now meets the new model.
     """
-    target = locate(cluster, index)
+    target = locate_to_change(cluster, index)
     saved = target.require_whole()
     deployment, running = saved.deployment, saved.deployment.experiment
     try:
@@ -72,23 +72,20 @@ def start(
     except ValidationError as error:
         raise DssmError(f"The experiment is not valid ({first_problem(error)}).") from error
     deployment = deployment if experiment == running else deployment.starting(experiment)
-    for model in {arm.model for arm in experiment.arms if arm.model}:
-        if deployment.scripted:
-            registry.load(cluster, model)
-        else:
-            require_plugin(cluster)
-            wait_until_loaded(cluster, model)
+    saved = published(cluster, saved)
+    for model in [deployment.model(arm.model) for arm in experiment.arms if arm.model]:
         if not force:
-            check_ready(cluster, target, deployment, deployment.model(model))
-    roll_out(cluster, "ab start", deployment, saved)
-    pipelines = {arm.name: arm_pipeline_name(deployment.name, arm.name) for arm in experiment.arms}
+            check_ready(cluster, target, deployment, model)
+        backend_for(cluster, deployment.mode).load(saved, model, progress)
+    roll_out(cluster, deployment, saved)
+    pipelines = {arm.name: deployment.arm_pipeline(arm.name) for arm in experiment.arms}
     return Started(experiment, pipelines, deployment.mode)
 
 
 def stop(cluster: Cluster, index: str) -> Serving:
     """Every client gets what served before the experiment. Its definition is kept, for `report`."""
-    saved = locate(cluster, index).require()
-    return Serving.of(roll_out(cluster, "ab stop", saved.deployment.stopping(), saved), saved.deployment)
+    saved = locate_to_change(cluster, index).require()
+    return switch(cluster, saved.deployment.stopping(), saved)
 
 
 def report(
@@ -102,6 +99,7 @@ def report(
 ) -> Report:
     """On the latest experiment, unless given another's `name`."""
     check_page_path(html)
+    check_not_inputs([html], logs.files)
     experiments = locate(cluster, index).require().deployment.experiments
     if not experiments:
         raise DssmError(f"{index!r} has had no experiment. Run: dssm ab start --index {index}")

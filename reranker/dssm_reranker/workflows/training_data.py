@@ -16,13 +16,13 @@ from dssm_encoder.progress import Progress
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import DEFAULT_WINDOW
-from dssm_reranker.deployment_store import Target
 from dssm_reranker.embedding import VECTORS
 from dssm_reranker.indexing.preflight import check_fields
 from dssm_reranker.relevance.hold_out import HoldOut, hold_out
 from dssm_reranker.relevance.judgments import JudgedQuery, judged_documents, read_judgments
 from dssm_reranker.search.documents import check_ids_match, read_texts, sample_ids
 from dssm_reranker.search.searcher import Hit, Searcher
+from dssm_reranker.target import Target
 
 _TRAINING_DEPTH = 50
 """Deeper negatives are too easy to be worth fetching."""

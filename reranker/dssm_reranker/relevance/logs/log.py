@@ -17,7 +17,7 @@ from dssm_reranker.relevance import tables
 from dssm_reranker.relevance.logs.events import count, create_events
 from dssm_reranker.relevance.logs.plain import read_plain
 from dssm_reranker.relevance.logs.times import DateOrder
-from dssm_reranker.relevance.logs.ubi import export_ubi, is_ubi, read_ubi
+from dssm_reranker.relevance.logs.ubi import OBJECT_ID_ADVICE, export_ubi, is_ubi, read_ubi
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,6 @@ def _drop_foreign_hit_lists(db: tables.Database, progress: Progress) -> None:
     if (total := count(db, clicks)) >= 10 and (found := count(db, f"{clicks} AND (id, doc) IN ({lists})")) < total / 10:
         progress.note(
             f"Only {found:,} of {total:,} clicks are on a hit that their query lists, so those lists are left out. "
-            "Without ext.ubi.object_id_field, the UBI plugin logs Lucene's internal numbers."
+            f"By itself, the UBI plugin logs Lucene's internal numbers. {OBJECT_ID_ADVICE}"
         )
         db.execute("DELETE FROM events WHERE listed")

@@ -17,6 +17,10 @@ from dssm_reranker.relevance.logs.events import KNOWN_ACTIONS, count, counts_of,
 from dssm_reranker.relevance.logs.plain import ROLES
 from dssm_reranker.relevance.logs.times import DateOrder, time_of
 
+OBJECT_ID_ADVICE = (
+    "For UBI, set ext.ubi.object_id_field to a top-level string in the _source that your searches return: "
+    "a number there makes them fail."
+)
 _ARM = {f"dssm_{name}": "VARCHAR" for name in ("experiment", "arm", "teams")}
 _RECORD = {
     **dict.fromkeys(("query_id", "client_id", "user_query", "timestamp", "application", "action_name"), "VARCHAR"),

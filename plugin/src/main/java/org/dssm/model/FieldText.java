@@ -39,6 +39,16 @@ public final class FieldText {
     return texts.stream().anyMatch(text -> !text.isEmpty());
   }
 
+  /** Whether a top-level {@code key} of a source can hold text of one of the fields. */
+  public static boolean leadsToAny(String key, List<String> fields) {
+    for (String field : fields) {
+      if (onPath(key, field)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   private static void collect(Object value, String path, StringJoiner text) {
     if (value instanceof Collection<?> items) {
       items.forEach(item -> collect(item, path, text));

@@ -16,6 +16,7 @@ public final class Model {
   private final float weight;
   private final float neutral;
   private final long bytes;
+  private final int dimensions;
   private final WordHashing hashing;
   private final Tower queryTower;
   private final Tower documentTower;
@@ -30,7 +31,7 @@ public final class Model {
     weight = manifest.get("weight").number(0, Mix.MAX_WEIGHT);
     neutral = manifest.get("neutral").number(-1, 1);
     bytes = weights.length;
-    int dimensions = manifest.get("dimensions").integer(1, MAX_BYTES);
+    dimensions = manifest.get("dimensions").integer(1, MAX_BYTES);
     hashing = WordHashing.of(manifest.get("featuriser"), new Alphabet(alphabet));
     Json towers = manifest.get("towers");
     Weights stored = new Weights(weights);
@@ -58,6 +59,10 @@ public final class Model {
 
   public String vectorField() {
     return vectorField;
+  }
+
+  public int dimensions() {
+    return dimensions;
   }
 
   public float weight() {

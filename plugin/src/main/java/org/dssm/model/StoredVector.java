@@ -70,7 +70,8 @@ public record StoredVector(byte[] bytes, int offset, int length) {
 
   /** Whether this is whole, and was made from exactly these texts. */
   public boolean isFresh(List<String> texts, int dimensions) {
-    return (holds(dimensions) || holds(0) && scale() == 0)
+    boolean whole = holds(dimensions) && scale() > 0 && scale() <= 1 || holds(0) && scale() == 0;
+    return whole
         && Arrays.equals(bytes, offset + HASH, offset + VALUES, hash(texts), 0, VALUES - HASH);
   }
 

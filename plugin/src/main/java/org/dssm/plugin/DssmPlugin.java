@@ -5,11 +5,13 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
 import org.opensearch.action.ActionRequest;
+import org.opensearch.action.support.ActionFilter;
 import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
 import org.opensearch.cluster.node.DiscoveryNodes;
 import org.opensearch.cluster.service.ClusterService;
 import org.opensearch.common.settings.ClusterSettings;
 import org.opensearch.common.settings.IndexScopedSettings;
+import org.opensearch.common.settings.Setting;
 import org.opensearch.common.settings.Settings;
 import org.opensearch.common.settings.SettingsFilter;
 import org.opensearch.core.action.ActionResponse;
@@ -18,6 +20,7 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.env.Environment;
 import org.opensearch.env.NodeEnvironment;
+import org.opensearch.index.IndexModule;
 import org.opensearch.plugins.ActionPlugin;
 import org.opensearch.plugins.IngestPlugin;
 import org.opensearch.plugins.Plugin;
@@ -39,11 +42,12 @@ import org.opensearch.watcher.ResourceWatcherService;
 public final class DssmPlugin extends Plugin
     implements ActionPlugin, IngestPlugin, SearchPlugin, SearchPipelinePlugin {
   /** Rises with any change to what nodes send each other, or read from the cluster. */
-  static final String FORMAT = "1";
+  static final String FORMAT = "2";
 
   static final String FORMAT_ATTRIBUTE = "dssm_format";
 
-  private final Stats stats = new Stats();
+  private final RewriteHandler rewriting = new RewriteHandler();
+  private NodeServices node;
   private Router router;
 
   @Override
@@ -64,18 +68,28 @@ public final class DssmPlugin extends Plugin
       NamedWriteableRegistry writeables,
       IndexNameExpressionResolver resolver,
       Supplier<RepositoriesService> repositories) {
-    Models models = new Models(new ModelIndex(client), threads);
-    cluster.addListener(models);
-    Reranker reranker = new Reranker(cluster, registry, models, stats);
-    router =
-        new Router(
-            cluster,
-            resolver,
-            new Deployments(registry),
-            reranker,
-            new Interleaving(client),
-            stats);
-    return List.of(new StatsAction.Source(stats, models));
+    node = new NodeServices(client, cluster, threads, registry);
+    router = new Router(node, resolver, new Reranker(registry, node), new Interleaving(client));
+    return List.of(node, rewriting);
+  }
+
+  @Override
+  public List<Setting<?>> getSettings() {
+    return List.of(VectorCache.SIZE, HitVectors.BUDGET);
+  }
+
+  @Override
+  public List<ActionFilter> getActionFilters() {
+    return List.of(new SearchFilter(node.cluster(), node.deployments(), router));
+  }
+
+  @Override
+  public void onIndexModule(IndexModule index) {
+    StoreVectors storing =
+        new StoreVectors(node.cluster(), node.deployments(), node.models(), node.stats());
+    index.addIndexEventListener(storing);
+    index.addIndexOperationListener(storing);
+    index.addIndexEventListener(node.warmer());
   }
 
   @Override
@@ -84,7 +98,7 @@ public final class DssmPlugin extends Plugin
     return Map.of(
         EmbedProcessor.TYPE,
         (factories, tag, description, config) ->
-            new EmbedProcessor(tag, description, config, router.reranker().models(), stats));
+            new EmbedProcessor(tag, description, config, node.models(), node.stats()));
   }
 
   @Override
@@ -102,14 +116,15 @@ public final class DssmPlugin extends Plugin
     return Map.of(
         ArmProcessor.TYPE,
         (factories, tag, description, ignoreFailure, config, context) ->
-            new ArmProcessor(tag, description, ignoreFailure, parameters.threadContext, stats));
+            new ArmProcessor(
+                tag, description, ignoreFailure, parameters.threadContext, node.stats()));
   }
 
   @Override
   public List<RescorerSpec<?>> getRescorers() {
     return List.of(
         new RescorerSpec<WindowRescorer>(
-            WindowRescorer.NAME, in -> new WindowRescorer(in, stats), DssmPlugin::notWritable));
+            WindowRescorer.NAME, in -> new WindowRescorer(in, node), DssmPlugin::notWritable));
   }
 
   @Override
@@ -117,7 +132,7 @@ public final class DssmPlugin extends Plugin
     return List.of(
         new ScoreFunctionSpec<EveryMatchFunction>(
             EveryMatchFunction.NAME,
-            in -> new EveryMatchFunction(in, stats),
+            in -> new EveryMatchFunction(in, node),
             DssmPlugin::notWritable));
   }
 
@@ -151,11 +166,11 @@ public final class DssmPlugin extends Plugin
       SettingsFilter filter,
       IndexNameExpressionResolver resolver,
       Supplier<DiscoveryNodes> nodes) {
-    return List.of(new StatsAction.Handler());
+    return List.of(new StatsAction.Handler(), rewriting);
   }
 
   private static <T> T notWritable(XContentParser parser) {
     throw new IllegalArgumentException(
-        "[dssm] is added by the dssm_rerank processor; set its options in [ext.dssm]");
+        "[dssm] is added by the plugin itself; set its options in [ext.dssm]");
   }
 }

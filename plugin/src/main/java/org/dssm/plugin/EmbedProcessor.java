@@ -12,8 +12,8 @@ import org.opensearch.ingest.AbstractProcessor;
 import org.opensearch.ingest.IngestDocument;
 
 /**
- * {@code dssm_embed}: replaces a document's vectors. If it can't make one, the write goes on
- * without.
+ * {@code dssm_embed}: replaces the vectors in a document's source, for a pipeline of the team's
+ * own. If it can't make one, the write goes on without.
  */
 final class EmbedProcessor extends AbstractProcessor {
   static final String TYPE = "dssm_embed";

@@ -22,17 +22,17 @@ final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> 
   static final String NAME = "dssm";
 
   private final List<Scoring> scorings;
-  private final Stats stats;
+  private final NodeServices node;
 
-  EveryMatchFunction(List<Scoring> scorings, Stats stats) {
+  EveryMatchFunction(List<Scoring> scorings, NodeServices node) {
     this.scorings = scorings;
-    this.stats = stats;
+    this.node = node;
   }
 
-  EveryMatchFunction(StreamInput in, Stats stats) throws IOException {
+  EveryMatchFunction(StreamInput in, NodeServices node) throws IOException {
     super(in);
     this.scorings = in.readList(Scoring::read);
-    this.stats = stats;
+    this.node = node;
   }
 
   /** A request's {@code minScore} goes on applying to BM25, so that the same documents match. */
@@ -44,7 +44,7 @@ final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> 
 
   @Override
   protected ScoreFunction doToFunction(QueryShardContext context) throws IOException {
-    ShardScorer scorer = ShardScorer.of(scorings, context, stats);
+    ShardScorer scorer = ShardScorer.of(scorings, context, node);
     return new ScoreFunction(CombineFunction.REPLACE) {
       @Override
       public LeafScoreFunction getLeafScoreFunction(LeafReaderContext segment) throws IOException {

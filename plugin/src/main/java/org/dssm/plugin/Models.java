@@ -10,18 +10,17 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.logging.log4j.LogManager;
 import org.apache.logging.log4j.Logger;
 import org.dssm.model.Model;
-import org.opensearch.cluster.ClusterChangedEvent;
-import org.opensearch.cluster.ClusterStateListener;
+import org.opensearch.cluster.metadata.Metadata;
 import org.opensearch.common.unit.TimeValue;
 import org.opensearch.common.util.concurrent.ThreadContext;
 import org.opensearch.ingest.IngestMetadata;
 import org.opensearch.threadpool.ThreadPool;
 
 /**
- * Holds in memory exactly the models that the cluster's ingest pipelines name. They load in the
- * background, so no search or write ever waits for one, or can cause one to be loaded.
+ * Holds in memory exactly the models that a deployment or an ingest pipeline names. They load in
+ * the background, so no search or write ever waits for one, or can cause one to be loaded.
  */
-final class Models implements ClusterStateListener {
+final class Models {
   private static final Logger LOGGER = LogManager.getLogger(Models.class);
   private static final long FIRST_RETRY_MILLIS = 250;
   private static final long LONGEST_RETRY_MILLIS = 10_000;
@@ -35,10 +34,12 @@ final class Models implements ClusterStateListener {
   private final Map<String, Slot> slots = new ConcurrentHashMap<>();
   private final ModelIndex index;
   private final ThreadPool threads;
+  private final Runnable onLoaded;
 
-  Models(ModelIndex index, ThreadPool threads) {
+  Models(ModelIndex index, ThreadPool threads, Runnable onLoaded) {
     this.index = index;
     this.threads = threads;
+    this.onLoaded = onLoaded;
   }
 
   /** Null unless the model is loaded. */
@@ -47,13 +48,18 @@ final class Models implements ClusterStateListener {
     return slot == null ? null : slot.model;
   }
 
-  @Override
-  public void clusterChanged(ClusterChangedEvent event) {
-    IngestMetadata pipelines = event.state().metadata().custom(IngestMetadata.TYPE);
-    if (pipelines == event.previousState().metadata().custom(IngestMetadata.TYPE)) {
-      return;
-    }
+  /** Whether a loaded model has its vectors in this field. */
+  boolean hasTower(String field) {
+    return slots.values().stream()
+        .map(slot -> slot.model)
+        .anyMatch(model -> model != null && model.vectorField().equals(field));
+  }
+
+  /** Starts to load the models that are newly named, and forgets those that no longer are. */
+  void follow(Metadata metadata, Deployments deployments) {
     Set<String> wanted = new HashSet<>();
+    deployments.published().forEach(deployment -> wanted.addAll(deployment.models()));
+    IngestMetadata pipelines = metadata.custom(IngestMetadata.TYPE);
     if (pipelines != null) {
       pipelines
           .getPipelines()
@@ -122,6 +128,7 @@ final class Models implements ClusterStateListener {
               .sum();
       slot.model = index.read(id, Runtime.getRuntime().maxMemory() / 4 - used);
       LOGGER.info("loaded model [{}]", id);
+      onLoaded.run();
     } catch (RuntimeException e) {
       String error = Objects.toString(e.getMessage(), e.toString());
       if (!error.equals(slot.error)) {

@@ -3,6 +3,7 @@ package org.dssm.plugin;
 import java.io.IOException;
 import java.util.List;
 import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.index.StoredFields;
 import org.apache.lucene.queries.function.FunctionMatchQuery;
 import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.DoubleValuesSource;
@@ -17,11 +18,10 @@ import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.index.query.AbstractQueryBuilder;
 import org.opensearch.index.query.QueryShardContext;
-import org.opensearch.search.lookup.SourceLookup;
 
 /**
  * {@code dssm_outdated}: matches documents whose vector is not the one that their text calls for.
- * It reads the source of each document that the rest of the query lets through, and needs no model.
+ * It needs no model, and reads a document's source unless the shard made its vector.
  */
 final class OutdatedQuery extends AbstractQueryBuilder<OutdatedQuery> {
   static final String NAME = "dssm_outdated";
@@ -96,14 +96,18 @@ final class OutdatedQuery extends AbstractQueryBuilder<OutdatedQuery> {
     @Override
     public DoubleValues getValues(LeafReaderContext segment, DoubleValues scores)
         throws IOException {
-      VectorField vectors = new VectorField(segment, tower.field);
-      SourceLookup source = new SourceLookup();
+      VectorField vectors = new VectorField(segment.reader(), tower.field);
       return new DoubleValues() {
+        private StoredFields sources;
+
         @Override
         public boolean advanceExact(int doc) throws IOException {
-          source.setSegmentAndDocument(segment, doc);
-          List<String> texts = FieldText.of(source.loadSourceIfNeeded(), tower.sourceFields);
           StoredVector vector = vectors.get(doc);
+          if (vectors.wasMadeOnShard()) {
+            return false;
+          }
+          sources = sources == null ? SourceText.inOrder(segment.reader()) : sources;
+          List<String> texts = SourceText.of(sources, doc, tower.sourceFields);
           return vector == null ? FieldText.any(texts) : !vector.isFresh(texts, tower.dimensions);
         }
 

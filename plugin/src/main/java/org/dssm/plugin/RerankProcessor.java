@@ -3,6 +3,7 @@ package org.dssm.plugin;
 import java.util.Map;
 import org.dssm.model.Json;
 import org.opensearch.action.search.SearchRequest;
+import org.opensearch.cluster.ClusterState;
 import org.opensearch.search.pipeline.AbstractProcessor;
 import org.opensearch.search.pipeline.PipelineProcessingContext;
 import org.opensearch.search.pipeline.SearchRequestProcessor;
@@ -30,16 +31,21 @@ final class RerankProcessor extends AbstractProcessor implements SearchRequestPr
 
   @Override
   public SearchRequest processRequest(SearchRequest request) {
-    router.route(request, options);
+    route(request);
     return request;
   }
 
   @Override
   public SearchRequest processRequest(SearchRequest request, PipelineProcessingContext context) {
     if (context.getAttribute(Trial.KEY) == null) {
-      context.setAttribute(Trial.KEY, router.route(request, options));
+      context.setAttribute(Trial.KEY, route(request));
     }
     return request;
+  }
+
+  private Trial route(SearchRequest request) {
+    ClusterState state = router.node().cluster().state();
+    return router.route(request, router.localIndexes(request, state), options);
   }
 
   @Override

@@ -13,29 +13,27 @@ import org.dssm.model.Model;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.cluster.ClusterState;
 import org.opensearch.cluster.node.DiscoveryNode;
-import org.opensearch.cluster.service.ClusterService;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
 /** On the coordinator: encodes a search's words, and adds the stage that the shards will run. */
-record Reranker(
-    ClusterService cluster, NamedXContentRegistry registry, Models models, Stats stats) {
+record Reranker(NamedXContentRegistry registry, NodeServices node) {
 
   /** Changes the request in one last step, or not at all. Never throws. */
   void rerank(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel) {
     try {
       plan(request, indexes, withNoModel);
-      stats.reranked.increment();
+      node.stats().reranked.increment();
     } catch (Skip.Signal skip) {
-      stats.skip(skip.reason);
+      node.stats().skip(skip.reason);
     } catch (IOException | RuntimeException e) {
       failed(e);
     }
   }
 
   void failed(Exception cause) {
-    stats.skip(Skip.ERROR);
-    stats.warn("a search could not be reranked, and kept BM25's order", cause);
+    node.stats().skip(Skip.ERROR);
+    node.stats().warn("a search could not be reranked, and kept BM25's order", cause);
   }
 
   private void plan(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel)
@@ -56,7 +54,7 @@ record Reranker(
         groups.keySet().stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
             && (source.rescores() == null || source.rescores().isEmpty());
     RequestShape.check(request, everyMatch);
-    checkNodes(cluster.state());
+    checkNodes(node.cluster().state());
 
     List<Scoring> scorings = new ArrayList<>();
     int window = 0;
@@ -73,22 +71,23 @@ record Reranker(
     }
     if (everyMatch) {
       source.query(
-          new EveryMatchFunction(levelled(scorings), stats)
+          new EveryMatchFunction(levelled(scorings), node)
               .around(source.query(), source.minScore()));
     } else {
       source.addRescorer(
-          new WindowRescorer(levelled(scorings), Boolean.TRUE.equals(source.explain()), stats)
+          new WindowRescorer(levelled(scorings), Boolean.TRUE.equals(source.explain()), node)
               .windowSize(window));
     }
   }
 
   private Scoring scoring(List<String> indexes, RerankOptions options, SearchSourceBuilder source)
       throws Skip.Signal, IOException {
-    Model model = models.get(options.model());
+    Model model = node.models().get(options.model());
     if (model == null) {
-      stats.warn(
-          "a model is not loaded, so searches keep BM25's order; see GET _plugins/_dssm/stats",
-          null);
+      node.stats()
+          .warn(
+              "a model is not loaded, so searches keep BM25's order; see GET _plugins/_dssm/stats",
+              null);
       throw Skip.MODEL_NOT_READY.signal;
     }
     float[] query =
@@ -102,6 +101,7 @@ record Reranker(
         indexes,
         options.model(),
         model.vectorField(),
+        model.fields(),
         query,
         mix,
         model.neutral(),
@@ -120,12 +120,14 @@ record Reranker(
 
   /** A data node that can't read our part of a search would fail its shards. */
   private void checkNodes(ClusterState state) throws Skip.Signal {
-    for (DiscoveryNode node : state.nodes()) {
-      boolean holdsShards = node.isDataNode() || node.isSearchNode();
+    for (DiscoveryNode member : state.nodes()) {
+      boolean holdsShards = member.isDataNode() || member.isSearchNode();
       if (holdsShards
-          && !DssmPlugin.FORMAT.equals(node.getAttributes().get(DssmPlugin.FORMAT_ATTRIBUTE))) {
-        stats.warn(
-            "a data node lacks this version of the plugin, so searches keep BM25's order", null);
+          && !DssmPlugin.FORMAT.equals(member.getAttributes().get(DssmPlugin.FORMAT_ATTRIBUTE))) {
+        node.stats()
+            .warn(
+                "a data node lacks this version of the plugin, so searches keep BM25's order",
+                null);
         throw Skip.PLUGIN_MISSING.signal;
       }
     }

@@ -7,29 +7,64 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
 import org.dssm.model.Experiment;
+import org.opensearch.OpenSearchException;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.cluster.ClusterState;
 import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
-import org.opensearch.cluster.service.ClusterService;
 import org.opensearch.core.index.Index;
-import org.opensearch.index.IndexNotFoundException;
+import org.opensearch.search.builder.SearchSourceBuilder;
+import org.opensearch.search.pipeline.PipelinedRequest;
 
 /** On the coordinator: decides how a search is ranked, by its own options, or its client's arm. */
 record Router(
-    ClusterService cluster,
+    NodeServices node,
     IndexNameExpressionResolver resolver,
-    Deployments deployments,
     Reranker reranker,
-    Interleaving interleaving,
-    Stats stats) {
+    Interleaving interleaving) {
+
+  /** Those of this cluster. None if the engine is going to refuse their names. */
+  Index[] localIndexes(SearchRequest request, ClusterState state) {
+    String[] local =
+        Arrays.stream(request.indices()).filter(name -> !isRemote(name)).toArray(String[]::new);
+    if (local.length == 0 && request.indices().length > 0) {
+      return Index.EMPTY_ARRAY;
+    }
+    try {
+      return resolver.concreteIndices(state, request.indicesOptions(), true, local);
+    } catch (OpenSearchException | IllegalArgumentException e) {
+      return Index.EMPTY_ARRAY;
+    }
+  }
+
+  /**
+   * Whether it spans clusters, or is the part of such a search that another cluster has sent here.
+   * Reranking one part would bury the hits of the others.
+   */
+  static boolean isCrossCluster(SearchRequest request) {
+    if (Arrays.stream(request.indices()).anyMatch(Router::isRemote)) {
+      return true;
+    }
+    if (request.remoteAddress() == null && !(request instanceof PipelinedRequest)) {
+      return false;
+    }
+    // The engine shows whose part this is only in a request's description.
+    SearchRequest bare = new SearchRequest(request).source(new SearchSourceBuilder());
+    return !bare.toString().contains("localClusterAlias=null");
+  }
+
+  private static boolean isRemote(String name) {
+    return name.indexOf(':') > 0 && !name.startsWith("<");
+  }
 
   /** Returns the search's part in an experiment, or null. Never throws. */
-  Trial route(SearchRequest request, RerankOptions ofProcessor) {
+  Trial route(SearchRequest request, Index[] searched, RerankOptions ofProcessor) {
     long start = System.nanoTime();
     try {
       skipIf(request.source() == null, Skip.NO_WORDS);
       RerankOptions asked = RerankExt.optionsOf(request.source()).over(ofProcessor);
-      Map<String, RerankOptions> indexes = optionsByIndex(request, asked);
+      skipIf(Boolean.FALSE.equals(asked.enabled()), Skip.SWITCHED_OFF);
+      skipIf(isCrossCluster(request), Skip.REMOTE_INDEX);
+      Map<String, RerankOptions> indexes = optionsByIndex(searched, asked);
       Experiment experiment =
           indexes.values().stream()
               .map(RerankOptions::experiment)
@@ -41,29 +76,21 @@ record Router(
       }
       reranker.rerank(request, indexes, Skip.NOT_ENABLED);
     } catch (Skip.Signal skip) {
-      stats.skip(skip.reason);
-    } catch (IndexNotFoundException e) {
-      stats.skip(Skip.NOT_ENABLED);
+      node.stats().skip(skip.reason);
     } catch (ReflectiveOperationException | RuntimeException e) {
       reranker.failed(e);
     } finally {
-      stats.planNanos.add(System.nanoTime() - start);
+      node.stats().planNanos.add(System.nanoTime() - start);
     }
     return null;
   }
 
-  private Map<String, RerankOptions> optionsByIndex(SearchRequest request, RerankOptions asked)
-      throws Skip.Signal {
-    skipIf(Boolean.FALSE.equals(asked.enabled()), Skip.SWITCHED_OFF);
-    skipIf(
-        Arrays.stream(request.indices())
-            .anyMatch(name -> name.indexOf(':') > 0 && !name.startsWith("<")),
-        Skip.REMOTE_INDEX);
-    ClusterState state = cluster.state();
+  private Map<String, RerankOptions> optionsByIndex(Index[] searched, RerankOptions asked) {
+    Deployments deployments = node.deployments().in(node.cluster().state().metadata());
     Map<String, RerankOptions> indexes = new LinkedHashMap<>();
-    for (Index index : resolver.concreteIndices(state, request)) {
-      indexes.put(
-          index.getName(), asked.over(deployments.of(state.metadata().index(index), state)));
+    for (Index index : searched) {
+      Deployment deployment = deployments.of(index);
+      indexes.put(index.getName(), deployment == null ? asked : asked.over(deployment.options()));
     }
     return indexes;
   }

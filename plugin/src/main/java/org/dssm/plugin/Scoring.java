@@ -12,13 +12,14 @@ import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryBuilder;
 
 /**
- * All that the shards of some indexes need to rerank one search. It names a model, but needs none
- * loaded.
+ * All that the shards of some indexes need to rerank one search. Only hits with no stored vector
+ * need its model loaded there.
  */
 record Scoring(
     List<String> indexes,
     String model,
     String field,
+    List<String> sourceFields,
     float[] query,
     Mix mix,
     float neutral,
@@ -28,7 +29,8 @@ record Scoring(
 
   /** For an index with no model: every score is multiplied by {@code scale}. */
   static Scoring constant(List<String> indexes, float scale) {
-    return new Scoring(indexes, "none", "", new float[0], new Mix(0, scale), 0, null, null);
+    return new Scoring(
+        indexes, "none", "", List.of(), new float[0], new Mix(0, scale), 0, null, null);
   }
 
   /** The one for {@code index}; if an alias has moved since the search began, the first. */
@@ -48,6 +50,7 @@ record Scoring(
         indexes,
         model,
         field,
+        sourceFields,
         query,
         new Mix(mix.weight(), neutralFactor / neutralFactor()),
         neutral,
@@ -60,6 +63,7 @@ record Scoring(
         in.readStringList(),
         in.readString(),
         in.readString(),
+        in.readStringList(),
         in.readFloatArray(),
         new Mix(in.readFloat(), in.readFloat()),
         in.readFloat(),
@@ -72,6 +76,7 @@ record Scoring(
     out.writeStringCollection(indexes);
     out.writeString(model);
     out.writeString(field);
+    out.writeStringCollection(sourceFields);
     out.writeFloatArray(query);
     out.writeFloat(mix.weight());
     out.writeFloat(mix.scale());

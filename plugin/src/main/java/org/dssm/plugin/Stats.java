@@ -17,6 +17,8 @@ final class Stats {
   final LongAdder reranked = new LongAdder();
   final LongAdder scoredHits = new LongAdder();
   final LongAdder missingVectors = new LongAdder();
+  final LongAdder overBudget = new LongAdder();
+  final LongAdder restrictedHits = new LongAdder();
   final LongAdder shardErrors = new LongAdder();
   final LongAdder embedded = new LongAdder();
   final LongAdder notEmbedded = new LongAdder();
@@ -54,6 +56,8 @@ final class Stats {
     counters.put("skipped", reasons);
     counters.put("scored_hits", scoredHits.sum());
     counters.put("missing_vectors", missingVectors.sum());
+    counters.put("over_budget", overBudget.sum());
+    counters.put("restricted_hits", restrictedHits.sum());
     counters.put("shard_errors", shardErrors.sum());
     counters.put("embedded", embedded.sum());
     counters.put("not_embedded", notEmbedded.sum());

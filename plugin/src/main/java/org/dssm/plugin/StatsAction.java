@@ -3,7 +3,6 @@ package org.dssm.plugin;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
-import java.util.TreeMap;
 import org.opensearch.action.ActionType;
 import org.opensearch.action.FailedNodeException;
 import org.opensearch.action.support.ActionFilters;
@@ -26,25 +25,14 @@ import org.opensearch.threadpool.ThreadPool;
 import org.opensearch.transport.TransportService;
 import org.opensearch.transport.client.node.NodeClient;
 
-/** {@code GET _plugins/_dssm/stats}: every node's counters and models. */
+/** {@code GET _plugins/_dssm/stats}: every node's counters, models and cache. */
 public final class StatsAction
     extends TransportNodesAction<
         StatsAction.Request, StatsAction.Response, StatsAction.NodeRequest, StatsAction.NodeStats> {
   static final ActionType<Response> TYPE =
       new ActionType<>("cluster:monitor/dssm/stats", Response::new);
 
-  /** What the engine injects. */
-  public static final class Source {
-    private final Stats stats;
-    private final Models models;
-
-    Source(Stats stats, Models models) {
-      this.stats = stats;
-      this.models = models;
-    }
-  }
-
-  private final Source source;
+  private final NodeServices node;
 
   @Inject
   public StatsAction(
@@ -52,7 +40,7 @@ public final class StatsAction
       ClusterService cluster,
       TransportService transport,
       ActionFilters filters,
-      Source source) {
+      NodeServices node) {
     super(
         TYPE.name(),
         threads,
@@ -63,15 +51,12 @@ public final class StatsAction
         NodeRequest::new,
         ThreadPool.Names.MANAGEMENT,
         NodeStats.class);
-    this.source = source;
+    this.node = node;
   }
 
   @Override
   protected NodeStats nodeOperation(NodeRequest request) {
-    Map<String, Object> stats = new TreeMap<>(source.stats.snapshot());
-    stats.put("name", clusterService.localNode().getName());
-    stats.put("models", source.models.snapshot());
-    return new NodeStats(clusterService.localNode(), stats);
+    return new NodeStats(clusterService.localNode(), node.snapshot());
   }
 
   @Override

@@ -1,7 +1,9 @@
 package org.dssm.plugin;
 
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
@@ -13,7 +15,6 @@ import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.ScoreDoc;
 import org.apache.lucene.search.TopDocs;
 import org.apache.lucene.util.NumericUtils;
-import org.opensearch.common.lucene.search.function.LeafScoreFunction;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.XContentBuilder;
@@ -29,19 +30,19 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
 
   private final List<Scoring> scorings;
   private final boolean explained;
-  private final Stats stats;
+  private final NodeServices node;
 
-  WindowRescorer(List<Scoring> scorings, boolean explained, Stats stats) {
+  WindowRescorer(List<Scoring> scorings, boolean explained, NodeServices node) {
     this.scorings = scorings;
     this.explained = explained;
-    this.stats = stats;
+    this.node = node;
   }
 
-  WindowRescorer(StreamInput in, Stats stats) throws IOException {
+  WindowRescorer(StreamInput in, NodeServices node) throws IOException {
     super(in);
     this.scorings = in.readList(Scoring::read);
     this.explained = in.readBoolean();
-    this.stats = stats;
+    this.node = node;
   }
 
   @Override
@@ -55,8 +56,11 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
       throws IOException {
     // A window above the index's own limit would fail the search.
     int allowed = Math.min(window, context.getIndexSettings().getMaxRescoreWindow());
-    return new RescoreContext(allowed, new OnShard(ShardScorer.of(scorings, context, stats)));
+    return new RescoreContext(allowed, new OnShard(ShardScorer.of(scorings, context, node)));
   }
+
+  /** A hit whose vector is neither stored nor cached, and its place among the window's keys. */
+  private record Unencoded(int place, int doc, float bm25, ShardScorer.Segment scores) {}
 
   private final class OnShard implements Rescorer {
     private final ShardScorer scorer;
@@ -79,21 +83,31 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
       }
       Arrays.sort(keys);
       Set<Integer> rescored = new HashSet<>();
-      LeafReaderContext segment = null;
-      LeafScoreFunction scores = null;
+      List<Unencoded> unencoded = new ArrayList<>();
+      ShardScorer.Segment scores = null;
       for (int i = 0, end = 0; i < window; i++) {
         int doc = (int) (keys[i] >> 32);
+        float bm25 = Float.intBitsToFloat((int) keys[i]);
         if (doc >= end) {
-          segment = segmentOf(doc, searcher);
+          LeafReaderContext segment = segmentOf(doc, searcher);
           end = segment.docBase + segment.reader().maxDoc();
           scores = scorer.segment(segment);
         }
-        float score =
-            (float) scores.score(doc - segment.docBase, Float.intBitsToFloat((int) keys[i]));
-        keys[i] = (long) ~NumericUtils.floatToSortableInt(score) << 32 | doc;
+        float cosine = scores.knownCosine(doc - scores.docBase);
+        if (Float.isNaN(cosine)) {
+          unencoded.add(new Unencoded(i, doc, bm25, scores));
+        } else {
+          keys[i] = keyByScore(scorer.mix().score(bm25, cosine), doc);
+        }
         if (explained) {
           rescored.add(doc);
         }
+      }
+      // Best first, so that a budget which runs out leaves the least likely hits.
+      unencoded.sort(Comparator.comparingDouble(Unencoded::bm25).reversed());
+      for (Unencoded hit : unencoded) {
+        float cosine = hit.scores.encodedCosine(hit.doc - hit.scores.docBase);
+        keys[hit.place] = keyByScore(scorer.mix().score(hit.bm25, cosine), hit.doc);
       }
       // Scores only rise, so the window stays above the tail.
       Arrays.sort(keys);
@@ -103,7 +117,7 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
       }
       // The engine sends these ids to the coordinator and back, and only explain reads them.
       context.setRescoredDocs(rescored);
-      stats.rescoreNanos.add(System.nanoTime() - start);
+      node.stats().rescoreNanos.add(System.nanoTime() - start);
       return top;
     }
 
@@ -117,6 +131,11 @@ final class WindowRescorer extends RescorerBuilder<WindowRescorer> {
       LeafReaderContext segment = segmentOf(doc, searcher);
       return scorer.segment(segment).explainScore(doc - segment.docBase, bm25);
     }
+  }
+
+  /** Sorts the best score first, and ties by document. */
+  private static long keyByScore(float score, int doc) {
+    return (long) ~NumericUtils.floatToSortableInt(score) << 32 | doc;
   }
 
   private static LeafReaderContext segmentOf(int doc, IndexSearcher searcher) {

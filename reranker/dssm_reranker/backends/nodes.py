@@ -6,14 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import Progress
 from dssm_reranker.cluster import Cluster, Json
-from dssm_reranker.deployment import Deployment
 
-PLUGIN_FORMAT = "1"
+PLUGIN_FORMAT = "2"
 """DssmPlugin.FORMAT."""
 
 _LOAD_SECONDS = 180
 _LOAD_ATTEMPTS = 3
+_WARM_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Of the vectors that shards have encoded, over all nodes."""
+
+    bytes: int
+    limit_bytes: int
+    vectors: int
+    hits: int
+    misses: int
+    hit_rate: float | None
+    evictions: int
+    warming: bool
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,10 @@ class Activity:
     skipped: dict[str, int]
     scored_hits: int
     missing_vectors: int
+    over_budget: int
+    """Hits that a search had no time left to encode."""
+    restricted_hits: int
+    """Hits that were encoded from only the fields that their user may see."""
     shard_errors: int
     embedded: int
     not_embedded: int
@@ -32,29 +51,18 @@ class Activity:
     embed_seconds: float
     model_bytes: int
     """On the node that holds most."""
+    cache: Cache
 
 
-def in_best_mode(cluster: Cluster, deployment: Deployment) -> Deployment:
-    """With the plugin once every node has it, and with the script while none has.
-
-    A deployment that uses what only script mode has stays there.
-    """
-    nodes = _nodes(cluster)
-    having = [_format(node) is not None for node in nodes]
-    stays = deployment.scripted and (not all(having) or deployment.knn or deployment.ranking.rescue)
-    if stays or not any(having):
-        _require_ingest(nodes)
-        return deployment.but(mode="script")
-    require_plugin(cluster)
-    if deployment.knn or deployment.ranking.rescue:
-        raise DssmError("--knn and --rescue are for clusters without the plugin, and this one has it. Leave them out.")
-    return deployment.but(mode="plugin")
+def plugin_formats(cluster: Cluster) -> list[tuple[str, str | None]]:
+    """Each node's name, and the format of its plugin, if it has one."""
+    nodes = cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values()
+    return [(node["name"], node.get("attributes", {}).get("dssm_format")) for node in nodes]
 
 
 def require_plugin(cluster: Cluster) -> None:
-    """Every node must have the plugin, in the format that this release writes, and one must be able to ingest."""
-    nodes = _nodes(cluster)
-    formats = [(node["name"], _format(node)) for node in nodes]
+    """Every node must have the plugin, in the format that this release writes."""
+    formats = plugin_formats(cluster)
     if lacking := sorted(name for name, format in formats if format is None):
         where = cluster.address if len(lacking) == len(formats) else f"these nodes: {', '.join(lacking)}"
         raise DssmError(
@@ -66,20 +74,6 @@ def require_plugin(cluster: Cluster) -> None:
             f"This release needs format {PLUGIN_FORMAT} of the plugin, but {', '.join(other)}. "
             "Install one release of dssm-rerank here and on every node."
         )
-    _require_ingest(nodes)
-
-
-def _nodes(cluster: Cluster) -> list[Json]:
-    return list(cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values())
-
-
-def _format(node: Json) -> object:
-    return node.get("attributes", {}).get("dssm_format")
-
-
-def _require_ingest(nodes: Sequence[Json]) -> None:
-    if not any("ingest" in node["roles"] for node in nodes):
-        raise DssmError("No node has the ingest role, so writes would fail. Add that role to one, and run this again.")
 
 
 def node_stats(cluster: Cluster) -> list[Json]:
@@ -90,15 +84,38 @@ def activity(stats: Sequence[Json]) -> Activity:
     def total(counter: str) -> int:
         return sum(node[counter] for node in stats)
 
-    counts = ("scored_hits", "missing_vectors", "shard_errors", "embedded", "not_embedded")
     return Activity(
         reranked=total("reranked"),
         skipped=dict(sum((Counter(node["skipped"]) for node in stats), Counter()).most_common()),
-        **{counter: total(counter) for counter in counts},
+        scored_hits=total("scored_hits"),
+        missing_vectors=total("missing_vectors"),
+        over_budget=total("over_budget"),
+        restricted_hits=total("restricted_hits"),
+        shard_errors=total("shard_errors"),
+        embedded=total("embedded"),
+        not_embedded=total("not_embedded"),
         query_seconds=total("query_time_in_nanos") / 1e9,
         rescore_seconds=total("rescore_time_in_nanos") / 1e9,
         embed_seconds=total("embed_time_in_nanos") / 1e9,
         model_bytes=max((sum(m.get("size_in_bytes", 0) for m in n["models"].values()) for n in stats), default=0),
+        cache=_cache([node["cache"] for node in stats]),
+    )
+
+
+def _cache(caches: Sequence[Json]) -> Cache:
+    def total(counter: str) -> int:
+        return sum(cache[counter] for cache in caches)
+
+    hits, misses = total("hits"), total("misses")
+    return Cache(
+        bytes=total("size_in_bytes"),
+        limit_bytes=total("limit_in_bytes"),
+        vectors=total("vectors"),
+        hits=hits,
+        misses=misses,
+        hit_rate=hits / (hits + misses) if hits + misses else None,
+        evictions=total("evictions"),
+        warming=any(cache["warming"] for cache in caches),
     )
 
 
@@ -114,7 +131,22 @@ def wait_until_loaded(cluster: Cluster, model: str) -> None:
             failures = state.get("failures", 0)
             if failures - failures_at_first.setdefault(name, failures) >= _LOAD_ATTEMPTS or time.monotonic() > deadline:
                 raise DssmError(
-                    f"Node {name} can't load model {model}: {state.get('error', 'no pipeline names it')}. "
+                    f"Node {name} can't load model {model}: {why_not_loaded(state)}. "
                     "Mend that, and run dssm deploy for the model again."
                 )
+        time.sleep(0.1)
+
+
+def why_not_loaded(state: Json) -> str:
+    return str(state.get("error", "no published deployment names it"))
+
+
+def wait_until_warm(cluster: Cluster, progress: Progress) -> None:
+    """A small index is then ranked exactly from its first search. A large one goes on warming, and needn't be ready."""
+    deadline = time.monotonic() + _WARM_SECONDS
+    while (cache := activity(node_stats(cluster)).cache).warming:
+        if time.monotonic() > deadline:
+            progress.note("The nodes are still encoding documents. Until they finish, searches encode their own hits.")
+            return
+        progress.advance("Warming the cache", cache.vectors, None)
         time.sleep(0.1)

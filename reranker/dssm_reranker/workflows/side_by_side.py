@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.deployment import Mode
-from dssm_reranker.deployment_store import locate
+from dssm_reranker.operations.locating import locate
 from dssm_reranker.search.documents import read_texts
 from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.search.searcher import Searcher, ready_ranker
+from dssm_reranker.search.searcher import Searcher
+from dssm_reranker.workflows.rankers import ready_ranker
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,51 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.lucene.index.FieldInfo;
+import org.apache.lucene.index.FieldInfos;
+import org.apache.lucene.index.LeafReader;
+
+/**
+ * Tells whether a user's role hides or masks some of a model's fields. A score by the whole
+ * document's vector would then give away what they say.
+ */
+final class FieldSecurity {
+  private FieldSecurity() {}
+
+  /** {@code visible} is the user's view of {@code segment}. */
+  static boolean hidesAny(List<String> fields, LeafReader visible, LeafReader segment)
+      throws IOException {
+    boolean hidesSomething = visible.getFieldInfos() != segment.getFieldInfos();
+    for (String field : fields) {
+      List<String> indexed = indexedAs(field, segment.getFieldInfos());
+      if (indexed.isEmpty() && hidesSomething) {
+        return true; // It may be in the source alone, where only a read would tell.
+      }
+      for (String name : indexed) {
+        boolean hidden = visible.getFieldInfos().fieldInfo(name) == null;
+        boolean masked = segment.terms(name) != null && visible.terms(name) == null;
+        if (hidden || masked) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  /** The field itself or, for an object, those inside it. */
+  private static List<String> indexedAs(String field, FieldInfos indexed) {
+    if (indexed.fieldInfo(field) != null) {
+      return List.of(field);
+    }
+    String prefix = field + ".";
+    List<String> inside = new ArrayList<>();
+    for (FieldInfo info : indexed) {
+      if (info.name.startsWith(prefix)) {
+        inside.add(info.name);
+      }
+    }
+    return inside;
+  }
+}

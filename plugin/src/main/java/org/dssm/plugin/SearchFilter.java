@@ -1,0 +1,103 @@
+package org.dssm.plugin;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import org.opensearch.action.ActionRequest;
+import org.opensearch.action.search.SearchAction;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.action.support.ActionFilter;
+import org.opensearch.action.support.ActionFilterChain;
+import org.opensearch.cluster.ClusterState;
+import org.opensearch.cluster.metadata.Metadata;
+import org.opensearch.cluster.service.ClusterService;
+import org.opensearch.core.action.ActionListener;
+import org.opensearch.core.action.ActionResponse;
+import org.opensearch.core.index.Index;
+import org.opensearch.search.builder.SearchSourceBuilder;
+import org.opensearch.tasks.Task;
+
+/**
+ * Sees every search, with no setting on any index, and has those of deployed indexes reranked.
+ *
+ * <p>Most are changed here, before the team's search pipeline. Where our work must come after that
+ * pipeline's, or goes on in the response, the search runs a copy of it that has our processors too.
+ */
+record SearchFilter(ClusterService cluster, Deployments.Reader reader, Router router)
+    implements ActionFilter {
+  private static final String ARM_PREFIX = "dssm-";
+
+  /** After security, which may narrow the indexes. */
+  @Override
+  public int order() {
+    return 0;
+  }
+
+  @Override
+  @SuppressWarnings({"removal", "unchecked"}) // 2.19 has no other form of this method.
+  public <Request extends ActionRequest, Response extends ActionResponse> void apply(
+      Task task,
+      String action,
+      Request request,
+      ActionListener<Response> listener,
+      ActionFilterChain<Request, Response> chain) {
+    Request onward = request;
+    if (action.equals(SearchAction.NAME) && request instanceof SearchRequest search) {
+      try {
+        onward = (Request) reranked(search);
+      } catch (RuntimeException e) {
+        router.reranker().failed(e);
+      }
+    }
+    chain.proceed(task, action, onward, listener);
+  }
+
+  private SearchRequest reranked(SearchRequest asked) {
+    ClusterState state = cluster.state();
+    Metadata metadata = state.metadata();
+    String arm = armOf(asked.pipeline(), metadata);
+    SearchRequest request = arm == null ? asked : withDefaultPipeline(asked);
+    Deployments deployments = reader.in(metadata);
+    if (deployments.isEmpty() || SearchPipeline.NONE.equals(request.pipeline())) {
+      return request;
+    }
+    Index[] indexes = router.localIndexes(request, state);
+    List<Deployment> searched =
+        Arrays.stream(indexes).map(deployments::of).filter(Objects::nonNull).toList();
+    SearchPipeline pipeline =
+        searched.isEmpty() ? null : SearchPipeline.of(request, indexes, metadata);
+    if (pipeline == null || arm == null && pipeline.rerankOptions().isPresent()) {
+      return request;
+    }
+    boolean inExperiment = searched.stream().anyMatch(one -> one.options().experiment() != null);
+    boolean canRankNow = !inExperiment && arm == null && pipeline.keepsRescorer();
+    if (canRankNow || request.source() == null || Router.isCrossCluster(request)) {
+      router.route(request, indexes, RerankOptions.NONE);
+      return request;
+    }
+    SearchSourceBuilder source = request.source().shallowCopy();
+    source.pipeline(null).searchPipelineSource(pipeline.withReranking(arm));
+    return withDefaultPipeline(request).source(source);
+  }
+
+  /**
+   * The arm that {@code dssm-NAME@ARM} asks for, or null. No pipeline has that name, unless a
+   * deployment of format 1 stored one, which then serves the arm itself.
+   */
+  private static String armOf(String pipeline, Metadata metadata) {
+    if (pipeline == null || !pipeline.startsWith(ARM_PREFIX) || !pipeline.contains("@")) {
+      return null;
+    }
+    SearchPipeline stored = SearchPipeline.named(pipeline, metadata);
+    boolean servesItself = stored != null && stored.rerankOptions().isPresent();
+    return servesItself ? null : pipeline.substring(pipeline.indexOf('@') + 1);
+  }
+
+  /** A copy, because a caller that retries sends the same request again. */
+  private static SearchRequest withDefaultPipeline(SearchRequest request) {
+    SearchRequest copy = new SearchRequest(request).pipeline(null);
+    copy.setParentTask(request.getParentTask());
+    copy.remoteAddress(request.remoteAddress());
+    return copy;
+  }
+}

@@ -1,0 +1,84 @@
+package org.dssm.plugin;
+
+import java.io.IOException;
+import java.util.List;
+import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.StoredFields;
+import org.dssm.model.FieldText;
+import org.dssm.model.Model;
+import org.dssm.model.StoredVector;
+import org.opensearch.core.index.Index;
+
+/**
+ * The fresh vectors of one segment's documents, by one tower: stored, cached, or encoded now. For
+ * one thread.
+ *
+ * <p>It reads the segment itself, under any wrapper that security has put around it, so what one
+ * user may see never enters the cache.
+ */
+final class SegmentVectors {
+  private final LeafReader segment;
+  private final Index index;
+  private final String field;
+  private final VectorCache cache;
+  private final VectorField stored;
+  private VectorCache.Segment cached;
+
+  SegmentVectors(LeafReader segment, Index index, String field, VectorCache cache)
+      throws IOException {
+    this.segment = segment;
+    this.index = index;
+    this.field = field;
+    this.cache = cache;
+    stored = new VectorField(segment, field);
+  }
+
+  /** Null if the document's source must be read. Documents must be asked for in order. */
+  StoredVector known(int doc) throws IOException {
+    StoredVector vector = stored.get(doc);
+    if (stored.wasMadeOnShard()) {
+      return vector;
+    }
+    StoredVector remembered = cached().get(doc);
+    return remembered == VectorCache.STORED_IS_FRESH ? vector : remembered;
+  }
+
+  /** Whether what {@link #known} last gave needed no cache. */
+  boolean wasStored() {
+    return stored.wasMadeOnShard();
+  }
+
+  /** From the document's source. The cache keeps the result. */
+  StoredVector make(int doc, StoredFields sources, Model model) throws IOException {
+    List<String> texts = SourceText.of(sources, doc, model.fields());
+    StoredVector unchecked = unchecked(doc);
+    if (unchecked != null && unchecked.isFresh(texts, model.dimensions())) {
+      cached().put(doc, VectorCache.STORED_IS_FRESH);
+      return unchecked;
+    }
+    StoredVector vector = encode(texts, model);
+    cached().put(doc, vector);
+    return vector;
+  }
+
+  /** What the index holds, though it may be stale. Null if that is nothing. */
+  StoredVector unchecked(int doc) throws IOException {
+    return new VectorField(segment, field).get(doc);
+  }
+
+  VectorCache.Segment cached() {
+    if (cached == null) {
+      cached = cache.of(segment, index, field);
+    }
+    return cached;
+  }
+
+  /** Rounded as a stored vector is, so that the two give the same score. */
+  static StoredVector encode(List<String> texts, Model model) {
+    if (!FieldText.any(texts)) {
+      return VectorCache.NO_TEXT;
+    }
+    byte[] packed = StoredVector.pack(model.encodeDocument(texts), texts);
+    return new StoredVector(packed, 0, packed.length);
+  }
+}

@@ -1,0 +1,62 @@
+"""What the commands need of whatever encodes and rescores."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from dssm_encoder.progress import Progress
+from dssm_reranker.backends.nodes import Activity
+from dssm_reranker.cluster import Json
+from dssm_reranker.deployment import DeployedModel, Deployment
+from dssm_reranker.deployment_store import Saved
+from dssm_reranker.indexes import Index
+from dssm_reranker.indexing.rewriting import Rewriter
+from dssm_reranker.search.searcher import Ranker
+from dssm_reranker.target import Target
+
+
+@dataclass(frozen=True)
+class Health:
+    problems: list[str]
+    unusable: Collection[str] = ()
+    """The models by which no search can be reranked now."""
+    nodes: int = 0
+    """How many encode and rescore."""
+    loaded_on_nodes: dict[str, int] = field(default_factory=dict)
+    activity: Activity | None = None
+
+
+class Backend(Protocol):
+    def check_cluster(self) -> None:
+        """Raises if the cluster lacks what this backend runs on."""
+
+    def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
+        """Raises if the model can't be deployed to them."""
+
+    def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
+        """Puts in place whatever the deployment needs before it is published. It can be repeated."""
+
+    def instructions(self, deployment: Deployment) -> Json:
+        """What the nodes are told, beside the published record."""
+
+    def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
+        """Returns once the model is ready to serve, or raises. No search is ranked differently for it."""
+
+    def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
+        """Raises if the deployment, as it would be, can't rank the indexes by this model."""
+
+    def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
+        """For a command's own searches. Raises wherever they would quietly give BM25 under the model's name."""
+
+    def health(self, target: Target, deployment: Deployment) -> Health:
+        """What searches get, and why not more."""
+
+    def count_outdated(
+        self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
+    ) -> int:
+        """Of the documents that match `among`, those whose stored vector is missing or stale."""
+
+    def rewriter(
+        self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
+    ) -> Rewriter:
+        """One that also drops the `retired` fields. Raises `WouldHarm` for what only this backend can't do safely."""

@@ -1,0 +1,1 @@
+"""The commands that change, or report, what is deployed."""

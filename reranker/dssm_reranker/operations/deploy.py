@@ -1,0 +1,83 @@
+"""Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from dssm_encoder.bundle import Bundle
+from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker import deployment_store, membership, registry
+from dssm_reranker.backends import backend_for, in_best_mode
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment import DeployedModel, Deployment, Mode
+from dssm_reranker.deployment_store import Overtaken, Saved
+from dssm_reranker.indexing import preflight
+from dssm_reranker.operations.locating import locate_to_change
+from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down
+from dssm_reranker.target import Target, members, name_for
+
+
+@dataclass(frozen=True)
+class Deployed:
+    model: str
+    indexes: list[str]
+    vector_field: str
+    weight: float
+    component_template: str
+    """For the index template of an index that is rebuilt, so that it stores vectors from its first write."""
+    mode: Mode
+
+
+def deploy(
+    cluster: Cluster, model: str | Path, index: str, *, knn: bool | None = None, progress: Progress = SILENT
+) -> Deployed:
+    """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
+
+    `knn` keeps its value if it is left out.
+    """
+    bundle = Bundle.open(model)
+    new = DeployedModel.of(bundle.manifest)
+    target = locate_to_change(cluster, index)
+    saved, before = _starting_point(cluster, target)
+    after = in_best_mode(cluster, before if knn is None else before.but(knn=knn)).with_model(new)
+    after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
+    backend = backend_for(cluster, after.mode)
+    preflight.check_fields(cluster, target.indexes, new.fields)
+    backend.check_indexes(target.indexes, after, new)
+
+    registry.upload(cluster, bundle, progress)
+    try:
+        if saved and before.serving and before.mode != after.mode:
+            backend.load(saved, before.serving, progress)
+        backend.install(after, members(cluster, after))
+        saved = follow_models(cluster, roll_out(cluster, after, saved))
+        backend.load(saved, new, progress)
+    except Overtaken:
+        raise
+    except DssmError:
+        with contextlib.suppress(DssmError):  # The first failure is the one to report.
+            _undo(cluster, before, new.id)
+        raise
+    names = [index.name for index in target.indexes]
+    return Deployed(new.id, names, new.vector_field, after.model(new.id).weight, after.component_template, after.mode)
+
+
+def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:
+    if target.saved:
+        return target.saved, target.saved.deployment
+    name = name_for(target.name)
+    saved = deployment_store.read_all(cluster).get(name)
+    if saved and members(cluster, saved.deployment):
+        return saved, saved.deployment
+    # What was enabled on a deleted index must not switch on for a new one of the same name.
+    return saved, Deployment(name=name, retired=tuple(saved.deployment.ids) if saved else ())
+
+
+def _undo(cluster: Cluster, before: Deployment, model: str) -> None:
+    saved = deployment_store.read_all(cluster).get(before.name)
+    restored = roll_out(cluster, before if model in before.ids else before.without(model), saved)
+    if before.models:
+        follow_models(cluster, restored)
+    else:
+        tear_down(cluster, restored)

@@ -1,0 +1,92 @@
+"""Moves a deployment of format 1 off its indexes' settings. Searches and writes work after every step.
+
+Its pipelines stay, with nothing of ours in them. A snapshot, a follower or a team's index template may still name
+them, and the engine fails whatever names a missing pipeline.
+"""
+
+from collections.abc import Sequence
+
+from dssm_reranker import format_1, membership
+from dssm_reranker.cluster import Cluster, EngineError, Json
+from dssm_reranker.deployment import FORMAT, Members
+from dssm_reranker.deployment_store import Saved
+from dssm_reranker.format_1 import Marker
+from dssm_reranker.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, read_indexes
+from dssm_reranker.operations.rollout import follow_models, roll_out
+from dssm_reranker.target import name_for
+from dssm_reranker.vector_mapping import mark_vectors
+
+_TAG = "dssm-rerank"
+"""Of each processor that format 1 added to a search pipeline."""
+
+
+def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
+    """`target` is what the command was given, which may be the pattern that the deployment was named after."""
+    deployment = saved.deployment
+    marked = [index for index in every_index(cluster) if format_1.deployment_of(index) == deployment.name]
+    originals = [index for index in marked if index.copied_from not in {other.name for other in marked}]
+    deployed_to = _deployed_to(cluster, deployment.name, target)
+    members = membership.extended(cluster, Members(), deployed_to or ",".join(i.name for i in originals), originals)
+    mark_vectors(cluster, [index for index in originals if not index.write_block], deployment.mark)
+    follow_models(cluster, roll_out(cluster, deployment.but(format=FORMAT, members=members), saved))
+    restore_settings(cluster, marked)
+    _empty_pipelines(cluster, deployment.name)
+
+
+def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
+    """Gives the indexes that have format 1's settings their own pipelines back. Returns their names."""
+    restored = []
+    for index in indexes:
+        if (marker := Marker.named(index.final_pipeline)) is None:
+            continue
+        settings = {FINAL_PIPELINE: marker.user_pipeline}
+        if index.search_pipeline == format_1.SHARED_SEARCH_PIPELINE:
+            settings[SEARCH_PIPELINE] = None
+        elif index.search_pipeline:
+            _unhook(cluster, index.search_pipeline)
+        try:
+            cluster.request("PUT", index.name, "_settings", body=settings)
+            restored.append(index.name)
+        except EngineError as error:
+            if not error.blocked:  # A read-only index keeps them, and `status` says so.
+                raise
+    return restored
+
+
+def _deployed_to(cluster: Cluster, name: str, target: str) -> str | None:
+    """The alias or pattern that gave the deployment its name. Format 1 kept only a hash of a pattern."""
+    stem = name.rpartition("-")[0]
+    patterns = [pattern for pattern in (target, f"{stem}*", f"{stem}-*") if name_for(pattern) == name]
+    for expression in (*patterns, name):
+        if read_indexes(cluster, expression):
+            return expression
+    return None
+
+
+def _empty_pipelines(cluster: Cluster, name: str) -> None:
+    for id in cluster.find("_ingest", "pipeline", "dssm*"):
+        if (marker := Marker.named(id)) and marker.deployment == name:
+            processors = [{"pipeline": {"name": marker.user_pipeline}}] if marker.user_pipeline else []
+            body = {"description": "Left by dssm, for whatever still names it.", "processors": processors}
+            cluster.request("PUT", "_ingest", "pipeline", id, body=body)
+    if cluster.engine.has_search_pipelines:
+        own = format_1.PLUGIN_PREFIX + name
+        cluster.delete("_search", "pipeline", own)
+        for id in (format_1.SHARED_SEARCH_PIPELINE, f"{own}@*"):
+            _unhook(cluster, id)
+
+
+def _unhook(cluster: Cluster, pattern: str) -> None:
+    """Takes our processors out of the search pipelines that match."""
+    for id, pipeline in cluster.find("_search", "pipeline", pattern).items():
+        unhooked = dict(pipeline)
+        for stage in ("request_processors", "response_processors"):
+            if any(map(_is_ours, pipeline.get(stage, ()))):
+                others = [processor for processor in unhooked.pop(stage) if not _is_ours(processor)]
+                unhooked |= {stage: others} if others else {}
+        if unhooked != pipeline:
+            cluster.request("PUT", "_search", "pipeline", id, body=unhooked)
+
+
+def _is_ours(processor: Json) -> bool:
+    return any(options.get("tag") == _TAG for options in processor.values())

@@ -1,0 +1,76 @@
+"""Carries out a change to a deployment.
+
+Searches switch at one write, which publishes it. A command that is stopped before that has changed nothing for them,
+and what comes after it can be repeated.
+"""
+
+import contextlib
+from collections.abc import Sequence
+
+from dssm_reranker import deployment_store, registry, score_script
+from dssm_reranker.backends import backend_for
+from dssm_reranker.cluster import Cluster, EngineError, Json
+from dssm_reranker.deployment import Deployment
+from dssm_reranker.deployment_store import Overtaken, Saved
+from dssm_reranker.indexes import Index
+from dssm_reranker.target import members
+from dssm_reranker.vector_mapping import REMOVED, mapping_for, mark_vectors
+
+
+def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
+    """Makes `deployment` the one that serves, unless another command has changed it since `over`."""
+    deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
+    saved = deployment_store.write_record(cluster, deployment, over)
+    _publish(cluster, deployment)
+    if winner := deployment_store.later_record(cluster, saved):
+        _publish(cluster, winner)  # Ours may have landed on top of it.
+        raise Overtaken(deployment.name)
+    return saved
+
+
+def follow_models(cluster: Cluster, saved: Saved) -> Saved:
+    """After the list of models has changed: updates the component template, and deletes those that were retired."""
+    deployment = saved.deployment
+    settings = deployment.user_settings | dict(cluster.engine.knn_settings if deployment.knn else {})
+    _put_template(cluster, deployment, {"settings": settings, "mappings": mapping_for(cluster, deployment)})
+    if not deployment.retired:
+        return saved
+    _delete_unused(cluster, deployment.name, deployment.retired)
+    return roll_out(cluster, deployment.but(retired=()), saved)
+
+
+def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
+    """Undoes the whole deployment, and needs no plugin. Returns it as it last was."""
+    deployment = roll_out(cluster, saved.deployment.disabling(), saved).deployment
+    if cluster.find("_component_template", deployment.component_template):
+        _put_template(cluster, deployment, {"settings": deployment.user_settings})
+        with contextlib.suppress(EngineError):  # It stays, with nothing of ours, while an index template names it.
+            cluster.delete("_component_template", deployment.component_template)
+    _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
+    if all(other.mode != "script" for other in _others(cluster, deployment.name)):
+        score_script.delete(cluster)
+    stop_storing(cluster, members(cluster, deployment))
+    deployment_store.delete(cluster, deployment.name)
+    return deployment
+
+
+def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
+    """Writes get no more vectors, and a backfill drops the rest. Returns the indexes that had any."""
+    return mark_vectors(cluster, [index for index in indexes if not index.write_block], REMOVED)
+
+
+def _publish(cluster: Cluster, deployment: Deployment) -> None:
+    deployment_store.publish(cluster, deployment, backend_for(cluster, deployment.mode).instructions(deployment))
+
+
+def _put_template(cluster: Cluster, deployment: Deployment, template: Json) -> None:
+    cluster.request("PUT", "_component_template", deployment.component_template, body={"template": template})
+
+
+def _others(cluster: Cluster, name: str) -> list[Deployment]:
+    return [saved.deployment for other, saved in deployment_store.read_all(cluster).items() if other != name]
+
+
+def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:
+    for model in set(models).difference(*(other.ids for other in _others(cluster, name))):
+        registry.delete(cluster, model)

@@ -1,0 +1,127 @@
+"""What is deployed to an index, whether it works, and what the plugin has been doing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker import format_1, registry
+from dssm_reranker.backends import backend_for, in_best_mode
+from dssm_reranker.backends.interface import Health
+from dssm_reranker.backends.nodes import Activity
+from dssm_reranker.cluster import Cluster
+from dssm_reranker.deployment import DeployedModel, Deployment, Mode, Ranking
+from dssm_reranker.embedding import fields_of
+from dssm_reranker.experiment import Experiment
+from dssm_reranker.indexing import coverage
+from dssm_reranker.operations.locating import locate
+from dssm_reranker.target import Target
+from dssm_reranker.vector_mapping import mapped_fields
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    id: str
+    state: str
+    """new, serving, disabled, previous, or rolled back."""
+    weight: float
+    fields: tuple[str, ...]
+    vector_field: str
+    loaded_on_nodes: int
+    vectors: int
+    """Those that are stored in the index."""
+    missing: int | None
+    stale: int | None
+    """These two are counted only when verifying."""
+
+
+@dataclass(frozen=True)
+class Status:
+    indexes: list[str]
+    documents: int
+    serving: str | None
+    """The model that searches really get."""
+    ranking: Ranking | None
+    experiment: Experiment | None
+    models: list[ModelStatus]
+    retired_vectors: int
+    """Documents that still hold a vector of a removed model."""
+    component_template: str | None
+    nodes: int
+    activity: Activity | None
+    problems: list[str]
+    mode: Mode | None
+    """None where some nodes have the plugin, and nothing is deployed."""
+
+
+def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
+    """Says what searches get, and what is wrong. `verify` also compares each stored vector with its text."""
+    target = locate(cluster, index)
+    deployment = target.saved.deployment if target.saved else Deployment(name="")
+    mode: Mode | None
+    try:
+        mode = deployment.mode if target.saved else in_best_mode(cluster, deployment).mode
+        health = backend_for(cluster, mode).health(target, deployment)
+    except DssmError as error:
+        if target.saved:
+            raise
+        mode, health = None, Health([str(error)])
+    if verify:
+        coverage.refresh(cluster, target.indexes)
+    retired = [*map(coverage.has, mapped_fields(cluster, target.indexes) - fields_of(deployment))]
+    serving = deployment.serving
+    return Status(
+        indexes=[index.name for index in target.indexes],
+        documents=coverage.count(cluster, target.indexes, coverage.EVERYTHING),
+        serving=serving.id if serving and serving.id not in health.unusable else None,
+        ranking=deployment.ranking if target.saved else None,
+        experiment=deployment.experiment,
+        models=[_model(cluster, target, deployment, model, health, verify) for model in deployment.models],
+        retired_vectors=coverage.count(cluster, target.indexes, {"bool": {"should": retired}}) if retired else 0,
+        component_template=deployment.component_template if target.saved else None,
+        nodes=health.nodes,
+        activity=health.activity,
+        problems=[*_problems(cluster, target, verify), *health.problems],
+        mode=mode,
+    )
+
+
+def _model(
+    cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel, health: Health, verify: bool
+) -> ModelStatus:
+    backend, field = backend_for(cluster, deployment.mode), model.vector_field
+    missing = stale = None
+    if verify and model.id not in health.unusable:
+        missing = backend.count_outdated(target.indexes, deployment, model, coverage.lacks(field))
+        stale = backend.count_outdated(target.indexes, deployment, model, coverage.has(field))
+    return ModelStatus(
+        id=model.id,
+        state=deployment.state_of(model),
+        weight=model.weight,
+        fields=model.fields,
+        vector_field=field,
+        loaded_on_nodes=health.loaded_on_nodes.get(model.id, 0),
+        vectors=coverage.count(cluster, target.indexes, coverage.has(field)),
+        missing=missing,
+        stale=stale,
+    )
+
+
+def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
+    remedy = "dssm repair" if target.saved else "dssm remove --all"
+    for index in target.indexes:
+        if format_1.deployment_of(index):
+            yield (
+                f"{index.name!r} has pipeline settings from an earlier release. Lift any read-only block, and run: "
+                f"{remedy} --index {target.name}"
+            )
+        if target.saved and not index.deployment:
+            yield f"{index.name!r} has no model. Run: dssm deploy MODEL --index {target.name}"
+    if target.saved is None:
+        return
+    if target.saved.unpublished:
+        yield f"The deployment is missing from the cluster state. Run: dssm repair --index {target.name}"
+    for model in target.saved.deployment.ids:
+        try:
+            (registry.load if verify else registry.read_manifest)(cluster, model)
+        except DssmError as error:
+            yield str(error)

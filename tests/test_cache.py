@@ -1,0 +1,93 @@
+"""With the plugin, hits that have no stored vector are encoded on their shard."""
+
+import math
+
+import pytest
+
+from support import CATALOGUE, cluster_settings, eventually, expected_factors, match, unpack
+
+EVERYTHING = {"query": match("useful"), "ext": {"dssm": {"words": "blue cup", "window": 1000}}}
+
+
+@pytest.fixture
+def encoded(shop, model):
+    shop.deploy(model).enable()
+    return shop
+
+
+def test_enable_leaves_a_small_index_warm_and_the_stats_show_it(shop, model):
+    before = shop.activity().cache
+    shop.deploy(model).enable()
+    assert shop.factors(**EVERYTHING) == expected_factors(model, CATALOGUE)
+    after = shop.activity().cache
+    assert (after.hits - before.hits, after.misses - before.misses) == (len(CATALOGUE), 0)
+    assert after.vectors - before.vectors == len(CATALOGUE)
+    assert 141 < (after.bytes - before.bytes) / len(CATALOGUE) <= 200
+
+
+def test_a_new_segment_is_warmed_in_the_background_and_a_merged_one_leaves_the_cache(encoded, model):
+    start = encoded.activity().cache.vectors
+    for number in range(3):
+        encoded.request("PUT", "_doc", f"new{number}", body={"title": "blue mug" if number == 0 else "red hat"})
+    encoded.request("POST", "_refresh")
+    assert {"new0": encoded.factors()["new0"]} == expected_factors(model, {"new0": {"title": "blue mug"}})
+    eventually(lambda: encoded.activity().cache.vectors == start + 3)
+    encoded.request("POST", "_forcemerge", max_num_segments=1)
+    encoded.request("POST", "_refresh")
+    eventually(lambda: encoded.activity().cache.vectors == start - len(CATALOGUE))
+
+
+@pytest.mark.parametrize("every_match", [False, True])
+@pytest.mark.parametrize("limit", [0, 8000])
+def test_a_cache_that_is_too_small_stays_within_its_limit_and_changes_no_score(encoded, limit, every_match):
+    encoded.enable(every_match=every_match)
+    warm = encoded.factors(**EVERYTHING)
+    with cluster_settings(encoded.cluster, {"dssm.cache.size": f"{limit}b", "dssm.encoding_budget": "1m"}):
+        before = encoded.activity().cache
+        for _ in range(3):
+            assert encoded.factors(**EVERYTHING) == warm
+        after = encoded.activity().cache
+    assert after.bytes <= limit == after.limit_bytes
+    assert (after.evictions > before.evictions) == (limit > 0)
+
+
+def test_past_its_budget_a_search_gives_the_neutral_cosine_to_its_least_likely_hits(encoded, model):
+    warm, neutral = encoded.factors(), math.exp(model.manifest.weight * (1 + model.manifest.neutral))
+    with cluster_settings(encoded.cluster, {"dssm.cache.size": "0b", "dssm.encoding_budget": "1nanos"}):
+        before = encoded.activity().over_budget
+        factors = encoded.factors()
+        assert encoded.activity().over_budget - before == len(warm) - 1
+    best = encoded.bm25(size=1)["hits"]["hits"][0]["_id"]
+    assert factors == pytest.approx(dict.fromkeys(warm, neutral) | {best: warm[best]})
+
+
+def test_stored_vectors_need_no_cache(live):
+    before = live.activity().cache
+    with cluster_settings(live.cluster, {"dssm.encoding_budget": "0ms"}):
+        assert len(set(live.factors().values())) > 10
+    after = live.activity().cache
+    assert (after.hits, after.misses) == (before.hits, before.misses)
+
+
+def test_a_model_is_never_compared_with_anothers_vectors(shop, model, other_model):
+    shop.go_live(model).deploy(other_model).enable()
+    assert shop.factors(**EVERYTHING) == expected_factors(other_model, CATALOGUE)
+
+
+def test_nested_and_textless_documents_are_hits_like_any_other(new_shop, make_model):
+    model = make_model(fields=("title", "content.text", "size"))[0]
+    properties = {"title": {"type": "text"}, "content": {"type": "nested"}, "size": {"type": "double"}}
+    documents = {"full": {"title": "mug", "content": [{"text": "blue"}, {"text": "tin"}], "size": 0.5}, "bare": {}}
+    shop = new_shop(documents=documents, mappings={"properties": properties})
+    shop.deploy(model).enable()
+    factors = shop.factors(query={"match_all": {}}, ext={"dssm": {"words": "blue cup"}})
+    assert factors.pop("bare") == pytest.approx(math.exp(model.manifest.weight * (1 + model.manifest.neutral)))
+    assert factors == expected_factors(model, {"full": documents["full"]})
+
+
+def test_dssm_embed_still_stores_a_vector_for_a_pipeline_of_the_teams_own(live, model):
+    pipeline = {"processors": [{"dssm_embed": {"models": [model.manifest.id]}}]}
+    body = {"pipeline": pipeline, "docs": [{"_source": CATALOGUE["p0"]}]}
+    [simulated] = live.cluster.request("POST", "_ingest", "pipeline", "_simulate", body=body)["docs"]
+    [stored] = simulated["doc"]["_source"]["dssm"].values()
+    assert unpack(stored).tolist() == live.vector("p0", model).tolist()
