@@ -8,13 +8,14 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from costs import encoding, script_mode, searching, writing
+from costs import caching, encoding, script_mode, searching, writing
 from costs.bench import Bench
 from dssm_plugin import LocalNode
 from dssm_reranker.workflows.dataset import Dataset
 
 PARTS = {
     "search": searching.at_each_size,
+    "cache": caching.measure,
     "options": searching.with_options,
     "towers": searching.with_each_tower,
     "writes": writing.measure,
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Dataset.open)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[0, 200_000, 2_000_000], help="0 is the dataset's own.")
-    parser.add_argument("--main-size", type=int, default=200_000, help="For all parts but search.")
+    parser.add_argument("--main-size", type=int, default=200_000, help="For all parts but search and cache.")
     parser.add_argument("--searches", type=int, default=4000, help="Timed, for each side of a row.")
     parser.add_argument("--keep", type=Path, help="Keeps the models and indexes, for the next run.")
     parser.add_argument("--jfr", type=Path, help="Writes the node's profile here.")

@@ -1,6 +1,6 @@
 """A bad day on three nodes, under constant edits, deletes and searches. Exits with 1 if a promise was broken.
 
-python benchmarks/drill.py DATASET [--documents 100000]
+python benchmarks/drill.py DATASET [--documents 100000] [--no-backfill] [--models FIRST SECOND]
 """
 
 import argparse
@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +35,7 @@ SAME_VECTOR = 0.999
 class Drill:
     nodes: Sequence[LocalNode]
     dataset: Dataset
+    stores_vectors: bool
 
     def __post_init__(self) -> None:
         self.cluster, self._start = Cluster.connect(self.nodes[0].url), time.monotonic()
@@ -52,10 +53,14 @@ class Drill:
         index_documents(self.cluster, "three", self.dataset.documents())
         gains = []
         for index in ("one", "three"):
-            for step in (("deploy", model), ("backfill",), ("enable",)):
-                self.dssm(*step, index=index)
+            self.dssm("deploy", model, index=index)
+            if self.stores_vectors:
+                self.dssm("backfill", index=index)
+            self.dssm("enable", index=index)
             # A backfill leaves deleted copies, which would count in BM25's statistics until a merge.
             self.cluster.request("POST", index, "_forcemerge", max_num_segments=1)
+            self.cluster.request("POST", index, "_refresh")
+            self.wait_until_warm(index)
             bm25, reranked = Application(self.nodes[0].port, index, self.dataset).ndcg("test")
             self.say(f"nDCG@10 on {index} shard(s): BM25 {bm25:.4f}, reranked {reranked:.4f}")
             gains.append(reranked - bm25)
@@ -73,6 +78,14 @@ class Drill:
         waits: Json = {"wait_for_nodes": len(self.nodes), "wait_for_status": "green", "timeout": "10m"}
         self.cluster.request("GET", "_cluster", "health", seconds=600, **waits)
 
+    def wait_until_warm(self, index: str) -> None:
+        """A search has a new segment warmed. The cache then grows until that is done."""
+        Application(self.nodes[0].port, index, self.dataset).search("the man")
+        sizes = [-2, -1]
+        while sizes[-1] != sizes[-2]:
+            time.sleep(2)
+            sizes.append(self.dssm("status", index=index)["activity"]["cache"]["vectors"])
+
     def backfill_until(self, model: int, vectors: float) -> subprocess.Popen[bytes]:
         """Starts a backfill, and returns while it is running."""
         process = subprocess.Popen(command(self.nodes[0].url, "backfill", "--index", ALIAS), stdout=subprocess.DEVNULL)
@@ -87,22 +100,26 @@ class Drill:
             process.kill()
         self.say(f"backfill killed; resumed, it wrote {self.dssm('backfill')['written']:,} documents")
 
-    def kill_node(self, traffic: Traffic, size: int) -> None:
+    def kill_node(self, traffic: Traffic) -> None:
+        traffic.node_is_down = True
+        self.nodes[2].stop(kill=True)
+        self.say("a node killed")
+        time.sleep(10)
+        self.nodes[2].start()
+        self.wait_for_green()
+        traffic.node_is_down = False
+        self.say("the node is back")
+
+    def kill_node_during_backfill(self, traffic: Traffic, size: int) -> None:
         with self.backfill_until(1, size / 5) as process:
-            traffic.node_is_down = True
-            self.nodes[2].stop(kill=True)
-            self.say("a node killed, during the second model's backfill")
-            time.sleep(10)
-            self.nodes[2].start()
-            self.wait_for_green()
-            traffic.node_is_down = False
+            self.kill_node(traffic)
         if process.returncode:
             raise SystemExit("The backfill did not outlast the loss of a node.")
-        self.say("the node is back, and the backfill has ended by itself")
+        self.say("the second model's backfill has ended by itself")
 
     def switch(self, step: str, expected: str) -> None:
         self.dssm(step)
-        body = self.dataset.template.fill("edit") | {"explain": True, "size": 1}
+        body = self.dataset.template.fill("the man") | {"explain": True, "size": 1}
         for node in self.nodes:
             if expected not in str(Cluster.connect(node.url).request("POST", ALIAS, "_search", body=body)):
                 raise SystemExit(f"After {step}, {node.url} does not rerank with {expected}.")
@@ -110,74 +127,95 @@ class Drill:
 
     def rebuild(self, traffic: Traffic) -> Counter[str]:
         """Returns the audit of the old index, as it was when the alias left it."""
-        template = {"index_patterns": ["live-*"], "composed_of": [f"dssm-{ALIAS}"], "template": self.body}
+        components = [f"dssm-{ALIAS}"] if self.stores_vectors else []
+        template = {"index_patterns": ["live-*"], "composed_of": components, "template": self.body}
         self.cluster.request("PUT", "_index_template", ALIAS, body=template)
         with traffic.pause:
             self.cluster.request("POST", ALIAS, "_refresh")
             traffic.written.clear()
-        copy = {"source": {"index": "live-1"}, "dest": {"index": "live-2"}}
+        copy = {"source": {"index": "live-1"}, "dest": {"index": "live-2", "version_type": "external"}}
         # A _reindex that waits answers with a header for each batch, which is more than http.client reads.
         task = self.cluster.request("POST", "_reindex", body=copy, wait_for_completion=False)["task"]
         while not self.cluster.request("GET", "_tasks", task)["completed"]:
             time.sleep(1)
         with traffic.pause:  # The application catches up with what it wrote during the copy.
-            latest = {id: traffic.record[id][0] for id in traffic.written}
-            actions = [
-                {"_id": id} | ({"_source": doc} if doc else {"_op_type": "delete"}) for id, doc in latest.items()
-            ]
-            bulk(self.cluster.client, actions, index="live-2", refresh=True, request_timeout=120)
+            actions = [catching_up(traffic, id) for id in set(traffic.written)]
+            bulk(self.cluster.client, actions, index="live-2", refresh=True, request_timeout=120, ignore_status=404)
             moves = [{"remove": {"index": "live-1", "alias": ALIAS}}, {"add": {"index": "live-2", "alias": ALIAS}}]
             self.cluster.request("POST", "_aliases", body={"actions": moves})
-            record = dict(traffic.record)
+            record, versions = dict(traffic.record), dict(traffic.versions)
         self.say("the alias moved to a rebuilt index")
-        return self.audit("live-1", record, "_primary", [])
+        return self.audit("live-1", record, versions, "_primary", [])
 
     def audit(
-        self, index: str, record: dict[str, list[Json | None]], copies: str, encoders: Sequence[Encoder]
+        self,
+        index: str,
+        record: Mapping[str, list[Json | None]],
+        versions: Mapping[str, int],
+        copies: str,
+        encoders: Collection[Encoder],
     ) -> Counter[str]:
         self.cluster.request("POST", index, "_refresh")
-        faults = Counter(dict.fromkeys(("writes lost", "deleted documents back", "vectors missing or stale"), 0))
-        unseen = set(record)
-        everything = {"_source": ["*", "dssm"]}
-        for hit in scan(self.cluster.client, everything, index=index, preference=copies, request_timeout=120):
-            source, vectors = hit["_source"], hit["_source"].pop("dssm", {})
-            unseen.remove(hit["_id"])
-            if source not in record[hit["_id"]]:
-                faults["writes lost" if any(record[hit["_id"]]) else "deleted documents back"] += 1
-            faults["vectors missing or stale"] += sum(not is_fresh(vectors, source, encoder) for encoder in encoders)
+        promises = ("writes lost", "deleted documents back", "versions changed", "stored vectors missing or stale")
+        faults, unseen = Counter(dict.fromkeys(promises, 0)), set(record)
+        body = {"version": True, "docvalue_fields": [encoder.manifest.vector_field for encoder in encoders]}
+        for hit in scan(self.cluster.client, body, index=index, preference=copies, request_timeout=120):
+            id, possible = hit["_id"], record[hit["_id"]]
+            unseen.remove(id)
+            if hit["_source"] not in possible:
+                faults["writes lost" if any(possible) else "deleted documents back"] += 1
+            faults["versions changed"] += id in versions and len(possible) == 1 and hit["_version"] != versions[id]
+            faults["stored vectors missing or stale"] += sum(not is_fresh(hit, encoder) for encoder in encoders)
         faults["writes lost"] += sum(None not in record[id] for id in unseen)
         return faults
 
 
-def is_fresh(vectors: Json, source: Json, encoder: Encoder) -> bool:
-    packed = base64.b64decode(vectors.get(encoder.manifest.vector_field.removeprefix("dssm."), ""))
-    stored = np.frombuffer(packed[13:], np.int8).astype(np.float32)
-    return bool(packed) and stored @ encoder.encode_documents([source])[0] > SAME_VECTOR * np.linalg.norm(stored)
+def catching_up(traffic: Traffic, id: str) -> Json:
+    source = traffic.record[id][0]
+    version = {"version": traffic.versions[id], "version_type": "external_gte"} if id in traffic.versions else {}
+    return {"_id": id, **version} | ({"_source": source} if source else {"_op_type": "delete"})
 
 
-def run(drill: Drill, folder: Path, size: int) -> Counter[str]:
+def is_fresh(hit: Json, encoder: Encoder) -> bool:
+    [unpadded] = hit.get("fields", {}).get(encoder.manifest.vector_field, [""])
+    stored = np.frombuffer(base64.b64decode(f"{unpadded}==")[13:], np.int8).astype(np.float32)
+    true = encoder.encode_documents([hit["_source"]])[0]
+    return bool(unpadded) and stored @ true > SAME_VECTOR * np.linalg.norm(stored)
+
+
+def train_two(drill: Drill, folder: Path) -> list[Path]:
+    first, second = folder / "first", folder / "second"
+    train(drill.nodes[0].url, "one", drill.dataset, first)
+    train(drill.nodes[0].url, "one", drill.dataset, second, "--seed", 1, "--epochs", 1)
+    return [first, second]
+
+
+def run(drill: Drill, models: Sequence[Path], size: int) -> Counter[str]:
     """Returns how often each promise was broken."""
-    dataset, first, second = drill.dataset, folder / "first", folder / "second"
-    dataset.load(drill.cluster, "one")
-    first_id = train(drill.nodes[0].url, "one", dataset, first).result["model"]
-    second_id = train(drill.nodes[0].url, "one", dataset, second, "--seed", 1, "--epochs", 1).result["model"]
+    dataset, (first, second) = drill.dataset, models
+    encoders = {encoder.manifest.id: encoder for encoder in map(Encoder, models)}
+    first_id, second_id = encoders
     on_one, on_three = drill.gains(first)
-    traffic = Traffic([node.port for node in drill.nodes], ALIAS, drill.fill(size), dataset.fields[0])
+    traffic = Traffic([node.port for node in drill.nodes], ALIAS, drill.fill(size), dataset.fields[0], encoders)
     drill.say(f"{size:,} documents indexed")
     with traffic.running(dataset.template, [query.text for query in read_judgments(dataset.judgments("dev"))]):
         drill.dssm("deploy", first)
-        drill.kill_backfill(size)
+        if drill.stores_vectors:
+            drill.kill_backfill(size)
         drill.switch("enable", first_id)
         drill.dssm("deploy", second)
-        drill.kill_node(traffic, size)
+        if drill.stores_vectors:
+            drill.kill_node_during_backfill(traffic, size)
+        else:
+            drill.kill_node(traffic)
         drill.switch("enable", second_id)
         drill.switch("rollback", first_id)
         faults = drill.rebuild(traffic)
         drill.switch("enable", first_id)
-    drill.say(f"traffic stopped; a last backfill mended {drill.dssm('backfill')['written']:,} documents")
     drill.wait_for_green()
+    stored = encoders.values() if drill.stores_vectors else ()
     for copies in ("_primary", "_replica"):
-        faults.update(drill.audit(ALIAS, traffic.record, copies, [Encoder(first), Encoder(second)]))
+        faults.update(drill.audit(ALIAS, traffic.record, traffic.versions, copies, stored))
     activity = drill.dssm("status")["activity"]
     drill.say(f"the application: {dict(+traffic.counts)}")
     drill.say(f"the plugin: {activity['reranked']:,} searches reranked; skipped: {activity['skipped']}")
@@ -185,6 +223,8 @@ def run(drill: Drill, folder: Path, size: int) -> Counter[str]:
         drill.say(f"a search failed{' while a node was down' if down else ''}: {answer[:300]}")
     faults["searches failed by reranking"] = sum(not down or "dssm" in answer for down, answer in traffic.failures)
     faults["writes refused with every node up"] = traffic.counts["writes refused with every node up"]
+    faults["hits ranked by a stale vector"] = traffic.counts["hits ranked by a stale vector"]
+    faults["runs in which no hit was checked"] = int(not traffic.counts["hits ranked by their own text"])
     faults["errors counted by the plugin"] = activity["shard_errors"] + activity["skipped"].get("error", 0)
     faults["gains on one and three shards over 0.005 apart"] = int(abs(on_one - on_three) > 0.005)
     return faults
@@ -195,10 +235,14 @@ def main() -> None:
     parser.add_argument("dataset", type=Dataset.open)
     parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--version", default="3.5.0")
+    parser.add_argument("--no-backfill", action="store_true", help="Store no vectors.")
+    parser.add_argument("--models", nargs=2, type=Path, help="In place of training two.")
     options = parser.parse_args()
     with local_cluster(options.version, [True] * 3) as nodes, tempfile.TemporaryDirectory() as folder:
         try:
-            faults = run(Drill(nodes, options.dataset), Path(folder), options.documents)
+            drill = Drill(nodes, options.dataset, stores_vectors=not options.no_backfill)
+            options.dataset.load(drill.cluster, "one")
+            faults = run(drill, options.models or train_two(drill, Path(folder)), options.documents)
         finally:
             for node in nodes:
                 if not node.running:

@@ -30,6 +30,18 @@ def top_ten(client: OpenSearch, dataset: Dataset, queries: Sequence[str]) -> lis
     return [[hit["_id"] for hit in answer["hits"]["hits"]] for answer in answers]
 
 
+def prepare_read_only(url: str, dataset: Dataset, model: Path) -> None:
+    """Reranks an index that takes no writes. Exits if that changes anything about it."""
+    cluster = Cluster.connect(url)
+    dataset.load(cluster, INDEX)
+    cluster.request("PUT", INDEX, "_block", "write")
+    before = cluster.request("GET", INDEX)
+    dssm(url, "deploy", model, "--index", INDEX)
+    dssm(url, "enable", "--index", INDEX)
+    if cluster.request("GET", INDEX) != before:
+        raise SystemExit("The index has changed.")
+
+
 def prepare(url: str, dataset: Dataset, model: Path, *, knn: bool = False) -> None:
     cluster, body = Cluster.connect(url), dataset.index_body
     settings = body.get("settings", {}) | dict(cluster.engine.knn_settings if knn else {})
@@ -77,8 +89,11 @@ def main() -> None:
         print(f"| {name} | {Scorer(queries, [PRIMARY]).per_query(rankings)[PRIMARY].mean():.4f} |", flush=True)
 
     with LocalNode() as node:
+        prepare_read_only(node.url, dataset, options.model)
+        report("plugin, on a write-blocked index", OpenSearch(node.url))
+    with LocalNode() as node:
         prepare(node.url, dataset, options.model)
-        report("plugin", OpenSearch(node.url))
+        report("plugin, backfilled", OpenSearch(node.url))
     with LocalNode(plugin=False, other_plugins=[options.knn_zip] if options.knn_zip else []) as node:
         prepare(node.url, dataset, options.model, knn=bool(options.knn_zip))
         plain = OpenSearch(node.url)

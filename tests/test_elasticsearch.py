@@ -161,7 +161,7 @@ def test_the_official_client_can_be_wrapped(shop, cluster, model):
         assert client.search(index=shop.name, query=match(), size=3)["hits"] == expected
         searches = [{"index": shop.name}, {"query": match(), "size": 3}]
         assert client.options(request_timeout=9).msearch(searches=searches)["responses"][0]["hits"] == expected
-        with pytest.raises(BadRequestError, match="ext.dssm"):
+        with pytest.raises(BadRequestError, match=r"ext\.dssm"):
             client.search(index=shop.name, query=match(), ext={"dssm": {"weight": 99}})
         with pytest.raises(NotFoundError):
             client.search(index="nowhere", query=match())

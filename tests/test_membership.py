@@ -47,7 +47,7 @@ def clone_of(shop):
 @pytest.mark.modes("plugin")
 @pytest.mark.parametrize("block", ["write", "read_only"])
 def test_a_read_only_index_is_reranked_as_a_backfilled_one_and_never_changes(shop, live, model, block):
-    shop.request("PUT", "_settings", body={f"blocks.{block}": True})
+    shop.request("PUT", "_settings", body={f"index.blocks.{block}": True})
     before = shop.request("GET"), shop.bm25(size=ALL, version=True, seq_no_primary_term=True)["hits"]
     shop.deploy(model).enable()
     assert shop.factors() == pytest.approx(live.factors(), rel=1e-6)
@@ -55,7 +55,7 @@ def test_a_read_only_index_is_reranked_as_a_backfilled_one_and_never_changes(sho
     assert not status(shop.cluster, shop.name).problems
     assert not remove_all(shop.cluster, shop.name).stored_vectors
     assert (shop.request("GET"), ranking(shop.search())) == (before[0], ranking(shop.bm25()))
-    shop.request("PUT", "_settings", body={f"blocks.{block}": None})
+    shop.request("PUT", "_settings", body={f"index.blocks.{block}": None})
 
 
 def test_another_indexs_filtering_pipeline_holds_in_a_search_over_both(new_shop, cluster, model, opensearch):

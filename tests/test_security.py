@@ -88,7 +88,7 @@ def shop_of(tmp_path_factory):
     authority, users = trustme.CA(key_type=trustme.KeyType.RSA), tmp_path_factory.mktemp("users")
 
     def shop(user):
-        authority.issue_cert(f"{user}.example", common_name=user).private_key_and_cert_chain_pem.write_to_path(
+        authority.issue_cert("user.example", common_name=user).private_key_and_cert_chain_pem.write_to_path(
             users / user
         )
         with pytest.MonkeyPatch.context() as patch:

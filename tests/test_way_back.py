@@ -66,9 +66,9 @@ def lost(cluster, index):
 
 @contextlib.contextmanager
 def flooded(cluster, index):
-    cluster.request("PUT", index, "_settings", body={"blocks.read_only_allow_delete": True})
+    cluster.request("PUT", index, "_settings", body={"index.blocks.read_only_allow_delete": True})
     yield
-    cluster.request("PUT", index, "_settings", body={"blocks.read_only_allow_delete": None})
+    cluster.request("PUT", index, "_settings", body={"index.blocks.read_only_allow_delete": None})
 
 
 @contextlib.contextmanager

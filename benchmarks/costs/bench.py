@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.relevance.judgments import read_judgments
@@ -84,11 +85,21 @@ class Bench:
         return out
 
     def create(self, name: str, model: Path | None = None, cluster: Cluster | None = None) -> None:
+        """With a `model`, its writes store vectors."""
         cluster = cluster or self.cluster
         cluster.delete(name)
         cluster.request("PUT", name, body=self.dataset.index_body)
         if model:
             deploy(cluster, model, name)
+            backfill(cluster, name)
+
+    def clone(self, original: str, name: str) -> None:
+        """The copy has the same segments."""
+        self.cluster.delete(name)
+        self.cluster.request("PUT", original, "_block", "write")
+        writable = {"index.blocks.write": None, "index.number_of_replicas": 0}
+        self.cluster.request("POST", original, "_clone", name, body={"settings": writable})
+        self.cluster.request("GET", "_cluster", "health", name, wait_for_status="green")
 
     def write(self, index: str, bulks: Sequence[bytes], cluster: Cluster | None = None) -> None:
         def send(body: bytes) -> None:

@@ -18,20 +18,20 @@ _STOCK_WINDOW = {"rescore": {"window_size": 100, "query": {"rescore_query": {"ma
 
 def at_each_size(bench: Bench) -> None:
     pairs = {size: _pair(bench, size) for size in bench.sizes}
-    _warm_up(bench)
+    warm_up(bench)
     heading("documents", "BM25: median, p99", "median", "p99", "searches a second", "our own work", "an idle rescorer")
     for size, sides in pairs.items():
         plain = sides["BM25"]
         idle = Searches(plain.port, plain.index, plain.template, _STOCK_WINDOW)
-        _prime(bench, sides)  # Outside the counters, which with the cores saturated would include waits for one.
+        prime(bench, sides)  # Outside the counters, which with the cores saturated would include waits for one.
         before = nodes.activity(nodes.node_stats(bench.cluster))
-        times = _timed(bench, sides)
+        times = timed(bench, sides)
         after = nodes.activity(nodes.node_stats(bench.cluster))
         reranked = after.reranked - before.reranked
         if reranked < len(bench.queries[1]) or after.missing_vectors > before.missing_vectors:
             raise SystemExit("Some searches were not reranked in full.")
         own = (after.query_seconds + after.rescore_seconds - before.query_seconds - before.rescore_seconds) / reranked
-        rates, stock = saturated(sides, bench.queries[1]), _timed(bench, {"BM25": plain, "idle": idle})
+        rates, stock = saturated(sides, bench.queries[1]), timed(bench, {"BM25": plain, "idle": idle})
         row(
             f"{size or len(bench.originals):,}",
             "{:.2f}, {:.2f} ms".format(*np.percentile(times["BM25"], [50, 99])),
@@ -48,14 +48,14 @@ def with_options(bench: Bench) -> None:
     sides = _pair(bench, bench.main_size)
     ours = sides.pop("reranked")
     sides |= {name: Searches(ours.port, ours.index, ours.template, {"ext": {"dssm": o}}) for name, o in options.items()}
-    _warm_up(bench)
+    warm_up(bench)
     _compare(bench, "option", sides)
 
 
 def with_each_tower(bench: Bench) -> None:
     indexes = {"BM25": bench.index(0, None)} | {name: bench.index(0, name) for name in ("bag", "dssm", "cdssm", "lstm")}
     sides = {name: Searches(bench.node.port, index, bench.dataset.template) for name, index in indexes.items()}
-    _warm_up(bench)
+    warm_up(bench)
     saturated(sides, bench.queries[0])
     _compare(bench, "reranker", sides)
 
@@ -69,8 +69,8 @@ def _compare(bench: Bench, what: str, sides: Mapping[str, Searches]) -> None:
     """Two at a time: among many that rerank, BM25 would be the one whose code is out of the CPU's cache."""
     heading(what, "median", "p99", "added to the median")
     for name in list(sides)[1:]:
-        _prime(bench, pair := {one: sides[one] for one in ("BM25", name)})
-        plain, ours = _timed(bench, pair).values()
+        prime(bench, pair := {one: sides[one] for one in ("BM25", name)})
+        plain, ours = timed(bench, pair).values()
         row(name, *ratios(ours, plain), f"{np.median(ours) - np.median(plain):.2f} ms")
 
 
@@ -79,15 +79,15 @@ def _pair(bench: Bench, size: int) -> dict[str, Searches]:
     return {name: Searches(bench.node.port, index, bench.dataset.template) for name, index in indexes.items()}
 
 
-def _warm_up(bench: Bench) -> None:
+def warm_up(bench: Bench) -> None:
     while nodes.activity(nodes.node_stats(bench.cluster)).reranked < _WARM_UP:
         saturated(_pair(bench, 0), bench.queries[0])
 
 
-def _prime(bench: Bench, sides: Mapping[str, Searches]) -> None:
-    warming, timed = bench.queries
-    saturated(sides, warming[: len(timed) // 2])
+def prime(bench: Bench, sides: Mapping[str, Searches]) -> None:
+    warming, measured = bench.queries
+    saturated(sides, warming[: len(measured) // 2])
 
 
-def _timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
+def timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
     return interleaved({name: side.one_by_one() for name, side in sides.items()}, bench.queries[1])

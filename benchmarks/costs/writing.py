@@ -1,7 +1,10 @@
 """Bulk indexing, a backfill, and the index's growth."""
 
+import itertools
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from costs.bench import HOUR, Bench, heading, row
@@ -9,15 +12,17 @@ from dssm_reranker.backends import nodes
 from dssm_reranker.cluster import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.removal import remove_all
 
 _TURN = 10
-_IDLE = {"processors": [{"remove": {"field": "nothing", "ignore_missing": True}}]}
+_SEARCHES_A_SECOND = 10
 
 
 def measure(bench: Bench) -> None:
     heading("writes", "ratio", "figures")
     _bulk(bench)
+    _bulk_while_searched(bench)
     _backfill(bench)
     _growth(bench)
 
@@ -25,12 +30,12 @@ def measure(bench: Bench) -> None:
 def _bulk(bench: Bench) -> None:
     """Each turn ends with a refresh, so that a side pays for its own segments. The first round warms up."""
     cluster, bulks = bench.cluster, list(bench.bulks(bench.main_size))
-    cluster.request("PUT", "_ingest", "pipeline", "idle", body=_IDLE)
     for some in (bulks[: len(bulks) // 4], bulks):
-        seconds = {"plain": 0.0, "embedded": 0.0, "idle": 0.0}
+        seconds = {"plain": 0.0, "stored": 0.0, "deployed": 0.0}
         for name in seconds:
-            bench.create(name, bench.model() if name == "embedded" else None)
-        cluster.request("PUT", "idle", "_settings", body={"final_pipeline": "idle"})
+            bench.create(name, bench.model() if name == "stored" else None)
+        deploy(cluster, bench.model(), "deployed")
+        enable(cluster, "deployed")
         before, order = nodes.activity(nodes.node_stats(cluster)), list(seconds)
         for start in range(0, len(some), _TURN):
             order.append(order.pop(0))
@@ -38,30 +43,45 @@ def _bulk(bench: Bench) -> None:
                 seconds[name] += _timed(partial(bench.write, name, some[start : start + _TURN]))
                 seconds[name] += _timed(partial(cluster.request, "POST", name, "_refresh"))
         after = nodes.activity(nodes.node_stats(cluster))
-        remove_all(cluster, "embedded")
+        for name in seconds:
+            remove_all(cluster, name)
         cluster.delete(",".join(seconds))
     each = 1e6 * (after.embed_seconds - before.embed_seconds) / (after.embedded - before.embedded)
-    rate = (
-        f"plain: {bench.main_size / seconds['plain']:,.0f} documents a second; dssm_embed takes {each:.0f} µs of each"
-    )
-    row("bulk indexing through `dssm_embed`", f"{seconds['plain'] / seconds['embedded']:.2f}", rate)
-    row("the same, through a pipeline that does nothing", f"{seconds['plain'] / seconds['idle']:.2f}", "")
+    plain = f"plain: {bench.main_size / seconds['plain']:,.0f} documents a second"
+    row("bulk indexing, with no stored vectors", f"{seconds['plain'] / seconds['deployed']:.2f}", plain)
+    row("with stored vectors", f"{seconds['plain'] / seconds['stored']:.2f}", f"each takes {each:.0f} µs to make")
+
+
+def _bulk_while_searched(bench: Bench) -> None:
+    """Searches have new segments warmed in the background, so here a side runs whole, and alone."""
+    cluster, bulks = bench.cluster, list(bench.bulks(bench.main_size // 2))
+    seconds = {"plain": 0.0, "deployed": 0.0}
+
+    def search(index: str, stop: threading.Event) -> None:
+        queries = itertools.cycle(bench.queries[0])
+        while not stop.wait(1 / _SEARCHES_A_SECOND):
+            cluster.request("POST", index, "_search", body=bench.dataset.template.fill(next(queries)))
+
+    for name in (*seconds, *reversed(seconds)):
+        bench.create(name)
+        if name == "deployed":
+            deploy(cluster, bench.model(), name)
+            enable(cluster, name)
+        with ThreadPoolExecutor(1) as pool:
+            searching = pool.submit(search, name, stop := threading.Event())
+            seconds[name] += _timed(partial(bench.write, name, bulks))
+            stop.set()
+            searching.result()
+        remove_all(cluster, name)
+        cluster.delete(name)
+    ratio = seconds["plain"] / seconds["deployed"]
+    row(f"with no stored vectors, and {_SEARCHES_A_SECOND} searches a second on both sides", f"{ratio:.2f}", "")
 
 
 def _backfill(bench: Bench) -> None:
     cluster, seconds = bench.cluster, {"plain": 0.0, "backfill": 0.0}
     for size, name in [(0, "plain"), (0, "backfill"), *((bench.main_size, n) for n in (*seconds, *reversed(seconds)))]:
-        original = bench.index(size, None)
-        cluster.delete("copy")
-        cluster.request("PUT", original, "_block", "write")
-        cluster.request(
-            "POST",
-            original,
-            "_clone",
-            "copy",
-            body={"settings": {"index.blocks.write": None, "index.number_of_replicas": 0}},
-        )
-        cluster.request("GET", "_cluster", "health", "copy", wait_for_status="green")
+        bench.clone(bench.index(size, None), "copy")
         if name == "backfill":
             deploy(cluster, bench.model(), "copy")
             taken = _timed(partial(backfill, cluster, "copy"))
@@ -89,12 +109,11 @@ def _growth(bench: Bench) -> None:
         stats = bench.cluster.request("GET", index, "_stats", "segments", include_segment_file_sizes=True)
         files = stats["_all"]["primaries"]["segments"]["file_sizes"]
         sizes.append({kind: file["size_in_bytes"] / bench.main_size for kind, file in files.items()})
-    (plain, ours), (before, after) = sizes, (sum(size.values()) for size in sizes)
-    parts = f"{ours['dvd'] - plain['dvd']:.0f} of doc values and {ours['fdt'] - plain['fdt']:.0f} of `_source`"
+    before, after = (sum(size.values()) for size in sizes)
     row(
         "size on disk",
         f"{after / before:.2f}",
-        f"{before:,.0f} bytes a document, and {after - before:.0f} more: {parts}",
+        f"{before:,.0f} bytes a document, and {after - before:.0f} more",
     )
 
 

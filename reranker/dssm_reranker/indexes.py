@@ -38,6 +38,11 @@ class Index:
     deployment: str | None = None
     """Known only after `membership.assign`."""
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether its mapping and settings can't be changed either."""
+        return self.write_block not in (None, "index.blocks.write")
+
 
 def resolve(cluster: Cluster, target: str) -> list[Index]:
     """The open indexes that a name, alias, pattern or comma-separated list stands for."""
@@ -63,7 +68,7 @@ def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]
 
 def _index(name: str, settings: Json) -> Index:
     max_hits = int(settings.get("index.max_result_window", 10_000))
-    blocks = (key for key in (*_WRITE_BLOCKS, *_FOLLOWS_A_LEADER) if settings.get(key, "false") not in ("false", ""))
+    blocks = (key for key in (*_WRITE_BLOCKS, *_FOLLOWS_A_LEADER) if settings.get(key) not in (None, "", "false"))
     origin = settings.get("index.resize.source.name") or settings.get("index.provided_name")
     return Index(
         name=name,

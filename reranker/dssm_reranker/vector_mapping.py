@@ -61,7 +61,7 @@ def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Inde
 def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str) -> list[str]:
     """Gives the vector fields that they already have this mark. Returns the names of the indexes that changed."""
     changed = []
-    for name, marks in read_marks(cluster, indexes).items():
+    for name, marks in read_marks(cluster, [index for index in indexes if not index.is_frozen]).items():
         fields = [field for field, old in marks.items() if old != mark and not field.endswith(KNN)]
         if fields:
             cluster.request("PUT", name, "_mapping", body=_mapping(dict.fromkeys(fields, _binary_field(mark))))

@@ -97,7 +97,7 @@ class ScriptBackend:
         return ScriptRanker(model.id, model.weight, every_match, encoder, target.indexes, ranking)
 
     def health(self, target: Target, deployment: Deployment) -> Health:
-        if not score_script.is_stored(self.cluster):
+        if deployment.models and not score_script.is_stored(self.cluster):
             return Health([_script_is_gone(target)], unusable=deployment.ids)
         members = [index for index in target.indexes if index.deployment]
         problems = [

@@ -114,9 +114,9 @@ class ScriptRewriter:
     def _read_now(self, documents: Sequence[Document]) -> Sequence[_Current | None]:
         """None for a source that the engine took, but isn't JSON, such as one with comments."""
         hides_vectors = documents[0].address["_index"] in self.hiding_vectors
-        whole = {"_source": {"exclude_vectors": False}} if hides_vectors else {}
-        body = {"docs": [document.address | whole for document in documents]}
-        text = self.cluster.request("POST", "_mget", body=body, raw=True)
+        whole: Json = {"_source_exclude_vectors": False} if hides_vectors else {}
+        body = {"docs": [document.address for document in documents]}
+        text = self.cluster.request("POST", "_mget", body=body, raw=True, **whole)
         try:
             return msgspec.json.decode(text, type=_Answers).docs
         except (msgspec.DecodeError, UnicodeError):

@@ -14,6 +14,7 @@ from dssm_reranker.deployment import DeployedModel, Deployment, Mode
 from dssm_reranker.deployment_store import Overtaken, Saved
 from dssm_reranker.indexing import preflight
 from dssm_reranker.operations.locating import locate_to_change
+from dssm_reranker.operations.migration import restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down
 from dssm_reranker.target import Target, members, name_for
 
@@ -59,6 +60,7 @@ def deploy(
         with contextlib.suppress(DssmError):  # The first failure is the one to report.
             _undo(cluster, before, new.id)
         raise
+    restore_settings(cluster, target.indexes)  # An index from an old snapshot can have format 1's.
     names = [index.name for index in target.indexes]
     return Deployed(new.id, names, new.vector_field, after.model(new.id).weight, after.component_template, after.mode)
 

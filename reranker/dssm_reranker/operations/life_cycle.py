@@ -94,7 +94,7 @@ def rollback(cluster: Cluster, index: str) -> Serving:
 
 def repair(cluster: Cluster, index: str) -> Serving:
     """Puts back whatever the cluster has lost of a deployment, or migrates it. No model or setting changes."""
-    saved = locate_to_change(cluster, index).require()
+    saved = locate_to_change(cluster, index, strict=True).require()
     deployment = saved.deployment
     backend_for(cluster, deployment.mode).install(deployment, members(cluster, deployment))
     repaired = follow_models(cluster, roll_out(cluster, deployment, saved))

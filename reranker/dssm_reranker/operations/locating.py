@@ -4,39 +4,51 @@ import contextlib
 from dataclasses import replace
 
 from dssm_encoder.errors import DssmError
+from dssm_reranker import deployment_store, format_1
 from dssm_reranker.backends import backend_for
 from dssm_reranker.cluster import Cluster, EngineError
 from dssm_reranker.deployment import FORMAT
-from dssm_reranker.operations.migration import migrate, restore_settings
+from dssm_reranker.deployment_store import Saved
+from dssm_reranker.operations import migration
 from dssm_reranker.target import Target
 
 
-def locate_to_change(cluster: Cluster, index: str) -> Target:
-    """For a command that writes. It also frees an index that was restored with format 1's settings."""
-    target = _migrated(cluster, _as_served(cluster, index))
-    return _as_served(cluster, index) if restore_settings(cluster, target.indexes) else target
+def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> Target:
+    """For a command that writes, and so needs today's format.
+
+    Unless it is `strict`, it goes on though something of format 1 stays behind, which `status` then reports.
+    """
+    target = _as_served(cluster, index)
+    if target.saved is None:
+        return target
+    name = target.saved.deployment.name
+    if target.saved.deployment.format < FORMAT:
+        _migrate(cluster, target.saved, index)
+    elif all(format_1.deployment_of(member) != name for member in target.indexes):
+        return target
+    with contextlib.nullcontext() if strict else contextlib.suppress(EngineError):
+        migration.clean_up(cluster, deployment_store.read_all(cluster)[name])
+    return _as_served(cluster, index)
 
 
 def locate(cluster: Cluster, index: str) -> Target:
     """For a command that only reads, and so goes on if it can't migrate."""
     target = _as_served(cluster, index)
-    with contextlib.suppress(DssmError):
-        return _migrated(cluster, target)
+    if target.saved and target.saved.deployment.format < FORMAT:
+        with contextlib.suppress(DssmError):
+            return locate_to_change(cluster, index)
     return target
 
 
-def _migrated(cluster: Cluster, target: Target) -> Target:
-    if target.saved is None or target.saved.deployment.format == FORMAT:
-        return target
-    backend_for(cluster, target.saved.deployment.mode).check_cluster()
+def _migrate(cluster: Cluster, saved: Saved, index: str) -> None:
+    backend_for(cluster, saved.deployment.mode).check_cluster()
     try:
-        migrate(cluster, target.saved, target.name)
+        migration.migrate(cluster, saved, index)
     except EngineError as error:
         raise DssmError(
-            f"An earlier release deployed to {target.name!r}, and that could not be migrated. {error} "
-            f"As a user who may deploy, run: dssm repair --index {target.name}"
+            f"An earlier release deployed to {index!r}, and that could not be migrated. {error} "
+            f"As a user who may deploy, run: dssm repair --index {index}"
         ) from error
-    return _as_served(cluster, target.name)
 
 
 def _as_served(cluster: Cluster, index: str) -> Target:

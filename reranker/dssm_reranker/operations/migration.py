@@ -7,11 +7,11 @@ them, and the engine fails whatever names a missing pipeline.
 from collections.abc import Sequence
 
 from dssm_reranker import format_1, membership
-from dssm_reranker.cluster import Cluster, EngineError, Json
+from dssm_reranker.cluster import Cluster, Json
 from dssm_reranker.deployment import FORMAT, Members
 from dssm_reranker.deployment_store import Saved
 from dssm_reranker.format_1 import Marker
-from dssm_reranker.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, read_indexes
+from dssm_reranker.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, joined, read_indexes
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.target import name_for
 from dssm_reranker.vector_mapping import mark_vectors
@@ -21,36 +21,43 @@ _TAG = "dssm-rerank"
 
 
 def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
-    """`target` is what the command was given, which may be the pattern that the deployment was named after."""
+    """Publishes it in today's format. `target` is what the command was given, which may be its pattern."""
     deployment = saved.deployment
-    marked = [index for index in every_index(cluster) if format_1.deployment_of(index) == deployment.name]
+    marked = _marked(cluster, deployment.name)
     originals = [index for index in marked if index.copied_from not in {other.name for other in marked}]
-    deployed_to = _deployed_to(cluster, deployment.name, target)
-    members = membership.extended(cluster, Members(), deployed_to or ",".join(i.name for i in originals), originals)
-    mark_vectors(cluster, [index for index in originals if not index.write_block], deployment.mark)
-    follow_models(cluster, roll_out(cluster, deployment.but(format=FORMAT, members=members), saved))
-    restore_settings(cluster, marked)
-    _empty_pipelines(cluster, deployment.name)
+    deployed_to = _deployed_to(cluster, deployment.name, target) or joined(originals)
+    members = membership.extended(cluster, Members(), deployed_to, originals)
+    mark_vectors(cluster, originals, deployment.mark)
+    roll_out(cluster, deployment.but(format=FORMAT, members=members), saved)
+
+
+def clean_up(cluster: Cluster, saved: Saved) -> None:
+    """After `migrate`. The indexes' settings go last, since they show that something is left to do."""
+    name = saved.deployment.name
+    follow_models(cluster, saved)
+    _empty_pipelines(cluster, name)
+    restore_settings(cluster, _marked(cluster, name))
 
 
 def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     """Gives the indexes that have format 1's settings their own pipelines back. Returns their names."""
     restored = []
     for index in indexes:
-        if (marker := Marker.named(index.final_pipeline)) is None:
+        marker = Marker.named(index.final_pipeline)
+        if marker is None or index.is_frozen:
             continue
         settings = {FINAL_PIPELINE: marker.user_pipeline}
         if index.search_pipeline == format_1.SHARED_SEARCH_PIPELINE:
             settings[SEARCH_PIPELINE] = None
         elif index.search_pipeline:
             _unhook(cluster, index.search_pipeline)
-        try:
-            cluster.request("PUT", index.name, "_settings", body=settings)
-            restored.append(index.name)
-        except EngineError as error:
-            if not error.blocked:  # A read-only index keeps them, and `status` says so.
-                raise
+        cluster.request("PUT", index.name, "_settings", body=settings)
+        restored.append(index.name)
     return restored
+
+
+def _marked(cluster: Cluster, name: str) -> list[Index]:
+    return [index for index in every_index(cluster) if format_1.deployment_of(index) == name]
 
 
 def _deployed_to(cluster: Cluster, name: str, target: str) -> str | None:

@@ -8,7 +8,7 @@ from dssm_reranker.deployment import FORMAT
 from dssm_reranker.deployment_store import Saved
 from dssm_reranker.indexes import Index, NoSuchIndex, every_index
 from dssm_reranker.operations.locating import locate_to_change
-from dssm_reranker.operations.migration import migrate, restore_settings
+from dssm_reranker.operations.migration import clean_up, migrate, restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, stop_storing, tear_down
 from dssm_reranker.target import Target, members, name_for
 from dssm_reranker.vector_mapping import mapped_fields
@@ -40,6 +40,7 @@ def remove_all(cluster: Cluster, index: str) -> Removed:
     saved, indexes = _find(cluster, index)
     if saved and saved.deployment.format < FORMAT:
         migrate(cluster, saved, index)
+        clean_up(cluster, deployment_store.read_all(cluster)[saved.deployment.name])
         saved, indexes = _find(cluster, index)
     deployment = tear_down(cluster, saved) if saved else None
     freed = [*restore_settings(cluster, indexes), *stop_storing(cluster, indexes)]

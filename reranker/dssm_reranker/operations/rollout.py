@@ -56,7 +56,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
 
 def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     """Writes get no more vectors, and a backfill drops the rest. Returns the indexes that had any."""
-    return mark_vectors(cluster, [index for index in indexes if not index.write_block], REMOVED)
+    return mark_vectors(cluster, indexes, REMOVED)
 
 
 def _publish(cluster: Cluster, deployment: Deployment) -> None:
