@@ -147,12 +147,15 @@ def test_a_backfill_keeps_versions_values_and_the_teams_dense_vectors(new_shop, 
         new_shop(documents={}),
         new_shop(documents={}, mappings={"properties": PROPERTIES | {"look": look}}),
     )
-    for shop in (plain, with_vectors):
-        shop.put("a", '{"title": "mug", "sku": 1.10, "look": [0.5, 0.25]}', version=7, version_type="external")
+    for shop, sku in ((plain, "1.10"), (with_vectors, "1.25")):
+        shop.put("a", f'{{"title": "mug", "sku": {sku}, "look": [0.5, 0.25]}}', version=7, version_type="external")
         assert shop.deploy(model).backfill().written == 1
         assert shop.request("GET", "_doc", "a")["_version"] == 7
-        assert ids(shop.bm25(query={"term": {"sku": "1.10"}})) == ["a"]
+        assert ids(shop.bm25(query={"term": {"sku": sku}})) == ["a"]
     assert ids(with_vectors.bm25(query={"knn": {"field": "look", "query_vector": [1, 1]}})) == ["a"]
+    with_vectors.put("b", '{"title": "mug", "sku": 1.10, "look": [0.5, 0.25]}')
+    with pytest.raises(DssmError, match="would change its indexed term"):
+        with_vectors.backfill()
 
 
 def test_the_official_client_can_be_wrapped(shop, cluster, model):

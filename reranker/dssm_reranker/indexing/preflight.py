@@ -60,7 +60,7 @@ def check_rewritable(cluster: Cluster, indexes: Sequence[Index]) -> None:
         flaw = _source_flaw(mapping.get("_source", {}), name in derived)
         if flaw:
             raise WouldHarm(f"{name!r} {flaw}, so a rewrite would erase what is not stored there")
-        for path, field in _fields(mapping):
+        for path, field in mapped(mapping):
             if field.get("type") in _INFERENCE_TYPES:
                 raise WouldHarm(f"{name!r} has the {field['type']} field {path!r}, whose inference could run again")
         if settings[name].get(_APPEND_ONLY) == "true":
@@ -138,14 +138,15 @@ def _selects(patterns: Iterable[str], field: str) -> bool:
     )
 
 
-def _fields(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
+def mapped(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """The path and definition of each field and object."""
     for name, field in mapping.get("properties", {}).items():
         yield prefix + name, field
-        yield from _fields(field, f"{prefix}{name}.")
+        yield from mapped(field, f"{prefix}{name}.")
 
 
 def _paths(mapping: Json) -> Iterator[str]:
-    for path, field in _fields(mapping):
+    for path, field in mapped(mapping):
         if field.get("type") != "alias":
             yield path
         unindexed = field.get("enabled") is False or str(field.get("dynamic")).lower() == "false"

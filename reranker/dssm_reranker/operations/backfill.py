@@ -16,6 +16,7 @@ from dssm_reranker.indexes import Index
 from dssm_reranker.indexing import coverage, preflight
 from dssm_reranker.indexing.passes import Passes, Throttle
 from dssm_reranker.indexing.preflight import WouldHarm
+from dssm_reranker.indexing.respelling import check_terms_survive
 from dssm_reranker.indexing.rewriting import Rewriter
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.target import Target
@@ -91,6 +92,7 @@ def _harmless_rewriter(
     try:
         preflight.check_rewritable(cluster, indexes)
         preflight.check_whole_documents_are_seen(cluster, indexes)
+        check_terms_survive(cluster, indexes)
         return backend.rewriter(indexes, deployment, retired, rerun_final_pipeline)
     except WouldHarm as harm:
         raise DssmError(f"Nothing was written: {harm}. The plugin works without a backfill.") from harm
