@@ -61,6 +61,16 @@ def test_past_its_budget_a_search_gives_the_neutral_cosine_to_its_least_likely_h
     assert factors == pytest.approx(dict.fromkeys(warm, neutral) | {best: warm[best]})
 
 
+def test_a_superseded_models_vectors_make_way_for_a_new_ones(encoded, other_model, make_model):
+    encoded.deploy(other_model).enable()
+    nearly_full = {"dssm.cache.size": f"{encoded.activity().cache.bytes + 4000}b"}
+    with cluster_settings(encoded.cluster, nearly_full):
+        encoded.deploy(make_model(seed=7)[0]).enable()
+        before = encoded.activity().cache.misses
+        encoded.search(**EVERYTHING)
+        assert encoded.activity().cache.misses == before
+
+
 def test_stored_vectors_need_no_cache(live):
     before = live.activity().cache
     with cluster_settings(live.cluster, {"dssm.encoding_budget": "0ms"}):

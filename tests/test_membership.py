@@ -7,7 +7,7 @@ from dssm_reranker import deployment_store
 from dssm_reranker.operations.life_cycle import disable
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
-from support import CATALOGUE, PROPERTIES, Shop, cluster_settings, expected_factors, ids, ranking, serving
+from support import CATALOGUE, PROPERTIES, Shop, cluster_settings, expected_factors, ids, match, ranking, serving
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -83,6 +83,28 @@ def test_a_search_that_brings_its_own_pipeline_is_reranked_once(live, processor,
     assert (ranking(response), counts) == (ranking(live.search()), {"reranked": 1})
 
 
+@pytest.mark.modes("plugin")
+def test_a_least_score_that_the_teams_pipeline_sets_applies_to_bm25(new_shop, cluster, model):
+    threshold = {"request_processors": [{"script": {"source": "ctx._source['min_score'] = 3.0f"}}]}
+    cluster.request("PUT", "_search", "pipeline", "threshold", body=threshold)
+    shop, query = new_shop(settings={"search.default_pipeline": "threshold"}), match("blue tin")
+    before = shop.search(query=query, size=100)
+    shop.deploy(model).enable(every_match=True)
+    after = shop.search(query=query, size=100)
+    assert sorted(ids(after)) == sorted(ids(before)) != sorted(ids(shop.bm25(query=query, size=100)))
+    assert ranking(after) != ranking(before)
+
+
+@pytest.mark.modes("plugin")
+def test_a_final_pipeline_of_the_teams_with_a_name_like_ours_stays(new_shop, cluster, model):
+    cluster.request("PUT", "_ingest", "pipeline", "dssm-mine", body={"processors": []})
+    shop = new_shop(settings={"final_pipeline": "dssm-mine"})
+    before = shop.request("GET")
+    assert status(shop.deploy(model).cluster, shop.name).problems == []
+    remove_all(cluster, shop.name)
+    assert shop.request("GET") == before
+
+
 def test_an_alias_that_moves_to_a_rebuilt_index_is_followed(new_shop, cluster, model):
     old, new = new_shop(), new_shop()
     old.request("PUT", "_alias", "moving")
@@ -113,9 +135,13 @@ def test_a_command_on_a_copy_changes_only_the_copy(shop, cluster, model, other_m
     for command in (staging.enable, staging.backfill, lambda: disable(cluster, staging.name)):
         with pytest.raises(DssmError, match="No model is deployed"):
             command()
-    assert remove_all(cluster, staging.name).models == ()
-    assert staging.backfill().written == ALL
-    staging.go_live(other_model)
+    if copy is clone_of:
+        assert remove_all(cluster, staging.name).models == ()
+        assert staging.backfill().written == ALL
+    assert staging.deploy(other_model).backfill().written == ALL
+    staging.enable()
+    staging.put("new", {"title": "mug"})
+    assert (staging.verify(), staging.vector("new", model)) == ([(ALL + 1, 0, 0)], None)
     assert (serving(shop), serving(staging)) == (model.manifest.id, other_model.manifest.id)
     staging.destroy()
     assert (serving(shop), shop.verify()) == (model.manifest.id, [(ALL, 0, 0)])

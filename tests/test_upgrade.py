@@ -46,16 +46,20 @@ def node(spare_node_for, mode):
 @pytest.fixture
 def shop(node, mode):
     with connect(node, mode) as cluster:
-        cluster.delete("_index_template", "released")
-        cluster.delete("released*,private,staging,.dssm-*", expand_wildcards="all", ignore_unavailable=True)
-        cluster.delete("_component_template", "dssm*")
-        for path, body in released(mode)["puts"]:
-            cluster.request("PUT", *path.split("/"), body=body)
-        cluster.request("POST", "released,.dssm-deployments", "_refresh")
-        shop = Shop(cluster, "released")
-        eventually(lambda: ranking(shop.search({"search_pipeline": "dssm-released@new"})) != ranking(shop.bm25()))
-        eventually(lambda: ranking(shop.search()) != ranking(shop.bm25()))
-        yield shop
+        yield as_released(cluster, mode)
+
+
+def as_released(cluster, mode):
+    cluster.delete("_index_template", "released")
+    cluster.delete("released*,private,staging,.dssm-*", expand_wildcards="all", ignore_unavailable=True)
+    cluster.delete("_component_template", "dssm*")
+    for path, body in released(mode)["puts"]:
+        cluster.request("PUT", *path.split("/"), body=body)
+    cluster.request("POST", "released,.dssm-deployments", "_refresh")
+    shop = Shop(cluster, "released")
+    eventually(lambda: ranking(shop.search({"search_pipeline": "dssm-released@new"})) != ranking(shop.bm25()))
+    eventually(lambda: ranking(shop.search()) != ranking(shop.bm25()))
+    return shop
 
 
 def assert_scores_as_released(shop, mode):
@@ -86,13 +90,17 @@ def test_the_next_command_migrates_it(shop, mode, command):
 
 
 def test_a_migration_that_is_interrupted_at_any_write_keeps_the_scores(shop, mode):
-    for life in itertools.count():
+    for life in itertools.count(1):
         with contextlib.suppress(Interrupted):
             repair(Dying(shop.cluster, life), shop.name)
             break
         assert_scores_as_released(shop, mode)
-    assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
-    assert "dssm_embed" not in str(shop.cluster.find("_ingest", "pipeline"))
+        repair(shop.cluster, shop.name)
+        assert_scores_as_released(shop, mode)
+        assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
+        assert "dssm_embed" not in str(shop.cluster.find("_ingest", "pipeline"))
+        as_released(shop.cluster, mode)
+    assert life > 5
 
 
 @pytest.mark.modes("plugin")
@@ -106,12 +114,22 @@ def test_after_the_migration_another_indexs_filter_holds_again(shop):
     assert not ranking(both.search())
 
 
-def test_its_clone_is_freed_and_is_no_member(shop, mode):
+@pytest.mark.parametrize("original", ["kept", "deleted"])
+def test_a_copy_stays_a_member_only_if_it_is_behind_the_alias(shop, mode, original):
     shop.request("PUT", "_settings", body={"blocks.write": True})
-    shop.cluster.request("POST", "released-1", "_clone", "staging")
+    for name in ("staging", "released-2"):
+        writable = {"index.blocks.write": False, "index.number_of_replicas": 0}
+        shop.cluster.request("POST", "released-1", "_clone", name, body={"settings": writable})
+        shop.cluster.request("GET", "_cluster", "health", name, wait_for_status="green")
+    leaving = {"remove": {"index": "released-1", "alias": "released"}}
+    leaving = leaving if original == "kept" else {"remove_index": {"index": "released-1"}}
+    moves = [leaving, {"add": {"index": "released-2", "alias": "released"}}]
+    shop.cluster.request("POST", "_aliases", body={"actions": moves})
     assert remove_all(shop.cluster, "staging").models == ()
     assert pipeline_settings(Shop(shop.cluster, "staging")) == {"index.final_pipeline": "audit"}
     assert_scores_as_released(shop, mode)
+    shop.put("new", {"title": "mug"})
+    assert shop.verify() == [(13, 0, 0)] * 2
 
 
 def test_a_rebuilt_index_still_gets_the_teams_pipeline_from_the_component_template(shop):

@@ -80,7 +80,7 @@ def _index(name: str, settings: Json) -> Index:
         max_window=int(settings.get("index.max_rescore_window", max_hits)),
         max_hits=max_hits,
         write_block=next(blocks, None),
-        copied_from=None if origin == name else origin,
+        copied_from=None if origin == name or str(origin).startswith("<") else origin,  # That is date math.
     )
 
 

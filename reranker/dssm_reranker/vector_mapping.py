@@ -56,6 +56,8 @@ def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Inde
     for name, marks in read_marks(cluster, indexes).items():
         if not marks_in(mapping).items() <= marks.items():
             cluster.request("PUT", name, "_mapping", body=mapping)
+    if deployment.models:  # A copy has its original's fields, which must no longer be filled.
+        mark_vectors(cluster, indexes, deployment.mark)
 
 
 def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str) -> list[str]:

@@ -101,9 +101,11 @@ class ScriptBackend:
             return Health([_script_is_gone(target)], unusable=deployment.ids)
         members = [index for index in target.indexes if index.deployment]
         problems = [
-            f"{name!r} has no vectors, so it keeps BM25's order. Run: dssm backfill --index {target.name}"
+            f"{name!r} is not set up to store the model's vectors. Run: dssm backfill --index {target.name}"
             for name, marks in read_marks(self.cluster, members).items()
-            if deployment.serving and deployment.serving.vector_field not in marks
+            if deployment.serving
+            and deployment.format > 1
+            and marks.get(deployment.serving.vector_field) != deployment.mark
         ]
         return Health(problems)
 

@@ -7,13 +7,13 @@ them, and the engine fails whatever names a missing pipeline.
 from collections.abc import Sequence
 
 from dssm_reranker import format_1, membership
-from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.cluster import Cluster, EngineError, Json
 from dssm_reranker.deployment import FORMAT, Members
 from dssm_reranker.deployment_store import Saved
 from dssm_reranker.format_1 import Marker
 from dssm_reranker.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, joined, read_indexes
-from dssm_reranker.operations.rollout import follow_models, roll_out
-from dssm_reranker.target import name_for
+from dssm_reranker.operations.rollout import follow_models, publish, roll_out
+from dssm_reranker.target import members, name_for
 from dssm_reranker.vector_mapping import mark_vectors
 
 _TAG = "dssm-rerank"
@@ -24,11 +24,14 @@ def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
     """Publishes it in today's format. `target` is what the command was given, which may be its pattern."""
     deployment = saved.deployment
     marked = _marked(cluster, deployment.name)
-    originals = [index for index in marked if index.copied_from not in {other.name for other in marked}]
-    deployed_to = _deployed_to(cluster, deployment.name, target) or joined(originals)
-    members = membership.extended(cluster, Members(), deployed_to, originals)
-    mark_vectors(cluster, originals, deployment.mark)
-    roll_out(cluster, deployment.but(format=FORMAT, members=members), saved)
+    deployed_to = _deployed_to(cluster, deployment.name, target)
+    kept = [index for index in marked if index.name == deployed_to or not _is_a_mere_copy(index, marked, deployed_to)]
+    listed = membership.extended(cluster, Members(), deployed_to or joined(kept), kept)
+    migrated = deployment.but(format=FORMAT, members=listed)
+    mark_vectors(cluster, [*kept, *members(cluster, migrated)], deployment.mark)
+    # Before the record, which by itself would say that the nodes know nothing of the deployment.
+    publish(cluster, migrated)
+    roll_out(cluster, migrated, saved)
 
 
 def clean_up(cluster: Cluster, saved: Saved) -> None:
@@ -44,7 +47,7 @@ def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     restored = []
     for index in indexes:
         marker = Marker.named(index.final_pipeline)
-        if marker is None or index.is_frozen:
+        if marker is None or index.is_frozen or not has_old_settings(cluster, index):
             continue
         settings = {FINAL_PIPELINE: marker.user_pipeline}
         if index.search_pipeline == format_1.SHARED_SEARCH_PIPELINE:
@@ -54,6 +57,24 @@ def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
         cluster.request("PUT", index.name, "_settings", body=settings)
         restored.append(index.name)
     return restored
+
+
+def has_old_settings(cluster: Cluster, index: Index) -> bool:
+    """Whether its final pipeline is format 1's, and not one of the team's that has a name like ours."""
+    if not index.final_pipeline or Marker.named(index.final_pipeline) is None:
+        return False
+    try:
+        pipeline = cluster.find("_ingest", "pipeline", index.final_pipeline).get(index.final_pipeline)
+    except EngineError as error:
+        if error.status != 403:
+            raise
+        return True
+    return pipeline is None or pipeline.get("description", "").startswith(("Written by dssm", "Left by dssm"))
+
+
+def _is_a_mere_copy(index: Index, marked: Sequence[Index], deployed_to: str | None) -> bool:
+    """One that has taken its original's place is either behind the alias, or all that is left."""
+    return index.copied_from is not None and (bool(deployed_to) or index.copied_from in {one.name for one in marked})
 
 
 def _marked(cluster: Cluster, name: str) -> list[Index]:

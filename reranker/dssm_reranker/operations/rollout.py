@@ -21,9 +21,9 @@ def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Sa
     """Makes `deployment` the one that serves, unless another command has changed it since `over`."""
     deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
     saved = deployment_store.write_record(cluster, deployment, over)
-    _publish(cluster, deployment)
+    publish(cluster, deployment)
     if winner := deployment_store.later_record(cluster, saved):
-        _publish(cluster, winner)  # Ours may have landed on top of it.
+        publish(cluster, winner)  # Ours may have landed on top of it.
         raise Overtaken(deployment.name)
     return saved
 
@@ -59,7 +59,7 @@ def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     return mark_vectors(cluster, indexes, REMOVED)
 
 
-def _publish(cluster: Cluster, deployment: Deployment) -> None:
+def publish(cluster: Cluster, deployment: Deployment) -> None:
     deployment_store.publish(cluster, deployment, backend_for(cluster, deployment.mode).instructions(deployment))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker import format_1, registry
+from dssm_reranker import registry
 from dssm_reranker.backends import backend_for, in_best_mode
 from dssm_reranker.backends.interface import Health
 from dssm_reranker.backends.nodes import Activity
@@ -14,6 +14,7 @@ from dssm_reranker.embedding import fields_of
 from dssm_reranker.experiment import Experiment
 from dssm_reranker.indexing import coverage
 from dssm_reranker.operations.locating import locate
+from dssm_reranker.operations.migration import has_old_settings
 from dssm_reranker.target import Target
 from dssm_reranker.vector_mapping import mapped_fields
 
@@ -109,7 +110,7 @@ def _model(
 def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
     remedy = "dssm repair" if target.saved else "dssm remove --all"
     for index in target.indexes:
-        if format_1.deployment_of(index):
+        if has_old_settings(cluster, index):
             yield (
                 f"{index.name!r} has pipeline settings from an earlier release. Lift any read-only block, and run: "
                 f"{remedy} --index {target.name}"

@@ -69,6 +69,8 @@ record Reranker(NamedXContentRegistry registry, NodeServices node) {
     if (!plain.isEmpty()) {
       scorings.add(Scoring.constant(plain, 1));
     }
+    // The request cache could keep, for good, a ranking that ran out of time to encode.
+    request.requestCache(false);
     if (everyMatch) {
       source.query(
           new EveryMatchFunction(levelled(scorings), node)

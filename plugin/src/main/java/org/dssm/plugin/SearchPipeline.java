@@ -20,8 +20,8 @@ record SearchPipeline(Map<String, Object> definition) {
   private static final String REQUEST = "request_processors";
   private static final String RESPONSE = "response_processors";
 
-  /** These neither change the query's text, nor write the request out and parse it again. */
-  private static final Set<String> KEEP_A_RESCORER = Set.of("filter_query", "oversample", "script");
+  /** These neither change the query's text or its least score, nor write the request out and parse it again. */
+  private static final Set<String> KEEP_A_RESCORER = Set.of("filter_query", "oversample");
 
   static Map<String, PipelineConfiguration> stored(Metadata metadata) {
     SearchPipelineMetadata pipelines = metadata.custom(SearchPipelineMetadata.TYPE);

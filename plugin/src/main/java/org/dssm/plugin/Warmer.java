@@ -124,8 +124,20 @@ final class Warmer implements IndexEventListener {
     }
   }
 
+  /** A superseded model's vectors stay, for a rollback, only until the room is needed. */
+  private boolean makeRoom() {
+    if (!cache.hasRoomToWarm()) {
+      cache.retain(
+          (index, field) -> wanted(index).stream().anyMatch(one -> one.vectorField().equals(field)));
+    }
+    return cache.hasRoomToWarm();
+  }
+
   private List<Model> wanted(Shard shard) {
-    Index index = shard.shard.shardId().getIndex();
+    return wanted(shard.shard.shardId().getIndex());
+  }
+
+  private List<Model> wanted(Index index) {
     Deployment deployment = deployments.in(cluster.state().metadata()).of(index);
     return deployment == null
         ? List.of()
@@ -141,7 +153,7 @@ final class Warmer implements IndexEventListener {
     try {
       for (Model model : wanted) {
         boolean more = true;
-        while (more && cache.hasRoomToWarm() && wanted(shard).contains(model)) {
+        while (more && makeRoom() && wanted(shard).contains(model)) {
           more = step(shard.shard, model);
         }
       }
