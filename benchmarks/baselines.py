@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from torch import nn
 
-from dssm_encoder.alphabet import current_alphabet
+from dssm_encoder.text.alphabet import current_alphabet
 
 Rows = NDArray[np.int64]
 Score = Callable[[str, Rows], NDArray[Any]]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from dssm_reranker.cluster import DEFAULT_URL
+from dssm_reranker.cluster.connection import DEFAULT_URL
 from harness import dssm
 
 # Ten results for each search. Queries have a long tail, and results move by one position.

@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from dssm_encoder.recipes import RECIPES
+from dssm_encoder.training.recipes import RECIPES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _OURS, _THEIRS = "#1b6ca8", "#555555"

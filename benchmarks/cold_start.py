@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from dssm_plugin import LocalNode
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.relevance.judgments import read_judgments, relevant_documents
-from dssm_reranker.workflows.dataset import SPLITS, Dataset, index_documents
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.judgments import read_judgments, relevant_documents
+from dssm_reranker.demo.dataset import SPLITS, Dataset, index_documents
 from harness import Application, dssm, go_live, train
 
 INDEX = "benchmark"

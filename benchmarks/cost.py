@@ -11,7 +11,7 @@ from pathlib import Path
 from costs import caching, encoding, script_mode, searching, writing
 from costs.bench import Bench
 from dssm_plugin import LocalNode
-from dssm_reranker.workflows.dataset import Dataset
+from dssm_reranker.demo.dataset import Dataset
 
 PARTS = {
     "search": searching.at_each_size,

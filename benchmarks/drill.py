@@ -19,9 +19,9 @@ from opensearchpy.helpers import bulk, scan
 
 from dssm_encoder import Encoder
 from dssm_plugin.node import LocalNode, local_cluster
-from dssm_reranker.cluster import Cluster, Json
-from dssm_reranker.relevance.judgments import read_judgments
-from dssm_reranker.workflows.dataset import Dataset, index_documents
+from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.demo.dataset import Dataset, index_documents
 from harness import Application, command, dssm, train
 from traffic import Traffic
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dssm_plugin import LocalNode
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.workflows.dataset import Dataset
-from dssm_reranker.workflows.demo import simulate_clicks
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.demo.dataset import Dataset
+from dssm_reranker.demo.whole_loop import simulate_clicks
 from harness import Application, dssm, go_live, train
 
 INDEX = "benchmark"

@@ -13,18 +13,18 @@ import numpy as np
 
 from big_pairs import write_pairs
 from dssm_encoder import DssmError, Encoder
-from dssm_encoder.checkpoint import Checkpoint
 from dssm_encoder.encoder import Device
-from dssm_encoder.example import Example
-from dssm_encoder.manifest import Architecture
-from dssm_encoder.recipes import RECIPES, Loss
+from dssm_encoder.formats.checkpoint import Checkpoint
+from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.training.distillation import Lessons, distil
+from dssm_encoder.training.distributed import joined
+from dssm_encoder.training.example import Example
 from dssm_encoder.training.loop import Loop
+from dssm_encoder.training.recipes import RECIPES, Loss
 from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.trainer import fit_examples, untrained
-from dssm_encoder.training.world import joined
-from dssm_reranker.workflows.train_pairs import train_pairs
-from dssm_reranker.workflows.training_plan import Plan
+from dssm_reranker.training.config import Plan
+from dssm_reranker.training.on_pairs import train_pairs
 
 SAME_VECTORS = 1e-4
 SAME_ACCURACY = 0.05

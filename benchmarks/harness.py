@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dssm_reranker.relevance.judgments import read_judgments
-from dssm_reranker.relevance.metrics import PRIMARY, Scorer
-from dssm_reranker.workflows.dataset import Dataset
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.demo.dataset import Dataset
+from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
 
 _OPTIONS = {"train": "--judgments", "dev": "--dev"}
 

@@ -14,10 +14,10 @@ from opensearchpy import OpenSearch
 
 from dssm_plugin import LocalNode
 from dssm_reranker import wrap
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.relevance.judgments import read_judgments
-from dssm_reranker.relevance.metrics import PRIMARY, Scorer
-from dssm_reranker.workflows.dataset import Dataset
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.demo.dataset import Dataset
+from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
 from harness import dssm, gateway, go_live
 
 INDEX = "benchmark"

@@ -17,22 +17,22 @@ from numpy.typing import NDArray
 
 from baselines import Baselines, Score, by_cosine
 from cross_encoder import load_cross_encoder
-from dssm_encoder.checkpoint import Checkpoint
-from dssm_encoder.known import Known
+from dssm_encoder.formats.checkpoint import Checkpoint
+from dssm_encoder.formats.known import Known
 from dssm_encoder.progress import SILENT
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.teacher import Teacher
 from dssm_plugin import LocalNode
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.relevance.difference import Difference
-from dssm_reranker.relevance.judgments import JudgedQuery, read_judgments
-from dssm_reranker.relevance.metrics import PRIMARY, PerQuery, Scorer
-from dssm_reranker.search.documents import read_texts
-from dssm_reranker.search.searcher import Hit, Searcher
-from dssm_reranker.workflows.dataset import Dataset
-from dssm_reranker.workflows.fitting import fit
-from dssm_reranker.workflows.training_data import TrainingData, check_index, gather, read_labels
-from dssm_reranker.workflows.training_plan import Plan
+from dssm_reranker.backends.searcher import Hit, Searcher
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.documents import read_texts
+from dssm_reranker.data.judgments import JudgedQuery, read_judgments
+from dssm_reranker.demo.dataset import Dataset
+from dssm_reranker.evaluation.difference import Difference
+from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
+from dssm_reranker.training.config import Plan
+from dssm_reranker.training.fitting import fit
+from dssm_reranker.training.training_data import TrainingData, check_index, gather, read_labels
 
 INDEX = "benchmark"
 METRICS = ("nDCG@1", "nDCG@3", PRIMARY)

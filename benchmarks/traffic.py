@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from dssm_encoder import Encoder
-from dssm_reranker.cluster import Json
-from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.template import QueryTemplate
 
 _EDITS_IN_A_BULK = 10
 _LATEST_EDITS = 300

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from dssm_reranker.experiment import Arm, Experiment, Metric
-from dssm_reranker.relevance.experiments.analysis import Outcomes, analyse
-from dssm_reranker.relevance.experiments.plan import Traffic, plan
-from dssm_reranker.relevance.experiments.sequential import Doubles
+from dssm_reranker.experiments.analysis import Outcomes, analyse
+from dssm_reranker.experiments.definition import Arm, Experiment, Metric
+from dssm_reranker.experiments.sample_size import Traffic, plan
+from dssm_reranker.experiments.sequential import Doubles
 
 POPULATION, DAYS, EFFECTS = 20_000, 28, (0.07, 0.1)
 NAMES = ("a", "b")

@@ -19,7 +19,7 @@ def main() -> None:
     prefix = conda.install("google-java-format", ["google-java-format"])
     java, jar = prefix / "lib/jvm/bin/java", prefix / "libexec/google-java-format/google-java-format.jar"
     root = Path(__file__).parents[1]
-    sources = [*java_sources(), *root.glob("tests/*.java"), *root.glob("benchmarks/*/*.java")]
+    sources = [*java_sources(), *root.glob("tests/*/*.java"), *root.glob("benchmarks/*/*.java")]
     if subprocess.call([java, "-jar", jar, *mode, *sources]):
         raise SystemExit("The files above are not formatted. Run: make format")
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import settings
 
 from dssm_encoder import Bundle
-from dssm_encoder.example import Example
-from dssm_encoder.field_text import field_texts
-from dssm_encoder.known import Known
-from dssm_encoder.recipes import RECIPES
+from dssm_encoder.formats.known import Known
+from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.training.example import Example
 from dssm_encoder.training.export import export
 from dssm_encoder.training.loop import Loop
+from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.trainer import fit_examples, untrained
 from nodes import connect, start_node
 from support import CATALOGUE, FIELDS, QUERY, Shop, small

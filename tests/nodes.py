@@ -10,7 +10,7 @@ import pytest
 from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_plugin.node import free_port
-from dssm_reranker.cluster import Cluster
+from dssm_reranker.cluster.connection import Cluster
 from support import ROOT, Scripted, eventually
 
 QUICK_START = ["-XX:TieredStopAtLevel=1"]

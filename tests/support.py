@@ -16,16 +16,17 @@ import numpy as np
 import pytest
 
 from dssm_encoder import DssmError, Encoder
-from dssm_reranker import counts, registry, wrap
-from dssm_reranker.backends import nodes
-from dssm_reranker.cluster import Cluster
+from dssm_reranker import counts, wrap
+from dssm_reranker.backends.plugin import nodes
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.demo.dataset import index_documents
+from dssm_reranker.deployment import registry
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from dssm_reranker.serving.hiding import hide_vectors
-from dssm_reranker.workflows.dataset import index_documents
 
 ROOT = Path(__file__).parents[1]
 FIELDS = ("title", "description")

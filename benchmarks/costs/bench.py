@@ -10,12 +10,12 @@ from itertools import islice
 from pathlib import Path
 
 from dssm_plugin import LocalNode
-from dssm_reranker.cluster import Cluster, Json
+from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.demo.dataset import SPLITS, Dataset
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
-from dssm_reranker.relevance.judgments import read_judgments
-from dssm_reranker.workflows.dataset import SPLITS, Dataset
 from harness import dssm, train
 
 BULK = 1000

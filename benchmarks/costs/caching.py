@@ -9,7 +9,7 @@ from costs.bench import Bench, heading, row
 from costs.searching import prime, ratios, timed, warm_up
 from costs.timing import Searches
 from dssm_encoder import Bundle
-from dssm_reranker.backends import nodes
+from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.removal import remove_all

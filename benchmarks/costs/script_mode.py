@@ -10,7 +10,7 @@ from costs.searching import ratios
 from costs.timing import Prepare, Searches, interleaved, saturated
 from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap
-from dssm_reranker.cluster import PASS_THROUGH, Cluster
+from dssm_reranker.cluster.connection import PASS_THROUGH, Cluster
 from dssm_reranker.operations.life_cycle import enable
 from harness import gateway
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from costs.bench import Bench, heading, row
 from costs.timing import Searches, interleaved, saturated
-from dssm_reranker.backends import nodes
+from dssm_reranker.backends.plugin import nodes
 
 _WARM_UP = 30_000
 """Searches of each side before the JIT has settled. They run on the smallest index."""

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dssm_reranker.cluster import Json
-from dssm_reranker.search.query_template import QueryTemplate
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.template import QueryTemplate
 
 Prepare = Callable[[str], Callable[[], object]]
 """From a query's words, the call that is timed."""

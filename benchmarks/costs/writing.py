@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from costs.bench import HOUR, Bench, heading, row
-from dssm_reranker.backends import nodes
-from dssm_reranker.cluster import Cluster
+from dssm_reranker.backends.plugin import nodes
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable

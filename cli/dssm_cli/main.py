@@ -10,7 +10,7 @@ from types import FrameType
 
 import typer
 
-from dssm_cli import click_commands, gateway_command, index_commands, model_commands, node_commands, relevance_commands
+from dssm_cli.commands import clicks, deployment, gateway, models, nodes, relevance
 
 app = typer.Typer(
     help="Better search results, learned from your own clicks, at the cost of plain BM25.",
@@ -20,27 +20,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
 for command in (
-    click_commands.clicks,
-    model_commands.train,
-    index_commands.deploy,
-    index_commands.backfill,
-    index_commands.enable,
-    index_commands.disable,
-    index_commands.rollback,
-    index_commands.repair,
-    index_commands.remove,
-    index_commands.status,
-    relevance_commands.search,
-    relevance_commands.eval,
-    model_commands.explain,
-    model_commands.similar,
-    gateway_command.serve,
-    node_commands.demo,
-    node_commands.node,
+    clicks.clicks,
+    models.train,
+    deployment.deploy,
+    deployment.backfill,
+    deployment.enable,
+    deployment.disable,
+    deployment.rollback,
+    deployment.repair,
+    deployment.remove,
+    deployment.status,
+    relevance.search,
+    relevance.eval,
+    models.explain,
+    models.similar,
+    gateway.serve,
+    nodes.demo,
+    nodes.node,
 ):
     app.command()(command)
-app.add_typer(click_commands.ab, name="ab")
-app.add_typer(node_commands.plugin, name="plugin")
+app.add_typer(clicks.ab, name="ab")
+app.add_typer(nodes.plugin, name="plugin")
 
 
 def main() -> None:

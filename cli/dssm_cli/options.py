@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from dssm_reranker.cluster import Cluster
+    from dssm_reranker.cluster.connection import Cluster
 
 LOCAL = "http://localhost:9200"
 
@@ -22,7 +22,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 def connect(url: str) -> "Cluster":
-    from dssm_reranker.cluster import Cluster
+    from dssm_reranker.cluster.connection import Cluster
 
     # The engine warns whenever a wildcard reaches one of its own indexes.
     warnings.filterwarnings("ignore", "this request accesses system indices")

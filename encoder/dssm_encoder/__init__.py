@@ -1,7 +1,7 @@
 """Text to vector: word hashing, the towers, their training, and the model bundle."""
 
-from dssm_encoder.bundle import Bundle
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
+from dssm_encoder.formats.bundle import Bundle
 
 __all__ = ["Bundle", "DssmError", "Encoder"]

@@ -8,12 +8,12 @@ from typing import Any, Literal, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from dssm_encoder.bundle import Bundle
 from dssm_encoder.errors import DssmError
-from dssm_encoder.field_text import field_texts
-from dssm_encoder.manifest import Side
-from dssm_encoder.scoring import Floats
-from dssm_encoder.word_hashing import WordHashing
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import Side
+from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.text.word_hashing import WordHashing
 
 Device = Literal["cpu", "cuda"]
 _Features = list[list[Sequence[int]]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dssm_encoder.word_hashing import WordHashing
+from dssm_encoder.text.word_hashing import WordHashing
 
 Positions = NDArray[np.int64]
 

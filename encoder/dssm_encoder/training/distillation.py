@@ -12,7 +12,7 @@ from scipy.linalg import orthogonal_procrustes
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dssm_encoder.scoring import Floats
+from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.loop import Loop, Stage
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_encoder.training.teacher import Teacher

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dssm_encoder.bundle import Bundle, check_destination, describe
-from dssm_encoder.known import Known
-from dssm_encoder.manifest import ALPHABET, FILES, KNOWN, MANIFEST, WEIGHTS, Manifest, content_id, model_id
+from dssm_encoder.formats.bundle import Bundle, check_destination, describe
+from dssm_encoder.formats.known import Known
+from dssm_encoder.formats.manifest import ALPHABET, FILES, KNOWN, MANIFEST, WEIGHTS, Manifest, content_id, model_id
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.stored_weights import Weights
 from dssm_encoder.training.towers import TwoTowers

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dssm_encoder.checkpoint import Checkpoint
+from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.training.bags import Positions
+from dssm_encoder.training.distributed import ALONE, World
 from dssm_encoder.training.towers import TwoTowers
-from dssm_encoder.training.world import ALONE, World
 
 SAVE_SECONDS = 30.0
 _FIELD_RATE = 1e-2

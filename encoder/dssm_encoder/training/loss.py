@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dssm_encoder.example import Example, Pair
+from dssm_encoder.training.example import Example, Pair
 
 GAMMA = 8.0
 """Scales cosines into logits."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from dssm_encoder.manifest import MAX_WORD_LENGTH, WEIGHTS, Convolution, Lstm, Tensor, TowerLayout
+from dssm_encoder.formats.manifest import MAX_WORD_LENGTH, WEIGHTS, Convolution, Lstm, Tensor, TowerLayout
 
 _END = np.iinfo(np.int64).max
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dssm_encoder.word_hashing import MAX_CHARACTERS
+from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 
 SPANS = 6
 """For each document."""

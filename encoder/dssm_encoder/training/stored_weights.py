@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dssm_encoder import manifest
-from dssm_encoder.bundle import Bundle
-from dssm_encoder.manifest import WEIGHTS, Layer, Tensor, TowerLayout
-from dssm_encoder.recipes import RECIPES
+from dssm_encoder.formats import manifest
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import WEIGHTS, Layer, Tensor, TowerLayout
 from dssm_encoder.training.readers import Convolution, Lstm
+from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.towers import Tower, TwoTowers
 
 _ONNX_GATES = [0, 3, 1, 2]

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from dssm_encoder.training.world import World
+from dssm_encoder.training.distributed import World
 
 _EPSILON = 0.3
 """So large that a row's first steps follow the size of its gradient, as in plain SGD."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from dssm_encoder.checkpoint import Checkpoint
 from dssm_encoder.errors import DssmError
-from dssm_encoder.manifest import Side
+from dssm_encoder.formats.checkpoint import Checkpoint
+from dssm_encoder.formats.manifest import Side
 from dssm_encoder.progress import SILENT, Progress
-from dssm_encoder.scoring import Floats
-from dssm_encoder.training.world import ALONE, World
-from dssm_encoder.word_hashing import MAX_CHARACTERS
+from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.text.word_hashing import MAX_CHARACTERS
+from dssm_encoder.training.distributed import ALONE, World
 
 _VOCABULARY = 32_000
 """A larger one lists its commonest words first."""

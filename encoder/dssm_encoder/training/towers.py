@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from dssm_encoder.alphabet import Alphabet
-from dssm_encoder.manifest import MAX_WORD_LENGTH
-from dssm_encoder.recipes import Recipe
-from dssm_encoder.scoring import Floats
+from dssm_encoder.formats.manifest import MAX_WORD_LENGTH
+from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.text.alphabet import Alphabet
+from dssm_encoder.text.word_hashing import WordHashing
 from dssm_encoder.training.bags import Bags
 from dssm_encoder.training.readers import Convolution, Lstm
+from dssm_encoder.training.recipes import Recipe
 from dssm_encoder.training.table import Table
-from dssm_encoder.word_hashing import WordHashing
 
 _START = 0.02
 """The spread of a rare feature's first numbers."""

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dssm_encoder.alphabet import current_alphabet
-from dssm_encoder.example import Example, Pairs
-from dssm_encoder.recipes import Loss, Recipe
+from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.training.bags import Bags
+from dssm_encoder.training.example import Example, Pairs
 from dssm_encoder.training.loop import Loop, Stage
 from dssm_encoder.training.loss import Contest, pair_loss
+from dssm_encoder.training.recipes import Loss, Recipe
 from dssm_encoder.training.towers import TwoTowers
 
 BATCH = 64

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.backends.nodes import Activity
-from dssm_reranker.cluster import Json
-from dssm_reranker.deployment import DeployedModel, Deployment
-from dssm_reranker.deployment_store import Saved
-from dssm_reranker.indexes import Index
-from dssm_reranker.indexing.rewriting import Rewriter
-from dssm_reranker.search.searcher import Ranker
-from dssm_reranker.target import Target
+from dssm_reranker.backends.plugin.nodes import Activity
+from dssm_reranker.backends.rewriting import Rewriter
+from dssm_reranker.backends.searcher import Ranker
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.deployment.record import DeployedModel, Deployment
+from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.target import Target
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,20 @@ from dataclasses import dataclass, field
 
 from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends import backend_for, in_best_mode
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import Deployment, Mode
-from dssm_reranker.embedding import KNN, fields_of
-from dssm_reranker.indexes import Index
-from dssm_reranker.indexing import coverage, preflight
-from dssm_reranker.indexing.passes import Passes, Throttle
-from dssm_reranker.indexing.preflight import WouldHarm
-from dssm_reranker.indexing.respelling import check_terms_survive
-from dssm_reranker.indexing.rewriting import Rewriter
+from dssm_reranker.backends import preflight
+from dssm_reranker.backends.preflight import WouldHarm
+from dssm_reranker.backends.respelling import check_terms_survive
+from dssm_reranker.backends.rewriting import Rewriter
+from dssm_reranker.backends.selection import backend_for, in_best_mode
+from dssm_reranker.cluster import counting
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.deployment.embedding import KNN, fields_of
+from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
+from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
-from dssm_reranker.target import Target
-from dssm_reranker.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
 
 _MAX_SLICES = 8
 
@@ -62,8 +63,8 @@ def backfill(
     indexes = [index for index in target.indexes if index.name not in skipped]
     _check_some_take_writes(target, skipped)
     rewriter = _harmless_rewriter(cluster, indexes, deployment, rerun_final_pipeline)
-    coverage.refresh(cluster, indexes)
-    documents = coverage.count(cluster, indexes, coverage.EVERYTHING)
+    counting.refresh(cluster, indexes)
+    documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
         return Backfilled(documents, 0, 0, rewriter.count(indexes), dry_run, mode, skipped)
 

@@ -4,19 +4,19 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.bundle import Bundle
 from dssm_encoder.errors import DssmError
+from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker import deployment_store, membership, registry
-from dssm_reranker.backends import backend_for, in_best_mode
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import DeployedModel, Deployment, Mode
-from dssm_reranker.deployment_store import Overtaken, Saved
-from dssm_reranker.indexing import preflight
+from dssm_reranker.backends import preflight
+from dssm_reranker.backends.selection import backend_for, in_best_mode
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.deployment import membership, registry, store
+from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode
+from dssm_reranker.deployment.store import Overtaken, Saved
+from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down
-from dssm_reranker.target import Target, members, name_for
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Dep
     if target.saved:
         return target.saved, target.saved.deployment
     name = name_for(target.name)
-    saved = deployment_store.read_all(cluster).get(name)
+    saved = store.read_all(cluster).get(name)
     if saved and members(cluster, saved.deployment):
         return saved, saved.deployment
     # What was enabled on a deleted index must not switch on for a new one of the same name.
@@ -77,7 +77,7 @@ def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Dep
 
 
 def _undo(cluster: Cluster, before: Deployment, model: str) -> None:
-    saved = deployment_store.read_all(cluster).get(before.name)
+    saved = store.read_all(cluster).get(before.name)
     restored = roll_out(cluster, before if model in before.ids else before.without(model), saved)
     if before.models:
         follow_models(cluster, restored)

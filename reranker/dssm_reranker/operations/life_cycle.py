@@ -8,16 +8,16 @@ from pydantic import ValidationError
 
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker import registry
-from dssm_reranker.backends import backend_for, in_best_mode
-from dssm_reranker.cluster import Cluster, EngineError
-from dssm_reranker.deployment import DeployedModel, Deployment, Mode, Ranking
-from dssm_reranker.deployment_store import Saved
-from dssm_reranker.indexes import joined
+from dssm_reranker.backends.selection import backend_for, in_best_mode
+from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.indexes import joined
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
+from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.target import Target, members
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
-from dssm_reranker.search.query_template import QueryTemplate
-from dssm_reranker.target import Target, members
+from dssm_reranker.query.template import QueryTemplate
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import contextlib
 from dataclasses import replace
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker import deployment_store, format_1
-from dssm_reranker.backends import backend_for
-from dssm_reranker.cluster import Cluster, EngineError
-from dssm_reranker.deployment import FORMAT
-from dssm_reranker.deployment_store import Saved
+from dssm_reranker.backends.selection import backend_for
+from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.deployment import format_1, store
+from dssm_reranker.deployment.record import FORMAT
+from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations import migration
-from dssm_reranker.target import Target
 
 
 def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> Target:
@@ -27,7 +27,7 @@ def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> T
     elif all(format_1.deployment_of(member) != name for member in target.indexes):
         return target
     with contextlib.nullcontext() if strict else contextlib.suppress(EngineError):
-        migration.clean_up(cluster, deployment_store.read_all(cluster)[name])
+        migration.clean_up(cluster, store.read_all(cluster)[name])
     return _as_served(cluster, index)
 
 

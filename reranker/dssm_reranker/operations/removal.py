@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from dssm_reranker import deployment_store, format_1
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import FORMAT
-from dssm_reranker.deployment_store import Saved
-from dssm_reranker.indexes import Index, NoSuchIndex, every_index
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.indexes import Index, NoSuchIndex, every_index
+from dssm_reranker.deployment import format_1, store
+from dssm_reranker.deployment.record import FORMAT
+from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.target import Target, members, name_for
+from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import clean_up, migrate, restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, stop_storing, tear_down
-from dssm_reranker.target import Target, members, name_for
-from dssm_reranker.vector_mapping import mapped_fields
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def remove_all(cluster: Cluster, index: str) -> Removed:
     saved, indexes = _find(cluster, index)
     if saved and saved.deployment.format < FORMAT:
         migrate(cluster, saved, index)
-        clean_up(cluster, deployment_store.read_all(cluster)[saved.deployment.name])
+        clean_up(cluster, store.read_all(cluster)[saved.deployment.name])
         saved, indexes = _find(cluster, index)
     deployment = tear_down(cluster, saved) if saved else None
     freed = [*restore_settings(cluster, indexes), *stop_storing(cluster, indexes)]
@@ -61,7 +61,7 @@ def _find(cluster: Cluster, index: str) -> tuple[Saved | None, list[Index]]:
 
 def _abandoned(cluster: Cluster, index: str) -> Saved | None:
     """A deployment that once had this name or this index, and has no index left."""
-    for name, saved in deployment_store.read_all(cluster).items():
+    for name, saved in store.read_all(cluster).items():
         deployment = saved.deployment
         if name != name_for(index) and index not in deployment.indexes:
             continue

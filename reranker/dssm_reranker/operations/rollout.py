@@ -7,22 +7,23 @@ and what comes after it can be repeated.
 import contextlib
 from collections.abc import Sequence
 
-from dssm_reranker import deployment_store, registry, score_script
-from dssm_reranker.backends import backend_for
-from dssm_reranker.cluster import Cluster, EngineError, Json
-from dssm_reranker.deployment import Deployment
-from dssm_reranker.deployment_store import Overtaken, Saved
-from dssm_reranker.indexes import Index
-from dssm_reranker.target import members
-from dssm_reranker.vector_mapping import REMOVED, mapping_for, mark_vectors
+from dssm_reranker.backends.script import score_script
+from dssm_reranker.backends.selection import backend_for
+from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.deployment import registry, store
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.store import Overtaken, Saved
+from dssm_reranker.deployment.target import members
+from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
 
 
 def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
     """Makes `deployment` the one that serves, unless another command has changed it since `over`."""
     deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
-    saved = deployment_store.write_record(cluster, deployment, over)
+    saved = store.write_record(cluster, deployment, over)
     publish(cluster, deployment)
-    if winner := deployment_store.later_record(cluster, saved):
+    if winner := store.later_record(cluster, saved):
         publish(cluster, winner)  # Ours may have landed on top of it.
         raise Overtaken(deployment.name)
     return saved
@@ -50,7 +51,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
     if all(other.mode != "script" for other in _others(cluster, deployment.name)):
         score_script.delete(cluster)
     stop_storing(cluster, members(cluster, deployment))
-    deployment_store.delete(cluster, deployment.name)
+    store.delete(cluster, deployment.name)
     return deployment
 
 
@@ -60,7 +61,7 @@ def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
 
 
 def publish(cluster: Cluster, deployment: Deployment) -> None:
-    deployment_store.publish(cluster, deployment, backend_for(cluster, deployment.mode).instructions(deployment))
+    store.publish(cluster, deployment, backend_for(cluster, deployment.mode).instructions(deployment))
 
 
 def _put_template(cluster: Cluster, deployment: Deployment, template: Json) -> None:
@@ -68,7 +69,7 @@ def _put_template(cluster: Cluster, deployment: Deployment, template: Json) -> N
 
 
 def _others(cluster: Cluster, name: str) -> list[Deployment]:
-    return [saved.deployment for other, saved in deployment_store.read_all(cluster).items() if other != name]
+    return [saved.deployment for other, saved in store.read_all(cluster).items() if other != name]
 
 
 def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dssm_encoder.errors import DssmError
-from dssm_reranker import registry
-from dssm_reranker.backends import backend_for, in_best_mode
 from dssm_reranker.backends.interface import Health
-from dssm_reranker.backends.nodes import Activity
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import DeployedModel, Deployment, Mode, Ranking
-from dssm_reranker.embedding import fields_of
-from dssm_reranker.experiment import Experiment
-from dssm_reranker.indexing import coverage
+from dssm_reranker.backends.plugin.nodes import Activity
+from dssm_reranker.backends.selection import backend_for, in_best_mode
+from dssm_reranker.cluster import counting
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.embedding import fields_of
+from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.migration import has_old_settings
-from dssm_reranker.target import Target
-from dssm_reranker.vector_mapping import mapped_fields
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,17 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
             raise
         mode, health = None, Health([str(error)])
     if verify:
-        coverage.refresh(cluster, target.indexes)
-    retired = [*map(coverage.has, mapped_fields(cluster, target.indexes) - fields_of(deployment))]
+        counting.refresh(cluster, target.indexes)
+    retired = [*map(counting.has, mapped_fields(cluster, target.indexes) - fields_of(deployment))]
     serving = deployment.serving
     return Status(
         indexes=[index.name for index in target.indexes],
-        documents=coverage.count(cluster, target.indexes, coverage.EVERYTHING),
+        documents=counting.count(cluster, target.indexes, counting.EVERYTHING),
         serving=serving.id if serving and serving.id not in health.unusable else None,
         ranking=deployment.ranking if target.saved else None,
         experiment=deployment.experiment,
         models=[_model(cluster, target, deployment, model, health, verify) for model in deployment.models],
-        retired_vectors=coverage.count(cluster, target.indexes, {"bool": {"should": retired}}) if retired else 0,
+        retired_vectors=counting.count(cluster, target.indexes, {"bool": {"should": retired}}) if retired else 0,
         component_template=deployment.component_template if target.saved else None,
         nodes=health.nodes,
         activity=health.activity,
@@ -92,8 +92,8 @@ def _model(
     backend, field = backend_for(cluster, deployment.mode), model.vector_field
     missing = stale = None
     if verify and model.id not in health.unusable:
-        missing = backend.count_outdated(target.indexes, deployment, model, coverage.lacks(field))
-        stale = backend.count_outdated(target.indexes, deployment, model, coverage.has(field))
+        missing = backend.count_outdated(target.indexes, deployment, model, counting.lacks(field))
+        stale = backend.count_outdated(target.indexes, deployment, model, counting.has(field))
     return ModelStatus(
         id=model.id,
         state=deployment.state_of(model),
@@ -101,7 +101,7 @@ def _model(
         fields=model.fields,
         vector_field=field,
         loaded_on_nodes=health.loaded_on_nodes.get(model.id, 0),
-        vectors=coverage.count(cluster, target.indexes, coverage.has(field)),
+        vectors=counting.count(cluster, target.indexes, counting.has(field)),
         missing=missing,
         stale=stale,
     )

@@ -12,13 +12,14 @@ from typing import Self
 
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import DssmError
-from dssm_reranker import deployment_store, format_1, membership, registry, score_script
-from dssm_reranker.cluster import Cluster
-from dssm_reranker.deployment import Deployment
-from dssm_reranker.engine import Engine
-from dssm_reranker.indexes import Index, every_index, read_indexes
+from dssm_reranker.backends.script import score_script
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.engine import Engine
+from dssm_reranker.cluster.indexes import Index, every_index, read_indexes
+from dssm_reranker.deployment import format_1, membership, registry, store
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.vector_mapping import read_marks
 from dssm_reranker.serving.counts import Counts
-from dssm_reranker.vector_mapping import read_marks
 
 POLL_SECONDS = 1.0
 _WORKERS = 16
@@ -103,7 +104,7 @@ class Catalog:
     def refresh(self) -> None:
         with self._refreshing:
             cluster = self._cluster
-            deployments = {name: saved.deployment for name, saved in deployment_store.read_all(cluster).items()}
+            deployments = {name: saved.deployment for name, saved in store.read_all(cluster).items()}
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
                 snapshot = replace(_with_indexes(cluster, snapshot), engine=cluster.engine)

@@ -8,10 +8,10 @@ from urllib.parse import parse_qsl, urlencode
 import elastic_transport as elastic
 import opensearchpy
 
-from dssm_reranker.cluster import Cluster
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
-from dssm_reranker.serving.routes import handler_for
 from dssm_reranker.serving.wrapper import Wrapper, cluster_over, handled, unwrapped_transport
 
 _JSON = "application/json"

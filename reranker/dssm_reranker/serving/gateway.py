@@ -13,11 +13,11 @@ from starlette import requests, responses
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from dssm_reranker.cluster import PASS_THROUGH
+from dssm_reranker.cluster.connection import PASS_THROUGH
 from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, run_async
 from dssm_reranker.serving.metrics import Metrics
-from dssm_reranker.serving.routes import handler_for
 from dssm_reranker.serving.upstream import Headers, Upstream, encode, forwarded
 
 _REWRITTEN = ("content-length", "content-encoding", "accept-encoding")

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dssm_reranker.embedding import VECTORS, is_our_key
+from dssm_reranker.deployment.embedding import VECTORS, is_our_key
 
 _PREFIX = f"{VECTORS}."
 _NESTED = (dict, list)

@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 from opensearchpy import OpenSearch, TransportError
 from opensearchpy.exceptions import HTTP_EXCEPTIONS
 
-from dssm_reranker.cluster import Cluster, reason
+from dssm_reranker.cluster.connection import Cluster, reason
 from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
-from dssm_reranker.serving.routes import handler_for
 from dssm_reranker.serving.wrapper import Wrapper, cluster_over, handled, unwrapped_transport
 
 _OF_THE_CLIENT = ("request_timeout", "ignore")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dssm_encoder.scoring import MAX_WEIGHT
-from dssm_reranker.deployment import MAX_WINDOW
+from dssm_encoder.scoring.rule import MAX_WEIGHT
+from dssm_reranker.deployment.record import MAX_WINDOW
 
 
 class Options(BaseModel):

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dssm_reranker.cluster import Json, reason
-from dssm_reranker.deployment import Deployment
-from dssm_reranker.experiment import Arm, Experiment
-from dssm_reranker.indexes import Index
-from dssm_reranker.search.rescoring import Scoring, rescored
-from dssm_reranker.search.rescue import Rescue, found_nothing
-from dssm_reranker.search.skip import Skip, skip_if
+from dssm_reranker.backends.script.rescoring import Scoring, rescored
+from dssm_reranker.backends.script.rescue import Rescue, found_nothing
+from dssm_reranker.cluster.connection import Json, reason
+from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.experiments.definition import Arm, Experiment
+from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.catalog import Snapshot
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.options import Options
-from dssm_reranker.serving.search import Search, Steps, failures, hits_of, note
+from dssm_reranker.serving.search_request import Search, Steps, failures, hits_of, note
 from dssm_reranker.serving.vector_check import VectorCheck
 
 _NOT_OUR_DOING = (401, 429)

@@ -5,16 +5,16 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from dssm_encoder.errors import first_problem
-from dssm_reranker.cluster import Json
-from dssm_reranker.experiment import BOTH, INTERLEAVED, Arm, Experiment
-from dssm_reranker.search.request_shape import check_shape
-from dssm_reranker.search.skip import Skip
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.experiments.definition import BOTH, INTERLEAVED, Arm, Experiment
+from dssm_reranker.experiments.team_draft import draft
+from dssm_reranker.query.shape import check_shape
+from dssm_reranker.query.skip import Skip
 from dssm_reranker.serving.catalog import Snapshot
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.options import NONE, Options
 from dssm_reranker.serving.ranker import Ranker
-from dssm_reranker.serving.search import Search, Steps, failures, hits_of, note
-from dssm_reranker.serving.team_draft import draft
+from dssm_reranker.serving.search_request import Search, Steps, failures, hits_of, note
 
 _NOT_FOR_THE_RIVAL = ("aggs", "aggregations", "suggest", "profile")
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from dssm_reranker.cluster import Json
-from dssm_reranker.serving.search import Search, hits_of
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.serving.search_request import Search, hits_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from opensearchpy import OpenSearch
 
-from dssm_reranker.cluster import PASS_THROUGH, Cluster
+from dssm_reranker.cluster.connection import PASS_THROUGH, Cluster
 from dssm_reranker.serving.catalog import Catalog
 
 _OWN_SECONDS = 20

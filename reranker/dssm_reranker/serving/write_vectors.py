@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from dssm_encoder.field_text import reaches
-from dssm_reranker.cluster import Json
-from dssm_reranker.deployment import Deployment
-from dssm_reranker.embedding import VECTORS, embed, fields_of, key_of, raw_members, with_vectors
+from dssm_encoder.text.field_text import reaches
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.deployment.embedding import VECTORS, embed, fields_of, key_of, raw_members, with_vectors
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.serving.catalog import Catalog, Destination
 
 Address = tuple[str, str | None, str | None]

@@ -1,0 +1,127 @@
+"""How the results of index_commands.py read."""
+
+import json
+import shlex
+
+from dssm_cli.console import say, table, warn
+from dssm_reranker.backends.plugin.nodes import Activity
+from dssm_reranker.deployment.record import Ranking
+from dssm_reranker.operations.backfill import Backfilled
+from dssm_reranker.operations.deploy import Deployed
+from dssm_reranker.operations.life_cycle import Serving
+from dssm_reranker.operations.removal import Removed
+from dssm_reranker.operations.status import Status
+
+
+def warn_of_weight(model: str | None, weight: float | None) -> None:
+    if weight == 0:
+        warn(f"Model {model} has weight 0, so it ranks exactly as BM25 does. To try it anyway: dssm enable --weight 1")
+
+
+def deployed(result: Deployed, index: str) -> None:
+    where = f"--index {shlex.quote(index)}"
+    say(f"Deployed model {result.model} to {', '.join(result.indexes)}. Ranking has not changed.")
+    if result.mode == "script":
+        say(
+            f"New writes get a vector in {result.vector_field}. GET, and searches straight to the engine, show it.",
+            f"If this index is rebuilt, add {result.component_template!r} to composed_of in its index template.",
+            f"Next: dssm backfill {where}",
+        )
+    else:
+        say(f"Next: dssm enable {where}", f"On a large index, store its vectors first: dssm backfill {where}")
+
+
+def backfilled(result: Backfilled) -> None:
+    for name, cause in result.skipped.items():
+        say(f"Skipped {name}, which takes no writes: {cause}.")
+    if result.dry_run:
+        say(f"A backfill would write {result.remaining:,} of {result.documents:,} documents. Nothing was written.")
+        return
+    say(f"Wrote {result.written:,} of {result.documents:,} documents.")
+    if result.conflicts:
+        say(f"The application changed or deleted {result.conflicts:,} meanwhile, and its writes stand.")
+    if result.remaining and result.mode == "script":
+        say(f"{result.remaining:,} were outdated meanwhile, by writes straight to the engine or by an ingest pipeline.")
+    elif result.remaining:
+        say(f"{result.remaining:,} still have no stored vector. See dssm status for why.")
+    else:
+        say("Every other document is up to date." if result.skipped else "Every document is up to date.")
+
+
+def serving(result: Serving) -> None:
+    if result.stopped_experiment:
+        say(f"Stopped the experiment {result.stopped_experiment}.")
+    how = f"model {result.model} at weight {result.weight:g}, {_ranking(result.ranking)}" if result.model else None
+    say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
+
+
+def removed(result: Removed, index: str, everything: bool) -> None:
+    if not result.indexes:
+        say(f"Nothing is deployed to {index}.")
+        return
+    say(f"Removed {', '.join(result.models) or 'the deployment'} from {', '.join(result.indexes)}.")
+    if result.stored_vectors:
+        say(f"To drop the stored vectors: dssm backfill --index {shlex.quote(index)}")
+    if everything:
+        say("The field dssm stays mapped, as any field does." if result.stored_vectors else "Nothing of ours is left.")
+
+
+def status(result: Status, index: str) -> None:
+    how = f"reranked by {result.serving}, {_ranking(result.ranking)}" if result.serving and result.ranking else None
+    say(f"{', '.join(result.indexes)}: {result.documents:,} documents, {how or 'ranked by plain BM25'}.", "")
+    if running := result.experiment:
+        arms = ", ".join(f"{arm.name}:{arm.share}" for arm in running.arms)
+        say(f"In place of that, the experiment {running.name} has served {arms} since {running.started.date()}.", "")
+    if result.models:
+        verified = all(model.missing is not None for model in result.models)
+        counts = ["stored vectors", *(["missing", "stale"] if verified else [])]
+        table(
+            ["model", "state", "fields", "weight", *(["nodes"] if result.nodes else []), *counts],
+            (
+                [
+                    *(model.id, model.state, ",".join(model.fields), f"{model.weight:g}"),
+                    *([f"{model.loaded_on_nodes} of {result.nodes}"] if result.nodes else []),
+                    *(f"{count:,}" for count in (model.vectors, model.missing, model.stale)[: len(counts)]),
+                ]
+                for model in result.models
+            ),
+            text_columns=3,
+        )
+    else:
+        say("No model is deployed.")
+    if result.retired_vectors:
+        say(f"{result.retired_vectors:,} documents still hold a removed model's vector.")
+    stores_vectors = result.mode == "script" or any(model.vectors for model in result.models)
+    outdated = stores_vectors and any(model.missing or model.stale for model in result.models)
+    if result.models and (result.retired_vectors or outdated):
+        say(f"Run: dssm backfill --index {shlex.quote(index)}")
+    if result.activity:
+        _activity(result.activity)
+    for problem in result.problems:
+        say(f"Problem: {problem}")
+
+
+def _activity(counts: Activity) -> None:
+    skipped = ", ".join(f"{reason} {count:,}" for reason, count in counts.skipped.items())
+    each = 1000 * (counts.query_seconds + counts.rescore_seconds) / max(counts.reranked, 1)
+    cache = counts.cache
+    hit_rate = "not yet read" if cache.hit_rate is None else f"hit rate {cache.hit_rate:.1%}"
+    say(
+        "",
+        "In the whole cluster, since each node started:",
+        f"  reranked  {counts.reranked:,} searches, in {each:.2f} ms each",
+        f"  skipped   {skipped or 'none'}",
+        f"  scored    {counts.scored_hits:,} hits, {counts.missing_vectors:,} without a vector, "
+        f"{counts.over_budget:,} past the time budget; {counts.shard_errors:,} shard errors",
+        f"  cache     {cache.vectors:,} vectors in {cache.bytes / 1e6:.1f} of {cache.limit_bytes / 1e6:.0f} MB; "
+        f"{hit_rate}{'; warming' if cache.warming else ''}",
+        f"  stored    {counts.embedded:,} vectors in {counts.embed_seconds:.1f} s; {counts.not_embedded:,} not made",
+        f"  memory    {counts.model_bytes / 1e6:.1f} MB of models on a node",
+    )
+
+
+def _ranking(ranking: Ranking) -> str:
+    scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
+    filters = {"pinning": ranking.pin, "burying": ranking.bury}
+    parts = [scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)]
+    return ", ".join([*parts, "rescuing searches with no hits"] if ranking.rescue else parts)

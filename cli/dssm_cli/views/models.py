@@ -1,0 +1,101 @@
+"""How the results of model_commands.py read."""
+
+import shlex
+from collections.abc import Sequence
+
+from dssm_cli.console import say, table, warn
+from dssm_cli.views.relevance import SHOWN_ONLY, change, metrics, segments
+from dssm_encoder.scoring.explanation import Explanation, Word
+from dssm_encoder.scoring.similar import Similar
+from dssm_reranker.training.on_index import Trained
+from dssm_reranker.training.on_pairs import TrainedOnPairs
+
+_SHOWN_WORDS = 15
+_CHECK = "Before you enable it, check it with dssm eval or dssm ab."
+
+
+def warn_of_weight(result: Trained) -> None:
+    if result.evidence == "sure":
+        return
+    if result.gain is None:
+        cause = "No judged query could be held out" if result.train_queries else "There are no judgments"
+        warn(f"{cause} to check the model on, so its weight of {result.weight:g} is unchecked. {_CHECK}")
+        return
+    dev, advice = f"{result.dev_queries:,} dev queries", "More judgments, other fields or a --teacher may help."
+    if result.weight:
+        warn(
+            f"The model shows no sure gain on {dev}, and no loss: {change(result.gain)}. So its weight is held at "
+            f"{result.weight:g}. {_CHECK}"
+        )
+    elif result.evidence == "hurts_new":
+        warn(
+            f"The model gains on {dev}, at best {change(result.gain)}, but only at weights that hurt new documents. "
+            f"So its weight is 0, and it ranks exactly as BM25 does. {advice} For an index that gets no new "
+            "documents, dssm enable --weight overrides this."
+        )
+    else:
+        warn(
+            f"The model shows no sure gain on {dev}: at best, {change(result.gain)}. So its weight is 0, and it ranks "
+            f"exactly as BM25 does. {advice}"
+        )
+
+
+def trained(result: Trained, index: str) -> None:
+    sources = [f"{result.documents:,} documents"]
+    sources += [f"{result.train_queries:,} queries"] if result.train_queries and result.label_share else []
+    taught = f", taught by {result.teacher}," if result.teacher else ""
+    say(
+        f"Trained model {result.model} ({result.architecture}) on {' and '.join(sources)}{taught} in "
+        f"{result.seconds:.0f} s on {result.device.upper()}."
+    )
+    if result.dev:
+        kept = f" It keeps {result.label_share:.0%} of what the judgments taught." if result.train_queries else ""
+        say(f"Its weight is {result.weight:g}.{kept}", "")
+        metrics(f"{result.dev_queries:,} dev queries", {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
+        say("", "Of all queries that were kept out of training:")
+        segments(result.segments)
+    if result.shown_only:
+        say("", SHOWN_ONLY)
+    if result.same_vectors_as:
+        say("", f"It uses the stored vectors of model {result.same_vectors_as}, so it needs no backfill of its own.")
+    say("", f"Next: dssm deploy {shlex.quote(result.path)} --index {shlex.quote(index)}")
+
+
+def trained_on_pairs(result: TrainedOnPairs) -> None:
+    query, document = result.columns
+    say(
+        f"Trained model {result.model} ({result.architecture}) on {result.pairs:,} pairs in {result.seconds:.0f} s on "
+        f"{result.device.upper()}. The column {query!r} gave the queries, and {document!r} the documents."
+    )
+    if result.accuracy is not None:
+        say(
+            f"Among {result.held_out:,} held-out pairs, {result.accuracy:.1%} of queries are nearest to their own "
+            f"document. Before training, {result.accuracy_before:.1%} were."
+        )
+    say(
+        f"In an index it would embed {', '.join(result.fields)}, at an unchecked weight of {result.weight:g}.",
+        "",
+        f"Next: dssm similar {shlex.quote(result.path)} TEXT --among FILE",
+    )
+
+
+def explanation(result: Explanation) -> None:
+    say(f"The cosine is {result.cosine:.3f}. A word's effect is how far that falls without it.")
+    if result.query[0].wins is not None:
+        say("Its wins are the filters whose max-pool it won, with its two neighbours.")
+    for side, words in (("query", result.query), ("document", result.document)):
+        say("")
+        _words(side, words)
+
+
+def similar(result: Similar) -> None:
+    table(["text", "cosine"], ([one.text[:120], f"{one.cosine:.3f}"] for one in result.nearest))
+
+
+def _words(side: str, words: Sequence[Word]) -> None:
+    shown = sorted(sorted(words, key=lambda word: -abs(word.effect))[:_SHOWN_WORDS], key=lambda word: -word.effect)
+    rows = [[word.word[:60], word.field, f"{word.effect:+.3f}", word.wins] for word in shown]
+    columns = 3 if words[0].wins is None else 4
+    table([side, "field", "effect", "wins"][:columns], (row[:columns] for row in rows), text_columns=2)
+    if len(words) > len(shown):
+        say(f"{len(words) - len(shown):,} more words have smaller effects. --json lists them.")

@@ -1,0 +1,1 @@
+"""What is stored: bundles, vectors and checkpoints."""

@@ -1,0 +1,1 @@
+"""The scoring rule, and ways to look into a score."""

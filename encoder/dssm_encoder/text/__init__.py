@@ -1,0 +1,1 @@
+"""From a document's source to the features of its text."""

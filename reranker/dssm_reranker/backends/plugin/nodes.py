@@ -1,0 +1,152 @@
+"""What the plugin on each node reports."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dssm_encoder.errors import DssmError
+from dssm_encoder.progress import Progress
+from dssm_reranker.cluster.connection import Cluster, Json
+
+PLUGIN_FORMAT = "2"
+"""DssmPlugin.FORMAT."""
+
+_LOAD_SECONDS = 180
+_LOAD_ATTEMPTS = 3
+_WARM_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Of the vectors that shards have encoded, over all nodes."""
+
+    bytes: int
+    limit_bytes: int
+    vectors: int
+    hits: int
+    misses: int
+    hit_rate: float | None
+    evictions: int
+    warming: bool
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Sums over the whole cluster, since each node started."""
+
+    reranked: int
+    skipped: dict[str, int]
+    scored_hits: int
+    missing_vectors: int
+    over_budget: int
+    """Hits that a search had no time left to encode."""
+    restricted_hits: int
+    """Hits that were encoded from only the fields that their user may see."""
+    shard_errors: int
+    embedded: int
+    not_embedded: int
+    query_seconds: float
+    rescore_seconds: float
+    embed_seconds: float
+    model_bytes: int
+    """On the node that holds most."""
+    cache: Cache
+
+
+def plugin_formats(cluster: Cluster) -> list[tuple[str, str | None]]:
+    """Each node's name, and the format of its plugin, if it has one."""
+    nodes = cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values()
+    return [(node["name"], node.get("attributes", {}).get("dssm_format")) for node in nodes]
+
+
+def require_plugin(cluster: Cluster) -> None:
+    """Every node must have the plugin, in the format that this release writes."""
+    formats = plugin_formats(cluster)
+    if lacking := sorted(name for name, format in formats if format is None):
+        where = cluster.address if len(lacking) == len(formats) else f"these nodes: {', '.join(lacking)}"
+        raise DssmError(
+            f"The dssm-rerank plugin is not installed on {where}. Build it with dssm plugin build, and install it on "
+            "every node, as docs/operations.md shows."
+        )
+    if other := sorted(f"{name} has format {format}" for name, format in formats if format != PLUGIN_FORMAT):
+        raise DssmError(
+            f"This release needs format {PLUGIN_FORMAT} of the plugin, but {', '.join(other)}. "
+            "Install one release of dssm-rerank here and on every node."
+        )
+
+
+def node_stats(cluster: Cluster) -> list[Json]:
+    return list(cluster.request("GET", "_plugins", "_dssm", "stats")["nodes"].values())
+
+
+def activity(stats: Sequence[Json]) -> Activity:
+    def total(counter: str) -> int:
+        return sum(node[counter] for node in stats)
+
+    return Activity(
+        reranked=total("reranked"),
+        skipped=dict(sum((Counter(node["skipped"]) for node in stats), Counter()).most_common()),
+        scored_hits=total("scored_hits"),
+        missing_vectors=total("missing_vectors"),
+        over_budget=total("over_budget"),
+        restricted_hits=total("restricted_hits"),
+        shard_errors=total("shard_errors"),
+        embedded=total("embedded"),
+        not_embedded=total("not_embedded"),
+        query_seconds=total("query_time_in_nanos") / 1e9,
+        rescore_seconds=total("rescore_time_in_nanos") / 1e9,
+        embed_seconds=total("embed_time_in_nanos") / 1e9,
+        model_bytes=max((sum(m.get("size_in_bytes", 0) for m in n["models"].values()) for n in stats), default=0),
+        cache=_cache([node["cache"] for node in stats]),
+    )
+
+
+def _cache(caches: Sequence[Json]) -> Cache:
+    def total(counter: str) -> int:
+        return sum(cache[counter] for cache in caches)
+
+    hits, misses = total("hits"), total("misses")
+    return Cache(
+        bytes=total("size_in_bytes"),
+        limit_bytes=total("limit_in_bytes"),
+        vectors=total("vectors"),
+        hits=hits,
+        misses=misses,
+        hit_rate=hits / (hits + misses) if hits + misses else None,
+        evictions=total("evictions"),
+        warming=any(cache["warming"] for cache in caches),
+    )
+
+
+def wait_until_loaded(cluster: Cluster, model: str) -> None:
+    """Nodes retry for ever by themselves, so this gives up once it has watched one fail several times."""
+    deadline = time.monotonic() + _LOAD_SECONDS
+    failures_at_first: dict[str, int] = {}
+    while True:
+        states = [(node["name"], node["models"].get(model, {})) for node in node_stats(cluster)]
+        if not (unloaded := [(name, state) for name, state in states if not state.get("loaded")]):
+            return
+        for name, state in unloaded:
+            failures = state.get("failures", 0)
+            if failures - failures_at_first.setdefault(name, failures) >= _LOAD_ATTEMPTS or time.monotonic() > deadline:
+                raise DssmError(
+                    f"Node {name} can't load model {model}: {why_not_loaded(state)}. "
+                    "Mend that, and run dssm deploy for the model again."
+                )
+        time.sleep(0.1)
+
+
+def why_not_loaded(state: Json) -> str:
+    return str(state.get("error", "no published deployment names it"))
+
+
+def wait_until_warm(cluster: Cluster, progress: Progress) -> None:
+    """A small index is then ranked exactly from its first search. A large one goes on warming, and needn't be ready."""
+    deadline = time.monotonic() + _WARM_SECONDS
+    while (cache := activity(node_stats(cluster)).cache).warming:
+        if time.monotonic() > deadline:
+            progress.note("The nodes are still encoding documents. Until they finish, searches encode their own hits.")
+            return
+        progress.advance("Warming the cache", cache.vectors, None)
+        time.sleep(0.1)

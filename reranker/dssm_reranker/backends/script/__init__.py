@@ -1,0 +1,1 @@
+"""Script mode: Python encodes, and a stored script rescores."""

@@ -1,0 +1,63 @@
+"""Reads documents' text and vectors, to tell in Python which are outdated. OutdatedQuery.java is its twin."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dssm_encoder.formats import stored_vector
+from dssm_encoder.text.field_text import field_texts
+from dssm_reranker.cluster import counting
+from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.cluster.pages import SIZE, Page, whole
+from dssm_reranker.deployment.embedding import KNN, VECTORS, fields_of, key_of
+from dssm_reranker.deployment.record import DeployedModel, Deployment
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    address: Json
+    """Its index, id and routing, as `_mget` and `_bulk` take them."""
+    seq_no: int
+    source: Json
+    """Only the models' fields, and the vectors."""
+    indexed: Sequence[str]
+    """Those of our fields that the index has a value in. The source can have more, or, with k-NN, fewer."""
+
+    def is_outdated(self, model: DeployedModel, *, knn: bool) -> bool:
+        texts = field_texts(self.source, model.fields)
+        if model.vector_field not in self.indexed:
+            return any(texts)
+        try:
+            packed = base64.b64decode(self.source[VECTORS][key_of(model.vector_field)])
+        except (KeyError, TypeError, ValueError):
+            return True
+        if knn and model.vector_field + KNN not in self.indexed and stored_vector.values(packed):
+            return True
+        return not stored_vector.is_fresh(packed, texts, model.dimensions)
+
+
+def read_documents(
+    cluster: Cluster,
+    page: Page,
+    deployment: Deployment,
+    *,
+    among: Json = counting.EVERYTHING,
+    retired: Sequence[str] = (),
+) -> list[Document]:
+    named = [{"exists": {"field": field, "_name": field}} for field in sorted({*fields_of(deployment), *retired})]
+    body = {
+        "query": {"bool": {"filter": [page.query, among], "should": named}},
+        "_source": sorted({VECTORS, *(field for model in deployment.models for field in model.fields)}),
+        "sort": "_seq_no",
+        "size": min(SIZE, page.index.max_hits),
+    }
+    answer = whole(cluster.plain_search(page.index.name, body, preference=page.preference), page.index.name)
+    return [
+        Document(_address(hit), hit["sort"][0], hit.get("_source", {}), hit.get("matched_queries", ()))
+        for hit in answer["hits"]["hits"]
+    ]
+
+
+def _address(hit: Json) -> Json:
+    routing = {"routing": hit["_routing"]} if "_routing" in hit else {}
+    return {"_index": hit["_index"], "_id": hit["_id"], **routing}

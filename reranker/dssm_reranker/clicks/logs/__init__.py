@@ -1,0 +1,1 @@
+"""Reads each format of log into one table of events."""

@@ -1,0 +1,1 @@
+"""The connection, what differs between engines, and reading indexes and documents."""

@@ -1,0 +1,223 @@
+"""The connection to a search engine."""
+
+import functools
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+from urllib.parse import quote, unquote, urlsplit
+
+import opensearchpy
+from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, Engine, engine_of, engine_that_refuses
+
+DEFAULT_URL = "http://localhost:9200"
+BUSY = frozenset({429, 502, 503, 504})
+"""Statuses after which the same request may succeed."""
+
+PASS_THROUGH = "x-dssm-pass-through"
+"""The header by which a command that is pointed at the gateway still gets the engine's own answers."""
+
+_TIMEOUT_SECONDS = 120
+
+Json = dict[str, Any]
+
+
+class EngineError(DssmError):
+    """The engine answered with an error."""
+
+    def __init__(self, message: str, status: int, *, blocked: bool = False) -> None:
+        """`blocked` says that an index block refused the request, which waiting won't lift."""
+        super().__init__(message)
+        self.status, self.blocked = status, blocked
+
+
+def back_off() -> Iterator[None]:
+    """Yields once for each attempt, and waits twice as long before each next one: about a minute in all."""
+    yield
+    for attempt in range(8):
+        time.sleep(0.25 * 2**attempt)
+        yield
+
+
+def reason(error: object) -> str:
+    """The most specific sentence in one of the engine's nested errors.
+
+    >>> reason({"reason": "all shards failed", "root_cause": [{"type": "parse_exception", "reason": "no [x]"}]})
+    'no [x]'
+    """
+    if not isinstance(error, Mapping):
+        return str(error)
+    if inner := error.get("error") or error.get("cause") or next(iter(error.get("root_cause") or ()), None):
+        return reason(inner)
+    return reason(error.get("reason") or error.get("type") or str(error))
+
+
+class Cluster:
+    """An opensearch-py client that waits out a busy engine, and whose failures are `DssmError`s."""
+
+    def __init__(self, client: OpenSearch, address: str = "the cluster", *, seconds: float | None = None) -> None:
+        """With `seconds`, it waits no longer than that for an answer, and doesn't try again."""
+        self.client, self.address, self._hurry = client, address, seconds
+
+    @classmethod
+    def connect(cls, url: str = DEFAULT_URL) -> Self:
+        """Credentials come from the environment: see Connection in docs/reference.md."""
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or "@" in parts.path:
+                raise ValueError
+        except ValueError:
+            # It isn't repeated, because it may hold a password.
+            raise DssmError(f"The URL is not valid. Give --url one like {DEFAULT_URL}.") from None
+        if parts.hostname.endswith(".aoss.amazonaws.com"):
+            raise DssmError(SERVERLESS)
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        host = {
+            "host": parts.hostname,
+            "port": parts.port or (443 if parts.scheme == "https" else 80),
+            "url_prefix": parts.path.rstrip("/"),
+            "use_ssl": parts.scheme == "https",
+        }
+        client = OpenSearch(
+            [host],
+            http_auth=_credentials(unquote(parts.username or ""), unquote(parts.password or "")),
+            ca_certs=_file_named_by("DSSM_CA_CERT"),
+            client_cert=_file_named_by("DSSM_CLIENT_CERT"),
+            client_key=_file_named_by("DSSM_CLIENT_KEY"),
+            max_retries=0,
+            pool_maxsize=64,
+            headers={PASS_THROUGH: "true"},
+        )
+        return cls(client, address)
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        try:
+            return engine_of(self.find())
+        except EngineError as error:
+            if error.status == 403:
+                return engine_that_refuses(str(error))
+            raise
+
+    def check_supported(self) -> None:
+        """Raises for an engine that can't work, before it gives some error that misleads."""
+        _ = self.engine
+
+    def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:
+        """Past every search pipeline, since one may rerank, or hide documents."""
+        if self.engine.has_search_pipelines:
+            params["search_pipeline"] = "_none"
+        return self.request("POST", indexes, "_search", body=body, **params)
+
+    def request(
+        self,
+        method: str,
+        *path: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        seconds: float = _TIMEOUT_SECONDS,
+        retry: bool = True,
+        raw: bool = False,
+        **params: object,
+    ) -> Any:
+        """Sends one request, and parses its answer unless that is wanted `raw`.
+
+        Each part of `path` is escaped. Other keywords go into the query string.
+        """
+        url = "/" + "/".join(quote(part, safe=",*") for part in path)
+        query = {name: str(value).lower() if isinstance(value, bool) else value for name, value in params.items()}
+        for _ in back_off():
+            try:
+                if raw:
+                    return self._unparsed(method, url, query, body, seconds)
+                return self.client.transport.perform_request(
+                    method, url, params=query | {"request_timeout": self._hurry or seconds}, body=body, headers=headers
+                )
+            except opensearchpy.TransportError as error:
+                failure = self._explained(error, f"{method} {unquote(url)}")
+                if self._hurry or not retry or error.status_code not in BUSY or _is_blocked(error):
+                    break
+            except opensearchpy.SerializationError:
+                failure = DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
+                break
+        raise failure
+
+    def find(self, *path: str, **params: object) -> Json:
+        """GET, with an empty answer for what doesn't exist."""
+        return self._unless_absent("GET", path, params)
+
+    def delete(self, *path: str, **params: object) -> None:
+        """DELETE, if it exists."""
+        self._unless_absent("DELETE", path, params)
+
+    def _unparsed(self, method: str, url: str, query: Json, body: object, seconds: float) -> str:
+        connection = self.client.transport.get_connection()
+        _, _, text = connection.perform_request(method, url, query, json.dumps(body).encode(), timeout=seconds)
+        return str(text)
+
+    def _unless_absent(self, method: str, path: tuple[str, ...], params: Json) -> Json:
+        try:
+            answer = self.request(method, *path, **params)
+        except EngineError as error:
+            if error.status == 404:
+                return {}
+            raise
+        if not isinstance(answer, dict):
+            raise DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
+        return answer
+
+    def _explained(self, error: opensearchpy.TransportError, call: str) -> DssmError:
+        if isinstance(error, opensearchpy.SSLError):
+            return DssmError(
+                f"TLS with {self.address} failed: {error.error}. For a private CA, set DSSM_CA_CERT; for a client "
+                "certificate, DSSM_CLIENT_CERT and DSSM_CLIENT_KEY."
+            )
+        if isinstance(error, opensearchpy.ConnectionTimeout):
+            return DssmError(f"{self.address} did not answer {call} in time. Check its load, and run this again.")
+        if isinstance(error, opensearchpy.ConnectionError):
+            return DssmError(
+                f"No search engine answers at {self.address}. Check --url or DSSM_URL, and http against https; "
+                "or start a local one with: dssm node"
+            )
+        status, cause = int(error.status_code), reason(error.info or error.error)[:500].rstrip(".")
+        if status == 401:
+            message = f"{self.address} wants valid credentials. Set DSSM_USER and DSSM_PASSWORD."
+        elif "unrecognized parameter: [search_pipeline]" in cause:  # Amazon's service can hide its version.
+            message = TOO_OLD
+        elif status == 403 and not _is_blocked(error):
+            message = f"{call} is not permitted: {cause}. docs/operations.md lists each command's privileges."
+        else:
+            message = f"{self.address} refused {call} with status {status}: {cause}."
+        return EngineError(message, status, blocked=_is_blocked(error))
+
+
+def _is_blocked(error: opensearchpy.TransportError) -> bool:
+    """A block with status 503 is the cluster's own, while it elects a manager."""
+    return "cluster_block_exception" in str(error.error) and error.status_code != 503
+
+
+def _credentials(user: str, password: str) -> object:
+    if region := os.environ.get("DSSM_AWS_REGION"):
+        try:
+            import botocore.session
+        except ImportError:
+            raise DssmError("Signing for AWS needs botocore. Install dssm-rerank with its extra [aws].") from None
+        if (credentials := botocore.session.get_session().get_credentials()) is None:
+            raise DssmError("DSSM_AWS_REGION is set, but no AWS credentials were found. Set AWS_PROFILE.")
+        return Urllib3AWSV4SignerAuth(credentials, region)
+    if key := os.environ.get("DSSM_API_KEY"):
+        return lambda *_: {"authorization": f"ApiKey {key}"}
+    user, password = user or os.environ.get("DSSM_USER", ""), password or os.environ.get("DSSM_PASSWORD", "")
+    # urllib3 writes the header in Latin-1, and the engine reads it as UTF-8.
+    return f"{user}:{password}".encode().decode("latin-1") if user else None
+
+
+def _file_named_by(variable: str) -> str | None:
+    path = os.environ.get(variable) or None
+    if path and not os.access(path, os.R_OK):
+        raise DssmError(f"{variable} must be the path of a readable PEM file.")
+    return path

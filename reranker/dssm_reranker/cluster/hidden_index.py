@@ -1,0 +1,19 @@
+"""The indexes in which the project keeps its own records."""
+
+from dssm_reranker.cluster.connection import Cluster, EngineError
+
+
+def ensure_hidden_index(cluster: Cluster, name: str) -> None:
+    """Its documents are stored, never indexed. Wildcards don't match it."""
+    if cluster.find(name, "_settings", "index.hidden"):
+        return
+    settings = {"hidden": True, "number_of_shards": 1, "auto_expand_replicas": "0-2"}
+    # A template of the team's that matches every index must not run its pipelines on our records.
+    settings |= {"default_pipeline": "_none", "final_pipeline": "_none"}
+    if cluster.engine.has_search_pipelines:
+        settings["search.default_pipeline"] = "_none"
+    try:
+        cluster.request("PUT", name, body={"settings": settings, "mappings": {"dynamic": False}})
+    except EngineError as error:
+        if "already exists" not in str(error):
+            raise

@@ -1,0 +1,88 @@
+"""The concrete indexes behind a name, and the settings of theirs that matter here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker.cluster.connection import Cluster, Json
+
+FINAL_PIPELINE = "index.final_pipeline"
+SEARCH_PIPELINE = "index.search.default_pipeline"
+_WRITE_BLOCKS = ("index.blocks.write", "index.blocks.read_only", "index.blocks.read_only_allow_delete")
+_FOLLOWS_A_LEADER = ("index.plugins.replication.follower.leader_index", "index.xpack.ccr.following_index")
+_SETTINGS = (
+    *("index.uuid", "index.provided_name", "index.resize.source.name", "index.number_of_*", "index.max_res*_window"),
+    *(FINAL_PIPELINE, SEARCH_PIPELINE, *_WRITE_BLOCKS, *_FOLLOWS_A_LEADER),
+)
+
+
+class NoSuchIndex(DssmError):
+    """A name stands for no index."""
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    uuid: str
+    shards: int
+    replicas: int
+    final_pipeline: str | None
+    search_pipeline: str | None
+    max_window: int
+    """Of a rescorer."""
+    max_hits: int
+    write_block: str | None
+    """The setting by which it takes no writes."""
+    copied_from: str | None
+    """The index that it was cloned or restored from."""
+    deployment: str | None = None
+    """Known only after `membership.assign`."""
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether its mapping and settings can't be changed either."""
+        return self.write_block not in (None, "index.blocks.write")
+
+
+def resolve(cluster: Cluster, target: str) -> list[Index]:
+    """The open indexes that a name, alias, pattern or comma-separated list stands for."""
+    cluster.check_supported()
+    if indexes := target.strip() and read_indexes(cluster, target):
+        return indexes
+    raise NoSuchIndex(f"{cluster.address} has no index or alias {target!r}. List them with GET _cat/indices.")
+
+
+def every_index(cluster: Cluster) -> list[Index]:
+    return read_indexes(cluster, "_all", expand_wildcards="all")
+
+
+def joined(indexes: Sequence[Index]) -> str:
+    return ",".join(index.name for index in indexes)
+
+
+def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]:
+    options = {"flat_settings": True, "expand_wildcards": "open", **params}
+    found = cluster.find(target, "_settings", ",".join(_SETTINGS), **options)
+    return [_index(name, found[name]["settings"]) for name in sorted(found)]
+
+
+def _index(name: str, settings: Json) -> Index:
+    max_hits = int(settings.get("index.max_result_window", 10_000))
+    blocks = (key for key in (*_WRITE_BLOCKS, *_FOLLOWS_A_LEADER) if settings.get(key) not in (None, "", "false"))
+    origin = settings.get("index.resize.source.name") or settings.get("index.provided_name")
+    return Index(
+        name=name,
+        uuid=settings["index.uuid"],
+        shards=int(settings["index.number_of_shards"]),
+        replicas=int(settings.get("index.number_of_replicas", 0)),
+        final_pipeline=_pipeline(settings.get(FINAL_PIPELINE)),
+        search_pipeline=_pipeline(settings.get(SEARCH_PIPELINE)),
+        max_window=int(settings.get("index.max_rescore_window", max_hits)),
+        max_hits=max_hits,
+        write_block=next(blocks, None),
+        copied_from=None if origin == name or str(origin).startswith("<") else origin,  # That is date math.
+    )
+
+
+def _pipeline(setting: str | None) -> str | None:
+    return None if setting in (None, "", "_none") else setting

@@ -1,0 +1,1 @@
+"""The files that a team brings: tables, judgments and pairs."""

@@ -1,0 +1,77 @@
+"""A small generated shop, whose customers use other words than its catalogue, and misspell them."""
+
+import random
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.demo.dataset import SPLITS, Dataset, Judgment
+
+# What the catalogue calls each thing, then what customers do.
+_THINGS = {
+    "sofa": ("couch", "settee"),
+    "wardrobe": ("closet", "armoire"),
+    "rug": ("carpet", "floor mat"),
+    "mug": ("cup", "coffee cup"),
+    "saucepan": ("pot", "cooking pot"),
+    "frying pan": ("skillet",),
+    "duvet": ("comforter", "quilt"),
+    "curtains": ("drapes",),
+    "cushion": ("pillow", "throw pillow"),
+    "bookcase": ("bookshelf", "shelves"),
+    "bedside table": ("nightstand",),
+    "chest of drawers": ("dresser",),
+    "bin": ("trash can", "wastebasket"),
+    "torch": ("flashlight",),
+    "tap": ("faucet",),
+    "cot": ("crib", "baby bed"),
+    "pushchair": ("stroller", "buggy"),
+    "backpack": ("rucksack", "school bag"),
+    "footstool": ("ottoman", "pouf"),
+    "kettle": ("water boiler",),
+}
+_COLOURS = ("black", "white", "grey", "blue", "green", "yellow", "orange", "purple", "brown", "silver")
+_STYLES = ("classic", "compact", "modern", "rustic")
+_SHARES = (70, 15, 15)
+_QUERIES = 2400
+
+
+def generate_shop(folder: Path, seed: int = 0) -> Dataset:
+    """A product of the right kind has grade 1; in the right colour too, 2; with all that the query asks, 3."""
+    rng = random.Random(seed)
+    products = list(product(_THINGS, _COLOURS, _STYLES))
+    rng.shuffle(products)
+    wishes: dict[str, tuple[str, str, str | None]] = {}
+    while len(wishes) < _QUERIES:
+        thing, colour, style = rng.choice(products)
+        wish = (thing, colour, style if rng.random() < 0.4 else None)
+        wishes[_typed(*wish, rng)] = wish
+    judgments: dict[str, list[Judgment]] = {split: [] for split in SPLITS}
+    for number, (words, (thing, colour, wanted_style)) in enumerate(wishes.items()):
+        judgments[rng.choices(SPLITS, _SHARES)[0]] += [
+            (f"q{number}", words, f"p{id}", 1 if other[1] != colour else 3 if wanted_style in (None, other[2]) else 2)
+            for id, other in enumerate(products)
+            if other[0] == thing and (other[1] == colour or other[2] == wanted_style)
+        ]
+    query = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
+    return Dataset.write(folder, _catalogue(products, rng), judgments, query, ["title", "description"])
+
+
+def _catalogue(products: list[tuple[str, str, str]], rng: random.Random) -> Iterator[Json]:
+    for id, (thing, colour, style) in enumerate(products):
+        yield {
+            "_id": f"p{id}",
+            "title": f"{style.title()} {colour} {thing}",
+            "description": f"A {style} {thing} that goes well with our {rng.choice(list(_THINGS))}.",
+            "price": rng.randrange(5, 400),
+        }
+
+
+def _typed(thing: str, colour: str, style: str | None, rng: random.Random) -> str:
+    name = rng.choice(_THINGS[thing]) if rng.random() < 0.4 else thing
+    if rng.random() < 0.25 and len(name) > 4:
+        at = rng.randrange(1, len(name) - 1)
+        name = rng.choice([name[:at] + name[at + 1 :], name[:at] + name[at + 1] + name[at] + name[at + 2 :]])
+    words = [style, colour, name] if rng.random() < 0.7 else [name, colour, style]
+    return " ".join(filter(None, words))

@@ -1,0 +1,1 @@
+"""A deployment's record and its transitions, its members, and the model registry."""

@@ -1,0 +1,130 @@
+"""Keeps each deployment in the cluster, twice.
+
+The published copy is in the cluster state. Searches are ranked by it, so it is the truth, and it can be changed while
+no index takes writes. The record, in a hidden index, tells two commands at once that they have met, which the cluster
+state can't. It also stands in if the published copy is lost.
+"""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from dssm_encoder.errors import DssmError, first_problem
+from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.hidden_index import ensure_hidden_index
+from dssm_reranker.deployment.record import FORMAT, Deployment
+
+INDEX = ".dssm-deployments"
+_PUBLISHED = "dssm_deployment-"
+"""Starts the name of a component template that no index uses, and whose `_meta` is a published copy."""
+_NEW: Json = {"op_type": "create"}
+
+
+@dataclass(frozen=True)
+class Saved:
+    deployment: Deployment
+    version: Json | None
+    """The parameters that make the record's next write fail if another has come between. None if it is out of reach."""
+    unpublished: bool = False
+    """Whether only the record is left."""
+
+
+class Overtaken(DssmError):
+    """Two commands changed one deployment at once, and this one lost."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another command changed {name!r} meanwhile. Check dssm status, then run this again.")
+
+
+def read_all(cluster: Cluster) -> dict[str, Saved]:
+    """By name. The records come first, so a command that ends between the two reads is noticed at the next write."""
+    try:
+        found = cluster.find(INDEX, "_search", size=10_000, seq_no_primary_term=True, retry=False)
+        records, unreachable = {hit["_id"]: hit for hit in found.get("hits", {}).get("hits", ())}, None
+    except EngineError as error:
+        if error.status in (401, 403):
+            raise
+        records, unreachable = {}, error
+    published = _read_published(cluster)
+    if unreachable and not published:
+        raise unreachable
+    saved = {}
+    for name, content in (published or {}).items():
+        version = _version(records[name]) if name in records else None if unreachable else _NEW
+        saved[name] = Saved(_parsed(name, content), version)
+    for name in records.keys() - saved.keys():
+        deployment = _parsed(name, records[name]["_source"])
+        unpublished = published is not None and deployment.format > 1
+        saved[name] = Saved(deployment, _version(records[name]), unpublished)
+    return saved
+
+
+def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
+    """Fails unless the record is still that of `over`. An existing deployment goes on without, if it is blocked."""
+    version = over.version if over else _NEW
+    if version is None:
+        return Saved(deployment, None)
+    try:
+        if version == _NEW:
+            ensure_hidden_index(cluster, INDEX)
+        body = deployment.model_dump(mode="json")
+        answer = cluster.request("PUT", INDEX, "_doc", deployment.name, body=body, refresh=True, **version)
+    except EngineError as error:
+        if error.status == 409:
+            raise Overtaken(deployment.name) from error
+        if over and error.blocked:
+            return Saved(deployment, None)
+        raise
+    return Saved(deployment, _version(answer))
+
+
+def later_record(cluster: Cluster, saved: Saved) -> Deployment | None:
+    """What another command has written since."""
+    name = saved.deployment.name
+    record = cluster.find(INDEX, "_doc", name) if saved.version else {}
+    return _parsed(name, record["_source"]) if record and _version(record) != saved.version else None
+
+
+def publish(cluster: Cluster, deployment: Deployment, instructions: Json) -> None:
+    """The one write that switches every search. `instructions` are what a backend's nodes read."""
+    meta = {"record": deployment.model_dump_json(), **instructions}
+    cluster.request("PUT", "_component_template", _PUBLISHED + deployment.name, body={"template": {}, "_meta": meta})
+
+
+def delete(cluster: Cluster, name: str) -> None:
+    cluster.delete(INDEX, "_doc", name, refresh=True)
+    cluster.delete("_component_template", _PUBLISHED + name)
+
+
+def _read_published(cluster: Cluster) -> dict[str, Json] | None:
+    """None for a user who may read only the records."""
+    try:
+        templates = cluster.find("_component_template", f"{_PUBLISHED}*").get("component_templates", ())
+    except EngineError as error:
+        if error.status == 403:
+            return None
+        raise
+    try:
+        return {
+            template["name"].removeprefix(_PUBLISHED): json.loads(template["component_template"]["_meta"]["record"])
+            for template in templates
+        }
+    except (KeyError, TypeError, ValueError) as error:
+        raise DssmError(f"One of the component templates {_PUBLISHED}* is damaged. Delete it.") from error
+
+
+def _parsed(name: str, content: Json) -> Deployment:
+    if content.get("format", 0) > FORMAT:
+        raise DssmError(f"The deployment {name!r} was written by a later release. Upgrade dssm-rerank.")
+    try:
+        return Deployment.model_validate(content)
+    except (KeyError, ValidationError) as error:
+        flaw = first_problem(error) if isinstance(error, ValidationError) else f"it lacks {error}"
+        raise DssmError(
+            f"The record {name!r} in {INDEX} is damaged ({flaw}). Delete it, and run dssm deploy again."
+        ) from error
+
+
+def _version(document: Json) -> Json:
+    return {"if_seq_no": document["_seq_no"], "if_primary_term": document["_primary_term"]}

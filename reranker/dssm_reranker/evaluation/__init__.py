@@ -1,0 +1,1 @@
+"""Scores rankings against judgments, and compares them."""

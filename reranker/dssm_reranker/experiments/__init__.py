@@ -1,0 +1,1 @@
+"""Online experiments: their arms, their analysis and their size."""

@@ -1,1 +1,0 @@
-"""Gets models and vectors into a cluster, and out again."""

@@ -1,0 +1,1 @@
+"""Pure functions of a request body: the template, its query text, and whether it can be reranked."""

@@ -1,1 +1,0 @@
-"""Judgments, and what they say about a ranking."""

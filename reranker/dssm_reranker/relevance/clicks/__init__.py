@@ -1,1 +1,0 @@
-"""Turns a log into judgments."""

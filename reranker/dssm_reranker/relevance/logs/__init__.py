@@ -1,1 +1,0 @@
-"""Reads what users were shown and what they did, from UBI or plain tables, into DuckDB."""

@@ -1,0 +1,70 @@
+"""Self-contained HTML reports. Every value is escaped, and a page runs no script and loads nothing."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dssm_encoder.errors import DssmError
+from dssm_reranker.evaluation.comparison import Evaluation
+from dssm_reranker.evaluation.difference import Difference
+from dssm_reranker.evaluation.metrics import PerQuery
+from dssm_reranker.experiments.analysis import Report
+from dssm_reranker.experiments.definition import METRIC_NAMES
+
+
+@dataclass(frozen=True)
+class Shown:
+    id: str
+    title: str
+    grade: float | None
+
+
+@dataclass(frozen=True)
+class Example:
+    words: str
+    before: float
+    after: float
+    bm25: list[Shown]
+    reranked: list[Shown]
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What the page shows of one model, beyond its figures. All of it is in nDCG@10."""
+
+    changes: PerQuery
+    sweep: Mapping[float, Difference]
+    helped: list[Example]
+    hurt: list[Example]
+
+
+def check_page_path(path: Path | None) -> None:
+    """Before the work that would fill it."""
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() or not os.access(path.parent, os.W_OK):
+            raise DssmError(f"Can't write a page to {path}. Give --html the name of a file.")
+
+
+def write_evaluation_page(
+    path: Path, index: str, judgments: str, result: Evaluation, details: Sequence[Detail]
+) -> None:
+    models = list(zip(result.models, details, strict=True))
+    _write(path, "evaluation.html", index=index, judgments=judgments, result=result, models=models)
+
+
+def write_experiment_page(path: Path, report: Report) -> None:
+    _write(path, "experiment.html", report=report, experiment=report.experiment, names=METRIC_NAMES)
+
+
+def _write(path: Path, template: str, **values: object) -> None:
+    # Here, because matplotlib takes most of a second to import, and only a page needs it.
+    import jinja2
+
+    from dssm_reranker.reports import plots
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    page = environment.get_template(template).render(plots=plots, **values)
+    path.write_text(page, encoding="utf-8", errors="replace")

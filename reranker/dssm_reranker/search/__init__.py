@@ -1,1 +1,0 @@
-"""Builds search requests, and runs them."""

@@ -1,1 +1,0 @@
-"""Whole jobs, which join the encoder with indexing, search and relevance."""

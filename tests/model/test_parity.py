@@ -1,0 +1,121 @@
+"""torch, ONNX Runtime and Java make the same features and, within a tolerance, the same vectors."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dssm_encoder import Encoder
+from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.text.word_hashing import MAX_CHARACTERS
+from dssm_plugin import build_plugin
+from dssm_plugin.node import install_opensearch
+from dssm_reranker.query.syntax import words_in
+
+SAME_WEIGHTS = 1e-5
+"""Between ONNX Runtime and Java, which read the same bytes."""
+LONG_TEXT = 2e-4
+"""In place of that past 1,000 features, which each sums in float32, in an order of its own."""
+QUANTISED = 5e-3
+"""Between those and torch, whose table isn't int8."""
+
+FIELDS = ("title", "content.text")
+CASES = [
+    ("blue mug", {"title": "Blue tin mug", "content": {"text": "holds tea"}}),
+    ("Café CRÈME", {"title": "cafe\u0301 creme"}),
+    ("İSTANBUL ırmak", {"title": "istanbul Irmak"}),
+    ("Straße ΟΔΟΣ", {"title": "STRASSE οδός"}),
+    ("東京タワー 서울", {"title": "ﾄｳｷｮｳ 東京"}),
+    ("हिन्दी ภาษาไทย مَرْحَبًا", {"title": "שָׁלוֹם"}),
+    ("👍🏽 👨\u200d💻 🇫🇷", {"title": "👍"}),
+    ("\U0001e4d0\U00031350 \U0001fae8", {"title": "newer than Unicode 14: \U00011f04"}),
+    ("lone \ud83d surrogate", {"title": "\udc00"}),
+    ('12" pan\x00', {"title": ["a", None, ["b", 7]], "content": [{"text": "x"}, {"text": ["y", True]}]}),
+    ("!!!", {"title": "", "content": None}),
+    ("", {}),
+    ("1e21", {"title": [1e21, 0.1, 1e-7, -0.0, 2.50, 2**63 - 1, 10**30]}),
+    ("keys", {"content.text": "dotted", "content": {"text": {"b": "two", "a": "one", "😀": 1, "\uffee": 2}}}),
+    ("a", {"title": "a b", "content": {"text": " ".join(f"word{number}" for number in range(150))}}),
+    ("long " * 3000, {"title": "😀" * (MAX_CHARACTERS + 1)}),
+]
+
+texts = st.text(st.characters() | st.sampled_from(' ab-!"():^~\\[]'), max_size=40)
+values = st.recursive(
+    texts | st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "a", "text.b"]), inner),
+    max_leaves=6,
+)
+
+
+class Implementations:
+    def __init__(self, bundle, towers, java):
+        self.towers, self.java, self.onnx = towers, java, Encoder(bundle.path)
+        self.hashing = towers.hashing
+
+    def ask_java(self, query, source):
+        print(json.dumps({"query": query, "source": source}), file=self.java.stdin, flush=True)
+        return json.loads(self.java.stdout.readline())
+
+    def check(self, query, source):
+        java, texts = self.ask_java(query, source), field_texts(source, FIELDS)
+        assert java["rows"] == self.hashing.rows(query)
+        assert java["field_rows"] == [self.hashing.rows(text) for text in texts]
+        in_onnx = self.onnx.encode_queries([query])[0], self.onnx.encode_documents([source])[0]
+        in_java = [np.array(java[side] or np.zeros(128)) for side in ("query", "document")]
+        in_torch = (
+            self.towers.query.encode(self.towers.query_bags([query]))[0],
+            self.towers.document.encode(self.towers.document_bags([texts]))[0],
+        )
+        tolerance = LONG_TEXT if max(map(len, [java["rows"], *java["field_rows"]])) > 1000 else SAME_WEIGHTS
+        np.testing.assert_allclose(in_java, in_onnx, atol=tolerance)
+        np.testing.assert_allclose(in_torch, in_onnx, atol=QUANTISED)
+        assert np.dot(*in_java) == pytest.approx(np.dot(*in_onnx), abs=tolerance)
+        assert np.dot(*in_torch) == pytest.approx(np.dot(*in_onnx), abs=QUANTISED)
+        return java
+
+
+@pytest.fixture(scope="module")
+def java_command(version, tmp_path_factory):
+    home, built = install_opensearch(version), tmp_path_factory.mktemp("plugin")
+    build_plugin(home, built / "plugin.zip")
+    shutil.unpack_archive(built / "plugin.zip", built)
+    java, source = home / "../../lib/jvm/bin/java", Path(__file__).with_name("Parity.java")
+    return [java, "-cp", f"{home}/lib/*:{built}/dssm-rerank.jar", source]
+
+
+@pytest.fixture(
+    scope="module",
+    params=["bag trigrams", "dssm trigrams", "cdssm trigrams", "lstm trigrams", "dssm words", "cdssm projection"],
+)
+def implementations(request, make_model, java_command):
+    architecture, input = request.param.split()
+    bundle, towers = make_model(architecture, FIELDS, input=input)
+    command = [*java_command, bundle.path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield Implementations(bundle, towers, process)
+
+
+@pytest.mark.parametrize(("query", "source"), CASES, ids=range(len(CASES)))
+def test_all_three_agree_on_the_table_of_cases(implementations, query, source):
+    implementations.check(query, source)
+
+
+@settings(max_examples=200)
+@given(query=texts, source=st.dictionaries(st.sampled_from(["title", "content", "content.text"]), values))
+def test_all_three_agree_on_generated_text(implementations, query, source):
+    java = implementations.check(query, source)
+    assert java["words"] == list(map(ord, words_in(query, fields=True)))
+
+
+@pytest.mark.parametrize("implementations", ["bag trigrams"], indirect=True)
+def test_java_and_python_agree_on_every_code_point(implementations):
+    codes = [code for code in range(sys.maxunicode + 1) if not 0xD800 <= code <= 0xDFFF]
+    for start in range(0, len(codes), MAX_CHARACTERS):
+        text = "".join(map(chr, codes[start : start + MAX_CHARACTERS]))
+        assert implementations.ask_java(text, {})["rows"] == implementations.hashing.rows(text)

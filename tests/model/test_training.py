@@ -1,0 +1,163 @@
+"""The trainer's parts, against plain formulas and against each other."""
+
+import numpy as np
+import pytest
+import torch
+
+from dssm_encoder import Bundle, Encoder
+from dssm_encoder.formats.checkpoint import Checkpoint
+from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.training import loop, loss
+from dssm_encoder.training.distillation import Lessons
+from dssm_encoder.training.distributed import World
+from dssm_encoder.training.example import Example
+from dssm_encoder.training.export import export
+from dssm_encoder.training.loop import Loop
+from dssm_encoder.training.pseudo_queries import pseudo_queries
+from dssm_encoder.training.recipes import RECIPES
+from dssm_encoder.training.stored_weights import load_towers
+from dssm_encoder.training.trainer import fit_examples, untrained
+from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT, Notes, Stop, StopAt, small
+
+DOCUMENTS = [field_texts(source, FIELDS) for source in CATALOGUE.values()]
+EXAMPLES = [Example(f"cup {at}", {at: 1}, dict.fromkeys(range(20), 1.0)) for at in range(9, 180, 10)]
+ARCHITECTURES = list(RECIPES)
+
+
+def small_towers(architecture="bag"):
+    return untrained(small(RECIPES[architecture]), DOCUMENTS, 0)
+
+
+def fit(towers, loop=None, **options):
+    return fit_examples(towers, towers.document_bags(DOCUMENTS), EXAMPLES, loop or Loop(), epochs=1, **options)
+
+
+def accuracy(towers):
+    queries = towers.query.encode(towers.query_bags(example.query for example in EXAMPLES))
+    nearest = (queries @ towers.document.encode(towers.document_bags(DOCUMENTS)).T).argmax(axis=1)
+    return np.mean(["mug" in DOCUMENTS[at][0] for at in nearest])
+
+
+def test_the_table_has_the_gradient_of_a_dense_product():
+    towers = small_towers()
+    table, counts = towers.document.body.table, towers.document_bags([["blue mug mug", ""], ["red", "hat"]]).counts
+    weight = table.weight.clone().requires_grad_()
+    (torch.from_numpy(counts.toarray()) @ weight).sin().sum().backward()
+    (table(counts[:2]).sin().sum() + table(counts[2:]).sin().sum()).backward()
+    rows, gradient = table.gradient()
+    torch.testing.assert_close(torch.zeros_like(weight).index_copy(0, rows, gradient), weight.grad)
+
+
+def test_the_losses_are_the_papers():
+    example = Example("q", grades={0: 2, 1: 1}, bm25={0: 2.0, 1: 8.0, 2: 4.0})
+    contest = loss.Contest.draw([example], 24, np.random.default_rng(0))
+    cosines = torch.tensor([[0.3, 0.5, -0.2]])
+    logits = loss.GAMMA * cosines[0] + loss.BM25_POWER * torch.tensor([2.0, 8.0, 4.0]).log()
+    among_worse = [-torch.log_softmax(logits[positive:], 0)[0] for positive in contest.positives[0]]
+    torch.testing.assert_close(contest.softmax_loss(cosines), 2**0.5 * torch.stack(among_worse).mean())
+    torch.testing.assert_close(contest.bayes_risk(cosines), logits.softmax(0) @ torch.tensor([0, 0.5, 1]))
+
+
+def test_among_click_rates_near_grades_are_not_rivals_and_a_low_one_counts_for_less():
+    examples = [Example("q", {0: 3, 1: 2}, {0: 1.0, 1: 1.0, 2: 1.0}, noisy=True)] * 8
+    contest = loss.Contest.draw(examples, 24, np.random.default_rng(0))
+    assert (contest.rivals == [False, False, True]).all()
+    high, low = (contest.weights[contest.positives == column].mean() for column in (0, 1))
+    assert high / low == pytest.approx(3 / 2)
+
+
+def test_a_document_that_suits_the_same_query_is_no_rival():
+    cosines = torch.rand(3, 3, generator=torch.Generator().manual_seed(0))
+    logits = loss.PAIR_GAMMA * cosines
+    rivals = [logits[0, [0, 2]], logits[1, [1, 2]], logits[2, [2, 0, 1]]]
+    found = loss.pair_loss(cosines, [("cup", "mug"), ("cup", "beaker"), ("cap", "hat")])
+    torch.testing.assert_close(found, -sum(row.log_softmax(0)[0] for row in rivals))
+
+
+def test_the_bayes_risk_teaches_too():
+    assert accuracy(towers := small_towers()) < 0.5 < accuracy(fit(towers, loss="bayes-risk").towers)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_tower_learns_in_mixed_precision(architecture, monkeypatch):
+    """The CPU's autocast stands in for CUDA's. oneDNN's LSTM can't do bfloat16 without AVX-512, and torch's own can."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    monkeypatch.setattr(World, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    assert accuracy(towers := small_towers(architecture)) < 0.5 < accuracy(fit(towers).towers)
+
+
+def test_no_share_of_the_labels_leaves_the_towers_as_they_were():
+    tuning = fit(small_towers())
+    tuning.keep(0)
+    torch.testing.assert_close(tuning.towers.learnt(), small_towers().learnt())
+
+
+def test_processes_divide_each_epoch_between_them():
+    loops = [Loop(world=World(torch.device("cpu"), rank, 3)) for rank in range(3)]
+    first, second = (
+        np.concatenate([one.batches(100, 4)(step) for step in steps for one in loops])
+        for steps in ([0, 1, 2, 3], [4, 5, 6, 7])
+    )
+    assert sorted(first) == sorted(second) == list(range(100)) != list(first) != list(second)
+
+
+@pytest.mark.parametrize("architecture", ["bag", "cdssm"])
+def test_a_resumed_stage_ends_exactly_where_a_whole_one_does(architecture, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    with pytest.raises(Stop):
+        fit(small_towers(architecture), Loop(checkpoint=Checkpoint(tmp_path), progress=StopAt("Training", 25)))
+    resumed = fit(small_towers(architecture), Loop(checkpoint=Checkpoint(tmp_path), progress=(notes := Notes())))
+    assert notes.steps[0] == ("Training", 26, 40)
+    torch.testing.assert_close(resumed.after, fit(small_towers(architecture)).after, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_towers_come_back_from_their_bundle(make_model, architecture):
+    bundle, queries = make_model(architecture)[0], ["blue cup", "a fine red hat"]
+    towers, encoder = load_towers(bundle), Encoder(bundle.path)
+    found = towers.query.encode(towers.query_bags(queries)), towers.document.encode(towers.document_bags(DOCUMENTS))
+    np.testing.assert_allclose(found[0], encoder.encode_queries(queries), atol=1e-5)
+    np.testing.assert_allclose(found[1], encoder.encode_documents(list(CATALOGUE.values())), atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "format 1"])
+def test_frozen_documents_keep_their_very_vectors(make_model, architecture, tmp_path):
+    parent = Bundle.open(FORMAT_1) if architecture == "format 1" else make_model(architecture)[0]
+    towers = load_towers(parent)
+    towers.freeze_documents()
+    before = towers.document.encode(towers.document_bags(DOCUMENTS))
+    fit(towers)
+    child = export(towers, tmp_path, fields=FIELDS, weight=1, neutral=0, documents_of=parent)
+    old, new, sources = Encoder(parent.path), Encoder(child.path), list(CATALOGUE.values())
+    assert np.array_equal(towers.document.encode(towers.document_bags(DOCUMENTS)), before)
+    assert np.array_equal(old.encode_documents(sources), new.encode_documents(sources))
+    assert not np.allclose(old.encode_queries(["cup 9"]), new.encode_queries(["cup 9"]), atol=0.01)
+    assert child.manifest.vector_field == parent.manifest.vector_field
+
+
+def test_training_continues_from_format_1():
+    towers = load_towers(Bundle.open(FORMAT_1))
+    [query] = towers.query.encode(towers.query_bags(["blue cup"]))
+    [document] = towers.document.encode(towers.document_bags([field_texts(FORMAT_1_DOCUMENT, FIELDS)]))
+    assert query @ document == pytest.approx(FORMAT_1_COSINE, abs=1e-5)
+
+
+def test_a_span_is_cut_from_its_document_in_any_script():
+    documents = [
+        ["", ""],
+        ["Blue  mug", "holds hot tea all day"],
+        ["", "東京の青いマグカップはお茶を一日中温かく保ちます、毎日使えます"],
+    ]
+    spans = pseudo_queries(documents)
+    assert all(span and any(span in text for text in documents[source]) for span, source in spans.items())
+    assert min(list(spans.values()).count(source) for source in (1, 2)) >= 4
+
+
+def test_lessons_leave_out_a_held_out_document_with_its_spans():
+    lessons = Lessons.from_towers(small_towers(), DOCUMENTS)
+    fewer = lessons.without(np.array(["blue" in title for title, _ in DOCUMENTS]), set())
+    assert len(fewer.documents) == len(fewer.document_vectors) == 120
+    assert all(
+        span in " ".join(fewer.documents[source]) for span, source in zip(fewer.queries, fewer.sources, strict=True)
+    )
+    assert not any("blue" in span for span in fewer.queries)

@@ -1,0 +1,185 @@
+"""Elasticsearch, as its makers publish it on Maven Central. That build lacks Painless, and the route `GET /`.
+
+A proxy answers that route, stores the script, and puts a constant in its place. All else reaches the engine.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
+
+from dssm_encoder import DssmError
+from dssm_plugin.node import free_port, install_opensearch
+from dssm_reranker import counts, wrap, wrap_async
+from dssm_reranker.operations import experimenting
+from dssm_reranker.operations.evaluate import evaluate
+from dssm_reranker.operations.life_cycle import rollback
+from dssm_reranker.operations.removal import remove_all
+from dssm_reranker.operations.status import status
+from dssm_reranker.query.template import QueryTemplate
+from dssm_reranker.training.on_index import train
+from nodes import QUICK_START, is_up
+from proxy import proxy
+from support import CATALOGUE, FIELDS, PROPERTIES, QUERY, Scripted, Shop, eventually, ids, match, ndjson, ranking
+
+ALL, FACTOR = len(CATALOGUE), 2
+
+
+@pytest.fixture(scope="module")
+def elasticsearch(version):
+    if not (archive := os.environ.get("DSSM_TEST_ELASTICSEARCH_ZIP")):
+        pytest.skip("set DSSM_TEST_ELASTICSEARCH_ZIP to an integ-test-zip of Elasticsearch, as .ci/run does")
+    port, user = free_port(), "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(dir="/tmp" if user else None) as scratch:
+        shutil.unpack_archive(archive, scratch)
+        [home] = Path(scratch).iterdir()
+        settings = {"http.port": port, "transport.port": free_port(), "network.host": "127.0.0.1"}
+        settings |= {"discovery.type": "single-node", "xpack.security.enabled": False}
+        settings["cluster.routing.allocation.disk.threshold_enabled"] = False
+        (home / "config/elasticsearch.yml").write_text(json.dumps(settings))
+        for path in (Path(scratch), *Path(scratch).rglob("*")):
+            path.chmod(0o700)
+            if user:
+                shutil.chown(path, user)
+        environment = {"ES_JAVA_HOME": install_opensearch(version).parents[1] / "lib/jvm", "PATH": os.defpath}
+        environment["ES_JAVA_OPTS"] = " ".join(["-Xms512m", "-Xmx512m", *QUICK_START])
+        with subprocess.Popen([home / "bin/elasticsearch"], cwd=home, env=environment, user=user) as process:
+            try:
+                eventually(lambda: process.poll() or is_up(f"http://127.0.0.1:{port}"), 240)
+                yield SimpleNamespace(port=port)
+            finally:
+                process.terminate()
+
+
+def greet(request):
+    return (200, b'{"tagline": "You Know, for Search"}') if request.path == "/" else None
+
+
+@pytest.fixture(scope="module")
+def cluster(elasticsearch):
+    stored = {}
+
+    def constant(part):
+        return (
+            {k: v for k, v in part.items() if k != "script_score"} | {"weight": FACTOR}
+            if "script_score" in part
+            else part
+        )
+
+    def stand_in_for_painless(request):
+        if request.path.startswith("/_scripts"):
+            stored.update(json.loads(request.body or "{}"))
+            return 200, json.dumps(stored).encode()
+        if b"script_score" in request.body:
+            request.body = ndjson(
+                *(json.loads(line, object_hook=constant) for line in request.body.splitlines())
+            ).encode()
+            request.headers.replace_header("Content-Length", len(request.body))
+        return greet(request)
+
+    with proxy(elasticsearch, stand_in_for_painless) as url, contextlib.closing(Scripted(url)) as cluster:
+        yield cluster
+
+
+def test_the_commands_and_the_library_work(shop, cluster, model, tmp_path):
+    judgments, template = tmp_path / "judgments.csv", QueryTemplate(QUERY)
+    judgments.write_text("query,doc_id,grade\n" + "".join(f"{s['title']},{id},1\n" for id, s in CATALOGUE.items()))
+    before = shop.request("GET", "_settings")
+    assert cluster.engine.name == "Elasticsearch"
+    assert train(cluster, shop.name, template, judgments, FIELDS, tmp_path / "model").train_queries
+    assert (shop.deploy(model).backfill().written, shop.backfill().written) == (ALL, 0)
+    assert evaluate(cluster, shop.name, template, judgments).mode == "script"
+    shop.enable(pin={"term": {"sku": "none"}})
+    with shop.counting() as counts:
+        for every_match in (False, True):
+            found = shop.search(ext={"dssm": {"every_match": every_match}})
+            assert ranking(found) == [(id, pytest.approx(FACTOR * score)) for id, score in ranking(shop.bm25())]
+            assert found["hits"]["hits"][0]["_source"] == CATALOGUE[ids(found)[0]]
+    assert counts == {"reranked": 2}
+
+    shop.put("new", {"title": "mug"})
+    shop.bulk_update("p0", {"title": "hat"})
+    assert (shop.verify(), status(cluster, shop.name).problems) == ([(ALL + 1, 0, 0)], [])
+    started = experimenting.start(cluster, shop.name)
+    assert shop.search({"search_pipeline": started.pipelines["bm25"]})["ext"]["dssm"]["arm"] == "bm25"
+    rollback(cluster, shop.name)
+    remove_all(cluster, shop.name)
+    assert shop.request("GET", "_settings") == before
+
+
+def test_a_dense_vector_field_rescues(new_shop, model):
+    shop = new_shop(shards=2).deploy(model, knn=True)
+    assert (shop.backfill().written, shop.backfill().written) == (ALL, 0)
+    shop.bulk_update("p0", {"price": 1})
+    shop.enable(rescue=True)
+    found = shop.search(query={"bool": {"must": match("shellf"), "filter": {"term": {"brand": "brand1"}}}}, size=50)
+    assert found["ext"] == {"dssm": {"rescued": True}}
+    assert {hit["_id"]: hit["_source"] for hit in found["hits"]["hits"]} == {
+        id: source for id, source in CATALOGUE.items() if source["brand"] == "brand1"
+    }
+    assert shop.verify() == [(ALL, 0, 0)]
+
+
+def test_the_engine_reads_the_rescorer_and_a_missing_script_gives_bm25(shop, elasticsearch, model, caplog):
+    shop.go_live(model)
+    with proxy(elasticsearch, greet) as url, contextlib.closing(Scripted(url)) as direct:
+        assert Shop(direct, shop.name).search()["hits"] == shop.bm25()["hits"]
+    assert "unable to find script [dssm-factor-1]" in caplog.text
+
+
+@pytest.mark.parametrize("settings", [{"mapping.source.mode": "synthetic"}, {"mode": "columnar"}])
+def test_an_index_that_derives_its_source_is_refused(new_shop, model, settings):
+    with pytest.raises(DssmError, match="derives its _source"):
+        new_shop(documents={}, settings=settings).deploy(model)
+
+
+def test_a_backfill_keeps_versions_values_and_the_teams_dense_vectors(new_shop, model):
+    look = {"type": "dense_vector", "dims": 2}
+    plain, with_vectors = (
+        new_shop(documents={}),
+        new_shop(documents={}, mappings={"properties": PROPERTIES | {"look": look}}),
+    )
+    for shop, sku in ((plain, "1.10"), (with_vectors, "1.25")):
+        shop.put("a", f'{{"title": "mug", "sku": {sku}, "look": [0.5, 0.25]}}', version=7, version_type="external")
+        assert shop.deploy(model).backfill().written == 1
+        assert shop.request("GET", "_doc", "a")["_version"] == 7
+        assert ids(shop.bm25(query={"term": {"sku": sku}})) == ["a"]
+    assert ids(with_vectors.bm25(query={"knn": {"field": "look", "query_vector": [1, 1]}})) == ["a"]
+    with_vectors.put("b", '{"title": "mug", "sku": 1.10, "look": [0.5, 0.25]}')
+    with pytest.raises(DssmError, match="would change its indexed term"):
+        with_vectors.backfill()
+
+
+def test_the_official_client_can_be_wrapped(shop, cluster, model):
+    expected = shop.go_live(model).search(size=3)["hits"]
+    with wrap(Elasticsearch(cluster.address)) as client:
+        assert client.search(index=shop.name, query=match(), size=3)["hits"] == expected
+        searches = [{"index": shop.name}, {"query": match(), "size": 3}]
+        assert client.options(request_timeout=9).msearch(searches=searches)["responses"][0]["hits"] == expected
+        with pytest.raises(BadRequestError, match=r"ext\.dssm"):
+            client.search(index=shop.name, query=match(), ext={"dssm": {"weight": 99}})
+        with pytest.raises(NotFoundError):
+            client.search(index="nowhere", query=match())
+        client.update(index=shop.name, id="p0", doc={"title": "red lamp"})
+        helpers.bulk(client, [{"_index": shop.name, "title": f"mug {number}"} for number in range(5)])
+        assert (counts(client)["reranked"], client.indices.exists(index=shop.name).body) == (2, True)
+    assert shop.verify() == [(ALL + 5, 0, 0)]
+
+
+def test_the_official_async_client_can_be_wrapped(shop, cluster, model):
+    async def use():
+        async with await wrap_async(AsyncElasticsearch(cluster.address)) as client:
+            found = await client.search(index=shop.name, query=match())
+            await client.index(index=shop.name, id="new", document={"title": "mug"})
+            return found["hits"]
+
+    expected = shop.go_live(model).search()["hits"]
+    assert (asyncio.run(use()), shop.verify()) == (expected, [(ALL + 1, 0, 0)])

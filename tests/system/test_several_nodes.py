@@ -1,0 +1,121 @@
+"""Two nodes, which get the plugin one after the other."""
+
+import contextlib
+import os
+import subprocess
+
+import pytest
+
+from dssm_encoder import DssmError
+from dssm_plugin.node import install_opensearch, local_cluster
+from dssm_reranker.backends.plugin import nodes
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.operations.life_cycle import enable
+from dssm_reranker.operations.status import status
+from nodes import QUICK_START
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking
+
+
+@pytest.fixture(scope="module")
+def pair(version):
+    small_queue = {"thread_pool.write.size": 1, "thread_pool.write.queue_size": 2}
+    with local_cluster(
+        version, plugins=[False, False], heap="512m", settings=small_queue, java_options=QUICK_START
+    ) as running:
+        yield running
+
+
+def wait_for_green(cluster):
+    cluster.request("GET", "_cluster", "health", wait_for_nodes=2, wait_for_status="green", timeout="100s")
+
+
+@pytest.fixture(scope="module")
+def rolled_out(pair, model, version, tmp_path_factory):
+    """What was seen along the way, and an index that began in script mode, and is now the plugin's."""
+    home, archive = install_opensearch(version), tmp_path_factory.mktemp("build") / "plugin.zip"
+    dssm_json("plugin", "build", "--opensearch-home", home, "--out", archive)
+
+    def install(node):
+        node.stop()
+        subprocess.run(
+            [node.home / "bin/opensearch-plugin", "install", "--batch", archive.as_uri()],
+            env=os.environ | {"OPENSEARCH_JAVA_HOME": str(home.parents[1] / "lib/jvm")},
+            check=True,
+        )
+        node.start()
+        node.wait_until_ready()
+        wait_for_green(operator)
+
+    with contextlib.closing(Scripted(pair[0].url)) as operator:
+        shop = Shop(operator, "shop").create(shards=2, settings={"number_of_replicas": 1}).go_live(model)
+        seen = {"by script": factors(shop), "modes": []}
+        install(pair[0])
+        with pytest.raises(DssmError) as refusal:
+            Shop(operator, "another").create().deploy(model)
+        seen["modes"].append(shop.enable().mode)
+        install(pair[1])
+        shop.search()
+        seen["modes"].append(enable(Cluster(operator.client), "shop").mode)
+        seen |= {"refusal": str(refusal.value), "by a client that hasn't noticed": factors(shop)}
+        operator.changed = True
+        seen["by one that has"] = factors(shop)
+    return seen, Shop(Cluster.connect(pair[0].url), "shop")
+
+
+def test_a_new_deployment_waits_for_the_plugin_to_be_installed_on_every_node(rolled_out):
+    assert "not installed on these nodes: node-1" in rolled_out[0]["refusal"]
+
+
+def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out):
+    seen, shop = rolled_out
+    assert seen["modes"] == ["script", "plugin"]
+    for after in (seen["by a client that hasn't noticed"], seen["by one that has"], factors(shop)):
+        assert after == pytest.approx(seen["by script"], rel=1e-3)
+    assert (shop.verify(), shop.backfill().written) == ([(len(CATALOGUE), 0, 0)], 0)
+    assert not status(shop.cluster, "shop").problems
+
+
+def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
+    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "3")
+    with pytest.raises(DssmError, match=r"needs format 3 .* node-0 has format 2"):
+        rolled_out[1].deploy(model)
+
+
+def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
+    cluster = rolled_out[1].cluster
+    documents = {f"{id}-{copy}": source for id, source in CATALOGUE.items() for copy in range(10)}
+    shop = Shop(cluster, "queued").create(documents).deploy(model)
+    shop.backfill(slices=16)
+    pools = cluster.request("GET", "_nodes", "stats", "thread_pool")["nodes"].values()
+    assert sum(node["thread_pool"]["write"]["rejected"] for node in pools) > 0
+    assert shop.verify() == [(len(documents), 0, 0)]
+
+
+def factors(shop):
+    """What reranking does to each score. BM25's own scores can differ between copies, and after a restart."""
+    same_copy = {"preference": "_primary"}
+    bm25 = dict(ranking(shop.search(same_copy | {"search_pipeline": "_none"}, size=100)))
+    return {id: score / bm25[id] for id, score in ranking(shop.search(same_copy, size=100))}
+
+
+def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
+    shop = rolled_out[1]
+    before = factors(shop)
+    assert min(before.values()) > 1
+    # With the models' index closed, the time before they load lasts long enough to look at.
+    shop.cluster.request("POST", ".dssm-models", "_close")
+    for node in pair:
+        node.stop(kill=True)
+    for node in pair:
+        node.start()
+    for node in pair:
+        node.wait_until_ready()
+    wait_for_green(shop.cluster)
+    with shop.counting() as counts:
+        assert set(factors(shop).values()) == {1}
+    assert counts == {"model_not_ready": 1}
+    shop.cluster.request("POST", ".dssm-models", "_open")
+    for node in pair:
+        eventually(
+            lambda node=node: factors(Shop(Cluster.connect(node.url), "shop")) == pytest.approx(before, rel=1e-5)
+        )

@@ -1,0 +1,88 @@
+import gzip
+
+import duckdb
+import numpy as np
+import pytest
+from scipy import stats
+
+from dssm_encoder import DssmError
+from dssm_reranker.data.judgments import JudgedQuery, read_judgments
+from dssm_reranker.evaluation.difference import Difference
+from dssm_reranker.evaluation.metrics import Scorer
+from support import Notes
+
+EXPECTED = {'12" pan': {"007": 2, "1e5": 0.5}, "null": {"NA": 1}}
+CSV = 'query,doc_id,grade\n"12"" pan",007,2\n"12"" pan",1e5,0.5\nnull,NA,1\n'
+
+
+def grades(path):
+    return {query.text: query.grades for query in read_judgments(path)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace(",", ";").replace("0.5", "0,5"),
+        CSV.replace(",", "\t"),
+        'query\tdoc_id\tgrade\n12" pan\t007\t2\n12" pan\t1e5\t0.5\nnull\tNA\t1',
+        CSV.replace("query,doc_id,grade", " Query ,Doc ID,RATING"),
+        "Judgments, May\n\n" + CSV.replace("null", "\n,,\nnull") + ",,\n\n",
+        CSV + "unrated,,\n",
+        '{"query": "12\\" pan", "doc_id": "007", "grade": 2}\n{"query": "12\\" pan", "doc_id": "1e5", "grade": "0.5"}\n'
+        '{"query": "null", "doc_id": "NA", "grade": 1}\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "it's [1].txt").write_bytes(content.encode())
+    (tmp_path / "packed.gz").write_bytes(gzip.compress(content.encode()))
+    assert grades(tmp_path / "it's [1].txt") == grades(tmp_path / "packed.gz") == EXPECTED
+
+
+def test_parquet_is_read(tmp_path):
+    (tmp_path / "a.csv").write_text(CSV)
+    duckdb.execute(f"COPY (FROM read_csv('{tmp_path}/a.csv', all_varchar = true)) TO '{tmp_path}/a.parquet'")
+    assert grades(tmp_path / "a.parquet") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"query,doc_id\nmug,1\n", "no column grade"),
+        (b"query,doc_id,grade\nmug,1,good\n", "Row 1 .* 'good'"),
+        (b"query,doc_id,grade\nmug,1,nan\n", "Row 1 .* 'nan'"),
+        (b"query,doc_id,grade\nmug,,1\n", "no doc_id"),
+        (b"query,doc_id,grade\nmug,1,0\n", "no grade above 0"),
+        (b"query,doc_id,grade\nmug, tin,1,2\n", "more values than the header"),
+        (b"query,doc_id,grade,Grade\nmug,1,2,3\n", "two columns"),
+        (b"query_id,query,doc_id,grade\n1,mug,1,2\n1,pan,1,2\n", "already stands for"),
+        ("query,doc_id,grade\ncafé,1,2\n".encode("cp1252"), "UTF-8"),
+        (CSV.encode("utf-16"), "UTF-16"),
+        (b"PK\x03\x04", "workbook"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, message):
+    (tmp_path / "bad.csv").write_bytes(content)
+    with pytest.raises(DssmError, match=message):
+        read_judgments(tmp_path / "bad.csv")
+
+
+def test_ungraded_rows_are_counted_and_repeated_ones_averaged(tmp_path):
+    (tmp_path / "a.csv").write_text("query,doc_id,grade\nmug,1,3\nmug,1,0\nmug,2,\n")
+    notes = Notes()
+    assert read_judgments(tmp_path / "a.csv", notes)[0].grades == {"1": 1.5}
+    assert "no grade" in notes.notes[0]
+
+
+def test_fractional_grades_are_the_gain_and_an_unanswered_query_counts_as_0():
+    queries = [JudgedQuery("1", "mug", {"a": 0.25, "b": 1}), JudgedQuery("2", "pan", {"a": 1})]
+    expected = (0.25 + 1 / np.log2(3)) / (1 + 0.25 / np.log2(3))
+    assert Scorer(queries).per_query([["a", "b"], []])["nDCG@10"] == pytest.approx([expected, 0])
+
+
+def test_the_paired_test_agrees_with_scipys():
+    before, after = np.random.default_rng(0).random((2, 50))
+    ours, theirs = Difference.between(before, after), stats.ttest_rel(after, before)
+    assert (ours.low, ours.high, ours.p_value) == pytest.approx((*theirs.confidence_interval(), theirs.pvalue))
