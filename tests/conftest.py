@@ -10,10 +10,7 @@ from dssm_encoder import Bundle
 from dssm_encoder.formats.known import Known
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.training.example import Example
-from dssm_encoder.training.export import export
-from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.recipes import RECIPES
-from dssm_encoder.training.trainer import fit_examples, untrained
 from nodes import connect, start_node
 from support import CATALOGUE, FIELDS, QUERY, Shop, small
 
@@ -95,6 +92,10 @@ def small_tables(monkeypatch):
 @pytest.fixture(scope="session")
 def make_model(tmp_path_factory):
     """Trains a real model with a small table. It learns that a cup is a mug."""
+    # Here, so that the unit tests run without torch.
+    from dssm_encoder.training.export import export
+    from dssm_encoder.training.loop import Loop
+    from dssm_encoder.training.trainer import fit_examples, untrained
 
     @functools.cache
     def make(architecture="bag", fields=FIELDS, seed=0, weight=2.0, input="trigrams"):

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import re
 import struct
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dssm_cli.hints import in_cli_terms
 from dssm_encoder import DssmError, Encoder
 from dssm_reranker import counts, wrap
 from dssm_reranker.backends.plugin import nodes
@@ -113,6 +115,14 @@ def serving(shop):
         return next((id for id, encoder in encoders if encoder.manifest.vector_field in str(explanation)), None)
     descriptions = [detail["description"] for detail in explanation["details"]]
     return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
+
+
+@contextlib.contextmanager
+def refused(pattern):
+    """Expects one of our errors, whose message matches as the CLI prints it."""
+    with pytest.raises(DssmError) as raised:
+        yield raised
+    assert re.search(pattern, in_cli_terms(str(raised.value))), raised.value
 
 
 def eventually(condition, seconds=60):

@@ -9,6 +9,7 @@ from costs.bench import Bench, heading, row
 from costs.searching import prime, ratios, timed, warm_up
 from costs.timing import Searches
 from dssm_encoder import Bundle
+from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
@@ -88,13 +89,13 @@ def _added(bench: Bench, sides: Mapping[str, Searches], queries: Sequence[str]) 
     return f"{figures}; {_shares(before, _activity(bench))}"
 
 
-def _shares(before: nodes.Activity, after: nodes.Activity) -> str:
+def _shares(before: Activity, after: Activity) -> str:
     hits = after.scored_hits - before.scored_hits
     cached, late = after.cache.hits - before.cache.hits, after.over_budget - before.over_budget
     return f"{cached / hits:.1%} of hits cached, {late / hits:.1%} past the budget"
 
 
-def _activity(bench: Bench) -> nodes.Activity:
+def _activity(bench: Bench) -> Activity:
     return nodes.activity(nodes.node_stats(bench.cluster))
 
 

@@ -9,12 +9,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.status import status
 from proxy import proxy
-from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ids, ndjson
+from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ids, ndjson, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -166,7 +165,7 @@ def test_a_deletion_that_the_engine_has_forgotten_is_not_undone(new_shop, node, 
     with proxy(node, delete_and_forget) as url:
         assert backfill(Cluster.connect(url), shop.name).written == 0
     assert shop.verify() == [(0, 0, 0)]
-    with pytest.raises(DssmError, match=r"Nothing was written.*gc_deletes"):
+    with refused(r"Nothing was written.*gc_deletes"):
         shop.backfill()
 
 
@@ -187,7 +186,7 @@ def test_values_keep_their_spelling_and_so_their_indexed_terms(new_shop, model, 
 
 def test_a_source_with_comments_holds_up_no_other(shop, model):
     shop.put("odd", '{"title": "mug" /* a comment */}')
-    with pytest.raises(DssmError, match=r"refused to write 1 .*not plain JSON") if shop.scripted else nullcontext():
+    with refused(r"refused to write 1 .*not plain JSON") if shop.scripted else nullcontext():
         shop.deploy(model).backfill()
     assert shop.verify() == [(ALL + 1 - shop.scripted, shop.scripted, 0)]
 
@@ -253,7 +252,7 @@ def test_a_document_that_the_engine_refuses_fails_the_run_and_holds_up_no_other(
     shop.put("p0", CATALOGUE["p0"] | {"stock": "plenty"})
     shop.put("p1", CATALOGUE["p1"])
     shop.request("PUT", "_mapping", body={"properties": {"stock": {"type": "integer"}}})
-    with pytest.raises(DssmError, match=r"refused to write 1 documents.*'p0'.*stock"):
+    with refused(r"refused to write 1 documents.*'p0'.*stock"):
         shop.deploy(model).backfill()
     assert shop.verify() == [(ALL - 1, 1, 0)]
     assert shop.get("p0")["stock"] == "plenty"
@@ -261,7 +260,7 @@ def test_a_document_that_the_engine_refuses_fails_the_run_and_holds_up_no_other(
 
 def test_a_write_block_is_named(shop, model):
     shop.deploy(model).request("PUT", "_settings", body={"blocks.write": True})
-    with pytest.raises(DssmError, match="takes no writes"):
+    with refused("takes no writes"):
         shop.backfill()
     assert status(shop.cluster, shop.name).models[0].vectors == 0
 
@@ -299,7 +298,7 @@ def test_a_field_that_runs_inference_stops_a_backfill(shop, node, model, kind):
     shop.deploy(model)
     with (
         proxy(node, with_inference) as url,
-        pytest.raises(DssmError, match=rf"{kind} field 'about.text'.*plugin works"),
+        refused(rf"{kind} field 'about.text'.*plugin works"),
     ):
         backfill(Cluster.connect(url), shop.name)
     assert writes(shop) == ALL

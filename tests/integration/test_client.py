@@ -13,14 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opensearchpy import AsyncOpenSearch, NotFoundError, OpenSearch, RequestError, helpers
 
-from dssm_encoder import DssmError
 from dssm_reranker import counts, wrap, wrap_async
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.deployment import registry
 from dssm_reranker.experiments.team_draft import draft
 from dssm_reranker.operations.life_cycle import disable, repair
 from proxy import proxy
-from support import CATALOGUE, PROPERTIES, ROOT, Shop, eventually, ids, match, ndjson, ranking
+from support import CATALOGUE, PROPERTIES, ROOT, Shop, eventually, ids, match, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("script")
 ALL = len(CATALOGUE)
@@ -49,7 +48,7 @@ def test_a_client_follows_changes_and_the_one_that_it_wraps_gives_bm25(shop, nod
         assert search(wrap(client), shop, size=3, request_timeout=9) == expected[:3]
         disable(shop.cluster, shop.name)
         eventually(lambda: search(client, shop) == search(plain, shop))
-        with pytest.raises(DssmError, match="not wrapped"):
+        with refused("not wrapped"):
             counts(plain)
     eventually(lambda: all(thread.name != "dssm-catalog" for thread in threading.enumerate()))
 
@@ -160,7 +159,7 @@ def test_without_the_script_or_the_model_searches_get_bm25_and_writes_succeed(sh
         assert counts(client) == {"skipped.model_not_ready": 1, "not_embedded": 1}
     assert "dssm" not in shop.get("p0")
     assert "damaged" in caplog.text
-    with pytest.raises(DssmError, match="damaged"):
+    with refused("damaged"):
         shop.enable()
 
 
@@ -263,7 +262,7 @@ def test_a_write_that_a_pipeline_sends_to_a_strict_index_succeeds(new_shop, clus
 
 
 def test_an_index_that_mapped_copied_vectors_as_text_is_refused(new_shop, live, model):
-    with pytest.raises(DssmError, match="copied there"):
+    with refused("copied there"):
         new_shop(documents={"p0": live.get("p0")}).deploy(model)
 
 
@@ -282,5 +281,5 @@ def test_a_request_through_http_is_reranked_too(live, node):
 
 
 def test_what_is_no_client_is_refused():
-    with pytest.raises(DssmError, match="A str can't be wrapped"):
+    with refused("A str can't be wrapped"):
         wrap("http://localhost:9200")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dssm_encoder import Bundle, DssmError, Encoder
+from dssm_encoder import Bundle, Encoder
 from dssm_encoder.training import loop
 from dssm_reranker.cluster.documents import sample_ids
 from dssm_reranker.deployment.target import Target
@@ -28,6 +28,7 @@ from support import (
     ids,
     match,
     ranking,
+    refused,
 )
 
 pytestmark = pytest.mark.usefixtures("small_tables")
@@ -123,7 +124,7 @@ def test_a_parent_of_format_1_may_know_any_query_so_its_weight_stays(run, cups):
 
 
 def test_a_teacher_that_does_not_exist_is_named(run, tmp_path):
-    with pytest.raises(DssmError, match="Can't load the teacher"):
+    with refused("Can't load the teacher"):
         run(None, teacher=str(tmp_path))
 
 
@@ -158,7 +159,7 @@ def test_a_weekly_retrain_with_frozen_documents_needs_no_backfill(run, cluster, 
     [({"architecture": "bag"}, "has --arch dssm, not bag"), ({"fields": ["title"]}, "has --fields title,description")],
 )
 def test_continuing_from_another_kind_of_model_is_refused(run, cups, options, message):
-    with pytest.raises(DssmError, match=message):
+    with refused(message):
         run(cups, start_from=FORMAT_1, **options)
 
 

@@ -9,10 +9,9 @@ import ssl
 import pytest
 import trustme
 
-from dssm_encoder import DssmError
 from dssm_reranker.cluster.connection import Cluster
 from proxy import proxy
-from support import dssm
+from support import dssm, refused
 
 PASSWORD = "pä55:w/rd"
 
@@ -86,5 +85,5 @@ def test_an_old_engine_that_hides_its_version_is_named(live, node):
 
 
 def test_amazons_serverless_is_refused_before_any_request():
-    with pytest.raises(DssmError, match="Serverless"):
+    with refused("Serverless"):
         Cluster.connect("https://example.eu-west-1.aoss.amazonaws.com")

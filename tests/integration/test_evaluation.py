@@ -7,10 +7,9 @@ import subprocess
 import ir_measures
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.evaluation.comparison import head_and_tail
-from support import CATALOGUE, QUERY, dssm, dssm_json, ids, shared_data
+from support import CATALOGUE, QUERY, dssm, dssm_json, ids, refused, shared_data
 
 MARKUP = "</h4></title><script>document.title = 'ran'</script><img src=x><b>{{ 7 * 7 }} &amp;"
 
@@ -41,7 +40,7 @@ def test_qrels_take_their_words_from_topics(tmp_path, topics):
     assert read_judgments(tmp_path / "qrels", topics=tmp_path / "topics") == [
         JudgedQuery("7", "blue mug", {"007": 2, "NA": 0})
     ]
-    with pytest.raises(DssmError, match="--topics"):
+    with refused("--topics"):
         read_judgments(tmp_path / "qrels")
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.clicks.logs.reading import Logs
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.demo.simulation import Users, live
@@ -10,7 +9,7 @@ from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.life_cycle import disable, rollback
 from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.query.template import QueryTemplate
-from support import CATALOGUE, QUERY, dssm, dssm_json, ids, ndjson, ranking
+from support import CATALOGUE, QUERY, dssm, dssm_json, ids, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 QUERIES = [
@@ -69,7 +68,7 @@ def test_every_way_back_ends_an_experiment_and_its_pipelines_keep_answering(read
     started = experimenting.start(ready.cluster, ready.name)
     assert experimenting.start(ready.cluster, ready.name) == started
     for change in (ready.enable, lambda: remove(ready.cluster, ready.name)):
-        with pytest.raises(DssmError, match="dssm ab stop"):
+        with refused("dssm ab stop"):
             change()
     end(ready.cluster, ready.name)
     responses = [search(ready, str(client)) for client in range(10)]
@@ -80,7 +79,7 @@ def test_every_way_back_ends_an_experiment_and_its_pipelines_keep_answering(read
 def test_a_model_rolled_back_from_an_experiment_does_not_return_with_a_plain_enable(ready):
     experimenting.start(ready.cluster, ready.name)
     rollback(ready.cluster, ready.name)
-    with pytest.raises(DssmError, match="rolled back"):
+    with refused("rolled back"):
         ready.enable()
 
 
@@ -95,13 +94,13 @@ def test_a_model_rolled_back_from_an_experiment_does_not_return_with_a_plain_ena
     ],
 )
 def test_wrong_arms_are_refused(live, arms, message):
-    with pytest.raises(DssmError, match=message):
+    with refused(message):
         experimenting.start(live.cluster, live.name, arms)
 
 
 @pytest.mark.modes("script")
 def test_a_model_without_vectors_cannot_be_an_arm(shop, model):
-    with pytest.raises(DssmError, match="dssm backfill"):
+    with refused("dssm backfill"):
         experimenting.start(shop.cluster, shop.deploy(model).name)
 
 

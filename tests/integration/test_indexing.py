@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pytest
 
-from dssm_encoder import DssmError, Encoder
+from dssm_encoder import Encoder
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
-from support import CATALOGUE, PROPERTIES, expected_factors, ids, match, ndjson, ranking
+from support import CATALOGUE, PROPERTIES, expected_factors, ids, match, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -124,7 +124,7 @@ def test_a_write_never_fails_because_of_our_field(new_shop, model, junk):
 def test_an_index_without_its_whole_source_is_never_rewritten(new_shop, model, source):
     shop = new_shop(mappings={"_source": source})
     before = shop.request("GET")
-    with pytest.raises(DssmError, match=r"_source.*would erase.*plugin works without"):
+    with refused(r"_source.*would erase.*plugin works without"):
         shop.deploy(model).backfill()
     assert shop.request("GET") == before
     if not shop.scripted:
@@ -136,16 +136,16 @@ def test_an_index_without_its_whole_source_is_never_rewritten(new_shop, model, s
 
 @pytest.mark.parametrize("source", [{"enabled": False}, {"excludes": ["desc*"]}, {"includes": ["title"]}])
 def test_an_index_whose_source_lacks_the_models_text_is_refused(new_shop, model, source):
-    with pytest.raises(DssmError, match="_source"):
+    with refused("_source"):
         new_shop(mappings={"_source": source}).deploy(model)
 
 
 def test_an_index_with_a_field_of_our_name_or_without_the_models_is_refused(new_shop, model):
     taken = new_shop(documents={"1": {"dssm": "theirs"}})
-    with pytest.raises(DssmError, match="field 'dssm' of its own"):
+    with refused("field 'dssm' of its own"):
         taken.deploy(model).backfill()
     assert taken.search(query={"match_all": {}})["hits"]["hits"][0]["_source"] == {"dssm": "theirs"}
-    with pytest.raises(DssmError, match="no field 'description'"):
+    with refused("no field 'description'"):
         new_shop(documents={}, mappings={"properties": {"title": {"type": "text"}}}).deploy(model)
 
 
@@ -183,7 +183,7 @@ def test_the_teams_final_pipeline_comes_before_the_vector_and_never_runs_again(n
 @pytest.mark.modes("script")
 def test_without_the_plugin_a_final_pipeline_stops_a_backfill(new_shop, model, counting_pipelines):
     shop = new_shop(settings={"final_pipeline": "their-final"}).deploy(model)
-    with pytest.raises(DssmError, match=r"Nothing was written.*their-final.*--rerun-final-pipeline.*plugin works"):
+    with refused(r"Nothing was written.*their-final.*--rerun-final-pipeline.*plugin works"):
         shop.backfill()
     assert shop.verify() == [(0, ALL, 0)]
     result = shop.backfill(rerun_final_pipeline=True)

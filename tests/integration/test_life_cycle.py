@@ -5,17 +5,16 @@ import json
 
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry, store
-from dssm_reranker.deployment.store import Overtaken
+from dssm_reranker.errors import Overtaken
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import disable, enable, rollback
 from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.operations.status import status
 from proxy import proxy
-from support import CATALOGUE, PROPERTIES, Dying, Interrupted, Shop, eventually, ids, ranking, serving
+from support import CATALOGUE, PROPERTIES, Dying, Interrupted, Shop, eventually, ids, ranking, refused, serving
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -46,7 +45,7 @@ def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, ot
     first, second = model.manifest.id, other_model.manifest.id
     shop.go_live(model, weight=3).deploy(other_model)
     if shop.scripted:
-        with pytest.raises(DssmError, match=f"Only 0 of {ALL} documents.*dssm backfill"):
+        with refused(f"Only 0 of {ALL} documents.*dssm backfill"):
             shop.enable()
     shop.backfill()
     assert serving(shop) == first
@@ -56,19 +55,19 @@ def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, ot
     disable(cluster, shop.name)
     assert shop.enable().model == serving(shop) == first
     assert rollback(cluster, shop.name).model is serving(shop) is None
-    with pytest.raises(DssmError, match="nothing to roll back"):
+    with refused("nothing to roll back"):
         rollback(cluster, shop.name)
-    with pytest.raises(DssmError, match=r"--model.*rolled back"):
+    with refused(r"--model.*rolled back"):
         shop.enable()
     assert shop.enable(model=second).model == serving(shop) == second
 
 
 def test_enable_asks_which_model_when_two_could_be_meant(shop, model, other_model):
     shop.deploy(model).deploy(other_model)
-    with pytest.raises(DssmError, match="Say which model"):
+    with refused("Say which model"):
         shop.enable(force=True)
     shop.enable(model=model.manifest.id, force=True)
-    with pytest.raises(DssmError, match="Say which model"):
+    with refused("Say which model"):
         shop.enable(weight=1, force=True)
     assert serving(shop) == model.manifest.id
 
@@ -77,14 +76,14 @@ def test_enable_asks_which_model_when_two_could_be_meant(shop, model, other_mode
     "pin", [{"nonsense": {}}, {"term": {"price": "x"}}, {"terms": {"sku": {"index": "a", "id": "1"}}}]
 )
 def test_a_filter_that_cannot_run_is_refused(live, pin):
-    with pytest.raises(DssmError, match="pin filter"):
+    with refused("pin filter"):
         live.enable(pin=pin)
 
 
 def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, make_model):
     spare = make_model(seed=7)[0]
     shop.go_live(model).deploy(spare).backfill()
-    with pytest.raises(DssmError, match="is serving"):
+    with refused("is serving"):
         remove(cluster, shop.name, model=model.manifest.id)
     assert stored_documents(cluster, spare)
     assert remove(cluster, shop.name).models == (spare.manifest.id,)
@@ -161,7 +160,7 @@ def test_a_deploy_that_fails_leaves_nothing_behind(new_shop, node, make_model, l
         refused = request.command == "PUT" and request.path == f"/_component_template/dssm-{shop.name}"
         return (400, b'{"error": "Limit of total fields"}') if refused and b"mappings" in request.body else None
 
-    with proxy(node, refuse_the_template) as url, pytest.raises(DssmError, match="Limit of total fields"):
+    with proxy(node, refuse_the_template) as url, refused("Limit of total fields"):
         deploy(Cluster.connect(url), model.path, shop.name)
     assert wiring(shop) == before
     assert not stored_documents(shop.cluster, model)
@@ -195,7 +194,7 @@ def test_an_enable_that_cannot_load_its_model_leaves_ranking_off(shop, cluster, 
     shop.deploy(model)
     cluster.request("PUT", registry.INDEX, "_doc", f"{model.manifest.id}:weights.bin:0", body={"data": "AAAA"})
     reload_models(shop)
-    with pytest.raises(DssmError, match="can't load model"):
+    with refused("can't load model"):
         shop.enable()
     assert serving(shop.deploy(model)) is None
 
@@ -264,7 +263,7 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
         cluster.request("PUT", registry.INDEX, "_doc", id.replace(model.manifest.id, "odd"), body=source)
     cluster.request("PUT", "_ingest", "pipeline", "odd", body={"processors": [{"dssm_embed": {"models": ["odd"]}}]})
     try:
-        with pytest.raises(DssmError, match=f"can't load model odd: .*{message}"):
+        with refused(f"can't load model odd: .*{message}"):
             nodes.wait_until_loaded(cluster, "odd")
     finally:
         cluster.delete("_ingest", "pipeline", "odd")

@@ -2,12 +2,22 @@
 
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.deployment import store
 from dssm_reranker.operations.life_cycle import disable
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
-from support import CATALOGUE, PROPERTIES, Shop, cluster_settings, expected_factors, ids, match, ranking, serving
+from support import (
+    CATALOGUE,
+    PROPERTIES,
+    Shop,
+    cluster_settings,
+    expected_factors,
+    ids,
+    match,
+    ranking,
+    refused,
+    serving,
+)
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -133,7 +143,7 @@ def test_a_command_on_a_copy_changes_only_the_copy(shop, cluster, model, other_m
     staging = copy(shop.go_live(model))
     assert serving(staging) is status(cluster, staging.name).serving is None
     for command in (staging.enable, staging.backfill, lambda: disable(cluster, staging.name)):
-        with pytest.raises(DssmError, match="No model is deployed"):
+        with refused("No model is deployed"):
             command()
     if copy is clone_of:
         assert remove_all(cluster, staging.name).models == ()

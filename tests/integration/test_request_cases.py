@@ -5,12 +5,11 @@ import json
 
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import Skip
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.query.text import MAX_DEPTH, find_words
-from support import FIELDS, match, ranking
+from support import FIELDS, match, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 WORDS = "blue cup"
@@ -107,9 +106,9 @@ def test_the_users_words_stay_text_in_a_query_string(live, words):
 def test_a_template_that_would_be_skipped_is_refused_with_the_way_out():
     collapsing = QueryTemplate({"query": match("%SearchText%"), "collapse": {"field": "brand"}})
     collapsing.check_rerankable(FIELDS, every_match=True)
-    with pytest.raises(DssmError, match=r"collapses.*--every-match"):
+    with refused(r"collapses.*--every-match"):
         collapsing.check_rerankable(FIELDS, every_match=False)
     misleading = {"query": {"bool": {"must": [{"match": {"brand": "%SearchText%"}}, match("useful")]}}}
     QueryTemplate(misleading | {"ext": {"dssm": {"words": "%SearchText%"}}}).check_rerankable(FIELDS, every_match=False)
-    with pytest.raises(DssmError, match="can't be told from"):
+    with refused("can't be told from"):
         QueryTemplate(misleading).check_rerankable(FIELDS, every_match=False)

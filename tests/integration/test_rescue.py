@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from dssm_encoder import DssmError, Encoder
+from dssm_encoder import Encoder
 from dssm_reranker.backends.script import backend
-from support import CATALOGUE, ids, match, ndjson, ranking
+from support import CATALOGUE, ids, match, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("script")
 UNKNOWN = "glassware shelving"
@@ -120,14 +120,14 @@ def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_s
 
 
 def test_a_rescue_that_cannot_work_is_refused(shop, model, opensearch, monkeypatch):
-    with pytest.raises(DssmError, match=r"index\.knn"):
+    with refused(r"index\.knn"):
         shop.deploy(model, knn=True)
     monkeypatch.setattr(backend, "MAX_SCANNED", 100)
-    with pytest.raises(DssmError, match="100 is the limit"):
+    with refused("100 is the limit"):
         shop.go_live(model, rescue=True)
 
 
 @pytest.mark.modes("plugin")
 def test_the_plugin_does_not_rescue(live):
-    with pytest.raises(DssmError, match="for clusters without the plugin"):
+    with refused("for clusters without the plugin"):
         live.enable(rescue=True)

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from dssm_encoder import DssmError, Encoder
+from dssm_encoder import Encoder
 from dssm_reranker.deployment.embedding import embed
 from dssm_reranker.operations.life_cycle import disable
-from support import CATALOGUE, PROPERTIES, Shop, expected_factors, ids, match, ndjson, ranking
+from support import CATALOGUE, PROPERTIES, Shop, expected_factors, ids, match, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 EVERY_MATCH = {"dssm": {"every_match": True}}
@@ -198,7 +198,7 @@ def test_a_request_can_set_its_own_options(live, model):
 
 @pytest.mark.parametrize("options", [{"window": 10_001}, {"window": 0}, {"weight": -1}, {"wieght": 1}, {"words": 3}])
 def test_a_wrong_option_is_named(live, options):
-    with pytest.raises(DssmError, match=f"status 400.*{next(iter(options))}"):
+    with refused(f"status 400.*{next(iter(options))}"):
         live.search(ext={"dssm": options})
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from dssm_encoder import Bundle, DssmError, Encoder
+from dssm_encoder import Bundle, Encoder
 from dssm_encoder.formats.bundle import check_destination
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import model_id
 from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.training.distributed import joined
-from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT, FORMAT_2
+from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT, FORMAT_2, refused
 
 
 @pytest.mark.parametrize(
@@ -66,15 +66,15 @@ def test_a_text_has_one_vector_alone_and_in_a_batch(make_model, architecture):
 
 
 def test_one_string_is_not_read_as_a_list_of_letters(model):
-    with pytest.raises(DssmError, match="Give a list"):
+    with refused("Give a list"):
         Encoder(model.path).encode_queries("blue mug")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
 def test_cuda_where_there_is_none_is_an_error(model):
-    with pytest.raises(DssmError, match="CUDA"):
+    with refused("CUDA"):
         Encoder(model.path, device="cuda")
-    with pytest.raises(DssmError, match="finds no GPU"), joined("cuda"):
+    with refused("finds no GPU"), joined("cuda"):
         pass
 
 
@@ -113,7 +113,7 @@ def edit_manifest(path, change, *, honest=True):
 )
 def test_a_damaged_bundle_is_refused(model, tmp_path, damage, message):
     damage(shutil.copytree(model.path, tmp_path / "copy"))
-    with pytest.raises(DssmError, match=message):
+    with refused(message):
         Bundle.open(tmp_path / "copy")
 
 
@@ -121,7 +121,7 @@ def test_a_model_never_overwrites_other_files(model, tmp_path):
     check_destination(model.path)
     (tmp_path / "notes.txt").touch()
     for out in (tmp_path, tmp_path / "notes.txt", tmp_path / "notes.txt/model"):
-        with pytest.raises(DssmError, match="--out"):
+        with refused("--out"):
             check_destination(out)
 
 
@@ -137,5 +137,5 @@ def test_a_bundle_of_format_2_gives_the_cosine_that_it_was_released_with():
 )
 def test_a_manifest_that_is_too_deep_or_too_large_is_refused(tmp_path, manifest, cause):
     (tmp_path / "manifest.json").write_text(manifest)
-    with pytest.raises(DssmError, match=cause):
+    with refused(cause):
         Bundle.open(tmp_path)

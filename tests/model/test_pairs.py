@@ -10,11 +10,11 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from dssm_encoder import DssmError, Encoder
-from dssm_encoder.scoring.explanation import explain
-from dssm_encoder.scoring.similar import similar
+from dssm_encoder import Encoder
+from dssm_encoder.inspection.explanation import explain
+from dssm_encoder.inspection.similar import similar
 from dssm_reranker.data.pairs import open_pairs
-from support import Notes, dssm, dssm_json
+from support import Notes, dssm, dssm_json, refused
 
 WORDS = {"rot": "red", "blau": "blue", "weiß": "white", "Becher": "mug", "Hut": "hat", "Tisch": "desk", "Topf": "pan"}
 EXPECTED = [("007", '12" pan'), ("null", "NA")]
@@ -49,7 +49,7 @@ def test_prose_keeps_its_line_breaks_and_a_stray_quote_loses_nothing(tmp_path):
     path.write_text('q\ta\nmug\tcup\n"open\tshut\nhat\tcap\n')
     assert read(path) == [('"open', "shut"), ("hat", "cap"), ("mug", "cup")]
     path.write_text(path.read_text().replace("\t", ","))
-    with pytest.raises(DssmError, match=r"Row 2 .* a quote that isn't closed"):
+    with refused(r"Row 2 .* a quote that isn't closed"):
         read(path)
 
 
@@ -60,9 +60,9 @@ def test_a_wider_table_needs_its_columns_named_and_half_a_pair_is_counted(tmp_pa
     )
     assert read(path, ["Typed", "title"], notes) == [("cap", "hat"), ("cup", "mug")]
     assert "1 rows" in notes.notes[0]
-    with pytest.raises(DssmError, match=r"not: id, title, typed.*--columns"):
+    with refused(r"not: id, title, typed.*--columns"):
         read(path)
-    with pytest.raises(DssmError, match=r"no column 'titel'.*id, title, typed"):
+    with refused(r"no column 'titel'.*id, title, typed"):
         read(path, ["typed", "titel"])
 
 
@@ -126,7 +126,7 @@ def test_an_effect_is_the_fall_in_the_cosine(model):
     result = explain(encoder, "cup", document)
     assert (result.cosine, result.document[1].effect) == pytest.approx((whole, whole - less), abs=1e-6)
     assert "description" in dssm("explain", model.path, "cup", json.dumps(document)).stdout
-    with pytest.raises(DssmError, match="fields: title, description"):
+    with refused("fields: title, description"):
         explain(encoder, "cup", {"name": "mug"})
 
 

@@ -5,13 +5,11 @@ import json
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
-from dssm_encoder import Bundle, DssmError
+from dssm_encoder import Bundle
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.demo.dataset import SPLITS
 from dssm_reranker.demo.msrd import download_msrd
-from support import dssm
+from support import dssm, refused
 
 
 def test_the_demo_runs_the_whole_loop_and_gains(version, tmp_path):
@@ -38,7 +36,7 @@ def test_a_download_is_checked_against_its_hash_and_split(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         source = f"http://127.0.0.1:{server.server_port}"
         dataset = download_msrd(tmp_path / "out", source, hashes)
-        with pytest.raises(DssmError, match="SHA-256"):
+        with refused("SHA-256"):
             download_msrd(tmp_path / "other", source, hashes | {"labels.gz": "0"})
         server.shutdown()
     assert [id for id, _ in dataset.documents()] == ["1"]

@@ -16,7 +16,6 @@ from types import SimpleNamespace
 import pytest
 from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
 
-from dssm_encoder import DssmError
 from dssm_plugin.node import free_port, install_opensearch
 from dssm_reranker import counts, wrap, wrap_async
 from dssm_reranker.operations import experimenting
@@ -28,7 +27,20 @@ from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.on_index import train
 from nodes import QUICK_START, is_up
 from proxy import proxy
-from support import CATALOGUE, FIELDS, PROPERTIES, QUERY, Scripted, Shop, eventually, ids, match, ndjson, ranking
+from support import (
+    CATALOGUE,
+    FIELDS,
+    PROPERTIES,
+    QUERY,
+    Scripted,
+    Shop,
+    eventually,
+    ids,
+    match,
+    ndjson,
+    ranking,
+    refused,
+)
 
 ALL, FACTOR = len(CATALOGUE), 2
 
@@ -137,7 +149,7 @@ def test_the_engine_reads_the_rescorer_and_a_missing_script_gives_bm25(shop, ela
 
 @pytest.mark.parametrize("settings", [{"mapping.source.mode": "synthetic"}, {"mode": "columnar"}])
 def test_an_index_that_derives_its_source_is_refused(new_shop, model, settings):
-    with pytest.raises(DssmError, match="derives its _source"):
+    with refused("derives its _source"):
         new_shop(documents={}, settings=settings).deploy(model)
 
 
@@ -154,7 +166,7 @@ def test_a_backfill_keeps_versions_values_and_the_teams_dense_vectors(new_shop, 
         assert ids(shop.bm25(query={"term": {"sku": sku}})) == ["a"]
     assert ids(with_vectors.bm25(query={"knn": {"field": "look", "query_vector": [1, 1]}})) == ["a"]
     with_vectors.put("b", '{"title": "mug", "sku": 1.10, "look": [0.5, 0.25]}')
-    with pytest.raises(DssmError, match="would change its indexed term"):
+    with refused("would change its indexed term"):
         with_vectors.backfill()
 
 

@@ -14,7 +14,8 @@ from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap
 from dssm_reranker.backends.plugin import nodes
-from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import EngineError
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.evaluate import evaluate
 from dssm_reranker.operations.life_cycle import disable, repair, rollback
@@ -22,7 +23,19 @@ from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.on_index import train
 from nodes import QUICK_START
-from support import CATALOGUE, FIELDS, QUERY, ROOT, Shop, cluster_settings, eventually, expected_factors, match, ranking
+from support import (
+    CATALOGUE,
+    FIELDS,
+    QUERY,
+    ROOT,
+    Shop,
+    cluster_settings,
+    eventually,
+    expected_factors,
+    match,
+    ranking,
+    refused,
+)
 
 USERS = {
     "admin": ["all_access"],
@@ -137,7 +150,7 @@ def admin(shop_of, scripted):
 @pytest.mark.parametrize("user", ["hides_price", "masks_brand"])
 def test_a_backfill_stops_before_it_erases_what_its_user_cannot_see(shop_of, admin, model, user):
     before = admin.deploy(model).request("GET", "_mapping")
-    with pytest.raises(DssmError, match=r"Nothing was written: your role hides or masks.*plugin works"):
+    with refused(r"Nothing was written: your role hides or masks.*plugin works"):
         shop_of(user).backfill()
     assert (admin.get("p0"), admin.request("GET", "_mapping")) == (CATALOGUE["p0"], before)
 

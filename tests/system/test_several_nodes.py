@@ -13,7 +13,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START
-from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking, refused
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out)
 
 def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
     monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "3")
-    with pytest.raises(DssmError, match=r"needs format 3 .* node-0 has format 2"):
+    with refused(r"needs format 3 .* node-0 has format 2"):
         rolled_out[1].deploy(model)
 
 

@@ -6,13 +6,12 @@ import json
 import numpy as np
 import pytest
 
-from dssm_encoder import DssmError
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.reading import Logs
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.demo.simulation import Users, replayed
-from support import Notes, dssm, dssm_json, ndjson, shared_data
+from support import Notes, dssm, dssm_json, ndjson, refused, shared_data
 
 HEADER = "query_id,client_id,query,doc_id,position,clicked,timestamp\n"
 SHOWN = HEADER + (
@@ -100,7 +99,7 @@ def test_a_log_reads_the_same_however_it_was_saved(judge, content):
     ],
 )
 def test_a_bad_log_gets_a_message_that_names_the_cause_and_writes_nothing(judge, tmp_path, content, message):
-    with pytest.raises(DssmError, match=message):
+    with refused(message):
         judge(content)
     assert not (tmp_path / "out.tsv").exists()
 
@@ -162,7 +161,7 @@ def test_only_a_rewording_by_the_same_client_and_soon_is_mined(judge):
 def test_a_split_keeps_later_traffic_out_of_the_first_file(judge, tmp_path):
     assert set(judge(SHOWN, split=datetime.datetime(2026, 6, 1))[1]) == {"cup", "mug"}
     assert [judged.text for judged in read_judgments(tmp_path / "out.later.tsv")] == ["null"]
-    with pytest.raises(DssmError, match="runs from 2026-05-13"):
+    with refused("runs from 2026-05-13"):
         judge(SHOWN, split=datetime.datetime(2027, 1, 1))
 
 
@@ -193,7 +192,7 @@ def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):
     [ndjson(query("1", "mug"), event("1", "tile_tap", "p1")), "query_id,query,doc_id,action\n1,mug,p1,tile_tap\n"],
 )
 def test_an_action_that_counts_for_nothing_is_named(judge, content):
-    with pytest.raises(DssmError, match="no click"):
+    with refused("no click"):
         judge(content, progress=(progress := Notes()))
     assert "'tile_tap' (1)" in progress.notes[0]
 

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dssm_encoder import DssmError
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import Scorer
-from support import Notes
+from support import Notes, refused
 
 EXPECTED = {'12" pan': {"007": 2, "1e5": 0.5}, "null": {"NA": 1}}
 CSV = 'query,doc_id,grade\n"12"" pan",007,2\n"12"" pan",1e5,0.5\nnull,NA,1\n'
@@ -65,7 +64,7 @@ def test_parquet_is_read(tmp_path):
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, message):
     (tmp_path / "bad.csv").write_bytes(content)
-    with pytest.raises(DssmError, match=message):
+    with refused(message):
         read_judgments(tmp_path / "bad.csv")
 
 

@@ -103,7 +103,7 @@ def explain(
     from dssm_cli import console
     from dssm_cli.views import models as model_views
     from dssm_encoder import Encoder
-    from dssm_encoder.scoring import explanation
+    from dssm_encoder.inspection import explanation
 
     try:
         source = json.loads(document) if document.lstrip().replace(" ", "").startswith('{"') else document
@@ -125,7 +125,7 @@ def similar(
     from dssm_cli import console
     from dssm_cli.views import models as model_views
     from dssm_encoder import Encoder
-    from dssm_encoder.scoring import similar
+    from dssm_encoder.inspection import similar
 
     result = similar.similar(Encoder(model, device=device), text, among, size=size, words=words)
     console.show(result, as_json, model_views.similar)

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from dssm_cli.console import say, table, warn
-from dssm_reranker.backends.plugin.nodes import Activity
+from dssm_reranker.backends.activity import Activity
 from dssm_reranker.deployment.record import Ranking
 from dssm_reranker.operations.backfill import Backfilled
 from dssm_reranker.operations.deploy import Deployed

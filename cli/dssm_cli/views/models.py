@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from dssm_cli.console import say, table, warn
 from dssm_cli.views.relevance import SHOWN_ONLY, change, metrics, segments
-from dssm_encoder.scoring.explanation import Explanation, Word
-from dssm_encoder.scoring.similar import Similar
+from dssm_encoder.inspection.explanation import Explanation, Word
+from dssm_encoder.inspection.similar import Similar
 from dssm_reranker.training.on_index import Trained
 from dssm_reranker.training.on_pairs import TrainedOnPairs
 

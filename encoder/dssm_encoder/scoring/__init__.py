@@ -1,1 +1,1 @@
-"""The scoring rule, and ways to look into a score."""
+"""How a cosine and BM25 become one score."""

@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 MAX_WEIGHT = 10.0
+DEFAULT_WINDOW = 100
+"""How many of each shard's best hits are reranked."""
+MAX_WINDOW = 10_000
 
 
 def mix(bm25: Floats, cosine: Floats, weight: float) -> Floats:

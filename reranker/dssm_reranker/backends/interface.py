@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.backends.plugin.nodes import Activity
+from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.searcher import Ranker
 from dssm_reranker.cluster.connection import Json

@@ -5,18 +5,14 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from dssm_encoder.errors import DssmError
-from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
 from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.vector_mapping import marks_in, read_mappings
+from dssm_reranker.errors import DssmError, EngineError, WouldHarm
 
 _INFERENCE_TYPES = ("semantic", "semantic_text")
 _APPEND_ONLY = "index.append_only.enabled"
-
-
-class WouldHarm(DssmError):
-    """A backfill can't promise to leave the team's documents as they are. The message is a clause: the cause."""
 
 
 def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:

@@ -7,12 +7,13 @@ An index that keeps the team's vectors out of `_source` parses each document to 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from dssm_reranker.backends.preflight import WouldHarm, mapped, read_settings
+from dssm_reranker.backends.preflight import mapped, read_settings
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import Page, pages, whole
 from dssm_reranker.deployment.vector_mapping import read_mappings
+from dssm_reranker.errors import WouldHarm
 
 _KEEP_VECTORS_OUT = ("index.knn.derived_source.enabled", "index.mapping.exclude_source_vectors")
 _VECTOR_TYPES = ("knn_vector", "dense_vector", "sparse_vector", "rank_vectors")

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dssm_encoder.errors import DssmError
-from dssm_reranker.cluster.connection import EngineError, Json, reason
+from dssm_reranker.cluster.connection import Json, reason
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import Page
+from dssm_reranker.errors import DssmError, EngineError
 
 
 @dataclass

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.cluster.connection import BUSY, Cluster, EngineError, Json, back_off, reason
+from dssm_reranker.cluster.connection import BUSY, Cluster, Json, back_off, reason
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import DssmError, EngineError
 from dssm_reranker.query.template import QueryTemplate
 
 _BATCH = 50

@@ -1,12 +1,12 @@
 """The ways in which a cluster can rerank. Commands ask a `Backend` for all that differs between them."""
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.backends.interface import Backend
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.backends.plugin.backend import PluginBackend
 from dssm_reranker.backends.script.backend import ScriptBackend
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.errors import DssmError
 
 
 def backend_for(cluster: Cluster, mode: Mode) -> Backend:

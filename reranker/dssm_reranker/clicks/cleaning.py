@@ -1,8 +1,8 @@
 """Drops the searches that say nothing of relevance, and merges repeats."""
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.clicks.logs.events import count
 from dssm_reranker.data.tables import Database
+from dssm_reranker.errors import DssmError
 
 MAX_QUERY_CHARACTERS = 1000
 

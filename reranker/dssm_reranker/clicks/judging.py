@@ -5,7 +5,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.clicks.cleaning import clean
 from dssm_reranker.clicks.grading import grade
@@ -15,9 +14,10 @@ from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
+from dssm_reranker.cluster.indexes import Selection, resolve
 from dssm_reranker.data import tables
 from dssm_reranker.data.outputs import check_not_inputs
-from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import DssmError
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def judge_clicks(
     """
     outs = [out, later_path(out)] if split else [out]
     _check_destinations(outs, logs)
-    target = Target.to_read(cluster, index) if index else None
+    target = Selection(index, resolve(cluster, index)) if index else None
     with tables.database() as db:
         read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
         searches = count(db, "searches")

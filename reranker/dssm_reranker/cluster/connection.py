@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 import opensearchpy
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, Engine, engine_of, engine_that_refuses
+from dssm_reranker.errors import Busy, DssmError, EngineError, NotPermitted
 
 DEFAULT_URL = "http://localhost:9200"
 BUSY = frozenset({429, 502, 503, 504})
@@ -24,15 +24,6 @@ PASS_THROUGH = "x-dssm-pass-through"
 _TIMEOUT_SECONDS = 120
 
 Json = dict[str, Any]
-
-
-class EngineError(DssmError):
-    """The engine answered with an error."""
-
-    def __init__(self, message: str, status: int, *, blocked: bool = False) -> None:
-        """`blocked` says that an index block refused the request, which waiting won't lift."""
-        super().__init__(message)
-        self.status, self.blocked = status, blocked
 
 
 def back_off() -> Iterator[None]:
@@ -192,7 +183,10 @@ class Cluster:
             message = f"{call} is not permitted: {cause}. docs/operations.md lists each command's privileges."
         else:
             message = f"{self.address} refused {call} with status {status}: {cause}."
-        return EngineError(message, status, blocked=_is_blocked(error))
+        if _is_blocked(error):
+            return EngineError(message, status, blocked=True)
+        kind = NotPermitted if status in (401, 403) else Busy if status in BUSY else EngineError
+        return kind(message, status)
 
 
 def _is_blocked(error: opensearchpy.TransportError) -> bool:

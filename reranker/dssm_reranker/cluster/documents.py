@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.text.field_text import field_texts
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.deployment.target import Target
+from dssm_reranker.cluster.indexes import Selection
+from dssm_reranker.errors import DssmError
 
 _BATCH = 1000
 
 
 def read_texts(
-    cluster: Cluster, target: Target, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
+    cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
     """The text of each of `fields`, for those of `ids` that exist."""
     wanted = sorted(set(ids))
@@ -29,7 +29,7 @@ def read_texts(
     return texts
 
 
-def sample_ids(cluster: Cluster, target: Target, size: int) -> set[str]:
+def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:
     """The same ones each time, while the index doesn't change."""
     ids: set[str] = set()
     shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
@@ -45,7 +45,7 @@ def sample_ids(cluster: Cluster, target: Target, size: int) -> set[str]:
 
 def check_ids_match(
     cluster: Cluster,
-    target: Target,
+    target: Selection,
     ids: Iterable[str],
     origin: str,
     progress: Progress,
@@ -66,7 +66,7 @@ def check_ids_match(
     return found
 
 
-def ids_by_field(cluster: Cluster, target: Target, field: str, values: Sequence[str]) -> dict[str, str]:
+def ids_by_field(cluster: Cluster, target: Selection, field: str, values: Sequence[str]) -> dict[str, str]:
     """The `_id` of the document that has each of `values` in `field`."""
     ids: dict[str, str] = {}
     for start in range(0, len(values), _BATCH):

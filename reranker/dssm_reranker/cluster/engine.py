@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 
 Json = dict[str, Any]
 

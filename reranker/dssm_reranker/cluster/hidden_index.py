@@ -1,6 +1,7 @@
 """The indexes in which the project keeps its own records."""
 
-from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import EngineError
 
 
 def ensure_hidden_index(cluster: Cluster, name: str) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.errors import NoSuchIndex
 
 FINAL_PIPELINE = "index.final_pipeline"
 SEARCH_PIPELINE = "index.search.default_pipeline"
@@ -14,10 +14,6 @@ _SETTINGS = (
     *("index.uuid", "index.provided_name", "index.resize.source.name", "index.number_of_*", "index.max_res*_window"),
     *(FINAL_PIPELINE, SEARCH_PIPELINE, *_WRITE_BLOCKS, *_FOLLOWS_A_LEADER),
 )
-
-
-class NoSuchIndex(DssmError):
-    """A name stands for no index."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,14 @@ class Index:
     def is_frozen(self) -> bool:
         """Whether its mapping and settings can't be changed either."""
         return self.write_block not in (None, "index.blocks.write")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A name, alias, pattern or list, and the indexes behind it."""
+
+    name: str
+    indexes: list[Index]
 
 
 def resolve(cluster: Cluster, target: str) -> list[Index]:

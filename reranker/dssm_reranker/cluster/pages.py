@@ -7,15 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.connection import Cluster, Json, reason
 from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.errors import Unavailable
 
 SIZE = 500
-
-
-class Incomplete(DssmError):
-    """Some shards did not answer, or took no writes, for a reason that may pass."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ def whole(answer: Json, indexes: str) -> Json:
     shards = answer["_shards"]
     if shards["successful"] < shards["total"] or answer["timed_out"]:
         cause = reason(shards["failures"][0]) if shards.get("failures") else "some shards did not answer"
-        raise Incomplete(f"Could not read the documents in {indexes}: {cause}. Check GET _cluster/health.")
+        raise Unavailable(f"Could not read the documents in {indexes}: {cause}. Check GET _cluster/health.")
     return answer
 
 

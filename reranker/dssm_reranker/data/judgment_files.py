@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.data import tables
+from dssm_reranker.errors import DssmError
 
 _ROLES = {
     "query_id": ("query_id", "qid", "topic"),

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.data.judgment_files import Row, read_rows
+from dssm_reranker.errors import DssmError
 
 MAX_GRADE = 10_000
 _FIRST_PAGE = 10

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 
 
 def check_not_inputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path | None]) -> None:

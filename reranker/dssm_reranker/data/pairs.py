@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data import tables
+from dssm_reranker.errors import DssmError
 
 
 @dataclass(frozen=True)

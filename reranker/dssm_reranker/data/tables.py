@@ -17,7 +17,7 @@ from pathlib import Path
 
 import duckdb
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 
 Database = duckdb.DuckDBPyConnection
 Roles = Mapping[str, Sequence[str]]

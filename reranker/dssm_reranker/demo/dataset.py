@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from opensearchpy.helpers import streaming_bulk
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster.connection import Cluster, Json, reason
+from dssm_reranker.errors import DssmError
 from dssm_reranker.query.template import QueryTemplate
 
 SPLITS = ("train", "dev", "test")

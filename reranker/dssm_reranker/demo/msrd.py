@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.demo.dataset import SPLITS, Dataset, Judgment
+from dssm_reranker.errors import DssmError
 
 SOURCE = (
     "https://raw.githubusercontent.com/elastic/elasticsearch-labs/77567655e8343607538e2ef203b4c0b322526d93"

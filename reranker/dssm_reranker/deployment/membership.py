@@ -8,11 +8,12 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index, read_indexes
 from dssm_reranker.deployment import format_1
 from dssm_reranker.deployment.record import Deployment, Members
 from dssm_reranker.deployment.vector_mapping import read_marks
+from dssm_reranker.errors import EngineError
 
 Expand = Callable[[str], Sequence[Index]]
 """Gives the indexes that a comma-separated expression stands for now."""

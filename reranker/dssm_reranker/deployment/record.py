@@ -6,15 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.manifest import Manifest
-from dssm_encoder.scoring.rule import MAX_WEIGHT
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
 from dssm_reranker.cluster.indexes import FINAL_PIPELINE, SEARCH_PIPELINE
+from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 
 FORMAT = 2
-DEFAULT_WINDOW = 100
-MAX_WINDOW = 10_000
 _STEPS_KEPT = 20
 _MAX_MARK = 50
 """The most characters that an engine takes in a field's `meta`."""

@@ -9,13 +9,13 @@ import tempfile
 from pathlib import Path
 
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import KNOWN, MANIFEST, MAX_BUNDLE_BYTES, Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.hidden_index import ensure_hidden_index
+from dssm_reranker.errors import DssmError
 
 INDEX = ".dssm-models"
 FORMAT = 1

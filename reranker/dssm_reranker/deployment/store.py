@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from dssm_encoder.errors import DssmError, first_problem
-from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.hidden_index import ensure_hidden_index
 from dssm_reranker.deployment.record import FORMAT, Deployment
+from dssm_reranker.errors import EngineError, Overtaken
 
 INDEX = ".dssm-deployments"
 _PUBLISHED = "dssm_deployment-"
@@ -28,13 +29,6 @@ class Saved:
     """The parameters that make the record's next write fail if another has come between. None if it is out of reach."""
     unpublished: bool = False
     """Whether only the record is left."""
-
-
-class Overtaken(DssmError):
-    """Two commands changed one deployment at once, and this one lost."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"Another command changed {name!r} meanwhile. Check dssm status, then run this again.")
 
 
 def read_all(cluster: Cluster) -> dict[str, Saved]:
@@ -72,11 +66,15 @@ def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -
         answer = cluster.request("PUT", INDEX, "_doc", deployment.name, body=body, refresh=True, **version)
     except EngineError as error:
         if error.status == 409:
-            raise Overtaken(deployment.name) from error
+            raise overtaken(deployment.name) from error
         if over and error.blocked:
             return Saved(deployment, None)
         raise
     return Saved(deployment, _version(answer))
+
+
+def overtaken(name: str) -> Overtaken:
+    return Overtaken(f"Another command changed {name!r} meanwhile. Check `status()`, then run this again.")
 
 
 def later_record(cluster: Cluster, saved: Saved) -> Deployment | None:

@@ -5,18 +5,16 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import Index, resolve
+from dssm_reranker.cluster.indexes import Index, Selection, resolve
 from dssm_reranker.deployment import membership, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
+from dssm_reranker.errors import DssmError
 
 
 @dataclass(frozen=True)
-class Target:
-    name: str
-    indexes: list[Index]
+class Target(Selection):
     saved: Saved | None
 
     @classmethod

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import numpy as np
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import count
 from dssm_reranker.data.tables import Database, text
+from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.analysis import MIN_CLIENTS, Outcomes
 from dssm_reranker.experiments.definition import INTERLEAVED, METRIC_NAMES, Experiment, Metric
 from dssm_reranker.experiments.sample_size import Traffic

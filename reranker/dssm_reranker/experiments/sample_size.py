@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.analysis import MIN_CLIENTS
 from dssm_reranker.experiments.sequential import PRIMARY_ALPHA, boundary
 

@@ -6,10 +6,8 @@ It keeps no state: what is left to do is a query. So it resumes from anywhere, a
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends import preflight
-from dssm_reranker.backends.preflight import WouldHarm
 from dssm_reranker.backends.respelling import check_terms_survive
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.selection import backend_for, in_best_mode
@@ -20,6 +18,7 @@ from dssm_reranker.deployment.embedding import KNN, fields_of
 from dssm_reranker.deployment.record import Deployment, Mode
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
+from dssm_reranker.errors import DssmError, WouldHarm
 from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends.rewriting import Outcome, Rewriter
 from dssm_reranker.cluster import counting
-from dssm_reranker.cluster.connection import BUSY, Cluster, EngineError, back_off
+from dssm_reranker.cluster.connection import BUSY, Cluster, back_off
 from dssm_reranker.cluster.indexes import Index
-from dssm_reranker.cluster.pages import SIZE, Incomplete, Page
+from dssm_reranker.cluster.pages import SIZE, Page
+from dssm_reranker.errors import DssmError, EngineError, Unavailable
 
 _MAX_REFUSED = 1000
 _MAY_PASS = {*BUSY, 500}
@@ -94,7 +94,7 @@ class Passes:
             try:
                 yield from self.rewriter.pages(index)
                 return
-            except (EngineError, Incomplete) as error:
+            except (EngineError, Unavailable) as error:
                 cause = _transient(error)
         raise _gave_up(cause)
 
@@ -103,7 +103,7 @@ class Passes:
         for _ in back_off():
             try:
                 cause = self._try_to_rewrite(page)
-            except (EngineError, Incomplete) as error:
+            except (EngineError, Unavailable) as error:
                 if isinstance(error, EngineError) and error.blocked:
                     self.skipped[page.index.name] = str(error).rstrip(".")
                     return page.documents
@@ -138,7 +138,7 @@ class Passes:
             return self._next_turn - now
 
 
-def _transient(error: EngineError | Incomplete) -> str:
+def _transient(error: EngineError | Unavailable) -> str:
     """Raises an error that would come again."""
     if isinstance(error, EngineError) and error.status not in _MAY_PASS:
         raise error

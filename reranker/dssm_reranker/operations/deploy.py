@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends import preflight
@@ -12,8 +11,9 @@ from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import membership, registry, store
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode
-from dssm_reranker.deployment.store import Overtaken, Saved
+from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
+from dssm_reranker.errors import DssmError, Overtaken
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.searcher import Ranker, Searcher
 from dssm_reranker.cluster.connection import Cluster
@@ -16,6 +15,7 @@ from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_jud
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.errors import DssmError
 from dssm_reranker.evaluation.comparison import Evaluation, Rankings, compare, judged_share
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer, means

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 from dssm_encoder.errors import DssmError, first_problem
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for, in_best_mode
-from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import joined
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members
+from dssm_reranker.errors import EngineError
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate

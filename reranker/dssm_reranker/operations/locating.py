@@ -3,13 +3,13 @@
 import contextlib
 from dataclasses import replace
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.backends.selection import backend_for
-from dssm_reranker.cluster.connection import Cluster, EngineError
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import format_1, store
 from dssm_reranker.deployment.record import FORMAT
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import DssmError, EngineError
 from dssm_reranker.operations import migration
 
 

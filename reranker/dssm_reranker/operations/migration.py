@@ -6,7 +6,7 @@ them, and the engine fails whatever names a missing pipeline.
 
 from collections.abc import Sequence
 
-from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, joined, read_indexes
 from dssm_reranker.deployment import format_1, membership
 from dssm_reranker.deployment.format_1 import Marker
@@ -14,6 +14,7 @@ from dssm_reranker.deployment.record import FORMAT, Members
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import members, name_for
 from dssm_reranker.deployment.vector_mapping import mark_vectors
+from dssm_reranker.errors import EngineError
 from dssm_reranker.operations.rollout import follow_models, publish, roll_out
 
 _TAG = "dssm-rerank"

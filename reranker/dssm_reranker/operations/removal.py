@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import Index, NoSuchIndex, every_index
+from dssm_reranker.cluster.indexes import Index, every_index
 from dssm_reranker.deployment import format_1, store
 from dssm_reranker.deployment.record import FORMAT
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.errors import NoSuchIndex
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import clean_up, migrate, restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, stop_storing, tear_down

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.backends.selection import backend_for
-from dssm_reranker.cluster.connection import Cluster, EngineError, Json
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.store import Overtaken, Saved
+from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import members
 from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
+from dssm_reranker.errors import EngineError
 
 
 def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
@@ -25,7 +26,7 @@ def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Sa
     publish(cluster, deployment)
     if winner := store.later_record(cluster, saved):
         publish(cluster, winner)  # Ours may have landed on top of it.
-        raise Overtaken(deployment.name)
+        raise store.overtaken(deployment.name)
     return saved
 
 

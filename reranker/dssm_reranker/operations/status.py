@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.interface import Health
-from dssm_reranker.backends.plugin.nodes import Activity
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
@@ -14,6 +13,7 @@ from dssm_reranker.deployment.embedding import fields_of
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.migration import has_old_settings

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.errors import DssmError
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.syntax import escaped

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 from dssm_reranker.evaluation.comparison import Evaluation
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PerQuery

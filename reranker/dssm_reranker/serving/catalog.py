@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.errors import DssmError
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.engine import Engine
@@ -19,6 +18,7 @@ from dssm_reranker.cluster.indexes import Index, every_index, read_indexes
 from dssm_reranker.deployment import format_1, membership, registry, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.vector_mapping import read_marks
+from dssm_reranker.errors import DssmError
 from dssm_reranker.serving.counts import Counts
 
 POLL_SECONDS = 1.0

@@ -5,7 +5,7 @@ from collections import Counter
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
-from dssm_encoder.errors import DssmError
+from dssm_reranker.errors import DssmError
 from dssm_reranker.serving import opensearch_client
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.wrapper import Wrapper

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dssm_encoder.scoring.rule import MAX_WEIGHT
-from dssm_reranker.deployment.record import MAX_WINDOW
+from dssm_encoder.scoring.rule import MAX_WEIGHT, MAX_WINDOW
 
 
 class Options(BaseModel):

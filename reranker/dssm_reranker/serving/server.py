@@ -7,8 +7,8 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import DssmError
 from dssm_reranker.serving.catalog import Catalog
 
 _DRAIN_SECONDS = 25

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dssm_encoder.encoder import Device
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.bundle import Bundle, check_destination
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.known import Known
@@ -17,6 +16,7 @@ from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.text.word_hashing import Input
 from dssm_encoder.training.recipes import RECIPES, Loss, Recipe
+from dssm_reranker.errors import DssmError
 
 if TYPE_CHECKING:
     from dssm_encoder.training.loop import Loop

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.searcher import Searcher
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import DssmError
 from dssm_reranker.evaluation.comparison import Segment
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.query.template import QueryTemplate

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data.pairs import open_pairs
+from dssm_reranker.errors import DssmError
 from dssm_reranker.training.config import Plan
 from dssm_reranker.training.training_data import check_names
 

@@ -8,10 +8,10 @@ from typing import Self
 
 from pydantic import TypeAdapter
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import MAX_FIELDS
 from dssm_encoder.progress import Progress
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.backends.preflight import check_fields
@@ -20,8 +20,8 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts, sample_ids
 from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments
 from dssm_reranker.deployment.embedding import VECTORS
-from dssm_reranker.deployment.record import DEFAULT_WINDOW
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import DssmError
 from dssm_reranker.training.hold_out import HoldOut, hold_out
 
 _TRAINING_DEPTH = 50

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
 from dssm_reranker.backends.interface import Health
@@ -18,6 +17,7 @@ from dssm_reranker.deployment import store
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Members
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import DssmError
 
 
 @dataclass(frozen=True)

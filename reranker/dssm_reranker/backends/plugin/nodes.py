@@ -3,11 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
+from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.errors import DssmError
 
 PLUGIN_FORMAT = "2"
 """DssmPlugin.FORMAT."""
@@ -15,43 +15,6 @@ PLUGIN_FORMAT = "2"
 _LOAD_SECONDS = 180
 _LOAD_ATTEMPTS = 3
 _WARM_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Cache:
-    """Of the vectors that shards have encoded, over all nodes."""
-
-    bytes: int
-    limit_bytes: int
-    vectors: int
-    hits: int
-    misses: int
-    hit_rate: float | None
-    evictions: int
-    warming: bool
-
-
-@dataclass(frozen=True)
-class Activity:
-    """Sums over the whole cluster, since each node started."""
-
-    reranked: int
-    skipped: dict[str, int]
-    scored_hits: int
-    missing_vectors: int
-    over_budget: int
-    """Hits that a search had no time left to encode."""
-    restricted_hits: int
-    """Hits that were encoded from only the fields that their user may see."""
-    shard_errors: int
-    embedded: int
-    not_embedded: int
-    query_seconds: float
-    rescore_seconds: float
-    embed_seconds: float
-    model_bytes: int
-    """On the node that holds most."""
-    cache: Cache
 
 
 def plugin_formats(cluster: Cluster) -> list[tuple[str, str | None]]:

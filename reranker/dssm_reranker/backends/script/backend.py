@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
 from dssm_reranker.backends.interface import Health
-from dssm_reranker.backends.preflight import WouldHarm
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.backends.script.rescoring import Scoring, rescored
@@ -27,6 +25,7 @@ from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import map_vectors, read_mappings, read_marks
+from dssm_reranker.errors import DssmError, WouldHarm
 from dssm_reranker.query.skip import Skip
 from dssm_reranker.query.template import QueryTemplate
 

@@ -1,8 +1,8 @@
 """The one table that every log is read into, and the SQL that reads its values."""
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.data.tables import Database
+from dssm_reranker.errors import DssmError
 
 ACTIONS = {
     "shown": ("impression", "result_impression"),

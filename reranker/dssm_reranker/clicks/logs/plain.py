@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import count, counts_of, note_other_actions, refuse
 from dssm_reranker.clicks.logs.times import DateOrder, time_of
 from dssm_reranker.data import tables
+from dssm_reranker.errors import DssmError
 
 ROLES = {
     "query_id": ("query_id", "search_id", "request_id"),

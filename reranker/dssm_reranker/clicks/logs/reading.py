@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import count, create_events
 from dssm_reranker.clicks.logs.plain import read_plain
@@ -18,6 +17,7 @@ from dssm_reranker.clicks.logs.times import DateOrder
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE, export_ubi, is_ubi, read_ubi
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data import tables
+from dssm_reranker.errors import DssmError
 
 
 @dataclass(frozen=True)

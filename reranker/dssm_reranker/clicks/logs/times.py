@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from dssm_encoder.errors import DssmError
 from dssm_reranker.clicks.logs.events import count
 from dssm_reranker.data.tables import Database
+from dssm_reranker.errors import DssmError
 
 DateOrder = Literal["day-first", "month-first"]
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from opensearchpy import OpenSearchException
 from opensearchpy.helpers import scan
 
-from dssm_encoder.errors import DssmError
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import KNOWN_ACTIONS, count, counts_of, note_other_actions
 from dssm_reranker.clicks.logs.plain import ROLES
@@ -16,6 +15,7 @@ from dssm_reranker.clicks.logs.times import DateOrder, time_of
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import resolve
 from dssm_reranker.data import tables
+from dssm_reranker.errors import DssmError
 
 OBJECT_ID_ADVICE = (
     "For UBI, set ext.ubi.object_id_field to a top-level string in the _source that your searches return: "

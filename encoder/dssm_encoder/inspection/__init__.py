@@ -1,0 +1,1 @@
+"""Ways to look into a model: which words made a match, and what is near a text."""
