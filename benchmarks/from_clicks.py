@@ -12,7 +12,7 @@ from pathlib import Path
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
-from dssm_reranker.demo.whole_loop import simulate_clicks
+from dssm_reranker.demo.simulation import simulate_clicks
 from harness import Application, dssm, go_live, train
 
 INDEX = "benchmark"
@@ -49,7 +49,7 @@ def main() -> None:
         print(f"| labels | | | {bm25:.4f} | {labelled:.4f} | 100% |", flush=True)
         for (page, per_query), (name, (look, jitter)) in itertools.product(LOGS, USERS.items()):
             log, looks = Path(scratch, "clicks.csv"), [look(rank) for rank in range(1, page + 1)]
-            simulate_clicks(cluster, INDEX, dataset, log, per_query=per_query, looks=looks, jitter=jitter)
+            simulate_clicks(cluster, INDEX, dataset, log, per_query=per_query, examinations=looks, jitter=jitter)
             bias = dssm(node.url, "clicks", log, "--index", INDEX, "--out", judgments).result["bias"]
             files = ("--query", dataset.folder / "query.json", "--judgments", judgments, "--out", model)
             dssm(node.url, "train", "--index", INDEX, "--fields", ",".join(dataset.fields), *files)

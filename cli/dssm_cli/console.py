@@ -1,11 +1,12 @@
 """The terminal: results on stdout, progress and notices on stderr. Nothing printed is read as markup."""
 
+import argparse
 import contextlib
 import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import rich.progress
@@ -15,7 +16,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from dssm_encoder.progress import SILENT, Progress
+from dssm_cli.hints import in_cli_terms
+from dssm_encoder import SILENT, Progress
 
 _Result = TypeVar("_Result")
 _LOG_SECONDS = 10
@@ -26,8 +28,15 @@ _NO_PLUGIN = (
 
 
 def plain(text: str) -> str:
-    """Without the control characters by which a document's title could drive the terminal."""
+    """Takes out the control characters by which a document's title could drive the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
+
+
+def advise(message: str) -> str:
+    """Gives a message of the library's with the flags and commands that it means, for this call's index."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--index", nargs="?")
+    return in_cli_terms(message, parser.parse_known_args()[0].index)
 
 
 def say(*lines: str) -> None:
@@ -38,8 +47,13 @@ def warn(message: str) -> None:
     print(f"Note: {plain(message)}", file=sys.stderr, flush=True)
 
 
+def listed(counts: Mapping[str, int]) -> str:
+    """Writes counts as "3 bots, 1,200 repeats", without those that are 0."""
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "none"
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
-    """The columns after the first `text_columns` hold numbers."""
+    """Prints a table. The columns after the first `text_columns` hold numbers."""
     columns = [
         Column(Text(plain(header)), justify="left" if position < text_columns else "right", overflow="fold")
         for position, header in enumerate(headers)
@@ -51,17 +65,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_colu
 
 
 def show(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) -> None:
+    """Prints a command's result, as JSON or through its view."""
     if getattr(result, "mode", None) == "script":
         warn(_NO_PLUGIN)
     if as_json:
-        print(json.dumps(to_jsonable_python(result, inf_nan_mode="null")), flush=True)
+        printed = to_jsonable_python(result, inf_nan_mode="null")
+        if "problems" in printed:
+            printed["problems"] = [advise(problem) for problem in printed["problems"]]
+        print(json.dumps(printed), flush=True)
     else:
         for_people(result)
 
 
 @contextlib.contextmanager
 def progress(*, quiet: bool = False) -> Iterator[Progress]:
-    """Bars on a terminal; elsewhere, a line now and then."""
+    """Shows how long work is getting on: bars on a terminal, and elsewhere a line now and then."""
     if quiet or not sys.stderr.isatty():
         yield SILENT if quiet else _Log()
         return
@@ -72,7 +90,7 @@ def progress(*, quiet: bool = False) -> Iterator[Progress]:
 
 class _Notes(Progress):
     def note(self, message: str) -> None:
-        warn(message)
+        warn(advise(message))
 
 
 class _Bars(_Notes):
@@ -88,14 +106,19 @@ class _Bars(_Notes):
 
 class _Log(_Notes):
     def __init__(self) -> None:
-        self._step, self._first, self._started, self._logged = "", 0, 0.0, 0.0
+        self._step = ""
+        self._done_at_start = 0
+        self._started = 0.0
+        self._logged = 0.0
 
     def advance(self, step: str, done: int, total: int | None) -> None:
         now = time.monotonic()
         if step != self._step:
-            self._step, self._first, self._started, self._logged = step, done, now, now
+            self._step = step
+            self._done_at_start = done
+            self._started = self._logged = now
             print(f"{step}...", file=sys.stderr, flush=True)
-        elif now - self._logged >= _LOG_SECONDS and total and done > self._first:
+        elif now - self._logged >= _LOG_SECONDS and total and done > self._done_at_start:
             self._logged = now
-            left = (total - done) * (now - self._started) / (done - self._first)
+            left = (total - done) * (now - self._started) / (done - self._done_at_start)
             print(f"{step}: {done:,} of {total:,}, about {left:,.0f} s left", file=sys.stderr, flush=True)

@@ -1,6 +1,6 @@
 """The list of commands, and the one place where errors are printed.
 
-Commands import the library when they run, so that `dssm --help` is quick.
+The packages import their parts on first use, so `dssm --help` is quick.
 """
 
 import json
@@ -10,7 +10,9 @@ from types import FrameType
 
 import typer
 
-from dssm_cli.commands import clicks, deployment, gateway, models, nodes, relevance
+import dssm_reranker as dssm
+from dssm_cli import console
+from dssm_cli.commands import clicks, deployment, experiments, gateway, models, nodes, relevance
 
 app = typer.Typer(
     help="Better search results, learned from your own clicks, at the cost of plain BM25.",
@@ -39,27 +41,27 @@ for command in (
     nodes.node,
 ):
     app.command()(command)
-app.add_typer(clicks.ab, name="ab")
+app.add_typer(experiments.ab, name="ab")
 app.add_typer(nodes.plugin, name="plugin")
 
 
 def main() -> None:
+    """Runs the command line. An error that the user can put right is one line, and exit status 1."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(number, _unwind)
     try:
         app(prog_name="dssm")
     except Exception as error:
-        from dssm_cli.console import plain
-        from dssm_encoder.errors import DssmError
-        from dssm_plugin.errors import NodeError
+        from dssm_plugin import NodeError
 
-        if not isinstance(error, DssmError | NodeError | OSError):
+        if not isinstance(error, dssm.DssmError | NodeError | OSError):
             raise
-        message = (
-            f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
-        )
-        print(f"Error: {plain(message)}", file=sys.stderr)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        else:
+            message = console.advise(str(error))
+        print(f"Error: {console.plain(message)}", file=sys.stderr)
         if "--json" in sys.argv:
             print(json.dumps({"error": message}))
         sys.exit(1)

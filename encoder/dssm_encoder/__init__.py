@@ -1,7 +1,8 @@
-"""Text to vector: word hashing, the towers, their training, and the model bundle."""
+"""Text to vector: word hashing, the towers, their training, and the model bundle.
 
-from dssm_encoder.encoder import Encoder
-from dssm_encoder.errors import DssmError
-from dssm_encoder.formats.bundle import Bundle
+__init__.pyi lists the public names. Each is imported on first use.
+"""
 
-__all__ = ["Bundle", "DssmError", "Encoder"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

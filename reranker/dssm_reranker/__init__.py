@@ -1,5 +1,8 @@
-"""All that talks to a search engine. These names are for applications whose cluster has no plugin."""
+"""Better search results, learned from your own clicks. Start with `connect`, or in an application, with `wrap`.
 
-from dssm_reranker.serving.client import counts, wrap, wrap_async
+__init__.pyi lists the public names. Each is imported on first use, so an application never loads what only reports need.
+"""
 
-__all__ = ["counts", "wrap", "wrap_async"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

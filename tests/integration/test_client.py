@@ -281,5 +281,5 @@ def test_a_request_through_http_is_reranked_too(live, node):
 
 
 def test_what_is_no_client_is_refused():
-    with refused("A str can't be wrapped"):
+    with refused("A str is no client"):
         wrap("http://localhost:9200")

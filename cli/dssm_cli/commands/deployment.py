@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from dssm_cli.options import LOCAL, AsJson, Index, Model, Url, connect
+from dssm_cli import console
+from dssm_cli.options import LOCAL, AsJson, Index, Model, Url, connected
+from dssm_cli.views import deployment as views
 
 
 def deploy(
@@ -19,14 +21,10 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Put a model into the cluster. Ranking doesn't change."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import deploy
-
-    with console.progress() as progress:
-        result = deploy.deploy(connect(url), model, index, knn=knn, progress=progress)
-    index_views.warn_of_weight(result.model, result.weight)
-    console.show(result, as_json, lambda result: index_views.deployed(result, index))
+    with connected(url) as cluster:
+        result = cluster.index(index).deploy(model, knn=knn)
+    views.warn_of_weight(result.model, result.weight)
+    console.show(result, as_json, lambda result: views.deployed(result, index))
 
 
 def backfill(
@@ -43,21 +41,14 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Store vectors in the index, for old documents and new."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import backfill
-
-    with console.progress() as progress:
-        result = backfill.backfill(
-            connect(url),
-            index,
+    with connected(url) as cluster:
+        result = cluster.index(index).backfill(
             slices=slices,
             rate=rate,
             dry_run=dry_run,
             rerun_final_pipeline=rerun_final_pipeline,
-            progress=progress,
         )
-    console.show(result, as_json, index_views.backfilled)
+    console.show(result, as_json, views.backfilled)
 
 
 def enable(
@@ -79,14 +70,8 @@ def enable(
     as_json: AsJson = False,
 ) -> None:
     """Rerank the index's searches, or change how."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import life_cycle
-
-    with console.progress() as progress:
-        result = life_cycle.enable(
-            connect(url),
-            index,
+    with connected(url) as cluster:
+        result = cluster.index(index).enable(
             model=model,
             weight=weight,
             window=window,
@@ -95,37 +80,30 @@ def enable(
             bury=_filter(bury, "--bury"),
             rescue=rescue,
             force=force,
-            progress=progress,
         )
-    index_views.warn_of_weight(result.model, result.weight)
-    console.show(result, as_json, index_views.serving)
+    views.warn_of_weight(result.model, result.weight)
+    console.show(result, as_json, views.serving)
 
 
 def disable(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """Go back to plain BM25."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import life_cycle
-
-    console.show(life_cycle.disable(connect(url), index), as_json, index_views.serving)
+    with connected(url) as cluster:
+        result = cluster.index(index).disable()
+    console.show(result, as_json, views.serving)
 
 
 def rollback(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """Undo the last enable."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import life_cycle
-
-    console.show(life_cycle.rollback(connect(url), index), as_json, index_views.serving)
+    with connected(url) as cluster:
+        result = cluster.index(index).rollback()
+    console.show(result, as_json, views.serving)
 
 
 def repair(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
-    """Put back what the cluster has lost. No model or setting changes."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import life_cycle
-
-    console.show(life_cycle.repair(connect(url), index), as_json, index_views.serving)
+    """Put back what the cluster has lost. No model changes."""
+    with connected(url) as cluster:
+        result = cluster.index(index).repair()
+    console.show(result, as_json, views.serving)
 
 
 def remove(
@@ -136,15 +114,12 @@ def remove(
     as_json: AsJson = False,
 ) -> None:
     """Retire a model, or undo the whole deployment."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import removal
-
     if everything and model:
         raise BadParameter("Give --all or --model, not both.")
-    cluster = connect(url)
-    result = removal.remove_all(cluster, index) if everything else removal.remove(cluster, index, model=model)
-    console.show(result, as_json, lambda result: index_views.removed(result, index, everything))
+    with connected(url) as cluster:
+        target = cluster.index(index)
+        result = target.remove_all() if everything else target.remove(model=model)
+    console.show(result, as_json, lambda result: views.removed(result, index, everything))
 
 
 def status(
@@ -156,12 +131,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show the models, their vectors, and any problems."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_reranker.operations import status
-
-    result = status.status(connect(url), index, verify=verify)
-    console.show(result, as_json, lambda result: index_views.status(result, index))
+    with connected(url) as cluster:
+        result = cluster.index(index).status(verify=verify)
+    console.show(result, as_json, lambda result: views.status(result, index))
 
 
 def _filter(text: str | None, flag: str) -> dict[str, Any] | None:

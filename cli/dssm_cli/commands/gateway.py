@@ -1,13 +1,13 @@
 """The gateway, for clusters without the plugin."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from dssm_cli.options import LOCAL, AsJson, Url, connect
-
-if TYPE_CHECKING:
-    from dssm_reranker.serving.server import Listening
+import dssm_reranker as dssm
+from dssm_cli import console
+from dssm_cli.options import LOCAL, AsJson, Url, connected
+from dssm_cli.views import gateway as views
 
 
 def serve(
@@ -18,18 +18,9 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Run a gateway that reranks searches, for a cluster without the plugin."""
-    from dssm_cli import console
-    from dssm_reranker.serving import server
 
-    server.serve(connect(url), host, port, int(max_body * 2**20), lambda ready: console.show(ready, as_json, _ready))
+    def on_ready(listening: "dssm.Listening") -> None:
+        console.show(listening, as_json, views.ready)
 
-
-def _ready(result: "Listening") -> None:
-    from dssm_cli.console import say
-
-    say(
-        f"Listening at {result.url}, in front of {result.upstream}. Send your application's requests here.",
-        f"Models loaded: {', '.join(result.models) or 'none yet'}. Changes are followed with no restart.",
-        f"See {result.url}/_dssm/health and /_dssm/metrics. Ctrl-C stops it.",
-        *(f"Problem: {problem}" for problem in result.problems),
-    )
+    with connected(url, quiet=True) as cluster:
+        cluster.serve(host=host, port=port, max_body=int(max_body * 2**20), on_ready=on_ready)

@@ -7,7 +7,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Url, connect
+import dssm_encoder
+import dssm_reranker as dssm
+from dssm_cli import console
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, Url, connected
+from dssm_cli.views import models as views
 
 Folder = Annotated[Path, Argument(metavar="MODEL", help="The folder that dssm train wrote.")]
 
@@ -15,7 +19,7 @@ Folder = Annotated[Path, Argument(metavar="MODEL", help="The folder that dssm tr
 def train(
     out: Annotated[Path, Option(help="The folder to write the model to.")],
     index: Annotated[str | None, Option(help="An index, alias, pattern or comma-separated list.")] = None,
-    query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the user's words.")] = None,
+    query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the query text.")] = None,
     fields: Annotated[str, Option(help="The fields to embed, such as title,brand.", show_default=False)] = "",
     judgments: Annotated[Path | None, Option(help="A table with query, doc_id and grade.")] = None,
     dev: Annotated[Path | None, Option(help="Judgments to choose the weight on. [default: held-out queries]")] = None,
@@ -47,50 +51,33 @@ def train(
         raise BadParameter("Give --index, --query and --fields, with --judgments or --teacher. Or give --pairs.")
     if freeze_documents and not start_from:
         raise BadParameter("--freeze-documents needs --from.")
-    from dssm_cli import console
-    from dssm_cli.views import models as model_views
-    from dssm_reranker.query.template import QueryTemplate
-    from dssm_reranker.training import on_index, on_pairs
-    from dssm_reranker.training.config import Plan
-
-    plan = Plan(
-        architecture=arch,
-        input=input,
-        loss=loss,
-        teacher=teacher,
-        sample=sample,
-        start_from=start_from,
-        freeze_documents=freeze_documents,
-        epochs=epochs,
-        seed=seed,
-        device=device,
-        checkpoint=checkpoint,
-    )
-    speaks = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+    options: dssm.TrainingOptions = {
+        "architecture": arch,
+        "input": input,
+        "loss": loss,
+        "teacher": teacher,
+        "sample": sample,
+        "start_from": start_from,
+        "freeze_documents": freeze_documents,
+        "epochs": epochs,
+        "seed": seed,
+        "device": device,
+        "checkpoint": checkpoint,
+    }
+    is_first_process = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
     if pairs:
-        with console.progress(quiet=not speaks) as progress:
-            paired = on_pairs.train_pairs(
-                pairs, out, columns=_names(columns), fields=_names(fields), plan=plan, progress=progress
-            )
-        if speaks:
-            console.show(paired, as_json, model_views.trained_on_pairs)
+        with console.progress(quiet=not is_first_process) as progress:
+            on_pairs = dssm.train_on_pairs(pairs, out, columns=columns, fields=fields, progress=progress, **options)
+        if is_first_process:
+            console.show(on_pairs, as_json, views.trained_on_pairs)
     elif index and query:
-        with console.progress(quiet=not speaks) as progress:
-            result = on_index.train(
-                connect(url),
-                index,
-                QueryTemplate.read(query),
-                judgments,
-                _names(fields),
-                out,
-                dev=dev,
-                plan=plan,
-                every_match=every_match,
-                progress=progress,
+        with connected(url, quiet=not is_first_process) as cluster:
+            on_index = cluster.index(index).train(
+                query=query, out=out, judgments=judgments, fields=fields, dev=dev, every_match=every_match, **options
             )
-        if speaks:
-            model_views.warn_of_weight(result)
-            console.show(result, as_json, lambda result: model_views.trained(result, index))
+        if is_first_process:
+            views.warn_of_weight(on_index)
+            console.show(on_index, as_json, lambda result: views.trained(result, index))
 
 
 def explain(
@@ -100,16 +87,13 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show which words of a query and a document made their match."""
-    from dssm_cli import console
-    from dssm_cli.views import models as model_views
-    from dssm_encoder import Encoder
-    from dssm_encoder.inspection import explanation
-
+    is_json = document.lstrip().replace(" ", "").startswith('{"')
     try:
-        source = json.loads(document) if document.lstrip().replace(" ", "").startswith('{"') else document
+        source = json.loads(document) if is_json else document
     except ValueError as error:
         raise BadParameter(f"It starts as JSON, but: {error}.", param_hint="DOCUMENT") from error
-    console.show(explanation.explain(Encoder(model), query, source), as_json, model_views.explanation)
+    result = dssm_encoder.explain(dssm_encoder.Encoder(model), query, source)
+    console.show(result, as_json, views.explanation)
 
 
 def similar(
@@ -122,14 +106,6 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """List the texts or words that a model finds nearest to a text."""
-    from dssm_cli import console
-    from dssm_cli.views import models as model_views
-    from dssm_encoder import Encoder
-    from dssm_encoder.inspection import similar
-
-    result = similar.similar(Encoder(model, device=device), text, among, size=size, words=words)
-    console.show(result, as_json, model_views.similar)
-
-
-def _names(listed: str) -> list[str]:
-    return [name.strip() for name in listed.split(",") if name.strip()]
+    encoder = dssm_encoder.Encoder(model, device=device)
+    result = dssm_encoder.similar(encoder, text, among, size=size, words=words)
+    console.show(result, as_json, views.similar)

@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from dssm_cli.options import AsJson, connect
+import dssm_reranker as dssm
+from dssm_cli import console
+from dssm_cli.options import AsJson
+from dssm_cli.views import demo as views
 
 plugin = typer.Typer(help="Build the OpenSearch plugin.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -28,24 +31,19 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop on a throwaway local node."""
-    from dssm_cli import console
-    from dssm_cli.views import demo as demo_view
     from dssm_plugin import LocalNode
-    from dssm_reranker.demo.whole_loop import choose_dataset, run_demo
-    from dssm_reranker.training.config import require_torch
 
-    require_torch()
     with tempfile.TemporaryDirectory(prefix="dssm-demo-") as scratch, console.progress() as progress:
         folder = out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        data = choose_dataset(dataset, folder)
+        data = dssm.prepare_demo(dataset, folder)
         with contextlib.ExitStack() as stack:
             if not on:
                 progress.advance("Starting OpenSearch", 0, None)
                 on = stack.enter_context(LocalNode(version)).url
                 progress.advance("Starting OpenSearch", 1, 1)
-            result = run_demo(connect(on), data, folder, labels=labels, progress=progress)
-    console.show(result, as_json, lambda result: demo_view.demo(result, dataset, out))
+            result = dssm.run_demo(dssm.connect(on), data, folder, labels=labels, progress=progress)
+    console.show(result, as_json, lambda result: views.demo(result, dataset, out))
 
 
 def node(
@@ -57,7 +55,6 @@ def node(
     as_json: AsJson = False,
 ) -> None:
     """Run a local OpenSearch on loopback, until Ctrl-C."""
-    from dssm_cli import console
     from dssm_plugin import LocalNode
 
     console.warn(f"Starting OpenSearch {version}. The first run downloads it.")
@@ -78,7 +75,6 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Compile the plugin for one version of OpenSearch."""
-    from dssm_cli import console
     from dssm_plugin import build_plugin
 
     engine = build_plugin(opensearch_home, out)

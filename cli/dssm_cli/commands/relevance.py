@@ -6,13 +6,17 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Url, connect
+import dssm_reranker as dssm
+from dssm_cli import console
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Url, connected
+from dssm_cli.views import relevance as views
+from dssm_cli.views.deployment import warn_of_weight
 
 
 def eval(
     judgments: Judgments,
     index: Annotated[str | None, Option(help="An index, alias, pattern or comma-separated list.")] = None,
-    query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the user's words.")] = None,
+    query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the query text.")] = None,
     topics: Annotated[Path | None, Option(help="For TREC qrels: each topic's id and words.")] = None,
     model: Annotated[list[str] | None, Option(help="A deployed model's id; repeatable. [default: all]")] = None,
     html: Html = None,
@@ -32,39 +36,34 @@ def eval(
     as_json: AsJson = False,
 ) -> None:
     """Score BM25 and the deployed models on judged queries."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_cli.views import relevance as relevance_views
-    from dssm_reranker.operations import evaluate
-    from dssm_reranker.query.template import QueryTemplate
-
     if score_run:
         if index or query or model or html or runs or fail_below or shown_only:
             raise BadParameter("--score-run takes only --judgments.")
-        console.show(evaluate.score_run(score_run, judgments), as_json, relevance_views.run_scores)
+        console.show(dssm.score_run(score_run, judgments), as_json, views.run_scores)
         return
     if not (index and query):
         raise BadParameter("Give --index and --query.")
-    if fail_below and not re.fullmatch(r"bm25|0|0?\.\d+|1(\.0*)?", fail_below := fail_below.lower()):
+    fail_below = fail_below and fail_below.lower()
+    if fail_below and not re.fullmatch(r"bm25|0|0?\.\d+|1(\.0*)?", fail_below):
         raise BadParameter("Give an nDCG@10 from 0 to 1, or bm25.", param_hint="--fail-below")
-    with console.progress() as progress:
-        result = evaluate.evaluate(
-            connect(url),
-            index,
-            QueryTemplate.read(query),
-            judgments,
+    with connected(url) as cluster:
+        result = cluster.index(index).evaluate(
+            query=query,
+            judgments=judgments,
             topics=topics,
             models=model or (),
             every_match=every_match,
             shown_only=shown_only,
             html=html,
             runs=runs,
-            progress=progress,
         )
     for scored in result.models:
-        index_views.warn_of_weight(scored.model, scored.weight)
-    console.show(result, as_json, relevance_views.evaluation)
-    if fail_below and (failed := result.below(None if fail_below == "bm25" else float(fail_below))):
+        warn_of_weight(scored.model, scored.weight)
+    console.show(result, as_json, views.evaluation)
+    if not fail_below:
+        return
+    failed = result.below(None if fail_below == "bm25" else float(fail_below))
+    if failed:
         console.warn(f"Failed: the nDCG@10 of {', '.join(failed)} is below {fail_below}.")
         raise Exit(1)
 
@@ -79,12 +78,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Show one search by BM25 and reranked, side by side."""
-    from dssm_cli import console
-    from dssm_cli.views import deployment as index_views
-    from dssm_cli.views import relevance as relevance_views
-    from dssm_reranker.operations.side_by_side import side_by_side
-    from dssm_reranker.query.template import QueryTemplate
-
-    result = side_by_side(connect(url), index, QueryTemplate.read(query), words, model=model, size=size)
-    index_views.warn_of_weight(result.model, result.weight)
-    console.show(result, as_json, relevance_views.side_by_side)
+    with connected(url) as cluster:
+        result = cluster.index(index).search(words, query=query, model=model, size=size)
+    warn_of_weight(result.model, result.weight)
+    console.show(result, as_json, views.side_by_side)

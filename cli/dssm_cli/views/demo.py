@@ -1,17 +1,20 @@
 """How the demo's result reads."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
+import dssm_reranker as dssm
 from dssm_cli.console import say
-from dssm_cli.views import clicks as click_views
+from dssm_cli.views.experiments import report
 from dssm_cli.views.models import warn_of_weight
 from dssm_cli.views.relevance import evaluation, side_by_side
-from dssm_reranker.demo.whole_loop import Demo
 
 
-def demo(result: Demo, dataset: str | None, out: Path | None) -> None:
+def demo(result: dssm.Demo, dataset: str | None, out: Path | None) -> None:
     what = dataset or "A generated shop (its products, queries and labels are all generated)"
-    training, latency = result.training, result.latency
+    training = result.training
+    latency = result.latency
     say(f"{what}: {result.documents:,} documents.")
     if result.clicks:
         say(f"Simulated users made {result.clicks.searches:,} searches and {result.clicks.clicks:,} clicks.")
@@ -30,6 +33,6 @@ def demo(result: Demo, dataset: str | None, out: Path | None) -> None:
         say("", f'"{example.words}"')
         side_by_side(example)
     say("", "An A/B test on the node, with simulated users:")
-    click_views.report(result.experiment, None)
+    report(result.experiment, None)
     if out:
         say(f"The model, the logs and two HTML reports are in {out}.")

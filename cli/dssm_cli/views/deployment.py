@@ -1,16 +1,12 @@
-"""How the results of index_commands.py read."""
+"""How the results of deploying, switching and `status` read."""
+
+from __future__ import annotations
 
 import json
 import shlex
 
-from dssm_cli.console import say, table, warn
-from dssm_reranker.backends.activity import Activity
-from dssm_reranker.deployment.record import Ranking
-from dssm_reranker.operations.backfill import Backfilled
-from dssm_reranker.operations.deploy import Deployed
-from dssm_reranker.operations.life_cycle import Serving
-from dssm_reranker.operations.removal import Removed
-from dssm_reranker.operations.status import Status
+import dssm_reranker as dssm
+from dssm_cli.console import advise, say, table, warn
 
 
 def warn_of_weight(model: str | None, weight: float | None) -> None:
@@ -18,7 +14,7 @@ def warn_of_weight(model: str | None, weight: float | None) -> None:
         warn(f"Model {model} has weight 0, so it ranks exactly as BM25 does. To try it anyway: dssm enable --weight 1")
 
 
-def deployed(result: Deployed, index: str) -> None:
+def deployed(result: dssm.Deployed, index: str) -> None:
     where = f"--index {shlex.quote(index)}"
     say(f"Deployed model {result.model} to {', '.join(result.indexes)}. Ranking has not changed.")
     if result.mode == "script":
@@ -31,7 +27,7 @@ def deployed(result: Deployed, index: str) -> None:
         say(f"Next: dssm enable {where}", f"On a large index, store its vectors first: dssm backfill {where}")
 
 
-def backfilled(result: Backfilled) -> None:
+def backfilled(result: dssm.Backfilled) -> None:
     for name, cause in result.skipped.items():
         say(f"Skipped {name}, which takes no writes: {cause}.")
     if result.dry_run:
@@ -48,14 +44,14 @@ def backfilled(result: Backfilled) -> None:
         say("Every other document is up to date." if result.skipped else "Every document is up to date.")
 
 
-def serving(result: Serving) -> None:
+def serving(result: dssm.Serving) -> None:
     if result.stopped_experiment:
         say(f"Stopped the experiment {result.stopped_experiment}.")
     how = f"model {result.model} at weight {result.weight:g}, {_ranking(result.ranking)}" if result.model else None
     say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
 
 
-def removed(result: Removed, index: str, everything: bool) -> None:
+def removed(result: dssm.Removed, index: str, everything: bool) -> None:
     if not result.indexes:
         say(f"Nothing is deployed to {index}.")
         return
@@ -66,27 +62,15 @@ def removed(result: Removed, index: str, everything: bool) -> None:
         say("The field dssm stays mapped, as any field does." if result.stored_vectors else "Nothing of ours is left.")
 
 
-def status(result: Status, index: str) -> None:
+def status(result: dssm.Status, index: str) -> None:
     how = f"reranked by {result.serving}, {_ranking(result.ranking)}" if result.serving and result.ranking else None
     say(f"{', '.join(result.indexes)}: {result.documents:,} documents, {how or 'ranked by plain BM25'}.", "")
-    if running := result.experiment:
+    running = result.experiment
+    if running:
         arms = ", ".join(f"{arm.name}:{arm.share}" for arm in running.arms)
         say(f"In place of that, the experiment {running.name} has served {arms} since {running.started.date()}.", "")
     if result.models:
-        verified = all(model.missing is not None for model in result.models)
-        counts = ["stored vectors", *(["missing", "stale"] if verified else [])]
-        table(
-            ["model", "state", "fields", "weight", *(["nodes"] if result.nodes else []), *counts],
-            (
-                [
-                    *(model.id, model.state, ",".join(model.fields), f"{model.weight:g}"),
-                    *([f"{model.loaded_on_nodes} of {result.nodes}"] if result.nodes else []),
-                    *(f"{count:,}" for count in (model.vectors, model.missing, model.stale)[: len(counts)]),
-                ]
-                for model in result.models
-            ),
-            text_columns=3,
-        )
+        _models(result)
     else:
         say("No model is deployed.")
     if result.retired_vectors:
@@ -98,10 +82,30 @@ def status(result: Status, index: str) -> None:
     if result.activity:
         _activity(result.activity)
     for problem in result.problems:
-        say(f"Problem: {problem}")
+        say(f"Problem: {advise(problem)}")
 
 
-def _activity(counts: Activity) -> None:
+def _models(result: dssm.Status) -> None:
+    verified = all(model.missing is not None for model in result.models)
+    headers = ["model", "state", "fields", "weight"]
+    if result.nodes:
+        headers.append("nodes")
+    headers.append("stored vectors")
+    if verified:
+        headers += ["missing", "stale"]
+    rows = []
+    for model in result.models:
+        row = [model.id, model.state, ",".join(model.fields), f"{model.weight:g}"]
+        if result.nodes:
+            row.append(f"{model.loaded_on_nodes} of {result.nodes}")
+        row.append(f"{model.vectors:,}")
+        if verified:
+            row += [f"{model.missing:,}", f"{model.stale:,}"]
+        rows.append(row)
+    table(headers, rows, text_columns=3)
+
+
+def _activity(counts: dssm.Activity) -> None:
     skipped = ", ".join(f"{reason} {count:,}" for reason, count in counts.skipped.items())
     each = 1000 * (counts.query_seconds + counts.rescore_seconds) / max(counts.reranked, 1)
     cache = counts.cache
@@ -120,7 +124,7 @@ def _activity(counts: Activity) -> None:
     )
 
 
-def _ranking(ranking: Ranking) -> str:
+def _ranking(ranking: dssm.Ranking) -> str:
     scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
     filters = {"pinning": ranking.pin, "burying": ranking.bury}
     parts = [scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)]

@@ -1,30 +1,31 @@
-"""How the results of model_commands.py read."""
+"""How the results of `train`, `explain` and `similar` read."""
+
+from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
 
+import dssm_encoder
+import dssm_reranker as dssm
 from dssm_cli.console import say, table, warn
 from dssm_cli.views.relevance import SHOWN_ONLY, change, metrics, segments
-from dssm_encoder.inspection.explanation import Explanation, Word
-from dssm_encoder.inspection.similar import Similar
-from dssm_reranker.training.on_index import Trained
-from dssm_reranker.training.on_pairs import TrainedOnPairs
 
 _SHOWN_WORDS = 15
 _CHECK = "Before you enable it, check it with dssm eval or dssm ab."
 
 
-def warn_of_weight(result: Trained) -> None:
+def warn_of_weight(result: dssm.Trained) -> None:
     if result.evidence == "sure":
         return
     if result.gain is None:
         cause = "No judged query could be held out" if result.train_queries else "There are no judgments"
         warn(f"{cause} to check the model on, so its weight of {result.weight:g} is unchecked. {_CHECK}")
         return
-    dev, advice = f"{result.dev_queries:,} dev queries", "More judgments, other fields or a --teacher may help."
+    dev = f"{result.dev_queries:,} dev queries"
+    advice = "More judgments, other fields or a --teacher may help."
     if result.weight:
         warn(
-            f"The model shows no sure gain on {dev}, and no loss: {change(result.gain)}. So its weight is held at "
+            f"The model shows no significant gain on {dev}, and no loss: {change(result.gain)}. So its weight is held at "
             f"{result.weight:g}. {_CHECK}"
         )
     elif result.evidence == "hurts_new":
@@ -35,12 +36,12 @@ def warn_of_weight(result: Trained) -> None:
         )
     else:
         warn(
-            f"The model shows no sure gain on {dev}: at best, {change(result.gain)}. So its weight is 0, and it ranks "
+            f"The model shows no significant gain on {dev}: at best, {change(result.gain)}. So its weight is 0, and it ranks "
             f"exactly as BM25 does. {advice}"
         )
 
 
-def trained(result: Trained, index: str) -> None:
+def trained(result: dssm.Trained, index: str) -> None:
     sources = [f"{result.documents:,} documents"]
     sources += [f"{result.train_queries:,} queries"] if result.train_queries and result.label_share else []
     taught = f", taught by {result.teacher}," if result.teacher else ""
@@ -61,7 +62,7 @@ def trained(result: Trained, index: str) -> None:
     say("", f"Next: dssm deploy {shlex.quote(result.path)} --index {shlex.quote(index)}")
 
 
-def trained_on_pairs(result: TrainedOnPairs) -> None:
+def trained_on_pairs(result: dssm.TrainedOnPairs) -> None:
     query, document = result.columns
     say(
         f"Trained model {result.model} ({result.architecture}) on {result.pairs:,} pairs in {result.seconds:.0f} s on "
@@ -79,7 +80,7 @@ def trained_on_pairs(result: TrainedOnPairs) -> None:
     )
 
 
-def explanation(result: Explanation) -> None:
+def explanation(result: dssm_encoder.Explanation) -> None:
     say(f"The cosine is {result.cosine:.3f}. A word's effect is how far that falls without it.")
     if result.query[0].wins is not None:
         say("Its wins are the filters whose max-pool it won, with its two neighbours.")
@@ -88,11 +89,11 @@ def explanation(result: Explanation) -> None:
         _words(side, words)
 
 
-def similar(result: Similar) -> None:
+def similar(result: dssm_encoder.Similar) -> None:
     table(["text", "cosine"], ([one.text[:120], f"{one.cosine:.3f}"] for one in result.nearest))
 
 
-def _words(side: str, words: Sequence[Word]) -> None:
+def _words(side: str, words: Sequence[dssm_encoder.Word]) -> None:
     shown = sorted(sorted(words, key=lambda word: -abs(word.effect))[:_SHOWN_WORDS], key=lambda word: -word.effect)
     rows = [[word.word[:60], word.field, f"{word.effect:+.3f}", word.wins] for word in shown]
     columns = 3 if words[0].wins is None else 4

@@ -1,24 +1,23 @@
-"""How the results of relevance_commands.py read."""
+"""How the results of `eval` and `search` read."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import zip_longest
 
+import dssm_reranker as dssm
 from dssm_cli.console import say, table
-from dssm_reranker.evaluation.comparison import Evaluation, Segment
-from dssm_reranker.evaluation.difference import Difference
-from dssm_reranker.evaluation.metrics import PRIMARY
-from dssm_reranker.operations.evaluate import RunScores
-from dssm_reranker.operations.side_by_side import Result, SideBySide
 
 _JUDGED = "judged@10"
 SHOWN_ONLY = "This scores only the order of results that users were shown. An A/B test measures the rest: dssm ab start"
 
 
-def evaluation(result: Evaluation) -> None:
+def evaluation(result: dssm.Evaluation) -> None:
     rows = {"BM25": result.bm25 | {_JUDGED: result.bm25_judged}}
     metrics(f"{result.queries:,} queries", rows | {m.model: m.metrics | {_JUDGED: m.judged} for m in result.models})
     for model in result.models:
-        gain, than = model.gain, "from" if "different" in model.verdict else "than"
+        gain = model.gain
+        than = "from" if "different" in model.verdict else "than"
         chance = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
         say("", f"{model.model} is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
         say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
@@ -31,11 +30,11 @@ def evaluation(result: Evaluation) -> None:
         say("", "No model is deployed, so there is only BM25 to score.")
 
 
-def run_scores(result: RunScores) -> None:
+def run_scores(result: dssm.RunScores) -> None:
     metrics(f"{result.queries:,} queries", {"the run": result.metrics | {_JUDGED: result.judged}})
 
 
-def side_by_side(result: SideBySide) -> None:
+def side_by_side(result: dssm.SideBySide) -> None:
     ranks = {hit.id: rank for rank, hit in enumerate(result.bm25, 1)}
     if not result.bm25:
         say(f"Nothing matches {result.words!r}.")
@@ -55,15 +54,15 @@ def metrics(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
     table([title, *columns], ([name, *(f"{row[column]:.4f}" for column in columns)] for name, row in rows.items()))
 
 
-def segments(by_name: Mapping[str, Segment]) -> None:
+def segments(by_name: Mapping[str, dssm.Segment]) -> None:
     for name, segment in by_name.items():
         which = f"queries for {name} documents" if name in ("known", "new") else f"{name} queries"
         say(f"  {segment.queries:,} {which}: {change(segment.gain)}.")
 
 
-def change(gain: Difference) -> str:
-    return f"{PRIMARY} {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
+def change(gain: dssm.Difference) -> str:
+    return f"{dssm.PRIMARY} {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
 
 
-def _hit(hit: Result | None) -> str:
+def _hit(hit: dssm.Result | None) -> str:
     return f"{' '.join(hit.title.split())[:48]} [{hit.id}]" if hit else ""

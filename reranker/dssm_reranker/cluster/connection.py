@@ -2,17 +2,17 @@
 
 import functools
 import json
-import os
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
 import opensearchpy
-from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
+from opensearchpy import OpenSearch
 
+from dssm_reranker.cluster.credentials import authentication, pem_file
 from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, Engine, engine_of, engine_that_refuses
-from dssm_reranker.errors import Busy, DssmError, EngineError, NotPermitted
+from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, Unavailable, Unsupported
 
 DEFAULT_URL = "http://localhost:9200"
 BUSY = frozenset({429, 502, 503, 504})
@@ -35,14 +35,16 @@ def back_off() -> Iterator[None]:
 
 
 def reason(error: object) -> str:
-    """The most specific sentence in one of the engine's nested errors.
+    """Finds the most specific sentence in one of the engine's nested errors.
 
     >>> reason({"reason": "all shards failed", "root_cause": [{"type": "parse_exception", "reason": "no [x]"}]})
     'no [x]'
     """
     if not isinstance(error, Mapping):
         return str(error)
-    if inner := error.get("error") or error.get("cause") or next(iter(error.get("root_cause") or ()), None):
+    root_causes = error.get("root_cause") or [None]
+    inner = error.get("error") or error.get("cause") or root_causes[0]
+    if inner:
         return reason(inner)
     return reason(error.get("reason") or error.get("type") or str(error))
 
@@ -52,20 +54,22 @@ class Cluster:
 
     def __init__(self, client: OpenSearch, address: str = "the cluster", *, seconds: float | None = None) -> None:
         """With `seconds`, it waits no longer than that for an answer, and doesn't try again."""
-        self.client, self.address, self._hurry = client, address, seconds
+        self.client = client
+        self.address = address
+        self._time_limit = seconds
 
     @classmethod
     def connect(cls, url: str = DEFAULT_URL) -> Self:
-        """Credentials come from the environment: see Connection in docs/reference.md."""
+        """Connects to a URL. Credentials come from the environment: see Connection in docs/reference.md."""
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or "@" in parts.path:
                 raise ValueError
         except ValueError:
             # It isn't repeated, because it may hold a password.
-            raise DssmError(f"The URL is not valid. Give --url one like {DEFAULT_URL}.") from None
+            raise InvalidInput(f"The URL is not valid. Give `url` one like {DEFAULT_URL}.") from None
         if parts.hostname.endswith(".aoss.amazonaws.com"):
-            raise DssmError(SERVERLESS)
+            raise Unsupported(SERVERLESS)
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         host = {
             "host": parts.hostname,
@@ -75,10 +79,10 @@ class Cluster:
         }
         client = OpenSearch(
             [host],
-            http_auth=_credentials(unquote(parts.username or ""), unquote(parts.password or "")),
-            ca_certs=_file_named_by("DSSM_CA_CERT"),
-            client_cert=_file_named_by("DSSM_CLIENT_CERT"),
-            client_key=_file_named_by("DSSM_CLIENT_KEY"),
+            http_auth=authentication(unquote(parts.username or ""), unquote(parts.password or "")),
+            ca_certs=pem_file("DSSM_CA_CERT"),
+            client_cert=pem_file("DSSM_CLIENT_CERT"),
+            client_key=pem_file("DSSM_CLIENT_KEY"),
             max_retries=0,
             pool_maxsize=64,
             headers={PASS_THROUGH: "true"},
@@ -87,6 +91,7 @@ class Cluster:
 
     @functools.cached_property
     def engine(self) -> Engine:
+        """Which engine this is. It is asked once."""
         try:
             return engine_of(self.find())
         except EngineError as error:
@@ -99,7 +104,7 @@ class Cluster:
         _ = self.engine
 
     def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:
-        """Past every search pipeline, since one may rerank, or hide documents."""
+        """Searches past every search pipeline, since one may rerank, or hide documents."""
         if self.engine.has_search_pipelines:
             params["search_pipeline"] = "_none"
         return self.request("POST", indexes, "_search", body=body, **params)
@@ -126,23 +131,27 @@ class Cluster:
                 if raw:
                     return self._unparsed(method, url, query, body, seconds)
                 return self.client.transport.perform_request(
-                    method, url, params=query | {"request_timeout": self._hurry or seconds}, body=body, headers=headers
+                    method,
+                    url,
+                    params=query | {"request_timeout": self._time_limit or seconds},
+                    body=body,
+                    headers=headers,
                 )
             except opensearchpy.TransportError as error:
                 failure = self._explained(error, f"{method} {unquote(url)}")
-                if self._hurry or not retry or error.status_code not in BUSY or _is_blocked(error):
+                if self._time_limit or not retry or error.status_code not in BUSY or _is_blocked(error):
                     break
             except opensearchpy.SerializationError:
-                failure = DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
+                failure = self._not_an_engine()
                 break
         raise failure
 
     def find(self, *path: str, **params: object) -> Json:
-        """GET, with an empty answer for what doesn't exist."""
+        """Sends a GET, and gives an empty answer for what doesn't exist."""
         return self._unless_absent("GET", path, params)
 
     def delete(self, *path: str, **params: object) -> None:
-        """DELETE, if it exists."""
+        """Deletes something, if it exists."""
         self._unless_absent("DELETE", path, params)
 
     def _unparsed(self, method: str, url: str, query: Json, body: object, seconds: float) -> str:
@@ -158,60 +167,40 @@ class Cluster:
                 return {}
             raise
         if not isinstance(answer, dict):
-            raise DssmError(f"What answers at {self.address} is not a search engine. Check --url.")
+            raise self._not_an_engine()
         return answer
+
+    def _not_an_engine(self) -> DssmError:
+        return InvalidInput(f"What answers at {self.address} is not a search engine. Check `url`.")
 
     def _explained(self, error: opensearchpy.TransportError, call: str) -> DssmError:
         if isinstance(error, opensearchpy.SSLError):
-            return DssmError(
+            return InvalidInput(
                 f"TLS with {self.address} failed: {error.error}. For a private CA, set DSSM_CA_CERT; for a client "
                 "certificate, DSSM_CLIENT_CERT and DSSM_CLIENT_KEY."
             )
         if isinstance(error, opensearchpy.ConnectionTimeout):
-            return DssmError(f"{self.address} did not answer {call} in time. Check its load, and run this again.")
+            return Unavailable(f"{self.address} did not answer {call} in time. Check its load, and run this again.")
         if isinstance(error, opensearchpy.ConnectionError):
-            return DssmError(
-                f"No search engine answers at {self.address}. Check --url or DSSM_URL, and http against https; "
-                "or start a local one with: dssm node"
+            return Unavailable(
+                f"No search engine answers at {self.address}. Check `url` or DSSM_URL, and http against https; "
+                "or start a local one with: `LocalNode()`"
             )
-        status, cause = int(error.status_code), reason(error.info or error.error)[:500].rstrip(".")
-        if status == 401:
-            message = f"{self.address} wants valid credentials. Set DSSM_USER and DSSM_PASSWORD."
-        elif "unrecognized parameter: [search_pipeline]" in cause:  # Amazon's service can hide its version.
-            message = TOO_OLD
-        elif status == 403 and not _is_blocked(error):
-            message = f"{call} is not permitted: {cause}. docs/operations.md lists each command's privileges."
-        else:
-            message = f"{self.address} refused {call} with status {status}: {cause}."
+        status = int(error.status_code)
+        cause = reason(error.info or error.error)[:500].rstrip(".")
+        refusal = f"{self.address} refused {call} with status {status}: {cause}."
+        if "unrecognized parameter: [search_pipeline]" in cause:  # Amazon's service can hide its version.
+            return Unsupported(TOO_OLD)
         if _is_blocked(error):
-            return EngineError(message, status, blocked=True)
-        kind = NotPermitted if status in (401, 403) else Busy if status in BUSY else EngineError
-        return kind(message, status)
+            return EngineError(refusal, status, blocked=True)
+        if status == 401:
+            return NotPermitted(f"{self.address} wants valid credentials. Set DSSM_USER and DSSM_PASSWORD.", status)
+        if status == 403:
+            advice = "docs/operations.md lists each command's privileges."
+            return NotPermitted(f"{call} is not permitted: {cause}. {advice}", status)
+        return Busy(refusal, status) if status in BUSY else EngineError(refusal, status)
 
 
 def _is_blocked(error: opensearchpy.TransportError) -> bool:
     """A block with status 503 is the cluster's own, while it elects a manager."""
     return "cluster_block_exception" in str(error.error) and error.status_code != 503
-
-
-def _credentials(user: str, password: str) -> object:
-    if region := os.environ.get("DSSM_AWS_REGION"):
-        try:
-            import botocore.session
-        except ImportError:
-            raise DssmError("Signing for AWS needs botocore. Install dssm-rerank with its extra [aws].") from None
-        if (credentials := botocore.session.get_session().get_credentials()) is None:
-            raise DssmError("DSSM_AWS_REGION is set, but no AWS credentials were found. Set AWS_PROFILE.")
-        return Urllib3AWSV4SignerAuth(credentials, region)
-    if key := os.environ.get("DSSM_API_KEY"):
-        return lambda *_: {"authorization": f"ApiKey {key}"}
-    user, password = user or os.environ.get("DSSM_USER", ""), password or os.environ.get("DSSM_PASSWORD", "")
-    # urllib3 writes the header in Latin-1, and the engine reads it as UTF-8.
-    return f"{user}:{password}".encode().decode("latin-1") if user else None
-
-
-def _file_named_by(variable: str) -> str | None:
-    path = os.environ.get(variable) or None
-    if path and not os.access(path, os.R_OK):
-        raise DssmError(f"{variable} must be the path of a readable PEM file.")
-    return path

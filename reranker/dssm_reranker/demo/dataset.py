@@ -12,7 +12,7 @@ from opensearchpy.helpers import streaming_bulk
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.cluster.connection import Cluster, Json, reason
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.template import QueryTemplate
 
 SPLITS = ("train", "dev", "test")
@@ -26,6 +26,8 @@ Judgment = tuple[str, str, str, float]
 
 @dataclass(frozen=True)
 class Dataset:
+    """A corpus, its judgments and its query. docs/reference.md describes the folder."""
+
     folder: Path
     template: QueryTemplate
     fields: Sequence[str]
@@ -33,14 +35,18 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
+        """Checks a folder, and reads its description."""
         folder = Path(folder)
-        if lacking := [name for name in _FILES if not (folder / name).is_file()]:
-            raise DssmError(f"{folder} is not a dataset: it lacks {', '.join(lacking)}. See docs/reference.md.")
+        lacking = [name for name in _FILES if not (folder / name).is_file()]
+        if lacking:
+            raise InvalidInput(f"{folder} is not a dataset: it lacks {', '.join(lacking)}. See docs/reference.md.")
         try:
             description = json.loads((folder / "dataset.json").read_bytes())
             fields, index_body = list(description["fields"]), dict(description["index"])
         except (KeyError, TypeError, ValueError) as error:
-            raise DssmError(f'{folder / "dataset.json"} must be JSON with "fields" and "index" ({error}).') from error
+            raise InvalidInput(
+                f'{folder / "dataset.json"} must be JSON with "fields" and "index" ({error}).'
+            ) from error
         return cls(folder, QueryTemplate.read(folder / "query.json"), fields, index_body)
 
     @classmethod
@@ -52,7 +58,7 @@ class Dataset:
         query: Json,
         fields: Sequence[str],
     ) -> Self:
-        """Each document has its `_id`, and `judgments` has each of `SPLITS`."""
+        """Writes a new dataset. Each document has its `_id`, and `judgments` has each of `SPLITS`."""
         folder.mkdir(parents=True, exist_ok=True)
         with gzip.open(folder / _CORPUS, "wt", encoding="utf-8") as corpus:
             corpus.writelines(json.dumps(document) + "\n" for document in documents)
@@ -71,7 +77,7 @@ class Dataset:
         return self.folder / f"{split}.tsv.gz"
 
     def documents(self) -> Iterator[tuple[str, Json]]:
-        """Each one's id and source."""
+        """Yields each document's id and source."""
         number = 0
         try:
             with gzip.open(self.folder / _CORPUS, "rt", encoding="utf-8-sig") as corpus:
@@ -80,7 +86,7 @@ class Dataset:
                         source = dict(json.loads(line))
                         yield str(source.pop("_id")), source
         except (EOFError, KeyError, OSError, TypeError, ValueError) as error:
-            raise DssmError(
+            raise InvalidInput(
                 f"{self.folder / _CORPUS} must be gzipped JSON Lines, each with an _id. At line {number:,}: {error}."
             ) from error
 
@@ -93,14 +99,16 @@ class Dataset:
 def index_documents(
     cluster: Cluster, index: str, documents: Iterable[tuple[str, Json]], progress: Progress = SILENT
 ) -> int:
+    """Indexes documents, each with its id, and refreshes. Returns how many there were."""
     actions = ({"_index": index, "_id": id, "_source": source} for id, source in documents)
     done = 0
     for succeeded, item in streaming_bulk(
         cluster.client, actions, _BATCH, raise_on_error=False, max_retries=8, request_timeout=120
     ):
         if not succeeded:
-            raise DssmError(f"The engine refused document {item['index']['_id']!r}: {reason(item['index'])}.")
-        if (done := done + 1) % _BATCH == 0:
+            raise InvalidInput(f"The engine refused document {item['index']['_id']!r}: {reason(item['index'])}.")
+        done += 1
+        if done % _BATCH == 0:
             progress.advance("Indexing", done, None)
     progress.advance("Indexing", done, done)
     cluster.request("POST", index, "_refresh")

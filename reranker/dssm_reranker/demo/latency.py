@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Latency:
-    """Milliseconds, as the client sees them."""
+    """How long searches took, in milliseconds, as the client sees them."""
 
     searches: int
     bm25_median: float
@@ -25,11 +25,12 @@ class Latency:
 def compare_latency(
     bm25: Callable[[str], object], reranked: Callable[[str], object], queries: Sequence[str]
 ) -> Latency:
-    """Both run each query back to back, and take turns to go first, so that noise and caches favour neither."""
+    """Times both on each query, back to back. They take turns to go first, so that noise and caches favour neither."""
     times = np.zeros((2, len(queries)))
-    for position, words in enumerate(queries):
+    for position, text in enumerate(queries):
         for side in (position % 2, 1 - position % 2):
             start = time.perf_counter()
-            (bm25, reranked)[side](words)
+            (bm25, reranked)[side](text)
             times[side, position] = 1000 * (time.perf_counter() - start)
-    return Latency(len(queries), *np.percentile(times, [50, 99], axis=1).ravel().tolist())
+    medians, p99s = np.percentile(times, [50, 99], axis=1).tolist()
+    return Latency(len(queries), *medians, *p99s)

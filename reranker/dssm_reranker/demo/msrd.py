@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dssm_reranker.demo.dataset import SPLITS, Dataset, Judgment
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import Unavailable
 
 SOURCE = (
     "https://raw.githubusercontent.com/elastic/elasticsearch-labs/77567655e8343607538e2ef203b4c0b322526d93"
@@ -26,7 +26,7 @@ _EMBEDDED = ["title", "year", "director", "actors", "characters"]
 
 
 def download_msrd(folder: Path, source: str = SOURCE, hashes: Mapping[str, str] = HASHES) -> Dataset:
-    """A tenth of the queries each go to test and dev, by their CRC32."""
+    """Writes MSRD to `folder` as a dataset. A tenth of the queries each go to test and dev, by their CRC32."""
     corpus, table = (_download(f"{source}/{name}", sha256) for name, sha256 in hashes.items())
     films = {str(film["id"]): film for film in map(json.loads, filter(None, corpus))}
     judgments: dict[str, list[Judgment]] = {split: [] for split in SPLITS}
@@ -44,7 +44,10 @@ def _download(url: str, sha256: str) -> list[str]:
         with urllib.request.urlopen(url, timeout=60) as response:
             content = response.read(_MAX_BYTES)
     except OSError as error:
-        raise DssmError(f"Could not download {url}: {error}. Check the network, or give --dataset a folder.") from error
-    if (found := hashlib.sha256(content).hexdigest()) != sha256:
-        raise DssmError(f"{url} has the SHA-256 {found}, not {sha256}. Try again, or give --dataset a folder.")
+        raise Unavailable(
+            f"Could not download {url}: {error}. Check the network, or give `dataset` a folder."
+        ) from error
+    found = hashlib.sha256(content).hexdigest()
+    if found != sha256:
+        raise Unavailable(f"{url} has the SHA-256 {found}, not {sha256}. Try again, or give `dataset` a folder.")
     return gzip.decompress(content).decode().split("\n")

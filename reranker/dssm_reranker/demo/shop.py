@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.demo.dataset import SPLITS, Dataset, Judgment
@@ -37,25 +38,43 @@ _SHARES = (70, 15, 15)
 _QUERIES = 2400
 
 
+class _Wish(NamedTuple):
+    """What a customer is after."""
+
+    thing: str
+    colour: str
+    style: str | None
+
+
 def generate_shop(folder: Path, seed: int = 0) -> Dataset:
-    """A product of the right kind has grade 1; in the right colour too, 2; with all that the query asks, 3."""
+    """Writes the shop to `folder` as a dataset.
+
+    A product of the right kind has grade 1; in the right colour too, 2; with all that the query asks, 3.
+    """
     rng = random.Random(seed)
     products = list(product(_THINGS, _COLOURS, _STYLES))
     rng.shuffle(products)
-    wishes: dict[str, tuple[str, str, str | None]] = {}
+    wishes: dict[str, _Wish] = {}
     while len(wishes) < _QUERIES:
         thing, colour, style = rng.choice(products)
-        wish = (thing, colour, style if rng.random() < 0.4 else None)
+        wish = _Wish(thing, colour, style if rng.random() < 0.4 else None)
         wishes[_typed(*wish, rng)] = wish
     judgments: dict[str, list[Judgment]] = {split: [] for split in SPLITS}
-    for number, (words, (thing, colour, wanted_style)) in enumerate(wishes.items()):
-        judgments[rng.choices(SPLITS, _SHARES)[0]] += [
-            (f"q{number}", words, f"p{id}", 1 if other[1] != colour else 3 if wanted_style in (None, other[2]) else 2)
-            for id, other in enumerate(products)
-            if other[0] == thing and (other[1] == colour or other[2] == wanted_style)
-        ]
+    for number, (text, wish) in enumerate(wishes.items()):
+        [split] = rng.choices(SPLITS, _SHARES)
+        grades = [_grade(wish, item) for item in products]
+        judgments[split] += [(f"q{number}", text, f"p{id}", grade) for id, grade in enumerate(grades) if grade]
     query = {"query": {"multi_match": {"query": "%SearchText%", "fields": ["title^2", "description"]}}}
     return Dataset.write(folder, _catalogue(products, rng), judgments, query, ["title", "description"])
+
+
+def _grade(wish: _Wish, item: tuple[str, str, str]) -> int:
+    thing, colour, style = item
+    if thing != wish.thing:
+        return 0
+    if colour != wish.colour:
+        return 1 if style == wish.style else 0
+    return 3 if wish.style in (None, style) else 2
 
 
 def _catalogue(products: list[tuple[str, str, str]], rng: random.Random) -> Iterator[Json]:

@@ -1,6 +1,7 @@
-"""The whole loop, on an empty cluster."""
+"""Runs the whole loop on an empty cluster: clicks, training, evaluation, an A/B test, and switching on."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,29 +9,22 @@ from typing import Any
 import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.plugin.backend import PluginRanker
+from dssm_reranker.api.connection import Connection
 from dssm_reranker.backends.plugin.nodes import require_plugin
-from dssm_reranker.backends.searcher import Searcher
-from dssm_reranker.clicks.judging import Judged, judge_clicks
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.judging import Judged
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.demo.latency import Latency, compare_latency
 from dssm_reranker.demo.msrd import download_msrd
 from dssm_reranker.demo.shop import generate_shop
-from dssm_reranker.demo.simulation import PAGE, Users, live, replayed
+from dssm_reranker.demo.simulation import Users, live, simulate_clicks
 from dssm_reranker.evaluation.comparison import Evaluation
 from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
 from dssm_reranker.experiments.analysis import Report
-from dssm_reranker.operations import experimenting
-from dssm_reranker.operations.backfill import backfill
-from dssm_reranker.operations.deploy import deploy
-from dssm_reranker.operations.evaluate import evaluate
-from dssm_reranker.operations.life_cycle import enable
-from dssm_reranker.operations.locating import locate
-from dssm_reranker.operations.side_by_side import SideBySide, side_by_side
-from dssm_reranker.training.on_index import Trained, train
+from dssm_reranker.operations.side_by_side import SideBySide
+from dssm_reranker.training.config import require_torch
+from dssm_reranker.training.on_index import Trained
 
 INDEX = "demo"
 _TIMED_SEARCHES = 1000
@@ -40,88 +34,114 @@ _IN_EXPERIMENT = Users(clients=4000, searches=8000, seed=1)
 
 @dataclass(frozen=True)
 class Demo:
+    """What the demo did and measured."""
+
     documents: int
     clicks: Judged | None
     training: Trained
     test: Evaluation
     latency: Latency
     examples: list[SideBySide]
-    """Test queries that gained most."""
+    """The test queries that gained most."""
     experiment: Report
 
 
-def choose_dataset(name: str | None, out: Path) -> Dataset:
-    """The generated shop, the folder `name`, or else a download of msrd. What is made goes under `out`."""
-    if name is None:
+def prepare_demo(dataset: str | None, out: Path) -> Dataset:
+    """Checks that the demo can run, and gives its data: a generated shop, a folder, or a download of `msrd`.
+
+    What is generated or downloaded goes under `out`.
+    """
+    require_torch()
+    if dataset is None:
         return generate_shop(out / "dataset")
-    return download_msrd(out / "dataset") if name == "msrd" and not Path(name).is_dir() else Dataset.open(name)
+    if dataset == "msrd" and not Path(dataset).is_dir():
+        return download_msrd(out / "dataset")
+    return Dataset.open(dataset)
 
 
 def run_demo(
-    cluster: Cluster, dataset: Dataset, out: Path, *, labels: bool = False, progress: Progress = SILENT
+    connection: Connection, dataset: Dataset, out: Path, *, labels: bool = False, progress: Progress = SILENT
 ) -> Demo:
-    """Training sees only simulated clicks, unless told to use the `labels`. Test queries judge the result."""
+    """Creates the index `demo`, and takes it from BM25 to reranked. Test queries judge the result.
+
+    Training sees only simulated clicks, unless it is told to use the `labels`. `progress` hears of each stage once.
+    """
+    cluster = connection.cluster
     require_plugin(cluster)
-    template, test = dataset.template, read_judgments(dataset.judgments("test"))
-    documents = dataset.load(cluster, INDEX, progress)
-    judgments, dev, clicks = dataset.judgments("train"), dataset.judgments("dev") if labels else None, None
-    if not labels:
-        log = simulate_clicks(cluster, INDEX, dataset, out / "clicks.csv", progress=progress)
-        clicks = judge_clicks(cluster, Logs([log]), judgments := out / "judgments.tsv", index=INDEX, progress=progress)
-    trained = train(cluster, INDEX, template, judgments, dataset.fields, out / "model", dev=dev, progress=progress)
-    deploy(cluster, trained.path, INDEX, progress=progress)
-    backfill(cluster, INDEX, progress=progress)
-    evaluation = evaluate(
-        cluster, INDEX, template, dataset.judgments("test"), html=out / "evaluation.html", progress=progress
-    )
-    examples = [
-        side_by_side(cluster, INDEX, template, q, size=3) for q in _most_helped(cluster, dataset, trained, test)
-    ]
-    experimenting.start(cluster, INDEX, name="demo", clients=_IN_EXPERIMENT.clients)
-    log = _IN_EXPERIMENT.write_log(out / "experiment.csv", test, live(cluster, INDEX, template), progress=progress)
-    report = experimenting.report(cluster, INDEX, Logs([log]), html=out / "experiment.html")
-    experimenting.stop(cluster, INDEX)
-    enable(cluster, INDEX)
-    return Demo(documents, clicks, trained, evaluation, _latency(cluster, dataset, test, progress), examples, report)
+    shop = connection.index(INDEX)
+    query = dataset.folder / "query.json"
+    test_queries = read_judgments(dataset.judgments("test"))
+
+    with _stage(progress, "Indexing the documents"):
+        documents = dataset.load(cluster, INDEX)
+
+    clicks = None
+    if labels:
+        judgments = dataset.judgments("train")
+    else:
+        judgments = out / "judgments.tsv"
+        with _stage(progress, "Simulating four weeks of clicks"):
+            log = simulate_clicks(cluster, INDEX, dataset, out / "clicks.csv")
+            clicks = connection.judge_clicks(log, out=judgments, index=INDEX)
+
+    with _stage(progress, "Training"):
+        dev = dataset.judgments("dev") if labels else None
+        trained = shop.train(query=query, judgments=judgments, dev=dev, fields=dataset.fields, out=out / "model")
+
+    with _stage(progress, "Deploying and evaluating"):
+        shop.deploy(trained)
+        shop.backfill()
+        evaluation = shop.evaluate(query=query, judgments=dataset.judgments("test"), html=out / "evaluation.html")
+
+    with _stage(progress, "Running an A/B test"):
+        shop.start_experiment(name="demo", clients=_IN_EXPERIMENT.clients)
+        log = _IN_EXPERIMENT.write_log(out / "experiment.csv", test_queries, live(cluster, INDEX, dataset.template))
+        report = shop.report_experiment(log, html=out / "experiment.html")
+        shop.stop_experiment()
+
+    with _stage(progress, "Switching on, and timing searches"):
+        shop.enable()
+        searches = _Searches(cluster, dataset)
+        examples = [shop.search(text, query=query, size=3) for text in _most_helped(searches, test_queries)]
+        latency = _latency(searches, test_queries)
+    return Demo(documents, clicks, trained, evaluation, latency, examples, report)
 
 
-def simulate_clicks(
-    cluster: Cluster,
-    index: str,
-    dataset: Dataset,
-    out: Path,
-    *,
-    per_query: int = 20,
-    looks: Sequence[float] = Users.looks,
-    jitter: float = 0.7,
-    progress: Progress = SILENT,
-) -> Path:
-    """Four weeks of users who search BM25 for the training queries."""
-    queries = read_judgments(dataset.judgments("train"))
-    searcher = Searcher(cluster, locate(cluster, index), dataset.template)
-    hits = searcher.rank([query.text for query in queries], None, len(looks) + PAGE)
-    engine = replayed(queries, [[hit.id for hit in found] for found in hits], jitter)
-    searches = per_query * len(queries)
-    return Users(searches // 4 + 1, searches, looks).write_log(out, queries, engine, 28, progress)
+@dataclass(frozen=True)
+class _Searches:
+    """Sends the dataset's unchanged query, as an application would. Each gives the ids of its hits."""
+
+    cluster: Cluster
+    dataset: Dataset
+
+    def bm25(self, text: str) -> list[str]:
+        return self._send(text, search_pipeline="_none")
+
+    def reranked(self, text: str) -> list[str]:
+        return self._send(text)
+
+    def _send(self, text: str, **params: Any) -> list[str]:
+        body = self.dataset.template.fill(text)
+        answer = self.cluster.request("POST", INDEX, "_search", body=body, **params)
+        return [hit["_id"] for hit in answer["hits"]["hits"]]
 
 
-def _most_helped(cluster: Cluster, dataset: Dataset, trained: Trained, queries: list[JudgedQuery]) -> list[str]:
-    searcher, scorer = Searcher(cluster, locate(cluster, INDEX), dataset.template), Scorer(queries, [PRIMARY])
-    texts = [query.text for query in queries]
-    before, after = (
-        scorer.per_query([[hit.id for hit in hits] for hits in searcher.rank(texts, ranker, 10)])[PRIMARY]
-        for ranker in (None, PluginRanker(trained.model, trained.weight, every_match=False))
-    )
-    return [texts[query] for query in np.argsort(before - after)[:_EXAMPLES] if after[query] > before[query]]
+@contextlib.contextmanager
+def _stage(progress: Progress, name: str) -> Iterator[None]:
+    progress.advance(name, 0, None)
+    yield
+    progress.advance(name, 1, 1)
 
 
-def _latency(cluster: Cluster, dataset: Dataset, queries: list[JudgedQuery], progress: Progress) -> Latency:
-    def search(words: str, **params: Any) -> None:
-        cluster.request("POST", INDEX, "_search", body=dataset.template.fill(words), **params)
+def _most_helped(searches: _Searches, queries: Sequence[JudgedQuery]) -> list[str]:
+    scorer = Scorer(queries, [PRIMARY])
+    before = scorer.per_query([searches.bm25(query.text) for query in queries])[PRIMARY]
+    after = scorer.per_query([searches.reranked(query.text) for query in queries])[PRIMARY]
+    largest_gains = np.argsort(before - after)[:_EXAMPLES]
+    return [queries[at].text for at in largest_gains if after[at] > before[at]]
 
+
+def _latency(searches: _Searches, queries: Sequence[JudgedQuery]) -> Latency:
     texts = [queries[position % len(queries)].text for position in range(_TIMED_SEARCHES)]
-    for done in range(2):  # The first round warms the JIT.
-        progress.advance("Timing searches", done, 2)
-        latency = compare_latency(lambda words: search(words, search_pipeline="_none"), search, texts)
-    progress.advance("Timing searches", 2, 2)
-    return latency
+    compare_latency(searches.bm25, searches.reranked, texts)  # This round only warms the JIT.
+    return compare_latency(searches.bm25, searches.reranked, texts)

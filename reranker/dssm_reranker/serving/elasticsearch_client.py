@@ -1,51 +1,35 @@
 """Wraps the clients of the `elasticsearch` package, which is imported only if the application has one."""
 
-import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import elastic_transport as elastic
-import opensearchpy
 
-from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
-from dssm_reranker.serving.wrapper import Wrapper, cluster_over, handled, unwrapped_transport
+from dssm_reranker.serving.wrapper import Wrapper, handled, unwrapped_transport
 
 _JSON = "application/json"
 _NO_HEADERS = elastic.HttpHeaders().freeze()
 
 
-def connect(client: Any) -> Cluster:
-    """With connections of its own, which a forked worker must not share."""
-    nodes = unwrapped_transport(client).node_pool.all()
-    transport = elastic.Transport([node.config for node in nodes], node_class=type(nodes[0]))
-    return _cluster(client, transport.perform_request)
-
-
-def connect_async(client: Any, loop: asyncio.AbstractEventLoop) -> Cluster:
-    transport = unwrapped_transport(client)
-
-    def perform(*arguments: Any, **options: Any) -> Any:
-        return asyncio.run_coroutine_threadsafe(transport.perform_request(*arguments, **options), loop).result(60)
-
-    return _cluster(client, perform)
-
-
 def wrap(client: Any, catalog: Catalog) -> Any:
+    """Returns a copy of an `Elasticsearch` whose searches and writes go through the catalog."""
     return _with_transport(client, _Transport(unwrapped_transport(client), catalog))
 
 
 def wrap_async(client: Any, catalog: Catalog) -> Any:
+    """Does the same for an `AsyncElasticsearch`."""
     return _with_transport(client, _AsyncTransport(unwrapped_transport(client), catalog))
 
 
 class _Base(Wrapper):
     def _start(self, method: str, target: str, body: Any, headers: Mapping[str, str]) -> Exchange | None:
         path, _, query = target.partition("?")
-        if (handler := handler_for(self.catalog, method, path)) is None:
+        handler = handler_for(self.catalog, method, path)
+        if handler is None:
             return None
         content = b"" if body is None else self.original.serializers.dumps(body, mimetype=headers.get("content-type"))
         return handler(Request(method, path, dict(parse_qsl(query, keep_blank_values=True)), content))
@@ -65,7 +49,8 @@ class _Transport(_Base):
     def perform_request(
         self, method: str, target: str, *, body: Any = None, headers: Any = _NO_HEADERS, **options: Any
     ) -> Any:
-        if (exchange := self._start(method, target, body, headers)) is None:
+        exchange = self._start(method, target, body, headers)
+        if exchange is None:
             return self.original.perform_request(method, target, body=body, headers=headers, **options)
 
         def send(request: Request) -> Response:
@@ -78,7 +63,8 @@ class _AsyncTransport(_Base):
     async def perform_request(
         self, method: str, target: str, *, body: Any = None, headers: Any = _NO_HEADERS, **options: Any
     ) -> Any:
-        if (exchange := self._start(method, target, body, headers)) is None:
+        exchange = self._start(method, target, body, headers)
+        if exchange is None:
             return await self.original.perform_request(method, target, body=body, headers=headers, **options)
 
         async def send(request: Request) -> Response:
@@ -109,23 +95,3 @@ def _target(path: str, params: Mapping[str, Any]) -> str:
 
 def _answered(answer: elastic.TransportApiResponse) -> Response:
     return Response(answer.meta.status, answer.body if isinstance(answer.body, dict) else None, answer)
-
-
-def _cluster(client: Any, perform_request: Callable[..., elastic.TransportApiResponse]) -> Cluster:
-    """Reads with the client's credentials, and fails as opensearch-py would."""
-    own_headers = elastic.HttpHeaders(client._headers)
-    own_headers.update({"accept": _JSON, "content-type": _JSON})
-
-    def perform(method: str, url: str, params: dict[str, Any], body: Any, headers: Any) -> Any:
-        seconds = params.pop("request_timeout")
-        try:
-            meta, content = perform_request(
-                method, _target(url, params), body=body, headers=own_headers, request_timeout=seconds
-            )
-        except elastic.TransportError as error:
-            raise opensearchpy.ConnectionError("N/A", str(error), error) from error
-        if meta.status >= 400:
-            raise opensearchpy.TransportError(meta.status, str(content), content)
-        return content
-
-    return cluster_over(perform)

@@ -3,7 +3,8 @@
 import asyncio
 import copy
 from collections.abc import Mapping
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 from opensearchpy import OpenSearch, TransportError
@@ -13,32 +14,29 @@ from dssm_reranker.cluster.connection import Cluster, reason
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
-from dssm_reranker.serving.wrapper import Wrapper, cluster_over, handled, unwrapped_transport
+from dssm_reranker.serving.wrapper import OWN_SECONDS, Wrapper, handled, unwrapped_transport
 
 _OF_THE_CLIENT = ("request_timeout", "ignore")
 
 
-def connect(client: Any) -> Cluster:
-    """With a pool of its own, since the client's holds one connection by default."""
-    transport = unwrapped_transport(client)
-    options = transport.kwargs | {"connection_class": transport.connection_class, "pool_maxsize": 16}
-    return cluster_over(OpenSearch(transport.hosts, **options).transport.perform_request)
-
-
 def connect_async(client: Any, loop: asyncio.AbstractEventLoop) -> Cluster:
+    """Lets a catalog read through an async client, whose way of signing requests may work only on its loop."""
     transport = unwrapped_transport(client)
 
-    def perform(*arguments: Any, **options: Any) -> Any:
+    def perform_request(*arguments: Any, **options: Any) -> Any:
         return asyncio.run_coroutine_threadsafe(transport.perform_request(*arguments, **options), loop).result(60)
 
-    return cluster_over(perform)
+    stand_in = SimpleNamespace(transport=SimpleNamespace(perform_request=perform_request))
+    return Cluster(cast(OpenSearch, stand_in), seconds=OWN_SECONDS)
 
 
 def wrap(client: Any, catalog: Catalog) -> Any:
+    """Returns a copy of an `OpenSearch` whose searches and writes go through the catalog."""
     return _with_transport(client, _Transport(unwrapped_transport(client), catalog))
 
 
 def wrap_async(client: Any, catalog: Catalog) -> Any:
+    """Does the same for an `AsyncOpenSearch`."""
     return _with_transport(client, _AsyncTransport(unwrapped_transport(client), catalog))
 
 
@@ -46,7 +44,8 @@ class _Base(Wrapper):
     def _start(self, method: str, url: str, params: Any, body: Any) -> tuple[Exchange, dict[str, Any]] | None:
         """The exchange, and the parameters that are for the client and not the engine."""
         path, _, query = url.partition("?")
-        if (handler := handler_for(self.catalog, method, path)) is None:
+        handler = handler_for(self.catalog, method, path)
+        if handler is None:
             return None
         given = {name: v.decode() if isinstance(v, bytes) else v for name, v in (params or {}).items()}
         params = dict(parse_qsl(query, keep_blank_values=True)) | given
@@ -59,7 +58,8 @@ class _Base(Wrapper):
 
 class _Transport(_Base):
     def perform_request(self, method: str, url: str, params: Any = None, body: Any = None, **options: Any) -> Any:
-        if (started := self._start(method, url, params, body)) is None:
+        started = self._start(method, url, params, body)
+        if started is None:
             return self.original.perform_request(method, url, params=params, body=body, **options)
         exchange, own = started
 
@@ -74,7 +74,8 @@ class _Transport(_Base):
 
 class _AsyncTransport(_Base):
     async def perform_request(self, method: str, url: str, params: Any = None, body: Any = None, **options: Any) -> Any:
-        if (started := self._start(method, url, params, body)) is None:
+        started = self._start(method, url, params, body)
+        if started is None:
             return await self.original.perform_request(method, url, params=params, body=body, **options)
         exchange, own = started
 

@@ -1,21 +1,22 @@
 """What stands in for a client's transport, whichever library the client is from."""
 
 import weakref
-from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any
 
-from opensearchpy import OpenSearch
-
-from dssm_reranker.cluster.connection import PASS_THROUGH, Cluster
+from dssm_reranker.cluster.connection import PASS_THROUGH
 from dssm_reranker.serving.catalog import Catalog
 
-_OWN_SECONDS = 20
+OWN_SECONDS = 20
+"""How long a catalog waits for one of its own reads."""
 
 
 class Wrapper:
+    """Passes on to the original transport whatever a subclass doesn't handle."""
+
     def __init__(self, original: Any, catalog: Catalog) -> None:
-        self.original, self.catalog = original, catalog.follow()
+        self.original = original
+        self.catalog = catalog.follow()
         weakref.finalize(self, catalog.close)
 
     def __getattr__(self, name: str) -> Any:
@@ -27,15 +28,10 @@ class Wrapper:
 
 
 def unwrapped_transport(client: Any) -> Any:
+    """Gives the transport under any earlier wrapping, so that no search is reranked twice."""
     return client.transport.original if isinstance(client.transport, Wrapper) else client.transport
 
 
 def handled(headers: Mapping[str, str] | None) -> dict[str, str]:
-    """The headers of a request that we have dealt with, so that a gateway on its way doesn't do so again."""
+    """Marks a request that we have dealt with, so that a gateway on its way doesn't do so again."""
     return {**(headers or {}), PASS_THROUGH: "true"}
-
-
-def cluster_over(perform_request: Callable[..., Any]) -> Cluster:
-    """For a catalog's own reads. `perform_request` works as that of opensearch-py's transport does."""
-    client = SimpleNamespace(transport=SimpleNamespace(perform_request=perform_request))
-    return Cluster(cast(OpenSearch, client), seconds=_OWN_SECONDS)

@@ -1,0 +1,97 @@
+from .api.connection import Connection, connect
+from .api.index import SearchIndex
+from .api.offline import plan_experiment, score_run, train_on_pairs
+from .api.options import LogOptions, TrainingOptions
+from .backends.activity import Activity, Cache
+from .clicks.judging import Judged
+from .demo.whole_loop import Demo, prepare_demo, run_demo
+from .deployment.record import Ranking
+from .errors import (
+    Busy,
+    DamagedModel,
+    DssmError,
+    EngineError,
+    InvalidInput,
+    NoSuchIndex,
+    NotDeployed,
+    NotPermitted,
+    NotReady,
+    Overtaken,
+    Unavailable,
+    Unsupported,
+    WouldHarm,
+)
+from .evaluation.comparison import Evaluation, Segment
+from .evaluation.difference import Difference
+from .evaluation.metrics import PRIMARY
+from .experiments.analysis import Report
+from .experiments.definition import METRIC_NAMES, Experiment, Metric
+from .experiments.sample_size import SampleSize
+from .operations.backfill import Backfilled
+from .operations.deploy import Deployed
+from .operations.evaluate import RunScores
+from .operations.experimenting import Started
+from .operations.life_cycle import Serving
+from .operations.removal import Removed
+from .operations.side_by_side import Result, SideBySide
+from .operations.status import ModelStatus, Status
+from .serving.client import counts, wrap, wrap_async
+from .serving.server import Listening
+from .training.on_index import Trained
+from .training.on_pairs import TrainedOnPairs
+
+__all__ = [
+    "METRIC_NAMES",
+    "PRIMARY",
+    "Activity",
+    "Backfilled",
+    "Busy",
+    "Cache",
+    "Connection",
+    "DamagedModel",
+    "Demo",
+    "Deployed",
+    "Difference",
+    "DssmError",
+    "EngineError",
+    "Evaluation",
+    "Experiment",
+    "InvalidInput",
+    "Judged",
+    "Listening",
+    "LogOptions",
+    "Metric",
+    "ModelStatus",
+    "NoSuchIndex",
+    "NotDeployed",
+    "NotPermitted",
+    "NotReady",
+    "Overtaken",
+    "Ranking",
+    "Removed",
+    "Report",
+    "Result",
+    "RunScores",
+    "SampleSize",
+    "SearchIndex",
+    "Segment",
+    "Serving",
+    "SideBySide",
+    "Started",
+    "Status",
+    "Trained",
+    "TrainedOnPairs",
+    "TrainingOptions",
+    "Unavailable",
+    "Unsupported",
+    "WouldHarm",
+    "connect",
+    "counts",
+    "plan_experiment",
+    "prepare_demo",
+    "run_demo",
+    "score_run",
+    "train_on_pairs",
+    "wrap",
+    "wrap_async",
+]

@@ -1,0 +1,1 @@
+"""What operators call. The command line calls nothing else of this package."""

@@ -1,0 +1,104 @@
+"""The way into the API, and the calls that are about a whole cluster."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.api.index import SearchIndex
+from dssm_reranker.api.options import File, Files, LogOptions, logs_of
+from dssm_reranker.cluster.clients import own_client
+from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.experiments.definition import Metric
+
+if TYPE_CHECKING:
+    from dssm_reranker.clicks.judging import Judged
+    from dssm_reranker.experiments.sample_size import SampleSize
+    from dssm_reranker.serving.server import Listening
+
+
+def connect(url: object = DEFAULT_URL, *, progress: Progress = SILENT) -> "Connection":
+    """Connects to a cluster. No request is sent until a call needs one.
+
+    With a `url`, credentials come from the environment. In its place you can give a client of opensearch-py or of
+    elasticsearch, whose hosts and credentials are used. `progress` hears how long calls are getting on.
+    """
+    if isinstance(url, str):
+        return Connection(Cluster.connect(url), progress)
+    return Connection(Cluster(own_client(url)), progress)
+
+
+class Connection:
+    """A cluster, as `connect` returns it."""
+
+    def __init__(self, cluster: Cluster, progress: Progress = SILENT) -> None:
+        self.cluster = cluster
+        self._progress = progress
+
+    def index(self, name: str) -> SearchIndex:
+        """Gives the calls for an index, an alias, a pattern or a comma-separated list."""
+        return SearchIndex(self.cluster, name, self._progress)
+
+    def judge_clicks(
+        self,
+        logs: Files = (),
+        *,
+        out: File,
+        index: str | None = None,
+        id_field: str | None = None,
+        split: date | None = None,
+        keep_bots: bool = False,
+        **options: Unpack[LogOptions],
+    ) -> "Judged":
+        """Turns click logs into a file of judgments.
+
+        With `index`, the log's ids are checked against its `_id`s, or looked up in its `id_field`. Searches from
+        `split` on go to a second file, with `.later` in its name.
+        """
+        from dssm_reranker.clicks.judging import judge_clicks
+
+        if id_field and not index:
+            raise InvalidInput("`id_field` needs `index`.")
+        moment = split if split is None or isinstance(split, datetime) else datetime.combine(split, time())
+        return judge_clicks(
+            self.cluster,
+            logs_of(logs, options),
+            Path(out),
+            index=index,
+            id_field=id_field,
+            split=moment,
+            keep_bots=keep_bots,
+            progress=self._progress,
+        )
+
+    def plan_experiment(
+        self,
+        logs: Files = (),
+        *,
+        metric: Metric = "ctr",
+        effect: float = 0.05,
+        shares: Sequence[int] = (1, 1),
+        clients_per_day: float | None = None,
+        **options: Unpack[LogOptions],
+    ) -> "SampleSize":
+        """Says how many clients and days an A/B test needs to find a relative `effect`, from a recent log."""
+        from dssm_reranker.experiments.sample_size import sample_size
+        from dssm_reranker.operations.experimenting import measure_traffic
+
+        traffic = measure_traffic(self.cluster, logs_of(logs, options), metric, self._progress)
+        return sample_size(traffic, effect, shares, clients_per_day)
+
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 9280,
+        max_body: int = 100 * 2**20,
+        on_ready: Callable[["Listening"], None] = lambda listening: None,
+    ) -> None:
+        """Runs the gateway in front of this cluster, until SIGTERM or SIGINT. `max_body` is in bytes."""
+        from dssm_reranker.serving.server import serve
+
+        serve(self.cluster, host, port, max_body, on_ready)

@@ -1,0 +1,247 @@
+"""The calls that are about one index, from training to removal."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from dssm_encoder.progress import Progress
+from dssm_reranker.api.options import (
+    File,
+    Files,
+    LogOptions,
+    Query,
+    TrainingOptions,
+    logs_of,
+    names_in,
+    optional_path,
+    template_of,
+    training_config_of,
+)
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.experiments.definition import Metric
+from dssm_reranker.operations import life_cycle, removal
+from dssm_reranker.operations.backfill import Backfilled, backfill
+from dssm_reranker.operations.deploy import Deployed, deploy
+from dssm_reranker.operations.life_cycle import Serving
+from dssm_reranker.operations.removal import Removed
+from dssm_reranker.operations.side_by_side import SideBySide, side_by_side
+from dssm_reranker.operations.status import Status, status
+
+# These take a second to import, so the calls that need them do that. A `disable` is then quick.
+if TYPE_CHECKING:
+    from dssm_reranker.evaluation.comparison import Evaluation
+    from dssm_reranker.experiments.analysis import Report
+    from dssm_reranker.operations.experimenting import Started
+    from dssm_reranker.training.on_index import Trained
+
+
+class SearchIndex:
+    """An index, alias or pattern, as `Connection.index` returns it. It holds no state of its own."""
+
+    def __init__(self, cluster: Cluster, name: str, progress: Progress) -> None:
+        self.name = name
+        self._cluster = cluster
+        self._progress = progress
+
+    def train(
+        self,
+        *,
+        query: Query,
+        out: File,
+        judgments: File | None = None,
+        fields: str | Sequence[str] = (),
+        dev: File | None = None,
+        every_match: bool = False,
+        **options: Unpack[TrainingOptions],
+    ) -> "Trained":
+        """Trains a model on judgments, a teacher or both, and writes it to the folder `out`. It only reads the index.
+
+        `fields` are those to embed. `dev` has judgments to choose the weight on, in place of held-out queries.
+        """
+        from dssm_reranker.training.on_index import train
+
+        return train(
+            self._cluster,
+            self.name,
+            template_of(query),
+            judgments,
+            names_in(fields),
+            out,
+            dev=dev,
+            config=training_config_of(options),
+            every_match=every_match,
+            progress=self._progress,
+        )
+
+    def deploy(self, model: "File | Trained", *, knn: bool | None = None) -> Deployed:
+        """Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change.
+
+        `model` is a folder, or what `train` returned. In script mode, `knn` also fills a k-NN field, for rescues.
+        """
+        folder = getattr(model, "path", model)
+        return deploy(self._cluster, str(folder), self.name, knn=knn, progress=self._progress)
+
+    def backfill(
+        self,
+        *,
+        slices: int | None = None,
+        rate: float | None = None,
+        dry_run: bool = False,
+        rerun_final_pipeline: bool = False,
+    ) -> Backfilled:
+        """Stores vectors in the index, for old documents and new, beside live writes.
+
+        `rate` is in documents a second. It raises `WouldHarm`, before any write, if it might change a document.
+        """
+        if (slices is not None and slices < 1) or (rate is not None and not rate > 0):
+            raise InvalidInput("`slices` and `rate` must be above 0.")
+        return backfill(
+            self._cluster,
+            self.name,
+            slices=slices,
+            rate=rate,
+            dry_run=dry_run,
+            rerun_final_pipeline=rerun_final_pipeline,
+            progress=self._progress,
+        )
+
+    def search(self, words: str, *, query: Query, model: str | None = None, size: int = 10) -> SideBySide:
+        """Runs one search by BM25 and reranked. The model needn't be enabled."""
+        return side_by_side(self._cluster, self.name, template_of(query), words, model=model, size=size)
+
+    def evaluate(
+        self,
+        *,
+        query: Query,
+        judgments: File,
+        topics: File | None = None,
+        models: str | Sequence[str] = (),
+        every_match: bool = False,
+        shown_only: bool | None = None,
+        html: File | None = None,
+        runs: File | None = None,
+    ) -> "Evaluation":
+        """Scores BM25 and the deployed `models`, or else all of them, on judged queries.
+
+        It can also write a report to the page `html`, and TREC runs to the folder `runs`.
+        """
+        from dssm_reranker.operations.evaluate import evaluate
+
+        return evaluate(
+            self._cluster,
+            self.name,
+            template_of(query),
+            judgments,
+            topics=optional_path(topics),
+            models=names_in(models),
+            every_match=every_match,
+            shown_only=shown_only,
+            html=optional_path(html),
+            runs=optional_path(runs),
+            progress=self._progress,
+        )
+
+    def enable(
+        self,
+        *,
+        model: str | None = None,
+        weight: float | None = None,
+        window: int | None = None,
+        every_match: bool | None = None,
+        pin: Mapping[str, Any] | None = None,
+        bury: Mapping[str, Any] | None = None,
+        rescue: bool | None = None,
+        force: bool = False,
+    ) -> Serving:
+        """Reranks the index's searches, or changes how. A setting that is left out keeps its value.
+
+        `model` is an id, and is needed only where several could be meant. `pin` and `bury` are filters, and `{}` clears
+        one. `force` skips the checks that the model can rank this index.
+        """
+        return life_cycle.enable(
+            self._cluster,
+            self.name,
+            model=model,
+            weight=weight,
+            window=window,
+            every_match=every_match,
+            pin=pin,
+            bury=bury,
+            rescue=rescue,
+            force=force,
+            progress=self._progress,
+        )
+
+    def disable(self) -> Serving:
+        """Gives every search plain BM25, and stops any experiment."""
+        return life_cycle.disable(self._cluster, self.name)
+
+    def rollback(self) -> Serving:
+        """Undoes the last `enable`, or the start of an experiment."""
+        return life_cycle.rollback(self._cluster, self.name)
+
+    def repair(self) -> Serving:
+        """Puts back what the cluster has lost of the deployment. No model changes."""
+        return life_cycle.repair(self._cluster, self.name)
+
+    def remove(self, *, model: str | None = None) -> Removed:
+        """Retires a model that isn't serving."""
+        return removal.remove(self._cluster, self.name, model=model)
+
+    def remove_all(self) -> Removed:
+        """Undoes the whole deployment."""
+        return removal.remove_all(self._cluster, self.name)
+
+    def status(self, *, verify: bool = False) -> Status:
+        """Says what searches get, and what is wrong. `verify` also compares each stored vector with its text."""
+        return status(self._cluster, self.name, verify=verify)
+
+    def start_experiment(
+        self,
+        arms: str | Sequence[str] = (),
+        *,
+        name: str | None = None,
+        metric: Metric = "ctr",
+        interleave: bool = False,
+        clients: int = 10_000,
+        force: bool = False,
+    ) -> "Started":
+        """Shares the index's clients among arms. With none given, what serves now meets the new model.
+
+        Each arm is `[NAME=]RANKER[:SHARE]`, where RANKER is `bm25` or a model's id. The first is the control.
+        `clients` is the planned size.
+        """
+        from dssm_reranker.operations import experimenting
+
+        return experimenting.start(
+            self._cluster,
+            self.name,
+            names_in(arms),
+            name=name,
+            metric=metric,
+            interleave=interleave,
+            clients=clients,
+            force=force,
+            progress=self._progress,
+        )
+
+    def report_experiment(
+        self, logs: Files = (), *, name: str | None = None, html: File | None = None, **options: Unpack[LogOptions]
+    ) -> "Report":
+        """Says ship, stop or keep going, for the latest experiment or the one with this `name`."""
+        from dssm_reranker.operations import experimenting
+
+        return experimenting.report(
+            self._cluster,
+            self.name,
+            logs_of(logs, options),
+            name=name,
+            html=optional_path(html),
+            progress=self._progress,
+        )
+
+    def stop_experiment(self) -> Serving:
+        """Ends the experiment. Every client gets what served before it."""
+        from dssm_reranker.operations import experimenting
+
+        return experimenting.stop(self._cluster, self.name)

@@ -1,0 +1,96 @@
+"""Arguments that several calls take."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.query.template import QueryTemplate
+
+if TYPE_CHECKING:
+    from dssm_reranker.clicks.logs.reading import Logs
+    from dssm_reranker.training.config import TrainingConfig
+
+File = str | Path
+Files = File | Sequence[File]
+Query = File | Mapping[str, Any]
+"""A search body with %SearchText% for the query text, or a file that holds one."""
+
+_UBI_INDEXES = "ubi_queries,ubi_events"
+
+
+class LogOptions(TypedDict, total=False):
+    """How click logs are found and read."""
+
+    ubi: bool
+    """Reads the cluster's own UBI indexes too."""
+    ubi_indexes: str | None
+    """Reads these, comma-separated, in their place."""
+    headers: Mapping[str, str]
+    """For a role such as `doc_id`, the header that a table has for it."""
+    dates: Literal["day-first", "month-first"] | None
+
+
+class TrainingOptions(TypedDict, total=False):
+    """How a model is trained. docs/models.md explains each."""
+
+    teacher: str | None
+    sample: int
+    start_from: File | None
+    freeze_documents: bool
+    architecture: Literal["bag", "dssm", "cdssm", "lstm"] | None
+    input: Literal["trigrams", "words", "projection"] | None
+    loss: Literal["softmax", "bayes-risk"]
+    epochs: int | None
+    seed: int
+    device: Literal["cpu", "cuda"] | None
+    checkpoint: File | None
+
+
+def template_of(query: Query) -> QueryTemplate:
+    """Reads and checks a query, whichever way it is given."""
+    return QueryTemplate.checked(query, "The query") if isinstance(query, Mapping) else QueryTemplate.read(query)
+
+
+def logs_of(files: Files, options: LogOptions) -> "Logs":
+    """Gathers the files and options that say where clicks are."""
+    from dssm_reranker.clicks.logs.reading import Logs
+
+    _check_known(options, LogOptions)
+    paths = [Path(file) for file in as_list(files)]
+    ubi_indexes = options.get("ubi_indexes") or (_UBI_INDEXES if options.get("ubi") else None)
+    if not paths and not ubi_indexes:
+        raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
+    return Logs(paths, ubi_indexes, options.get("headers", {}), options.get("dates"))
+
+
+def training_config_of(options: TrainingOptions) -> "TrainingConfig":
+    """Fills in the defaults of training."""
+    from dssm_reranker.training.config import TrainingConfig
+
+    _check_known(options, TrainingOptions)
+    given: dict[str, Any] = dict(options)
+    for name in ("start_from", "checkpoint"):
+        given[name] = optional_path(given.get(name))
+    return TrainingConfig(**given)
+
+
+def optional_path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+def as_list(given: Files) -> list[File]:
+    """Takes one item where a list is expected, so that a string is never read letter by letter."""
+    return [given] if isinstance(given, str | Path) else list(given)
+
+
+def names_in(given: str | Sequence[str]) -> list[str]:
+    """Takes names as a list, or as the command line does: in one string, with commas."""
+    names = given.split(",") if isinstance(given, str) else given
+    return [name.strip() for name in names if name.strip()]
+
+
+def _check_known(options: Mapping[str, object], kind: type) -> None:
+    unknown = sorted(options.keys() - kind.__annotations__.keys())
+    if unknown:
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
