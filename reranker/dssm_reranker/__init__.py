@@ -1,6 +1,6 @@
 """Better search results, learned from your own clicks. Start with `connect`, or in an application, with `wrap`.
 
-__init__.pyi lists the public names. Each is imported on first use, so an application never loads what only reports need.
+__init__.pyi lists the public names. Each is imported on first use, so a program loads only what it needs.
 """
 
 import lazy_loader

@@ -25,8 +25,8 @@ def warn_of_weight(result: dssm.Trained) -> None:
     advice = "More judgments, other fields or a --teacher may help."
     if result.weight:
         warn(
-            f"The model shows no significant gain on {dev}, and no loss: {change(result.gain)}. So its weight is held at "
-            f"{result.weight:g}. {_CHECK}"
+            f"The model shows no significant gain on {dev}, and no loss: {change(result.gain)}. "
+            f"So its weight is held at {result.weight:g}. {_CHECK}"
         )
     elif result.evidence == "hurts_new":
         warn(
@@ -36,8 +36,8 @@ def warn_of_weight(result: dssm.Trained) -> None:
         )
     else:
         warn(
-            f"The model shows no significant gain on {dev}: at best, {change(result.gain)}. So its weight is 0, and it ranks "
-            f"exactly as BM25 does. {advice}"
+            f"The model shows no significant gain on {dev}: at best, {change(result.gain)}. "
+            f"So its weight is 0, and it ranks exactly as BM25 does. {advice}"
         )
 
 

@@ -40,7 +40,7 @@ Engine = Callable[[JudgedQuery, str], Page]
 
 @dataclass(frozen=True)
 class Users:
-    """A simulated population. Some search far more than others, some click more, and some queries are far more common."""
+    """Simulated users. Some search far more than others, some click more, and some queries are far more common."""
 
     clients: int
     searches: int
