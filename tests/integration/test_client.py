@@ -31,7 +31,7 @@ def search(client, shop, **options):
 
 def test_the_documented_examples_run(new_shop, node, model, capsys):
     shop = new_shop().go_live(model)
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/script-mode.md").read_text()
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example.replace("http://localhost:9200", node.url).replace('"shop"', repr(shop.name)), {})
     assert capsys.readouterr().out.count("'reranked': 1") == 2
