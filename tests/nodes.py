@@ -13,8 +13,8 @@ from dssm_plugin.node import free_port
 from dssm_reranker.cluster import Cluster
 from support import ROOT, Scripted, eventually
 
-QUICK_START = ["-XX:TieredStopAtLevel=1"]
-"""A test's node doesn't live long enough to repay the optimising compiler."""
+QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:-AlwaysPreTouch"]
+"""A test's node doesn't live long enough to repay the optimising compiler, or a heap that is claimed in advance."""
 
 
 @dataclass(frozen=True)

@@ -234,6 +234,7 @@ def test_a_write_gets_a_vector_only_if_its_index_is_ready_for_one_at_that_moment
     client.indices.put_index_template(name="reborn", body=template)
     client.indices.create(index="reborn")
     client.index(index="reborn", id="a", body={"title": "mug"})
+    client.indices.put_alias(index="reborn", name="shifting")
     assert (bare.get("a"), Shop(cluster, "reborn").verify()) == ({"title": "mug"}, [(1, 0, 0)])
     cluster.delete("reborn")
     cluster.delete("_index_template", "reborn")

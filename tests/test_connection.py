@@ -67,14 +67,14 @@ def test_a_server_that_is_no_search_engine_is_named(node, answer):
 
 
 @pytest.mark.parametrize(
-    ("version", "message"),
+    ("described", "message"),
     [
         ({"number": "8.11.0", "build_flavor": "serverless"}, "Serverless collections and projects are not supported"),
         ({"number": "2.8.0", "distribution": "opensearch"}, "older than 2.9"),
     ],
 )
-def test_an_engine_that_cannot_work_is_named(live, node, version, message):
-    greeting = json.dumps({"version": version}).encode()
+def test_an_engine_that_cannot_work_is_named(live, node, described, message):
+    greeting = json.dumps({"version": described}).encode()
     with proxy(node, lambda request: (200, greeting) if request.path == "/" else None) as url:
         assert message in status(url).stderr
 

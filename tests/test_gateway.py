@@ -23,6 +23,7 @@ from support import CATALOGUE, dssm, dssm_command, dssm_json, eventually, match,
 pytestmark = pytest.mark.modes("script")
 SEARCH = json.dumps({"query": match()})
 OWN = "Basic " + base64.b64encode(b"gateway:secret").decode()
+OWN_READS = (".dssm-", "dssm_deployment-", "_settings", "_mapping", "_resolve", "_scripts")
 
 
 class Gateway:
@@ -120,7 +121,7 @@ def test_all_else_passes_untouched(gateway):
         seen = gateway.for_callers()[-1]
         assert (seen.command, seen.raw_requestline.split()[1].decode(), seen.body or None) == request
         assert (seen.headers["X-Opaque-Id"], seen.headers["X-Hop"]) == ("mine", None)
-        assert (response.status, response.body) == seen.forward()
+        assert (response.status, response.body) == seen.forward()[:2]
     assert (gateway.send("HEAD", "/live").status, gateway.send("HEAD", "/nowhere").status) == (200, 404)
     large = os.urandom(3 * 2**20)
     gateway.intercept = lambda request: (200, large) if "large" in request.path else None
@@ -138,10 +139,7 @@ def test_callers_requests_carry_their_own_credentials_and_ours_only_read_the_dep
         *(("_mget", "Bearer ann"), ("p0", "Bearer ann"), ("_search", None), ("_count", None))
     ]
     ours = [request for request in gateway.seen if request.headers["Authorization"] == OWN]
-    assert all(
-        r.command == "GET" and any(part in r.path for part in (".dssm-", "_settings", "_resolve", "_scripts"))
-        for r in ours
-    )
+    assert all(r.command == "GET" and any(part in r.path for part in OWN_READS) for r in ours)
     gateway.intercept = lambda request: None if request.headers["Authorization"] else (401, b"Unauthorized")
     refused = gateway.send("POST", "/live/_search", SEARCH)
     assert (refused.status, refused.body) == (401, b"Unauthorized")

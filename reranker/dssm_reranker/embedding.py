@@ -47,7 +47,13 @@ def with_vectors(document: bytes | msgspec.Raw, vectors: Json) -> bytes:
 
     >>> with_vectors(b'{"ver": 1.10, "dssm": 7}', {"a": "b"})
     b'{"ver":1.10,"dssm":{"a":"b"}}'
+    >>> with_vectors(b'{"ver": 1, "ver": 2}', {"a": "b"})
+    b'{"ver": 1, "ver": 2,"dssm":{"a":"b"}}'
     """
     members: Json = raw_members(document)
+    if members and vectors and VECTORS not in members:
+        # Added at the end, so that the engine sees any flaw that parsing would hide, such as a repeated key.
+        unclosed = bytes(document).rstrip().removesuffix(b"}")
+        return unclosed + b"," + msgspec.json.encode({VECTORS: vectors}).removeprefix(b"{")
     members.pop(VECTORS, None)
     return msgspec.json.encode(members | {VECTORS: vectors} if vectors else members)

@@ -103,7 +103,12 @@ class Catalog:
     def refresh(self) -> None:
         with self._refreshing:
             cluster = self._cluster
-            deployments = {name: saved.deployment for name, saved in deployment_store.read_all(cluster).items()}
+            stored = deployment_store.read_all(cluster)
+            deployments = {name: saved.deployment for name, saved in stored.items()}
+            lacks_records = any(saved.version is None for saved in stored.values())
+            if lacks_records:  # A deployment of format 1 is only there.
+                last_seen = self.snapshot.deployments.items()
+                deployments = {name: one for name, one in last_seen if one.format == 1} | deployments
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
                 snapshot = replace(_with_indexes(cluster, snapshot), engine=cluster.engine)
@@ -112,6 +117,8 @@ class Catalog:
             gone = [f"The stored script {score_script.ID} is gone. Run dssm repair."]
             whole = not snapshot.scripted or score_script.is_stored(cluster)
             self.problems = [problem for _, problem in self._failed.values()] + ([] if whole else gone)
+            if lacks_records:
+                self.problems.append(f"The index {deployment_store.INDEX} can't be read.")
 
     def try_refresh(self) -> None:
         try:
