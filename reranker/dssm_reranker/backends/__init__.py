@@ -1,1 +1,1 @@
-"""The ways in which a cluster can rerank. Commands ask one interface for all that differs between them."""
+"""The ways in which a cluster can rerank. Operations ask one interface for all that differs between them."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cache:
-    """Of the vectors that shards have encoded, over all nodes."""
+    """The state of the cache of the vectors that shards have encoded, summed over all nodes."""
 
     bytes: int
     limit_bytes: int
@@ -19,7 +19,7 @@ class Cache:
 
 @dataclass(frozen=True)
 class Activity:
-    """Sums over the whole cluster, since each node started."""
+    """What the plugin has done, summed over the whole cluster since each node started."""
 
     reranked: int
     skipped: dict[str, int]
@@ -36,5 +36,5 @@ class Activity:
     rescore_seconds: float
     embed_seconds: float
     model_bytes: int
-    """On the node that holds most."""
+    """The memory that models take on the node that holds most."""
     cache: Cache

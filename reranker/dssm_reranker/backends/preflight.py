@@ -9,32 +9,33 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
 from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.vector_mapping import marks_in, read_mappings
-from dssm_reranker.errors import DssmError, EngineError, WouldHarm
+from dssm_reranker.errors import EngineError, InvalidInput, Unsupported, WouldHarm
 
 _INFERENCE_TYPES = ("semantic", "semantic_text")
 _APPEND_ONLY = "index.append_only.enabled"
 
 
 def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
-    """Each field must be in one of the indexes."""
+    """Raises `InvalidInput` unless each of `fields` can be in the documents of one of the indexes."""
+    mappings = read_mappings(cluster, indexes).values()
+    if any(not mapping.get("properties") or _ignores_new_fields(mapping) for mapping in mappings):
+        return  # Its documents can have any field.
     known: set[str] = set()
-    open_ended = False
-    for mapping in read_mappings(cluster, indexes).values():
-        known.update(_paths(mapping))
-        open_ended |= not mapping.get("properties") or str(mapping.get("dynamic")).lower() == "false"
+    for mapping in mappings:
+        known.update(_source_paths(mapping))
+    # A mapping says nothing of what lies inside an object that isn't indexed.
+    unindexed_prefixes = tuple(path.removesuffix("*") for path in known if path.endswith(".*"))
     for field in fields:
-        # A mapping says nothing of what lies inside an object that isn't indexed.
-        inside = any(field.startswith(path.removesuffix("*")) for path in known if path.endswith(".*"))
-        if field not in known and not inside and not open_ended:
-            listed = sorted(path for path in known if "*" not in path and path.partition(".")[0] != VECTORS)
-            raise DssmError(
-                f"{joined(indexes)} has no field {field!r} in its documents. Train with --fields from these: "
-                f"{', '.join(listed[:40])}."
+        if field not in known and not field.startswith(unindexed_prefixes):
+            choices = sorted(path for path in known if "*" not in path and path.partition(".")[0] != VECTORS)
+            raise InvalidInput(
+                f"{joined(indexes)} has no field {field!r} in its documents. Train with `fields` from these: "
+                f"{', '.join(choices[:40])}."
             )
 
 
 def check_text_is_stored(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
-    """A shard encodes a hit from its `_source`, which must therefore hold each of `fields`."""
+    """Raises `InvalidInput` unless `_source` holds each of `fields`, since a shard encodes a hit from there."""
     derived = _with_derived_source(cluster, indexes)
     for name, mapping in read_mappings(cluster, indexes).items():
         source = mapping.get("_source", {})
@@ -42,9 +43,9 @@ def check_text_is_stored(cluster: Cluster, indexes: Sequence[Index], fields: Seq
             included = not source.get("includes") or _selects(source["includes"], field)
             excluded = source.get("enabled") is False or _selects(source.get("excludes", ()), field)
             if name in derived or excluded or not included:
-                raise DssmError(
+                raise InvalidInput(
                     f"{name!r} does not store {field!r} in its _source, from which documents are encoded. "
-                    "Rebuild the index with that field in a stored _source, or train with other --fields."
+                    "Rebuild the index with that field in a stored _source, or train with other `fields`."
                 )
 
 
@@ -56,13 +57,12 @@ def check_rewritable(cluster: Cluster, indexes: Sequence[Index]) -> None:
         flaw = _source_flaw(mapping.get("_source", {}), name in derived)
         if flaw:
             raise WouldHarm(f"{name!r} {flaw}, so a rewrite would erase what is not stored there")
-        for path, field in mapped(mapping):
+        for path, field in walk_mapping(mapping):
             if field.get("type") in _INFERENCE_TYPES:
                 raise WouldHarm(f"{name!r} has the {field['type']} field {path!r}, whose inference could run again")
         if settings[name].get(_APPEND_ONLY) == "true":
             raise WouldHarm(f"{name!r} is append-only, so no document can be written again")
-        parent = mapping.get("properties", {}).get(VECTORS)
-        if parent and not 0 < len(marks_in(mapping)) == len(parent.get("properties", ())):
+        if _vectors_name_is_taken(mapping):
             raise WouldHarm(
                 f"{name!r} has a field {VECTORS!r} of its own, or vectors that were copied there before their mapping "
                 "was, and stored vectors need that name"
@@ -74,10 +74,10 @@ def check_whole_documents_are_seen(cluster: Cluster, indexes: Sequence[Index]) -
 
     Both engines refuse such a user's updates outright, so an update of no document tells, and writes nothing.
     """
-    absent = f"dssm-probe-{secrets.token_hex(16)}"
+    absent_id = f"dssm-probe-{secrets.token_hex(16)}"
     for index in indexes:
         try:
-            cluster.request("POST", index.name, "_update", absent, body={"doc": {}}, routing=absent)
+            cluster.request("POST", index.name, "_update", absent_id, body={"doc": {}}, routing=absent_id)
         except EngineError as error:
             if "FLS or DLS" in str(error) or "document level security" in str(error):
                 raise WouldHarm(
@@ -89,17 +89,21 @@ def check_whole_documents_are_seen(cluster: Cluster, indexes: Sequence[Index]) -
 
 
 def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
-    if needed := cluster.engine.knn_settings:
-        for name, settings in read_settings(cluster, indexes, needed).items():
-            if dict.fromkeys(needed, "false") | settings != needed:
-                raise DssmError(
-                    f"--knn needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
-                    "was not. Rebuild it so, or leave out --knn: a small index can be rescued without it."
-                )
+    """Raises `Unsupported` unless each index was created with the settings that a k-NN field needs."""
+    needed = cluster.engine.knn_settings
+    if not needed:
+        return
+    all_off = dict.fromkeys(needed, "false")
+    for name, settings in read_settings(cluster, indexes, needed).items():
+        if all_off | settings != needed:
+            raise Unsupported(
+                f"`knn` needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
+                "was not. Rebuild it so, or leave out `knn`: a small index can be rescued without it."
+            )
 
 
 def read_settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[str]) -> dict[str, dict[str, str]]:
-    """For each index, its own value of each of those settings, or else the engine's default."""
+    """Reads, for each index, its own value of each of those settings or else the engine's default, in lower case."""
     path = (joined(indexes), "_settings", ",".join(names))
     found = cluster.request("GET", *path, flat_settings=True, include_defaults=True)
     settings = {}
@@ -110,10 +114,20 @@ def read_settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[st
     return settings
 
 
+def walk_mapping(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """Yields the path and definition of each field and object, at any depth."""
+    for name, field in mapping.get("properties", {}).items():
+        yield prefix + name, field
+        yield from walk_mapping(field, f"{prefix}{name}.")
+
+
 def _with_derived_source(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:
-    partial = cluster.engine.partial_source
-    settings = read_settings(cluster, indexes, partial)
-    return {name for name, own in settings.items() if any(value in partial[key] for key, value in own.items())}
+    partial_values = cluster.engine.partial_source
+    names = set()
+    for name, settings in read_settings(cluster, indexes, partial_values).items():
+        if any(value in partial_values[setting] for setting, value in settings.items()):
+            names.add(name)
+    return names
 
 
 def _source_flaw(source: Json, derived: bool) -> str | None:
@@ -123,28 +137,37 @@ def _source_flaw(source: Json, derived: bool) -> str | None:
         return f"has a _source that keeps only {', '.join(source['includes'])}"
     if source.get("excludes"):
         return f"has a _source that leaves out {', '.join(source['excludes'])}"
-    return "derives its _source from its columns" if derived or source.get("mode") == "synthetic" else None
+    if derived or source.get("mode") == "synthetic":
+        return "derives its _source from its columns"
+    return None
+
+
+def _vectors_name_is_taken(mapping: Json) -> bool:
+    """Tells whether `dssm` is mapped as anything but an object of managed vector fields."""
+    vectors_object = mapping.get("properties", {}).get(VECTORS)
+    if not vectors_object:
+        return False
+    managed_fields = marks_in(mapping)
+    return not managed_fields or len(managed_fields) != len(vectors_object.get("properties", ()))
 
 
 def _selects(patterns: Iterable[str], field: str) -> bool:
-    """Whether one of `_source`'s includes or excludes reaches the field, an object around it, or a part of it."""
+    """Tells whether one of `_source`'s includes or excludes reaches the field, an object around it, or a part of it."""
     return any(
         fnmatchcase(field, pattern) or fnmatchcase(field, f"{pattern}.*") or pattern.startswith(f"{field}.")
         for pattern in patterns
     )
 
 
-def mapped(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
-    """The path and definition of each field and object."""
-    for name, field in mapping.get("properties", {}).items():
-        yield prefix + name, field
-        yield from mapped(field, f"{prefix}{name}.")
-
-
-def _paths(mapping: Json) -> Iterator[str]:
-    for path, field in mapped(mapping):
+def _source_paths(mapping: Json) -> Iterator[str]:
+    """Yields each path that `_source` can have. One that ends in `.*` stands for anything inside an object."""
+    for path, field in walk_mapping(mapping):
         if field.get("type") != "alias":
             yield path
-        unindexed = field.get("enabled") is False or str(field.get("dynamic")).lower() == "false"
+        unindexed = field.get("enabled") is False or _ignores_new_fields(field)
         if unindexed or field.get("type") in ("flat_object", "flattened"):
             yield f"{path}.*"
+
+
+def _ignores_new_fields(mapping: Json) -> bool:
+    return str(mapping.get("dynamic")).lower() == "false"

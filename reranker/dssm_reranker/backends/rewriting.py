@@ -7,12 +7,12 @@ from typing import Protocol
 from dssm_reranker.cluster.connection import Json, reason
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import Page
-from dssm_reranker.errors import DssmError, EngineError
+from dssm_reranker.errors import EngineError, NotPermitted
 
 
 @dataclass
 class Outcome:
-    """Of one batch of writes."""
+    """What became of one batch of writes."""
 
     written: int = 0
     conflicts: int = 0
@@ -24,7 +24,8 @@ class Outcome:
 
     def add(self, result: Json) -> None:
         """Counts one item of a bulk's answer. Raises if no other write to its index can succeed either."""
-        cause, status = result.get("error"), result["status"]
+        cause = result.get("error")
+        status = result["status"]
         if cause is None:
             self.written += 1
         elif cause["type"] == "version_conflict_engine_exception":
@@ -32,7 +33,7 @@ class Outcome:
         elif cause["type"] == "cluster_block_exception" and status != 503:
             raise EngineError(reason(cause), status, blocked=True)
         elif status == 403:
-            raise DssmError(f"{reason(cause)}. docs/operations.md lists each command's privileges.")
+            raise NotPermitted(f"{reason(cause)}. docs/operations.md lists each command's privileges.", status)
         elif status == 400:
             self.refused[result["_id"]] = reason(cause)
         else:
@@ -47,10 +48,10 @@ class Rewriter(Protocol):
         """How often it may go through an index whose documents keep needing a write."""
 
     def count(self, indexes: Sequence[Index]) -> int:
-        """The documents that need writing."""
+        """Counts the documents that need writing."""
 
     def pages(self, index: Index) -> Iterator[Page]:
-        """Those that one pass must look at."""
+        """Yields the pages that one pass must look at."""
 
     def rewrite(self, page: Page, batch: int) -> Iterator[Outcome]:
         """Writes the documents that need it, at most `batch` at a time. No edit or delete is undone."""

@@ -1,67 +1,97 @@
-"""Runs the team's query for many users' words, with or without reranking."""
+"""Runs the query template for many query texts, with or without reranking."""
 
 import functools
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.cluster.connection import BUSY, Cluster, Json, back_off, reason
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.errors import DssmError, EngineError
+from dssm_reranker.errors import EngineError, InvalidInput, Unavailable
 from dssm_reranker.query.template import QueryTemplate
 
 _BATCH = 50
 _THREADS = 2
 _NOT_FOR_RANKING = (
-    *("aggs", "aggregations", "suggest", "highlight", "explain", "profile", "from", "search_after"),
-    *("fields", "docvalue_fields", "script_fields", "stored_fields"),
+    "aggs",
+    "aggregations",
+    "suggest",
+    "highlight",
+    "explain",
+    "profile",
+    "from",
+    "search_after",
+    "fields",
+    "docvalue_fields",
+    "script_fields",
+    "stored_fields",
 )
-_ANSWER = ",".join(
+_FILTER_PATH = ",".join(
     f"responses.{part}" for part in ("status", "error", "timed_out", "_shards", "hits.hits._id", "hits.hits._score")
 )
 
 
 class Hit(NamedTuple):
+    """One document in a ranking."""
+
     id: str
     score: float
 
 
 @dataclass(frozen=True)
-class Ranker(ABC):
-    """A deployed model, whether or not it is enabled. Each backend has its own kind."""
-
-    model: str
-    weight: float
-    every_match: bool
-
-    @abstractmethod
-    def reranked(self, body: Json, options: Json) -> Json:
-        """The search that this model ranks. `options` are those that it had in `ext.dssm`."""
-
-
-@dataclass(frozen=True)
 class Searcher:
-    """With no ranker, a search gives the baseline: the team's own search pipeline, with reranking off."""
+    """Gets rankings from the engine, for training and evaluation.
+
+    With no ranker, a search gives the baseline: the user-defined search pipeline, with reranking off.
+    """
 
     cluster: Cluster
     target: Target
     template: QueryTemplate
     progress: Progress = field(default=SILENT)
 
-    def body(self, words: str, ranker: Ranker | None) -> Json:
-        body = {key: value for key, value in self.template.fill(words).items() if key not in _NOT_FOR_RANKING}
+    def body(self, query_text: str, ranker: Ranker | None) -> Json:
+        """Builds the search for one query text, without the parts of the template that a ranking has no use for."""
+        filled = self.template.fill(query_text)
+        body = {key: value for key, value in filled.items() if key not in _NOT_FOR_RANKING}
         ext = body.pop("ext", {})
-        # Its ext.ubi would log these searches as if users had made them.
-        options, _ = ext.pop("dssm", {}), ext.pop("ubi", None)
+        options = ext.pop("dssm", {})
+        ext.pop("ubi", None)  # It would log these searches as if users had made them.
         if ranker is None and self._has_plugin:
             ext["dssm"] = {"enabled": False}
         if ext:
             body["ext"] = ext
         return ranker.reranked(body, options) if ranker else body
+
+    def rank(
+        self, queries: Sequence[str], ranker: Ranker | None, depth: int, step: str = "Searching"
+    ) -> list[list[Hit]]:
+        """Returns the top `depth` hits for each query. One that the engine rejects has no hits.
+
+        Raises `InvalidInput` if the engine rejects them all, and `Unavailable` if searches keep failing.
+        """
+        batches = [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
+        rankings: list[list[Hit]] = []
+        rejections = []
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            for answers in pool.map(lambda batch: self._search(batch, ranker, depth), batches):
+                rejections += [reason(answer) for answer in answers if "error" in answer]
+                rankings += map(_hits, answers)
+                if len(rejections) == len(rankings):
+                    raise InvalidInput(f"The engine rejects {self.template.name}: {rejections[0]}. Repair that file.")
+                self.progress.advance(step, len(rankings), len(queries))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if rejections:
+            self.progress.note(
+                f"The engine rejected {len(rejections):,} queries, which have no hits: {rejections[0][:200]}"
+            )
+        return rankings
 
     @functools.cached_property
     def _has_plugin(self) -> bool:
@@ -76,48 +106,27 @@ class Searcher:
                 raise
             return False
 
-    def rank(
-        self, queries: Sequence[str], ranker: Ranker | None, depth: int, step: str = "Searching"
-    ) -> list[list[Hit]]:
-        """The top `depth` for each query. One that the engine rejects has no hits, unless it rejects all."""
-        batches = [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
-        rankings: list[list[Hit]] = []
-        rejected = []
-        pool = ThreadPoolExecutor(_THREADS)
-        try:
-            for answers in pool.map(lambda batch: self._search(batch, ranker, depth), batches):
-                rejected += [reason(answer) for answer in answers if "error" in answer]
-                rankings += map(_hits, answers)
-                if len(rejected) == len(rankings):
-                    raise DssmError(f"The engine rejects {self.template.name}: {rejected[0]}. Mend that file.")
-                self.progress.advance(step, len(rankings), len(queries))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        if rejected:
-            self.progress.note(
-                f"The engine rejected {len(rejected):,} queries, which have no hits: {rejected[0][:200]}"
-            )
-        return rankings
-
     def _search(self, queries: Sequence[str], ranker: Ranker | None, depth: int) -> list[Json]:
-        # The team's own response processors may read the source.
-        lean = {} if any(index.search_pipeline for index in self.target.indexes) else {"_source": False}
-        bodies = [self.body(words, ranker) | lean | {"size": depth, "track_total_hits": False} for words in queries]
-        lines = list(map(json.dumps, bodies))
+        """Sends one batch, and then again those of its searches that got an incomplete answer."""
+        # User-defined response processors may read the source.
+        needs_source = any(index.search_pipeline for index in self.target.indexes)
+        overrides: Json = {} if needs_source else {"_source": False}
+        overrides |= {"size": depth, "track_total_hits": False}
+        lines = [json.dumps(self.body(query_text, ranker) | overrides) for query_text in queries]
         answers: list[Json] = [{} for _ in queries]
         unanswered = list(range(len(queries)))
         for _ in back_off():
             request = "".join(f"{{}}\n{lines[position]}\n" for position in unanswered)
             response = self.cluster.request(
-                "POST", self.target.name, "_msearch", body=request, filter_path=_ANSWER, max_concurrent_searches=1
+                "POST", self.target.name, "_msearch", body=request, filter_path=_FILTER_PATH, max_concurrent_searches=1
             )
             for position, answer in zip(unanswered, response["responses"], strict=True):
                 answers[position] = answer
-            if not (unanswered := [position for position in unanswered if _is_incomplete(answers[position])]):
+            unanswered = [position for position in unanswered if _is_incomplete(answers[position])]
+            if not unanswered:
                 return answers
-        failed = answers[unanswered[0]]
-        cause = reason(failed.get("error") or failed["_shards"].get("failures", ["some shards did not answer"])[0])
-        raise DssmError(f"Searches of {self.target.name!r} keep failing: {cause}. Check GET _cluster/health.")
+        cause = _why_incomplete(answers[unanswered[0]])
+        raise Unavailable(f"Searches of {self.target.name!r} keep failing: {cause}. Check GET _cluster/health.")
 
 
 def _is_incomplete(answer: Json) -> bool:
@@ -126,9 +135,16 @@ def _is_incomplete(answer: Json) -> bool:
     return bool(answer["timed_out"] or answer["_shards"]["successful"] < answer["_shards"]["total"])
 
 
+def _why_incomplete(answer: Json) -> str:
+    if answer.get("error"):
+        return reason(answer["error"])
+    shard_failures = answer["_shards"].get("failures", ["some shards did not answer"])
+    return reason(shard_failures[0])
+
+
 def _hits(answer: Json) -> list[Hit]:
     """Behind an alias, an id can come from two indexes. The better hit stands for both."""
     best: dict[str, float] = {}
     for hit in answer.get("hits", {}).get("hits", []):
         best.setdefault(hit["_id"], hit["_score"] or 0.0)
-    return [Hit(*hit) for hit in best.items()]
+    return [Hit(id, score) for id, score in best.items()]

@@ -6,21 +6,23 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.text.field_text import field_texts
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Selection
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 
 _BATCH = 1000
+_MAX_HITS = 10_000
+"""The most that an index returns to one search, by default."""
 
 
 def read_texts(
     cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
-    """The text of each of `fields`, for those of `ids` that exist."""
+    """Reads the text of each of `fields`, by document id. An id that no document has is left out."""
     wanted = sorted(set(ids))
     texts: dict[str, list[str]] = {}
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
         # An id can be in several indexes, so there may be more hits than ids.
-        size = min(len(batch) * len(target.indexes), 10_000)
+        size = min(len(batch) * len(target.indexes), _MAX_HITS)
         body = {"query": {"ids": {"values": batch}}, "size": size, "_source": list(fields) or False}
         answer = cluster.plain_search(target.name, body, allow_partial_search_results=False)
         for hit in answer["hits"]["hits"]:
@@ -30,16 +32,17 @@ def read_texts(
 
 
 def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:
-    """The same ones each time, while the index doesn't change."""
+    """Draws up to `size` document ids at random. They are the same each time, while the index doesn't change."""
     ids: set[str] = set()
     shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
     body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
-    while (page := min(_BATCH, size - len(ids))) > 0:
-        hits = cluster.plain_search(target.name, body | {"size": page})
-        ids.update(hit["_id"] for hit in hits["hits"]["hits"])
-        if len(hits["hits"]["hits"]) < page:
+    while len(ids) < size:
+        page_size = min(_BATCH, size - len(ids))
+        hits = cluster.plain_search(target.name, body | {"size": page_size})["hits"]["hits"]
+        ids.update(hit["_id"] for hit in hits)
+        if len(hits) < page_size:
             break
-        body["search_after"] = hits["hits"]["hits"][-1]["sort"]
+        body["search_after"] = hits[-1]["sort"]
     return ids
 
 
@@ -51,32 +54,42 @@ def check_ids_match(
     progress: Progress,
     advice: str = "Each id must be a document's _id.",
 ) -> set[str]:
-    """Returns those of `ids` that are in the index. A few may be missing, since documents come and go."""
+    """Checks that the ids from `origin`, such as a file, are this index's, and returns those that are in it.
+
+    A few may be missing, since documents come and go. Raises `InvalidInput` if less than a tenth are found.
+    """
     wanted = set(ids)
     found = set(read_texts(cluster, target, wanted, ()))
+    missing = wanted - found
     if len(found) < len(wanted) / 10:
         answer = cluster.plain_search(target.name, {"size": 3, "_source": False})
-        theirs = [hit["_id"] for hit in answer["hits"]["hits"]]
-        raise DssmError(
+        indexed_ids = [hit["_id"] for hit in answer["hits"]["hits"]]
+        raise InvalidInput(
             f"Only {len(found):,} of the {len(wanted):,} document ids in {origin} are in {target.name!r}. It has ids "
-            f"like {sorted(wanted - found)[:3]}, and the index has {theirs or 'no documents'}. {advice}"
+            f"like {sorted(missing)[:3]}, and the index has {indexed_ids or 'no documents'}. {advice}"
         )
-    if absent := len(wanted - found):
-        progress.note(f"{absent:,} of the {len(wanted):,} documents in {origin} are not in {target.name!r}.")
+    if missing:
+        progress.note(f"{len(missing):,} of the {len(wanted):,} documents in {origin} are not in {target.name!r}.")
     return found
 
 
 def ids_by_field(cluster: Cluster, target: Selection, field: str, values: Sequence[str]) -> dict[str, str]:
-    """The `_id` of the document that has each of `values` in `field`."""
+    """Finds the `_id` of the document that has each of `values` in `field`.
+
+    Raises `InvalidInput` if less than a tenth are found.
+    """
     ids: dict[str, str] = {}
     for start in range(0, len(values), _BATCH):
         batch = set(values[start : start + _BATCH])
-        body = {"query": {"terms": {field: [*batch]}}, "size": 10_000, "_source": False, "docvalue_fields": [field]}
+        query = {"terms": {field: list(batch)}}
+        body = {"query": query, "size": _MAX_HITS, "_source": False, "docvalue_fields": [field]}
         for hit in cluster.plain_search(target.name, body)["hits"]["hits"]:
-            ids |= dict.fromkeys(batch.intersection(map(str, hit.get("fields", {}).get(field, []))), hit["_id"])
+            values_of_hit = map(str, hit.get("fields", {}).get(field, []))
+            for value in batch.intersection(values_of_hit):
+                ids[value] = hit["_id"]
     if len(ids) < len(values) / 10:
-        raise DssmError(
+        raise InvalidInput(
             f"Only {len(ids):,} of the log's {len(values):,} document ids, such as {values[0]!r}, are in the field "
-            f"{field!r} of {target.name!r}. Give --id-field the keyword field that holds them."
+            f"{field!r} of {target.name!r}. Give `id_field` the keyword field that holds them."
         )
     return ids

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import Unsupported
 
 Json = dict[str, Any]
 
@@ -12,6 +12,8 @@ TOO_OLD = "This OpenSearch is older than 2.9, the first that dssm supports. Upgr
 
 
 class Engine(Protocol):
+    """Says what one kind of search engine supports, and how it spells k-NN fields and queries."""
+
     name: ClassVar[str]
     has_search_pipelines: ClassVar[bool]
     partial_source: ClassVar[Mapping[str, Sequence[str]]]
@@ -20,13 +22,15 @@ class Engine(Protocol):
     """What an index must be created with, to take `knn_mapping`."""
 
     def knn_mapping(self, dimensions: int) -> Json:
-        """A field of int8 vectors, indexed by cosine."""
+        """Builds the mapping of a field of int8 vectors, indexed by cosine."""
 
     def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
-        """Matches at least the `count` nearest of the documents that match `filter`."""
+        """Builds a query that matches at least the `count` nearest of the documents that match `filter`."""
 
 
 class OpenSearchEngine:
+    """Implements `Engine` for OpenSearch, where k-NN is a plugin."""
+
     name: ClassVar[str] = "OpenSearch"
     has_search_pipelines: ClassVar[bool] = True
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {"index.derived_source.enabled": ["true"]}
@@ -42,6 +46,8 @@ class OpenSearchEngine:
 
 
 class ElasticsearchEngine:
+    """Implements `Engine` for Elasticsearch, which has no search pipelines."""
+
     name: ClassVar[str] = "Elasticsearch"
     has_search_pipelines: ClassVar[bool] = False
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {
@@ -51,23 +57,33 @@ class ElasticsearchEngine:
     knn_settings: ClassVar[Mapping[str, str]] = {}
 
     def knn_mapping(self, dimensions: int) -> Json:
-        kind = {"type": "dense_vector", "dims": dimensions, "element_type": "byte"}
-        return kind | {"index": True, "similarity": "cosine"}
+        return {
+            "type": "dense_vector",
+            "dims": dimensions,
+            "element_type": "byte",
+            "index": True,
+            "similarity": "cosine",
+        }
 
     def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
         return {"knn": {"field": field, "query_vector": vector, "num_candidates": count, "filter": filter}}
 
 
 def engine_of(greeting: Json) -> Engine:
-    """From the answer to `GET /`. Its version number can't tell: Amazon's OpenSearch can claim to be 7.10."""
+    """Tells which engine this is, from its answer to `GET /`. Raises `Unsupported` for one that can't work.
+
+    The version number can't tell: Amazon's OpenSearch can claim to be 7.10.
+    """
     version = greeting.get("version", {})
     if version.get("build_flavor") == "serverless":
-        raise DssmError(SERVERLESS)
-    if version.get("distribution") == "opensearch" and [*map(int, version["number"].split(".")[:2])] < [2, 9]:
-        raise DssmError(TOO_OLD)
+        raise Unsupported(SERVERLESS)
+    if version.get("distribution") == "opensearch":
+        major_and_minor = [int(part) for part in version["number"].split(".")[:2]]
+        if major_and_minor < [2, 9]:
+            raise Unsupported(TOO_OLD)
     return ElasticsearchEngine() if greeting.get("tagline") == "You Know, for Search" else OpenSearchEngine()
 
 
 def engine_that_refuses(message: str) -> Engine:
-    """Roles often leave out `GET /`, and each engine has its own words for that."""
+    """Tells which engine this is from the wording of its refusal, since roles often leave out `GET /`."""
     return ElasticsearchEngine() if "is unauthorized for" in message else OpenSearchEngine()

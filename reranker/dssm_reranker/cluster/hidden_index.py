@@ -5,11 +5,11 @@ from dssm_reranker.errors import EngineError
 
 
 def ensure_hidden_index(cluster: Cluster, name: str) -> None:
-    """Its documents are stored, never indexed. Wildcards don't match it."""
+    """Creates a hidden index, unless it exists. Its documents are stored, never indexed. Wildcards don't match it."""
     if cluster.find(name, "_settings", "index.hidden"):
         return
     settings = {"hidden": True, "number_of_shards": 1, "auto_expand_replicas": "0-2"}
-    # A template of the team's that matches every index must not run its pipelines on our records.
+    # A user-defined template that matches every index must not run its pipelines on these records.
     settings |= {"default_pipeline": "_none", "final_pipeline": "_none"}
     if cluster.engine.has_search_pipelines:
         settings["search.default_pipeline"] = "_none"

@@ -1,4 +1,4 @@
-"""The concrete indexes behind a name, and the settings of theirs that matter here."""
+"""The concrete indexes behind a name, and those of their settings that matter here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,22 @@ SEARCH_PIPELINE = "index.search.default_pipeline"
 _WRITE_BLOCKS = ("index.blocks.write", "index.blocks.read_only", "index.blocks.read_only_allow_delete")
 _FOLLOWS_A_LEADER = ("index.plugins.replication.follower.leader_index", "index.xpack.ccr.following_index")
 _SETTINGS = (
-    *("index.uuid", "index.provided_name", "index.resize.source.name", "index.number_of_*", "index.max_res*_window"),
-    *(FINAL_PIPELINE, SEARCH_PIPELINE, *_WRITE_BLOCKS, *_FOLLOWS_A_LEADER),
+    "index.uuid",
+    "index.provided_name",
+    "index.resize.source.name",
+    "index.number_of_*",
+    "index.max_res*_window",
+    FINAL_PIPELINE,
+    SEARCH_PIPELINE,
+    *_WRITE_BLOCKS,
+    *_FOLLOWS_A_LEADER,
 )
 
 
 @dataclass(frozen=True)
 class Index:
+    """One concrete index, with the settings that matter to reranking it and to writing to it."""
+
     name: str
     uuid: str
     shards: int
@@ -25,18 +34,19 @@ class Index:
     final_pipeline: str | None
     search_pipeline: str | None
     max_window: int
-    """Of a rescorer."""
+    """The largest window that a rescorer may have."""
     max_hits: int
+    """The most hits that one search may return."""
     write_block: str | None
     """The setting by which it takes no writes."""
     copied_from: str | None
     """The index that it was cloned or restored from."""
     deployment: str | None = None
-    """Known only after `membership.assign`."""
+    """The name of its deployment, which is known only after `membership.assign`."""
 
     @property
     def is_frozen(self) -> bool:
-        """Whether its mapping and settings can't be changed either."""
+        """Whether its write block also keeps its mapping and settings from being changed."""
         return self.write_block not in (None, "index.blocks.write")
 
 
@@ -49,22 +59,29 @@ class Selection:
 
 
 def resolve(cluster: Cluster, target: str) -> list[Index]:
-    """The open indexes that a name, alias, pattern or comma-separated list stands for."""
+    """Finds the open indexes that a name, alias, pattern or comma-separated list stands for.
+
+    Raises `NoSuchIndex` if there are none.
+    """
     cluster.check_supported()
-    if indexes := target.strip() and read_indexes(cluster, target):
-        return indexes
-    raise NoSuchIndex(f"{cluster.address} has no index or alias {target!r}. List them with GET _cat/indices.")
+    indexes = read_indexes(cluster, target) if target.strip() else []
+    if not indexes:
+        raise NoSuchIndex(f"{cluster.address} has no index or alias {target!r}. List them with GET _cat/indices.")
+    return indexes
 
 
 def every_index(cluster: Cluster) -> list[Index]:
+    """Lists all of the cluster's indexes, including the closed and the hidden."""
     return read_indexes(cluster, "_all", expand_wildcards="all")
 
 
 def joined(indexes: Sequence[Index]) -> str:
+    """Joins the names of the indexes, as the path of a request takes them."""
     return ",".join(index.name for index in indexes)
 
 
 def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]:
+    """Reads the indexes that `target` stands for, in order of name. There may be none."""
     options = {"flat_settings": True, "expand_wildcards": "open", **params}
     found = cluster.find(target, "_settings", ",".join(_SETTINGS), **options)
     return [_index(name, found[name]["settings"]) for name in sorted(found)]
@@ -72,8 +89,6 @@ def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]
 
 def _index(name: str, settings: Json) -> Index:
     max_hits = int(settings.get("index.max_result_window", 10_000))
-    blocks = (key for key in (*_WRITE_BLOCKS, *_FOLLOWS_A_LEADER) if settings.get(key) not in (None, "", "false"))
-    origin = settings.get("index.resize.source.name") or settings.get("index.provided_name")
     return Index(
         name=name,
         uuid=settings["index.uuid"],
@@ -83,10 +98,23 @@ def _index(name: str, settings: Json) -> Index:
         search_pipeline=_pipeline(settings.get(SEARCH_PIPELINE)),
         max_window=int(settings.get("index.max_rescore_window", max_hits)),
         max_hits=max_hits,
-        write_block=next(blocks, None),
-        copied_from=None if origin == name or str(origin).startswith("<") else origin,  # That is date math.
+        write_block=_write_block(settings),
+        copied_from=_copied_from(name, settings),
     )
 
 
 def _pipeline(setting: str | None) -> str | None:
     return None if setting in (None, "", "_none") else setting
+
+
+def _write_block(settings: Json) -> str | None:
+    for setting in (*_WRITE_BLOCKS, *_FOLLOWS_A_LEADER):
+        if settings.get(setting) not in (None, "", "false"):
+            return setting
+    return None
+
+
+def _copied_from(name: str, settings: Json) -> str | None:
+    origin: str | None = settings.get("index.resize.source.name") or settings.get("index.provided_name")
+    is_date_math = str(origin).startswith("<")
+    return None if origin == name or is_date_math else origin

@@ -5,7 +5,6 @@ A page holds nothing open in the engine, as a scroll would. So it can be read at
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from dssm_reranker.cluster.connection import Cluster, Json, reason
 from dssm_reranker.cluster.indexes import Index
@@ -27,27 +26,24 @@ class Page:
 
     @property
     def query(self) -> Json:
+        """The query that matches its documents, in a search that has its `preference`."""
         return _written_between(self.after, self.through)
 
 
 def pages(cluster: Cluster, index: Index, copy: str | None = None) -> Iterator[Page]:
-    """Those that cover the documents which each shard had when its turn came. `copy` is a search's `preference`."""
+    """Yields pages that cover the documents which each shard had when its turn came.
+
+    `copy` is a search's `preference`, and says which copy of each shard is read.
+    """
     size = min(SIZE, index.max_hits)
     for shard in range(index.shards):
         preference = f"_shards:{shard}|{copy}" if copy else f"_shards:{shard}"
-        latest = _sequence_numbers(cluster, index, preference, {"size": 1, "sort": {"_seq_no": "desc"}})
-        after = -1
-        while latest and after < latest[0]:
-            body = {"query": _written_between(after, latest[0]), "size": size, "sort": "_seq_no"}
-            numbers = _sequence_numbers(cluster, index, preference, body)
-            if not numbers:
-                break
-            yield Page(index, preference, after, numbers[-1], len(numbers))
-            after = numbers[-1]
+        yield from _pages_of_shard(cluster, index, preference, size)
 
 
-def whole(answer: Json, indexes: str) -> Json:
-    """Raises unless every shard answered."""
+def search_every_shard(cluster: Cluster, indexes: str, body: Json, **params: object) -> Json:
+    """Searches past any search pipeline, and raises `Unavailable` unless every shard answered in time."""
+    answer: Json = cluster.plain_search(indexes, body, **params)
     shards = answer["_shards"]
     if shards["successful"] < shards["total"] or answer["timed_out"]:
         cause = reason(shards["failures"][0]) if shards.get("failures") else "some shards did not answer"
@@ -55,12 +51,29 @@ def whole(answer: Json, indexes: str) -> Json:
     return answer
 
 
+def _pages_of_shard(cluster: Cluster, index: Index, preference: str, size: int) -> Iterator[Page]:
+    newest = _sequence_numbers(cluster, index, preference, {"size": 1, "sort": {"_seq_no": "desc"}})
+    if not newest:
+        return
+    last = newest[0]
+    after = -1
+    while after < last:
+        body = {"query": _written_between(after, last), "size": size, "sort": "_seq_no"}
+        numbers = _sequence_numbers(cluster, index, preference, body)
+        if not numbers:
+            return
+        yield Page(index, preference, after, through=numbers[-1], documents=len(numbers))
+        after = numbers[-1]
+
+
 def _written_between(after: int, through: int) -> Json:
     return {"range": {"_seq_no": {"gt": after, "lte": through}}}
 
 
 def _sequence_numbers(cluster: Cluster, index: Index, preference: str, body: Json) -> list[int]:
-    lean = body | {"stored_fields": "_none_", "track_total_hits": False}
-    params: dict[str, Any] = {"preference": preference, "filter_path": "timed_out,_shards,hits.hits.sort"}
-    answer = whole(cluster.plain_search(index.name, lean, **params), index.name)
-    return [hit["sort"][0] for hit in answer.get("hits", {}).get("hits", ())]
+    lean_body = body | {"stored_fields": "_none_", "track_total_hits": False}
+    answer = search_every_shard(
+        cluster, index.name, lean_body, preference=preference, filter_path="timed_out,_shards,hits.hits.sort"
+    )
+    hits = answer.get("hits", {}).get("hits", ())
+    return [hit["sort"][0] for hit in hits]

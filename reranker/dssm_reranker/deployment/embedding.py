@@ -1,4 +1,4 @@
-"""What a document holds under `dssm`, made in Python. It is what the plugin stores."""
+"""Makes, in Python, the vectors that a document holds under `dssm`. They are the same as the plugin stores."""
 
 import base64
 import re
@@ -16,38 +16,63 @@ VECTORS = "dssm"
 """The object, in mapping and source, that holds a field for each document tower."""
 KNN = "_knn"
 """Ends the name of a tower's second field, which has the same values in the engine's own k-NN type."""
-is_our_key = re.compile(f"[0-9a-f]{{12}}({KNN})?").fullmatch
+is_managed_key = re.compile(f"[0-9a-f]{{12}}({KNN})?").fullmatch
+"""Tells whether a key under `dssm` names a tower's vector, and so is not user-defined."""
 raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""Splits a JSON object into its members, whose values stay as bytes."""
 
 
 def key_of(field: str) -> str:
+    """Gives a vector field's key within the `dssm` object."""
     return field.removeprefix(f"{VECTORS}.")
 
 
 def fields_of(deployment: Deployment) -> set[str]:
-    endings = ("", KNN) if deployment.knn else ("",)
-    return {model.vector_field + ending for model in deployment.models for ending in endings}
+    """Lists the vector fields that a deployment fills, including any k-NN fields."""
+    fields = {model.vector_field for model in deployment.models}
+    if deployment.knn:
+        fields |= {field + KNN for field in fields}
+    return fields
 
 
 def embed(sources: Sequence[Mapping[str, Any]], encoders: Iterable[Encoder], *, knn: bool) -> list[Json]:
-    """The vectors of each source, by key. One with no text in a model's fields has none of that model."""
-    made: list[Json] = [{} for _ in sources]
-    for key, encoder in {key_of(encoder.manifest.vector_field): encoder for encoder in encoders}.items():
-        texts = {at: fields for at, source in enumerate(sources) if any(fields := encoder.texts_of(source))}
-        items = list(texts.values())
-        for at, packed in zip(texts, stored_vector.pack(encoder.encode_fields("document", items), items), strict=True):
-            made[at][key] = base64.b64encode(packed).decode()
-            if knn and (values := stored_vector.values(packed)):
-                made[at][key + KNN] = values
-    return made
+    """Encodes documents, and returns for each one what it should hold under `dssm`.
+
+    A document with no text in a model's fields gets no vector of that model.
+    """
+    vectors: list[Json] = [{} for _ in sources]
+    # Models that share a document tower share its field, so one of them encodes for all.
+    encoder_by_key = {key_of(encoder.manifest.vector_field): encoder for encoder in encoders}
+    for key, encoder in encoder_by_key.items():
+        for position, packed in _packed_vectors(sources, encoder).items():
+            vectors[position][key] = base64.b64encode(packed).decode()
+            knn_values = stored_vector.values(packed) if knn else None
+            if knn_values:
+                vectors[position][key + KNN] = knn_values
+    return vectors
 
 
 def with_vectors(document: bytes | msgspec.Raw, vectors: Json) -> bytes:
-    """The document with these vectors in place of any that it had. Every other value keeps its bytes.
+    """Returns the document with these vectors in place of any that it had. Every other value keeps its bytes.
 
     >>> with_vectors(b'{"ver": 1.10, "dssm": 7}', {"a": "b"})
     b'{"ver":1.10,"dssm":{"a":"b"}}'
     """
     members: Json = raw_members(document)
     members.pop(VECTORS, None)
-    return msgspec.json.encode(members | {VECTORS: vectors} if vectors else members)
+    if vectors:
+        members[VECTORS] = vectors
+    return msgspec.json.encode(members)
+
+
+def _packed_vectors(sources: Sequence[Mapping[str, Any]], encoder: Encoder) -> dict[int, bytes]:
+    """Encodes the sources that have any text. The keys are their positions."""
+    positions = []
+    texts = []
+    for position, source in enumerate(sources):
+        field_texts = encoder.texts_of(source)
+        if any(field_texts):
+            positions.append(position)
+            texts.append(field_texts)
+    packed = stored_vector.pack(encoder.encode_fields("document", texts), texts)
+    return dict(zip(positions, packed, strict=True))

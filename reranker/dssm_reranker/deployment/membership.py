@@ -5,7 +5,7 @@ follows an alias that moves, and a clone or a restored copy is no part of it.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from dssm_reranker.cluster.connection import Cluster
@@ -22,71 +22,103 @@ Expand = Callable[[str], Sequence[Index]]
 def assign(
     cluster: Cluster, indexes: Sequence[Index], deployments: Sequence[Deployment], expand: Expand | None = None
 ) -> list[Index]:
-    """`indexes`, each with its deployment. One that names an index comes before one whose alias or pattern has it."""
-    expand = expand or _asking(cluster)
+    """Returns `indexes`, each with the name of its deployment filled in.
+
+    A deployment that names an index comes before one whose alias or pattern covers it. Without `expand`, the cluster
+    is asked what each expression stands for.
+    """
+    expand = expand or _expand_by_asking(cluster)
     in_order = sorted(deployments, key=lambda deployment: deployment.name)
+    strongest_first = (functools.partial(_named, cluster), _marked_by_format_1, _covered)
     owners: dict[str, str] = {}
-    for claim in (functools.partial(_named, cluster), _marked_by_format_1, _covered):
+    for claim in strongest_first:
         for deployment in in_order:
             unclaimed = [index for index in indexes if index.name not in owners]
-            if unclaimed:
-                owners |= {index.name: deployment.name for index in claim(deployment, unclaimed, expand)}
+            if not unclaimed:
+                break
+            for index in claim(deployment, unclaimed, expand):
+                owners[index.name] = deployment.name
     return [replace(index, deployment=owners.get(index.name)) for index in indexes]
 
 
 def members_of(cluster: Cluster, deployment: Deployment, others: Sequence[Deployment]) -> list[Index]:
-    """Its indexes as of now, less those that one of the `others` has a better claim to."""
-    expand = _asking(cluster)
-    expressions = [*deployment.members.expressions, ",".join(deployment.members.uuids)]
-    reached = {index.name: index for expression in expressions for index in expand(expression)}
+    """Finds a deployment's indexes as of now, less those that one of the `others` has a better claim to."""
+    expand = _expand_by_asking(cluster)
+    named_indexes = ",".join(deployment.members.uuids)
+    reached = _reached_by([*deployment.members.expressions, named_indexes], expand)
     candidates = [reached[name] for name in sorted(reached)]
     assigned = assign(cluster, candidates, [deployment, *others], expand)
     return [index for index in assigned if index.deployment == deployment.name]
 
 
 def extended(cluster: Cluster, members: Members, target: str, indexes: Sequence[Index]) -> Members:
-    """`members`, and what `target` names. `indexes` are those behind it."""
-    own_names = {index.name for index in indexes}
-    # Date math names one index for good, as its own name does.
-    parts = ["*" if part == "_all" else part for part in target.split(",") if part not in own_names]
-    lasting = [part for part in parts if not part.startswith("<")]
+    """Returns `members` with what `target` names added. `indexes` are those behind `target`."""
     expressions = members.expressions
-    if any(not part.startswith("-") for part in lasting):
-        expressions = tuple(dict.fromkeys((*expressions, ",".join(lasting))))
-    expand = _asking(cluster)
-    covered = {index.name for expression in expressions for index in expand(expression)}
+    added = _aliases_and_patterns(target, indexes)
+    if added is not None:
+        expressions = tuple(dict.fromkeys((*expressions, added)))
+    covered = _reached_by(expressions, _expand_by_asking(cluster))
     named = {index.name: index.uuid for index in indexes if index.name not in covered}
     return Members(expressions=expressions, uuids=members.uuids | named)
 
 
+def _aliases_and_patterns(target: str, indexes: Sequence[Index]) -> str | None:
+    """Keeps the parts of `target` that can stand for other indexes later. Returns None if they would only exclude."""
+    index_names = {index.name for index in indexes}
+    parts = []
+    for part in target.split(","):
+        # Date math names one index for good, as its own name does.
+        names_one_index = part in index_names or part.startswith("<")
+        if not names_one_index:
+            parts.append("*" if part == "_all" else part)
+    if all(part.startswith("-") for part in parts):
+        return None
+    return ",".join(parts)
+
+
 def _named(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index], expand: Expand) -> list[Index]:
-    """The very indexes that were named; and any that took such a name, and was built with our component template."""
+    """Claims the very indexes that were named, and any that took such a name and was built with the managed mapping.
+
+    A rebuilt index gets that mapping from the deployment's component template.
+    """
     uuids = deployment.members.uuids
-    same = [index for index in indexes if index.uuid in uuids.values()]
-    if len(same) == len(indexes):
-        return same
-    under_those_names = {index.name for index in expand(",".join(uuids))}
-    successors = [index for index in indexes if index.name in under_those_names and index not in same]
+    originals = [index for index in indexes if index.uuid in uuids.values()]
+    if len(originals) == len(indexes):
+        return originals
+    under_those_names = _reached_by([",".join(uuids)], expand)
+    successors = [index for index in indexes if index.name in under_those_names and index not in originals]
     marks = read_marks(cluster, successors)
-    return same + [index for index in successors if deployment.mark in marks[index.name].values()]
+    return originals + [index for index in successors if deployment.mark in marks[index.name].values()]
 
 
 def _marked_by_format_1(deployment: Deployment, indexes: Sequence[Index], _: Expand) -> list[Index]:
-    return [index for index in indexes if deployment.format == 1 and format_1.deployment_of(index) == deployment.name]
+    if deployment.format != 1:
+        return []
+    return [index for index in indexes if format_1.deployment_of(index) == deployment.name]
 
 
 def _covered(deployment: Deployment, indexes: Sequence[Index], expand: Expand) -> list[Index]:
-    covered = {index.name for expression in deployment.members.expressions for index in expand(expression)}
+    covered = _reached_by(deployment.members.expressions, expand)
     return [index for index in indexes if index.name in covered]
 
 
-def _asking(cluster: Cluster) -> Expand:
+def _reached_by(expressions: Iterable[str], expand: Expand) -> dict[str, Index]:
+    reached = {}
+    for expression in expressions:
+        for index in expand(expression):
+            reached[index.name] = index
+    return reached
+
+
+def _expand_by_asking(cluster: Cluster) -> Expand:
     @functools.cache
     def expand(expression: str) -> list[Index]:
+        if not expression:
+            return []
         try:
-            return read_indexes(cluster, expression, ignore_unavailable=True) if expression else []
+            return read_indexes(cluster, expression, ignore_unavailable=True)
         except EngineError as error:
-            if error.status == 403:  # Another team's indexes.
+            if error.status == 403:  # They are another team's indexes.
                 return []
             raise
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dssm_encoder.formats.manifest import Manifest
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
-from dssm_reranker.cluster.indexes import FINAL_PIPELINE, SEARCH_PIPELINE
-from dssm_reranker.errors import DssmError
+from dssm_reranker.deployment import format_1
+from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
 from dssm_reranker.experiments.definition import Experiment
 
 FORMAT = 2
@@ -22,14 +22,18 @@ Mode = Literal["plugin", "script"]
 
 
 class Record(BaseModel):
+    """The base of the parts of a deployment, which are immutable."""
+
     model_config = ConfigDict(frozen=True)
 
     def but(self, **changes: object) -> Self:
-        """A copy with `changes`, which are validated."""
+        """Returns a copy with `changes`, which are validated."""
         return self.model_validate(dict(self) | changes)
 
 
 class DeployedModel(Record):
+    """What a deployment knows about one of its models."""
+
     id: str
     vector_field: str
     fields: tuple[str, ...]
@@ -41,6 +45,7 @@ class DeployedModel(Record):
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
+        """Describes a bundle as it is when it is first deployed."""
         shared = manifest.model_dump(include={"id", "vector_field", "fields", "dimensions", "weight"})
         return cls(**shared, trained_weight=manifest.weight)
 
@@ -68,12 +73,14 @@ class Members(Record):
     """What was deployed to. membership.py tells which indexes that means."""
 
     expressions: tuple[str, ...] = ()
-    """Aliases and patterns, as `--index` takes them."""
+    """Aliases and patterns, as the operations' `index` takes them."""
     uuids: dict[str, str] = {}
-    """Of the indexes that were given by their own names."""
+    """The UUID of each index that was given by its own name."""
 
 
 class Deployment(Record):
+    """The whole state of reranking on some indexes: their models, what serves, and the history that led there."""
+
     format: int = FORMAT
     """1 until it is migrated. Its indexes are then known by their final pipeline, and not by `members`."""
     name: str
@@ -85,30 +92,24 @@ class Deployment(Record):
     """The names of its members at the last change."""
     models: tuple[DeployedModel, ...] = ()
     steps: tuple[Step, ...] = ()
-    """Those that were not rolled back, the latest last."""
+    """The steps that were not rolled back, the latest last."""
     enabled: bool = False
     ranking: Ranking = Ranking()
     experiments: tuple[Experiment, ...] = ()
     """The latest last. Only that one can be running."""
     user_settings: dict[str, str] = {}
-    """The team's pipelines, which the component template of a format 1 deployment gave to each rebuilt index."""
+    """User-defined pipelines, which the component template of a format 1 deployment gave to each rebuilt index."""
     retired: tuple[str, ...] = ()
     """Models that are still to be deleted from the registry."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, record: Any) -> Any:
-        if "history" not in record:
-            return record
-        models = [model | {"trained_weight": model["weight"]} for model in record["models"]]
-        weights = {model["id"]: model["weight"] for model in models}
-        steps = [{"model": id, "weight": weights[id], "ranking": record["ranking"]} for id in record["history"]]
-        pipelines = {FINAL_PIPELINE: record["own_final_pipeline"], SEARCH_PIPELINE: record["own_search_pipeline"]}
-        user_settings = {setting: pipeline for setting, pipeline in pipelines.items() if pipeline}
-        return record | {"models": models, "steps": steps, "user_settings": user_settings}
+        return format_1.with_current_keys(record) if "history" in record else record
 
     @property
     def ids(self) -> list[str]:
+        """The id of each model."""
         return [model.id for model in self.models]
 
     @property
@@ -118,25 +119,29 @@ class Deployment(Record):
 
     @property
     def mark(self) -> str:
-        """Stands for it in an index's mapping."""
-        return self.name if len(self.name) <= _MAX_MARK else hashlib.sha256(self.name.encode()).hexdigest()[:_MAX_MARK]
+        """The text that stands for this deployment in an index's mapping."""
+        if len(self.name) <= _MAX_MARK:
+            return self.name
+        return hashlib.sha256(self.name.encode()).hexdigest()[:_MAX_MARK]
 
     @property
     def component_template(self) -> str:
-        """The one that gives a rebuilt index the mapping of its vectors."""
+        """The name of the component template that gives a rebuilt index the mapping of its vectors."""
         return f"dssm-{self.name}"
 
     def arm_pipeline(self, arm: str) -> str:
-        """What a search gives as its `search_pipeline`, to be served by one arm. No pipeline has that name."""
+        """Gives the `search_pipeline` by which a search asks to be served by one arm. No pipeline has that name."""
         return f"dssm-{self.name}@{arm}"
 
     @property
     def serving(self) -> DeployedModel | None:
+        """The model that reranks searches outside an experiment, or None if they get BM25."""
         return self.model(self.history[-1]) if self.enabled else None
 
     @property
     def experiment(self) -> Experiment | None:
-        return next((one for one in self.experiments if one.stopped is None), None)
+        """The experiment that is running, if one is."""
+        return next((experiment for experiment in self.experiments if experiment.stopped is None), None)
 
     @property
     def waiting(self) -> list[DeployedModel]:
@@ -144,66 +149,82 @@ class Deployment(Record):
         return [model for model in self.models if model.id not in self.history and not model.rolled_back]
 
     def model(self, id: str) -> DeployedModel:
+        """Looks up a model by its id. Raises `InvalidInput` if it isn't deployed here."""
         if id not in self.ids:
-            raise DssmError(f"No model {id!r} is deployed here. Give --model one of: {', '.join(self.ids) or 'none'}.")
+            choices = ", ".join(self.ids) or "none"
+            raise InvalidInput(f"No model {id!r} is deployed here. Give `model` one of: {choices}.")
         return self.models[self.ids.index(id)]
 
     def only(self, candidates: list[DeployedModel]) -> DeployedModel:
-        """The one model that a command without `--model` can mean."""
+        """Picks the one model that a call without `model` can mean. Raises unless there is exactly one candidate."""
         if not self.models:
-            raise DssmError("No model is deployed here. Run dssm deploy first.")
+            raise NotDeployed("No model is deployed here. Run `deploy(model)` first.")
         if len(candidates) != 1:
             choices = ", ".join(f"{model.id} ({self.state_of(model)})" for model in self.models)
-            raise DssmError(f"Say which model, with --model: {choices}.")
+            raise InvalidInput(f"Say which model, with `model`: {choices}.")
         return candidates[0]
 
     def state_of(self, model: DeployedModel) -> str:
-        if model.id in self.history:
-            return "previous" if model.id != self.history[-1] else "serving" if self.enabled else "disabled"
-        return "rolled back" if model.rolled_back else "new"
+        """Says where a model is in its life: new, serving, disabled, previous, or rolled back."""
+        if model.id not in self.history:
+            return "rolled back" if model.rolled_back else "new"
+        if model.id != self.history[-1]:
+            return "previous"
+        return "serving" if self.enabled else "disabled"
 
     def next_to_enable(self, *, changes_settings: bool) -> DeployedModel:
-        """The new model, or else the one enabled last. Never one that was rolled back."""
+        """Picks the new model, or else the one that was enabled last. It never picks one that was rolled back."""
         latest = [self.model(id) for id in self.history[-1:]]
-        either = changes_settings or not self.enabled
-        return self.only(self.waiting + latest if either else self.waiting or latest)
+        could_mean_either = changes_settings or not self.enabled
+        if could_mean_either:
+            return self.only(self.waiting + latest)
+        return self.only(self.waiting or latest)
 
     def with_model(self, model: DeployedModel) -> Self:
-        models = (*self.models, model) if model.id not in self.ids else self.models
+        """Adds a model, unless it is there already."""
+        models = self.models if model.id in self.ids else (*self.models, model)
         return self.but(models=models, retired=[id for id in self.retired if id != model.id])
 
     def starting(self, experiment: Experiment) -> Self:
+        """Starts an experiment. Raises if one is running, or if its name has been used."""
         self._check_no_experiment()
         if any(other.name == experiment.name for other in self.experiments):
-            raise DssmError(f"There has been an experiment {experiment.name!r} already. Give --name a new one.")
+            raise InvalidInput(f"There has been an experiment {experiment.name!r} already. Give `name` a new one.")
         return self.but(experiments=(*self.experiments, experiment))
 
     def stopping(self) -> Self:
-        if (running := self.experiment) is None:
+        """Stops the running experiment, if there is one."""
+        running = self.experiment
+        if running is None:
             return self
-        return self.but(experiments=(*self.experiments[:-1], running.model_copy(update={"stopped": datetime.now(UTC)})))
+        stopped = running.model_copy(update={"stopped": datetime.now(UTC)})
+        return self.but(experiments=(*self.experiments[:-1], stopped))
 
     def disabling(self) -> Self:
+        """Switches reranking off, and stops any experiment."""
         return self.stopping().but(enabled=False)
 
     def enabling(self, model: DeployedModel, ranking: Ranking) -> Self:
+        """Makes a model serve, as a step that can be rolled back. Raises `NotReady` during an experiment."""
         self._check_no_experiment()
         step = Step(model=model.id, weight=model.weight, ranking=ranking)
-        steps = self.steps if self.steps[-1:] == (step,) else (*self.steps, step)
-        latest_of_each = {step.model: at for at, step in enumerate(steps)}.values()
-        kept = [step for at, step in enumerate(steps) if at >= len(steps) - _STEPS_KEPT or at in latest_of_each]
-        return self._replacing(model.but(rolled_back=False)).but(steps=kept, ranking=ranking, enabled=True)
+        repeats_last_step = self.steps[-1:] == (step,)
+        steps = self.steps if repeats_last_step else (*self.steps, step)
+        deployment = self._replacing(model.but(rolled_back=False))
+        return deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
 
     def rolling_back(self) -> Self:
         """Undoes the latest `enable`, or the start of an experiment. It never switches reranking on."""
         if self.experiment:
             tried = {arm.model for arm in self.experiment.arms}
-            return self._replacing(*(m.but(rolled_back=True) for m in self.waiting if m.id in tried)).stopping()
+            rejected = [model.but(rolled_back=True) for model in self.waiting if model.id in tried]
+            return self._replacing(*rejected).stopping()
         if not self.steps:
-            raise DssmError("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
+            raise NotReady("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
         *earlier, undone = self.steps
         deployment = self
-        if not earlier or earlier[-1].model != undone.model:
+        changes_model = not earlier or earlier[-1].model != undone.model
+        if changes_model:
             left = self.model(undone.model)
             deployment = self._replacing(left.but(rolled_back=True, weight=left.trained_weight))
             earlier = [step for step in earlier if step.model != left.id]
@@ -214,10 +235,11 @@ class Deployment(Record):
         return deployment._replacing(model).but(steps=earlier, ranking=restored.ranking)
 
     def without(self, id: str) -> Self:
+        """Retires a model. Raises `NotReady` if it is serving, or is an arm of the running experiment."""
         if self.experiment and any(arm.model == id for arm in self.experiment.arms):
             self._check_no_experiment()
         if self.serving and self.serving.id == id:
-            raise DssmError(f"Model {id} is serving. First run dssm disable, dssm rollback, or enable another.")
+            raise NotReady(f"Model {id} is serving. First run `disable()`, `rollback()`, or enable another.")
         return self.but(
             models=[model for model in self.models if model.id != id],
             steps=[step for step in self.steps if step.model != id],
@@ -226,8 +248,19 @@ class Deployment(Record):
 
     def _check_no_experiment(self) -> None:
         if self.experiment:
-            raise DssmError(f"The experiment {self.experiment.name!r} is running. First run dssm ab stop.")
+            raise NotReady(f"The experiment {self.experiment.name!r} is running. First run `stop_experiment()`.")
 
     def _replacing(self, *models: DeployedModel) -> Self:
         changed = {model.id: model for model in models}
         return self.but(models=[changed.get(model.id, model) for model in self.models])
+
+
+def _worth_keeping(steps: tuple[Step, ...]) -> list[Step]:
+    """Keeps the most recent steps, and each model's latest one however old it is."""
+    first_recent = len(steps) - _STEPS_KEPT
+    latest_of_model = {step.model: position for position, step in enumerate(steps)}
+    return [
+        step
+        for position, step in enumerate(steps)
+        if position >= first_recent or position == latest_of_model[step.model]
+    ]

@@ -14,7 +14,7 @@ from dssm_encoder.errors import DssmError, first_problem
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.hidden_index import ensure_hidden_index
 from dssm_reranker.deployment.record import FORMAT, Deployment
-from dssm_reranker.errors import EngineError, Overtaken
+from dssm_reranker.errors import EngineError, Overtaken, Unsupported
 
 INDEX = ".dssm-deployments"
 _PUBLISHED = "dssm_deployment-"
@@ -24,6 +24,8 @@ _NEW: Json = {"op_type": "create"}
 
 @dataclass(frozen=True)
 class Saved:
+    """A deployment as it was read from the cluster, with what is needed to write over it safely."""
+
     deployment: Deployment
     version: Json | None
     """The parameters that make the record's next write fail if another has come between. None if it is out of reach."""
@@ -32,20 +34,24 @@ class Saved:
 
 
 def read_all(cluster: Cluster) -> dict[str, Saved]:
-    """By name. The records come first, so a command that ends between the two reads is noticed at the next write."""
+    """Reads every deployment in the cluster, by name."""
+    # The records come first, so a command that ends between the two reads is noticed at the next write.
+    records: dict[str, Json] = {}
+    records_failure = None
     try:
-        found = cluster.find(INDEX, "_search", size=10_000, seq_no_primary_term=True, retry=False)
-        records, unreachable = {hit["_id"]: hit for hit in found.get("hits", {}).get("hits", ())}, None
+        records = _read_records(cluster)
     except EngineError as error:
         if error.status in (401, 403):
             raise
-        records, unreachable = {}, error
+        records_failure = error
     published = _read_published(cluster)
-    if unreachable and not published:
-        raise unreachable
+    if records_failure and not published:
+        raise records_failure
+
     saved = {}
+    version_of_no_record = None if records_failure else _NEW
     for name, content in (published or {}).items():
-        version = _version(records[name]) if name in records else None if unreachable else _NEW
+        version = _version(records[name]) if name in records else version_of_no_record
         saved[name] = Saved(_parsed(name, content), version)
     for name in records.keys() - saved.keys():
         deployment = _parsed(name, records[name]["_source"])
@@ -55,7 +61,10 @@ def read_all(cluster: Cluster) -> dict[str, Saved]:
 
 
 def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
-    """Fails unless the record is still that of `over`. An existing deployment goes on without, if it is blocked."""
+    """Writes a deployment's record, and raises `Overtaken` unless the record is still that of `over`.
+
+    An existing deployment goes on without its record if that is blocked or out of reach.
+    """
     version = over.version if over else _NEW
     if version is None:
         return Saved(deployment, None)
@@ -74,53 +83,65 @@ def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -
 
 
 def overtaken(name: str) -> Overtaken:
+    """Makes the error for a command that lost a race to change the deployment."""
     return Overtaken(f"Another command changed {name!r} meanwhile. Check `status()`, then run this again.")
 
 
 def later_record(cluster: Cluster, saved: Saved) -> Deployment | None:
-    """What another command has written since."""
+    """Reads what another command has written since `saved`. Returns None if none has."""
+    if not saved.version:
+        return None
     name = saved.deployment.name
-    record = cluster.find(INDEX, "_doc", name) if saved.version else {}
-    return _parsed(name, record["_source"]) if record and _version(record) != saved.version else None
+    record = cluster.find(INDEX, "_doc", name)
+    if not record or _version(record) == saved.version:
+        return None
+    return _parsed(name, record["_source"])
 
 
 def publish(cluster: Cluster, deployment: Deployment, instructions: Json) -> None:
-    """The one write that switches every search. `instructions` are what a backend's nodes read."""
+    """Makes the one write that switches every search to a deployment. `instructions` are what its nodes read."""
     meta = {"record": deployment.model_dump_json(), **instructions}
     cluster.request("PUT", "_component_template", _PUBLISHED + deployment.name, body={"template": {}, "_meta": meta})
 
 
 def delete(cluster: Cluster, name: str) -> None:
+    """Deletes both copies of a deployment."""
     cluster.delete(INDEX, "_doc", name, refresh=True)
     cluster.delete("_component_template", _PUBLISHED + name)
 
 
+def _read_records(cluster: Cluster) -> dict[str, Json]:
+    found = cluster.find(INDEX, "_search", size=10_000, seq_no_primary_term=True, retry=False)
+    return {hit["_id"]: hit for hit in found.get("hits", {}).get("hits", ())}
+
+
 def _read_published(cluster: Cluster) -> dict[str, Json] | None:
-    """None for a user who may read only the records."""
+    """Returns None to a user who may read only the records."""
     try:
         templates = cluster.find("_component_template", f"{_PUBLISHED}*").get("component_templates", ())
     except EngineError as error:
         if error.status == 403:
             return None
         raise
+    published = {}
     try:
-        return {
-            template["name"].removeprefix(_PUBLISHED): json.loads(template["component_template"]["_meta"]["record"])
-            for template in templates
-        }
+        for template in templates:
+            name = template["name"].removeprefix(_PUBLISHED)
+            published[name] = json.loads(template["component_template"]["_meta"]["record"])
     except (KeyError, TypeError, ValueError) as error:
         raise DssmError(f"One of the component templates {_PUBLISHED}* is damaged. Delete it.") from error
+    return published
 
 
 def _parsed(name: str, content: Json) -> Deployment:
     if content.get("format", 0) > FORMAT:
-        raise DssmError(f"The deployment {name!r} was written by a later release. Upgrade dssm-rerank.")
+        raise Unsupported(f"The deployment {name!r} was written by a later release. Upgrade dssm-rerank.")
     try:
         return Deployment.model_validate(content)
     except (KeyError, ValidationError) as error:
         flaw = first_problem(error) if isinstance(error, ValidationError) else f"it lacks {error}"
         raise DssmError(
-            f"The record {name!r} in {INDEX} is damaged ({flaw}). Delete it, and run dssm deploy again."
+            f"The record {name!r} in {INDEX} is damaged ({flaw}). Delete it, and run `deploy(model)` again."
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""What `--index` names: some indexes, and their deployment."""
+"""What an operation's `index` names: some indexes, and their deployment."""
 
 import hashlib
 import re
@@ -10,59 +10,67 @@ from dssm_reranker.cluster.indexes import Index, Selection, resolve
 from dssm_reranker.deployment import membership, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput, NotDeployed
 
 
 @dataclass(frozen=True)
 class Target(Selection):
+    """The indexes that an operation works on, and their deployment if they have one."""
+
     saved: Saved | None
 
     @classmethod
     def to_read(cls, cluster: Cluster, name: str) -> Self:
-        """Without its deployment, which a user who may only read the documents can't see."""
+        """Finds the indexes without their deployment, which a user who may only read the documents can't see."""
         return cls(name, resolve(cluster, name), None)
 
     @classmethod
     def find(cls, cluster: Cluster, name: str) -> Self:
+        """Finds the indexes and their deployment. Raises `InvalidInput` if they belong to several."""
         indexes = resolve(cluster, name)
-        saved = store.read_all(cluster)
-        indexes = membership.assign(cluster, indexes, [one.deployment for one in saved.values()])
-        names = sorted({index.deployment for index in indexes if index.deployment})
-        if len(names) > 1:
-            raise DssmError(
-                f"{name!r} spans indexes that were deployed to separately, as {' and '.join(map(repr, names))}. "
-                "Give --index one of those at a time."
+        saved_by_name = store.read_all(cluster)
+        deployments = [saved.deployment for saved in saved_by_name.values()]
+        indexes = membership.assign(cluster, indexes, deployments)
+        owners = sorted({index.deployment for index in indexes if index.deployment})
+        if len(owners) > 1:
+            raise InvalidInput(
+                f"{name!r} spans indexes that were deployed to separately, as {' and '.join(map(repr, owners))}. "
+                "Give `index` one of those at a time."
             )
-        return cls(name, indexes, saved[names[0]] if names else None)
+        return cls(name, indexes, saved_by_name[owners[0]] if owners else None)
 
     def require(self) -> Saved:
+        """Returns the deployment, or raises `NotDeployed`."""
         if self.saved is None:
-            raise DssmError(f"No model is deployed to {self.name!r}. Run: dssm deploy MODEL --index {self.name}")
+            raise NotDeployed(f"No model is deployed to {self.name!r}. Run: `deploy(model)`")
         return self.saved
 
     def require_whole(self) -> Saved:
-        """As `require`, and every one of the indexes must be part of the deployment."""
+        """Returns the deployment, or raises `NotDeployed` unless every one of the indexes is part of it."""
         saved = self.require()
-        if outside := [index.name for index in self.indexes if not index.deployment]:
-            raise DssmError(
-                f"{self.name!r} includes indexes with no model: {', '.join(outside)}. "
-                f"Run: dssm deploy MODEL --index {self.name}"
+        outside = [index.name for index in self.indexes if not index.deployment]
+        if outside:
+            raise NotDeployed(
+                f"{self.name!r} includes indexes with no model: {', '.join(outside)}. Run: `deploy(model)`"
             )
         return saved
 
 
 def members(cluster: Cluster, deployment: Deployment) -> list[Index]:
-    """All of a deployment's indexes, as of now."""
-    saved = store.read_all(cluster)
-    others = [one.deployment for name, one in saved.items() if name != deployment.name]
+    """Finds all of a deployment's indexes, as of now."""
+    others = [saved.deployment for name, saved in store.read_all(cluster).items() if name != deployment.name]
     return membership.members_of(cluster, deployment, others)
 
 
 def name_for(target: str) -> str:
-    """The name of a new deployment. It is safe in a template's name, and differs for each target.
+    """Names a new deployment. The name is safe within a template's name, and differs for each target.
 
     >>> name_for("shop"), name_for("shop-*")
     ('shop', 'shop-2a9b65')
     """
-    safe = re.sub(r"[^a-z0-9._-]+", "-", target).strip("-")[:100].strip("-")
-    return safe if safe == target else f"{safe}-{hashlib.sha256(target.encode()).hexdigest()[:6]}"
+    safe = re.sub(r"[^a-z0-9._-]+", "-", target).strip("-")
+    safe = safe[:100].strip("-")
+    if safe == target:
+        return safe
+    digest = hashlib.sha256(target.encode()).hexdigest()
+    return f"{safe}-{digest[:6]}"

@@ -7,41 +7,49 @@ from collections.abc import Mapping, Sequence
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
-from dssm_reranker.deployment.embedding import KNN, VECTORS, is_our_key, key_of
+from dssm_reranker.deployment.embedding import KNN, VECTORS, is_managed_key, key_of
 from dssm_reranker.deployment.record import Deployment
 
 REMOVED = "(removed)"
-"""The mark that `remove --all` leaves, by which a backfill knows that it may drop the vectors."""
+"""The mark that `remove_all()` leaves, by which a backfill knows that it may drop the vectors."""
 
 Marks = dict[str, str | None]
-"""For each of an index's vector fields. A k-NN field has none, nor has one from a deployment of format 1."""
+"""The mark of each of an index's vector fields. A k-NN field has none, nor has one from a deployment of format 1."""
 
 _VECTOR_TYPES = ("binary", "knn_vector", "dense_vector")
 
 
 def read_mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
+    """Reads the whole mapping of each index, by its name."""
     found = cluster.request("GET", joined(indexes), "_mapping") if indexes else {}
     return {name: index["mappings"] for name, index in found.items()}
 
 
 def read_marks(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Marks]:
+    """Reads the vector fields of each index, and their marks, by its name."""
     return {name: marks_in(mapping) for name, mapping in read_mappings(cluster, indexes).items()}
 
 
 def mapped_fields(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:
-    return {field for marks in read_marks(cluster, indexes).values() for field in marks}
+    """Lists the vector fields that any of the indexes has, including those of models that were removed."""
+    fields: set[str] = set()
+    for marks in read_marks(cluster, indexes).values():
+        fields.update(marks)
+    return fields
 
 
 def marks_in(mapping: Json) -> Marks:
+    """Finds the managed vector fields in one index's mapping, and their marks."""
     fields = mapping.get("properties", {}).get(VECTORS, {}).get("properties", {})
-    return {
-        f"{VECTORS}.{tower}": field.get("meta", {}).get("dssm")
-        for tower, field in fields.items()
-        if is_our_key(tower) and field.get("type") in _VECTOR_TYPES
-    }
+    marks = {}
+    for key, field in fields.items():
+        if is_managed_key(key) and field.get("type") in _VECTOR_TYPES:
+            marks[f"{VECTORS}.{key}"] = field.get("meta", {}).get("dssm")
+    return marks
 
 
 def mapping_for(cluster: Cluster, deployment: Deployment) -> Json:
+    """Builds the mapping in which an index can store the vectors of all the deployment's models."""
     fields = {}
     for model in deployment.models:
         fields[model.vector_field] = _binary_field(deployment.mark)
@@ -51,22 +59,26 @@ def mapping_for(cluster: Cluster, deployment: Deployment) -> Json:
 
 
 def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> None:
-    """From here on, writes to `indexes` get the vectors of the deployment's models."""
+    """Adds the deployment's vector fields to `indexes`. From here on, writes to them get its models' vectors."""
     mapping = mapping_for(cluster, deployment)
+    wanted = marks_in(mapping)
     for name, marks in read_marks(cluster, indexes).items():
-        if not marks_in(mapping).items() <= marks.items():
+        is_mapped = wanted.items() <= marks.items()
+        if not is_mapped:
             cluster.request("PUT", name, "_mapping", body=mapping)
     if deployment.models:  # A copy has its original's fields, which must no longer be filled.
         mark_vectors(cluster, indexes, deployment.mark)
 
 
 def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str) -> list[str]:
-    """Gives the vector fields that they already have this mark. Returns the names of the indexes that changed."""
+    """Gives this mark to the vector fields that the indexes already have. Returns the names of those that changed."""
+    changeable = [index for index in indexes if not index.is_frozen]
     changed = []
-    for name, marks in read_marks(cluster, [index for index in indexes if not index.is_frozen]).items():
-        fields = [field for field, old in marks.items() if old != mark and not field.endswith(KNN)]
+    for name, marks in read_marks(cluster, changeable).items():
+        fields = [field for field, old_mark in marks.items() if old_mark != mark and not field.endswith(KNN)]
         if fields:
-            cluster.request("PUT", name, "_mapping", body=_mapping(dict.fromkeys(fields, _binary_field(mark))))
+            mapping = _mapping({field: _binary_field(mark) for field in fields})
+            cluster.request("PUT", name, "_mapping", body=mapping)
             changed.append(name)
     return changed
 

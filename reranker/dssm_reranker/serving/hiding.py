@@ -3,21 +3,27 @@
 import re
 from typing import Any
 
-from dssm_reranker.deployment.embedding import VECTORS, is_our_key
+from dssm_reranker.deployment.embedding import VECTORS, is_managed_key
 
 _PREFIX = f"{VECTORS}."
 _NESTED = (dict, list)
-_NAMES_IT = re.compile(rf"(^|[',]){VECTORS}([',.]|$)")
+_NAMES_THE_VECTORS = re.compile(rf"(^|[',]){VECTORS}([',.]|$)")
 
 
 def is_asked_for(*selections: object) -> bool:
-    """Whether one of these values of `_source`, `fields` and the like names the vectors."""
-    included = (one.get("includes", one.get("include")) if isinstance(one, dict) else one for one in selections)
-    return any(one and _NAMES_IT.search(str(one)) for one in included)
+    """Tells whether one of these values of `_source`, `fields` and the like names the vectors."""
+    for selection in selections:
+        included = selection.get("includes", selection.get("include")) if isinstance(selection, dict) else selection
+        if included and _NAMES_THE_VECTORS.search(str(included)):
+            return True
+    return False
 
 
 def hide_vectors(part: Any) -> bool:
-    """In place, in hits at any depth. Returns whether there were any. A field `dssm` of the team's own stays."""
+    """Removes the vectors from hits at any depth, in place, and returns whether there were any.
+
+    A user-defined field `dssm` stays.
+    """
     found = False
     if isinstance(part, list):
         for item in part:
@@ -27,11 +33,14 @@ def hide_vectors(part: Any) -> bool:
             if type(value) not in _NESTED:
                 continue
             if key == "_source" and isinstance(value, dict):
-                if isinstance(held := value.get(VECTORS), dict) and held and all(map(is_our_key, held)):
-                    found = bool(value.pop(VECTORS))
+                vectors = value.get(VECTORS)
+                if isinstance(vectors, dict) and vectors and all(map(is_managed_key, vectors)):
+                    del value[VECTORS]
+                    found = True
             elif key == "fields" and isinstance(value, dict):
-                for name in [name for name in value if name.startswith(_PREFIX) and is_our_key(name[len(_PREFIX) :])]:
-                    found = bool(value.pop(name))
+                for name in list(value):
+                    if name.startswith(_PREFIX) and is_managed_key(name[len(_PREFIX) :]):
+                        found = bool(value.pop(name))
             else:
                 found |= hide_vectors(value)
     return found

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
-from dssm_reranker.backends.interface import Health
+from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.backends.plugin.rewriter import PluginRewriter, outdated
 from dssm_reranker.backends.rewriting import Rewriter
-from dssm_reranker.backends.searcher import Ranker
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
@@ -22,67 +21,76 @@ from dssm_reranker.errors import DssmError
 
 @dataclass(frozen=True)
 class PluginRanker(Ranker):
+    """Asks the plugin for a model, in the search's `ext.dssm`."""
+
     def reranked(self, body: Json, options: Json) -> Json:
-        ours = {"every_match": self.every_match} | options | {"model": self.model, "weight": self.weight}
-        return body | {"ext": body.get("ext", {}) | {"dssm": ours}}
+        """Names the model and its weight. Of the other options, the search's own come first."""
+        merged = {"every_match": self.every_match} | options | {"model": self.model, "weight": self.weight}
+        ext = body.get("ext", {}) | {"dssm": merged}
+        return body | {"ext": ext}
 
 
 @dataclass(frozen=True)
 class PluginBackend:
+    """Implements `Backend` for a cluster whose every node has the plugin."""
+
     cluster: Cluster
 
     def check_cluster(self) -> None:
+        """Raises `Unsupported` unless every node has this release's plugin."""
         nodes.require_plugin(self.cluster)
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
+        """Raises unless the shards can read the model's text."""
         preflight.check_text_is_stored(self.cluster, indexes, model.fields)
 
     def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
-        """The published deployment is all that the nodes need."""
+        """Does nothing, since the published deployment is all that the nodes need."""
 
     def instructions(self, deployment: Deployment) -> Json:
-        """Deployment.java reads these."""
+        """Tells the nodes which indexes to rerank, by which models, and how. Deployment.java reads these."""
         options = deployment.ranking.model_dump(exclude_none=True, exclude={"rescue"})
-        if serving := deployment.serving:
+        serving = deployment.serving
+        if serving:
             options |= {"model": serving.id, "weight": serving.weight}
         if deployment.experiment:
             options["experiment"] = deployment.experiment.for_plugin()
-        arms = deployment.experiment.arms if deployment.experiment else ()
-        likely_to_serve = [
-            *deployment.history[-1:],
-            *(arm.model for arm in arms if arm.model),
-            *(model.id for model in deployment.waiting),
-        ]
         instructions = deployment.members.model_dump() | {
             "mark": deployment.mark,
             "models": deployment.ids,
-            "warm": list(dict.fromkeys(likely_to_serve)),
+            "warm": _likely_to_serve(deployment),
             "options": options,
         }
         return {"plugin": instructions}
 
     def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
+        """Waits until every node has loaded the model, and has had some time to warm its cache."""
         self.check_cluster()
         deployment = saved.deployment
         if deployment.mode != "plugin":  # The nodes get its models now, and its indexes when it moves.
-            store.publish(self.cluster, deployment, self.instructions(deployment.but(members=Members())))
+            without_indexes = deployment.but(members=Members())
+            store.publish(self.cluster, deployment, self.instructions(without_indexes))
         nodes.wait_until_loaded(self.cluster, model.id)
         nodes.wait_until_warm(self.cluster, progress)
 
     def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
+        """Raises unless the shards can read the model's text. They need no stored vectors."""
         self.check_indexes(target.indexes, deployment, model)
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
+        """Returns a ranker, once the nodes have loaded its model."""
         self.load(target.require(), model, progress)
         return PluginRanker(model.id, model.weight, every_match)
 
     def health(self, target: Target, deployment: Deployment) -> Health:
+        """Asks each node which models it has loaded, and what it has done."""
         try:
             self.check_cluster()
         except DssmError as error:
             return Health([str(error)], unusable=deployment.ids)
         stats = nodes.node_stats(self.cluster)
-        problems, loaded_on_nodes = [], dict.fromkeys(deployment.ids, 0)
+        problems = []
+        loaded_on_nodes = dict.fromkeys(deployment.ids, 0)
         for node in stats:
             for id in deployment.ids:
                 state = node["models"].get(id, {})
@@ -101,9 +109,20 @@ class PluginBackend:
     def count_outdated(
         self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
     ) -> int:
+        """Has the shards count the missing and stale vectors, so no document leaves the cluster."""
         return counting.count(self.cluster, indexes, {"bool": {"filter": [among, outdated(model)]}})
 
     def rewriter(
         self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
     ) -> Rewriter:
+        """Returns a rewriter that works within the cluster."""
         return PluginRewriter(self.cluster, deployment, retired)
+
+
+def _likely_to_serve(deployment: Deployment) -> list[str]:
+    """Lists the model that was enabled last, then those of the experiment's arms, then the new ones."""
+    ids = deployment.history[-1:]
+    if deployment.experiment:
+        ids += [arm.model for arm in deployment.experiment.arms if arm.model]
+    ids += [model.id for model in deployment.waiting]
+    return list(dict.fromkeys(ids))

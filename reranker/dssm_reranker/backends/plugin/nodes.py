@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import DamagedModel, Unsupported
 
 PLUGIN_FORMAT = "2"
-"""DssmPlugin.FORMAT."""
+"""The format of the plugin that this release works with. It must equal DssmPlugin.FORMAT."""
 
 _LOAD_SECONDS = 180
 _LOAD_ATTEMPTS = 3
@@ -18,38 +18,46 @@ _WARM_SECONDS = 30
 
 
 def plugin_formats(cluster: Cluster) -> list[tuple[str, str | None]]:
-    """Each node's name, and the format of its plugin, if it has one."""
+    """Lists each node's name, and the format of its plugin, if it has one."""
     nodes = cluster.request("GET", "_nodes", "_all", "plugins")["nodes"].values()
     return [(node["name"], node.get("attributes", {}).get("dssm_format")) for node in nodes]
 
 
 def require_plugin(cluster: Cluster) -> None:
-    """Every node must have the plugin, in the format that this release writes."""
+    """Raises `Unsupported` unless every node has the plugin, in the format that this release writes."""
     formats = plugin_formats(cluster)
-    if lacking := sorted(name for name, format in formats if format is None):
+    lacking = sorted(name for name, format in formats if format is None)
+    if lacking:
         where = cluster.address if len(lacking) == len(formats) else f"these nodes: {', '.join(lacking)}"
-        raise DssmError(
-            f"The dssm-rerank plugin is not installed on {where}. Build it with dssm plugin build, and install it on "
+        raise Unsupported(
+            f"The dssm-rerank plugin is not installed on {where}. Build it with `build_plugin()`, and install it on "
             "every node, as docs/operations.md shows."
         )
-    if other := sorted(f"{name} has format {format}" for name, format in formats if format != PLUGIN_FORMAT):
-        raise DssmError(
-            f"This release needs format {PLUGIN_FORMAT} of the plugin, but {', '.join(other)}. "
+    mismatches = sorted(f"{name} has format {format}" for name, format in formats if format != PLUGIN_FORMAT)
+    if mismatches:
+        raise Unsupported(
+            f"This release needs format {PLUGIN_FORMAT} of the plugin, but {', '.join(mismatches)}. "
             "Install one release of dssm-rerank here and on every node."
         )
 
 
 def node_stats(cluster: Cluster) -> list[Json]:
+    """Reads the plugin's counters, and the state of its models, from each node."""
     return list(cluster.request("GET", "_plugins", "_dssm", "stats")["nodes"].values())
 
 
 def activity(stats: Sequence[Json]) -> Activity:
+    """Adds up the nodes' counters."""
+
     def total(counter: str) -> int:
         return sum(node[counter] for node in stats)
 
+    skipped: Counter[str] = Counter()
+    for node in stats:
+        skipped += Counter(node["skipped"])
     return Activity(
         reranked=total("reranked"),
-        skipped=dict(sum((Counter(node["skipped"]) for node in stats), Counter()).most_common()),
+        skipped=dict(skipped.most_common()),
         scored_hits=total("scored_hits"),
         missing_vectors=total("missing_vectors"),
         over_budget=total("over_budget"),
@@ -60,16 +68,21 @@ def activity(stats: Sequence[Json]) -> Activity:
         query_seconds=total("query_time_in_nanos") / 1e9,
         rescore_seconds=total("rescore_time_in_nanos") / 1e9,
         embed_seconds=total("embed_time_in_nanos") / 1e9,
-        model_bytes=max((sum(m.get("size_in_bytes", 0) for m in n["models"].values()) for n in stats), default=0),
+        model_bytes=max(map(_model_bytes, stats), default=0),
         cache=_cache([node["cache"] for node in stats]),
     )
+
+
+def _model_bytes(node: Json) -> int:
+    return sum(model.get("size_in_bytes", 0) for model in node["models"].values())
 
 
 def _cache(caches: Sequence[Json]) -> Cache:
     def total(counter: str) -> int:
         return sum(cache[counter] for cache in caches)
 
-    hits, misses = total("hits"), total("misses")
+    hits = total("hits")
+    misses = total("misses")
     return Cache(
         bytes=total("size_in_bytes"),
         limit_bytes=total("limit_in_bytes"),
@@ -83,31 +96,44 @@ def _cache(caches: Sequence[Json]) -> Cache:
 
 
 def wait_until_loaded(cluster: Cluster, model: str) -> None:
-    """Nodes retry for ever by themselves, so this gives up once it has watched one fail several times."""
+    """Waits until every node has loaded the model, or raises `DamagedModel`.
+
+    Nodes retry for ever by themselves, so this gives up once it has watched one fail several times.
+    """
     deadline = time.monotonic() + _LOAD_SECONDS
     failures_at_first: dict[str, int] = {}
     while True:
         states = [(node["name"], node["models"].get(model, {})) for node in node_stats(cluster)]
-        if not (unloaded := [(name, state) for name, state in states if not state.get("loaded")]):
+        unloaded = [(name, state) for name, state in states if not state.get("loaded")]
+        if not unloaded:
             return
         for name, state in unloaded:
             failures = state.get("failures", 0)
-            if failures - failures_at_first.setdefault(name, failures) >= _LOAD_ATTEMPTS or time.monotonic() > deadline:
-                raise DssmError(
+            failures_at_first.setdefault(name, failures)
+            failures_watched = failures - failures_at_first[name]
+            if failures_watched >= _LOAD_ATTEMPTS or time.monotonic() > deadline:
+                raise DamagedModel(
                     f"Node {name} can't load model {model}: {why_not_loaded(state)}. "
-                    "Mend that, and run dssm deploy for the model again."
+                    "Repair that, and run `deploy(model)` for the model again."
                 )
         time.sleep(0.1)
 
 
 def why_not_loaded(state: Json) -> str:
+    """Explains why a node lacks a model, from what its stats say of that model."""
     return str(state.get("error", "no published deployment names it"))
 
 
 def wait_until_warm(cluster: Cluster, progress: Progress) -> None:
-    """A small index is then ranked exactly from its first search. A large one goes on warming, and needn't be ready."""
+    """Waits a while for the nodes to fill their caches, so that a small index is ranked exactly from its first search.
+
+    A large one goes on warming, and needn't be ready.
+    """
     deadline = time.monotonic() + _WARM_SECONDS
-    while (cache := activity(node_stats(cluster)).cache).warming:
+    while True:
+        cache = activity(node_stats(cluster)).cache
+        if not cache.warming:
+            return
         if time.monotonic() > deadline:
             progress.note("The nodes are still encoding documents. Until they finish, searches encode their own hits.")
             return

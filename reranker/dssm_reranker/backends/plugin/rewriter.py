@@ -13,45 +13,59 @@ from dssm_reranker.deployment.record import DeployedModel, Deployment
 
 
 def outdated(model: DeployedModel) -> Json:
-    """The plugin's query for the documents whose stored vector is missing or stale."""
+    """Builds the plugin's query for the documents whose stored vector is missing or stale."""
     tower = {"field": model.vector_field, "dimensions": model.dimensions, "source_fields": model.fields}
     return {"dssm_outdated": tower}
 
 
 @dataclass(frozen=True)
 class PluginRewriter:
+    """Implements `Rewriter` by telling the plugin which pages to write back."""
+
     cluster: Cluster
     deployment: Deployment
     retired: Sequence[str]
+    """The vector fields to drop."""
     max_passes: int = 5
 
     def count(self, indexes: Sequence[Index]) -> int:
-        return counting.count(self.cluster, indexes, self._work)
+        """Counts the documents that need writing."""
+        return counting.count(self.cluster, indexes, self._needs_writing)
 
     def pages(self, index: Index) -> Iterator[Page]:
-        """Each copy of a shard makes its own vectors, so a replica can lack those that its primary has."""
+        """Yields the pages of the primaries if any of their documents needs writing, or else those of the replicas.
+
+        Each copy of a shard makes its own vectors, so a replica can lack those that its primary has.
+        """
         for model in self.deployment.ids:
             wait_until_loaded(self.cluster, model)
-        for copy in ("_primary_first", "_replica_first") if index.replicas else (None,):
+        copies = ("_primary_first", "_replica_first") if index.replicas else (None,)
+        for copy in copies:
             where = {"preference": copy} if copy else {}
-            if counting.count(self.cluster, [index], self._work, terminate_after=1, **where):
+            if counting.count(self.cluster, [index], self._needs_writing, terminate_after=1, **where):
                 yield from pages(self.cluster, index, copy)
                 return
 
     def rewrite(self, page: Page, batch: int) -> Iterator[Outcome]:
+        """Has the plugin write the page's documents that need it, at most `batch` at a time."""
         batch = min(batch, page.index.max_hits)
+        path = ("_plugins", "_dssm", "rewrite", page.index.name)
         while page.after < page.through:
-            query = {"bool": {"filter": [page.query, self._work]}}
-            route = ("_plugins", "_dssm", "rewrite", page.index.name)
-            answer = self.cluster.request("POST", *route, body=query, preference=page.preference, size=batch)
-            outcome, items = Outcome(), answer["bulk"]["items"]
+            query = {"bool": {"filter": [page.query, self._needs_writing]}}
+            answer = self.cluster.request("POST", *path, body=query, preference=page.preference, size=batch)
+            items = answer["bulk"]["items"]
+            outcome = Outcome()
             for item in items:
                 outcome.add(item["index"])
             yield outcome
-            page = replace(page, after=answer["last_seq_no"] if len(items) == batch else page.through)
+            if len(items) != batch:
+                return
+            page = replace(page, after=answer["last_seq_no"])
 
     @property
-    def _work(self) -> Json:
-        towers = {model.vector_field: model for model in self.deployment.models}
-        clauses = [*map(outdated, towers.values()), *map(counting.has, self.retired)]
+    def _needs_writing(self) -> Json:
+        """The query for the documents that have an outdated vector, or a retired one."""
+        model_by_field = {model.vector_field: model for model in self.deployment.models}
+        clauses = [outdated(model) for model in model_by_field.values()]
+        clauses += [counting.has(field) for field in self.retired]
         return {"bool": {"should": clauses}} if clauses else {"match_none": {}}

@@ -1,6 +1,5 @@
 """Python encodes, and a stored script rescores. It needs no plugin, but every document needs a stored vector."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +7,13 @@ from dataclasses import dataclass
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
-from dssm_reranker.backends.interface import Health
+from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.backends.script.rescoring import Scoring, rescored
 from dssm_reranker.backends.script.rescue import MAX_SCANNED, Rescue
 from dssm_reranker.backends.script.rewriter import ScriptRewriter
 from dssm_reranker.backends.script.stored_documents import read_documents
-from dssm_reranker.backends.searcher import Ranker
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
@@ -25,151 +23,183 @@ from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import map_vectors, read_mappings, read_marks
-from dssm_reranker.errors import DssmError, WouldHarm
+from dssm_reranker.errors import InvalidInput, NotReady, WouldHarm
 from dssm_reranker.query.skip import Skip
 from dssm_reranker.query.template import QueryTemplate
 
 MIN_COVERAGE = 0.95
-_GC_DELETES, _EXCLUDES_VECTORS = "index.gc_deletes", "index.mapping.exclude_source_vectors"
+"""The share of documents that must have a model's vector before it serves."""
+_GC_DELETES = "index.gc_deletes"
+_EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
 _MIN_GC_DELETES_SECONDS = 30
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SCRIPT_IS_GONE = f"Searches are not reranked: the script {score_script.ID} is gone. Run: `repair()`"
 
 
 @dataclass(frozen=True)
 class ScriptRanker(Ranker):
+    """Encodes a search's query text here, and adds the stored script to the search."""
+
     encoder: Encoder
     indexes: Sequence[Index]
     ranking: Ranking
 
     def reranked(self, body: Json, options: Json) -> Json:
-        ranking = self.ranking.but(**{"every_match": self.every_match} | options)
-        with contextlib.suppress(Skip):
-            scoring = Scoring(self.indexes, self.encoder, self.weight, ranking)
-            return rescored(body, [scoring], options.get("words"), {"size": 1})
-        return body
+        """Returns the search with the script added, or as it is if it can't be reranked."""
+        settings = {"every_match": self.every_match} | options
+        scoring = Scoring(self.indexes, self.encoder, self.weight, self.ranking.but(**settings))
+        try:
+            # The caller sets the size afterwards, so the template's own is no reason to skip.
+            return rescored(body, [scoring], options.get("words"), from_url={"size": 1})
+        except Skip:
+            return body
 
 
 @dataclass(frozen=True)
 class ScriptBackend:
+    """Implements `Backend` for a cluster without the plugin."""
+
     cluster: Cluster
 
     def check_cluster(self) -> None:
-        """Any supported engine will do."""
+        """Does nothing, since any supported engine will do."""
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
+        """Raises `WouldHarm` unless the indexes can be backfilled, and `Unsupported` if they can't take k-NN fields."""
         try:
             preflight.check_rewritable(self.cluster, indexes)
         except WouldHarm as harm:
-            raise DssmError(
+            raise WouldHarm(
                 f"Nothing was changed: {harm}. Script mode needs stored vectors. The plugin works without them."
             ) from harm
         if deployment.knn:
             preflight.check_knn(self.cluster, indexes)
 
     def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
-        map_vectors(self.cluster, deployment, [index for index in indexes if not index.write_block])
+        """Maps the vector fields in the indexes that take writes, and stores the script."""
+        writable = [index for index in indexes if not index.write_block]
+        map_vectors(self.cluster, deployment, writable)
         score_script.store(self.cluster)
 
     def instructions(self, deployment: Deployment) -> Json:
+        """Tells the nodes nothing, since clients and gateways read the record itself."""
         return {}
 
     def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
+        """Checks that the model can be loaded, and stores the script."""
         registry.load(self.cluster, model.id)  # No node will say that it is damaged.
         score_script.store(self.cluster)
 
     def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
+        """Raises if too few documents have the model's vector, or if a rescue is asked for and can't work."""
         if deployment.ranking.rescue:
-            self._check_rescue(target, deployment, registry.load(self.cluster, model.id))
-        counting.refresh(self.cluster, target.indexes)
-        done = counting.count(self.cluster, target.indexes, counting.has(model.vector_field))
-        if done >= MIN_COVERAGE * counting.count(self.cluster, target.indexes, counting.EVERYTHING):
-            return
-        total = done + self.count_outdated(target.indexes, deployment, model, counting.lacks(model.vector_field))
-        if done < MIN_COVERAGE * total:
-            raise DssmError(
-                f"Only {done:,} of {total:,} documents in {target.name!r} have vectors of model {model.id}, and "
-                f"{MIN_COVERAGE:.0%} must. Run: dssm backfill --index {target.name} (or add --force)"
-            )
+            _check_query_can_be_rescued(registry.load(self.cluster, model.id))
+            self._check_small_enough_to_rescue(target, deployment)
+        self._check_coverage(target, deployment, model)
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
+        """Downloads the model, and returns its ranker. Raises `NotReady` if the script is gone."""
         if not score_script.is_stored(self.cluster):
-            raise DssmError(_script_is_gone(target))
-        encoder, ranking = registry.load(self.cluster, model.id), target.require().deployment.ranking
+            raise NotReady(_SCRIPT_IS_GONE)
+        encoder = registry.load(self.cluster, model.id)
+        ranking = target.require().deployment.ranking
         return ScriptRanker(model.id, model.weight, every_match, encoder, target.indexes, ranking)
 
     def health(self, target: Target, deployment: Deployment) -> Health:
+        """Checks that the script is there, and that each index stores the serving model's vectors."""
         if deployment.models and not score_script.is_stored(self.cluster):
-            return Health([_script_is_gone(target)], unusable=deployment.ids)
+            return Health([_SCRIPT_IS_GONE], unusable=deployment.ids)
         members = [index for index in target.indexes if index.deployment]
-        problems = [
-            f"{name!r} is not set up to store the model's vectors. Run: dssm backfill --index {target.name}"
-            for name, marks in read_marks(self.cluster, members).items()
-            if deployment.serving
-            and deployment.format > 1
-            and marks.get(deployment.serving.vector_field) != deployment.mark
-        ]
+        serving = deployment.serving
+        problems = []
+        for name, marks in read_marks(self.cluster, members).items():
+            if serving and deployment.format > 1 and marks.get(serving.vector_field) != deployment.mark:
+                problems.append(f"{name!r} is not set up to store the model's vectors. Run: `backfill()`")
         return Health(problems)
 
     def count_outdated(
         self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
     ) -> int:
-        return sum(
-            document.is_outdated(model, knn=deployment.knn)
-            for index in indexes
-            for page in pages(self.cluster, index)
-            for document in read_documents(self.cluster, page, deployment, among=among)
-        )
+        """Reads each document that matches `among`, to count the missing and stale vectors."""
+        count = 0
+        for index in indexes:
+            for page in pages(self.cluster, index):
+                documents = read_documents(self.cluster, page, deployment, among=among)
+                count += sum(document.is_outdated(model, knn=deployment.knn) for document in documents)
+        return count
 
     def rewriter(
         self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
     ) -> Rewriter:
+        """Returns a rewriter that indexes each document again from here. Raises `WouldHarm` where that isn't safe."""
         settings = preflight.read_settings(self.cluster, indexes, (_GC_DELETES, _EXCLUDES_VECTORS))
         mappings = read_mappings(self.cluster, indexes)
         for index in indexes:
-            if index.final_pipeline and not rerun_final_pipeline:
-                raise WouldHarm(
-                    f"{index.name!r} has the final pipeline {index.final_pipeline!r}, which would run again on every "
-                    "document (if that does no harm, add --rerun-final-pipeline)"
-                )
-            if mappings[index.name].get("_data_stream_timestamp", {}).get("enabled"):
-                raise WouldHarm(f"{index.name!r} is part of a data stream, where a rewrite would change versions")
-            if _seconds(settings[index.name].get(_GC_DELETES, "60s")) < _MIN_GC_DELETES_SECONDS:
-                raise WouldHarm(
-                    f"{index.name!r} forgets a deletion in under {_MIN_GC_DELETES_SECONDS} seconds ({_GC_DELETES}), "
-                    "so a rewrite could bring a document back"
-                )
-        hiding_vectors = {name for name, own in settings.items() if own.get(_EXCLUDES_VECTORS) == "true"}
+            _check_safe_to_index_again(index, mappings[index.name], settings[index.name], rerun_final_pipeline)
+        hiding_vectors = {name for name, values in settings.items() if values.get(_EXCLUDES_VECTORS) == "true"}
         # A final pipeline may change the text each time, so that no vector is ever fresh.
         max_passes = 1 if any(index.final_pipeline for index in indexes) else 5
         return ScriptRewriter(self.cluster, deployment, retired, hiding_vectors, max_passes)
 
-    def _check_rescue(self, target: Target, deployment: Deployment, encoder: Encoder) -> None:
-        manifest = encoder.manifest
-        try:
-            if manifest.query:
-                Rescue.of(QueryTemplate(manifest.query).fill("words"), encoder, None)
-        except Skip:
-            raise DssmError(
-                f"The query.json of model {manifest.id} would not be rescued. It must have no min_score, and seek the "
-                f"user's words in {manifest.fields[0]!r}, with no query_string syntax around them. Or add --force."
-            ) from None
+    def _check_coverage(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
+        counting.refresh(self.cluster, target.indexes)
+        with_vector = counting.count(self.cluster, target.indexes, counting.has(model.vector_field))
+        documents = counting.count(self.cluster, target.indexes, counting.EVERYTHING)
+        if with_vector >= MIN_COVERAGE * documents:
+            return
+        # A document with no text needs no vector, but only reading it can tell.
+        missing = self.count_outdated(target.indexes, deployment, model, counting.lacks(model.vector_field))
+        total = with_vector + missing
+        if with_vector < MIN_COVERAGE * total:
+            raise NotReady(
+                f"Only {with_vector:,} of {total:,} documents in {target.name!r} have vectors of model {model.id}, and "
+                f"{MIN_COVERAGE:.0%} must. Run: `backfill()` (or add `force=True`)"
+            )
+
+    def _check_small_enough_to_rescue(self, target: Target, deployment: Deployment) -> None:
         documents = counting.count(self.cluster, target.indexes, counting.EVERYTHING)
         if documents > MAX_SCANNED and not deployment.knn:
-            raise DssmError(
+            raise NotReady(
                 f"With no k-NN field a rescue reads every vector, and {target.name!r} has {documents:,}, where "
-                f"{MAX_SCANNED:,} is the limit. Run dssm deploy with --knn, and then dssm backfill."
+                f"{MAX_SCANNED:,} is the limit. Run `deploy(model)` with `knn=True`, and then `backfill()`."
             )
 
 
-def _script_is_gone(target: Target) -> str:
-    return f"Searches are not reranked: the script {score_script.ID} is gone. Run: dssm repair --index {target.name}"
+def _check_query_can_be_rescued(encoder: Encoder) -> None:
+    manifest = encoder.manifest
+    if not manifest.query:
+        return
+    try:
+        Rescue.of(QueryTemplate(manifest.query).fill("words"), encoder, None)
+    except Skip:
+        raise InvalidInput(
+            f"The query.json of model {manifest.id} would not be rescued. It must have no min_score, and seek the "
+            f"user's words in {manifest.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."
+        ) from None
+
+
+def _check_safe_to_index_again(
+    index: Index, mapping: Json, settings: dict[str, str], rerun_final_pipeline: bool
+) -> None:
+    if index.final_pipeline and not rerun_final_pipeline:
+        raise WouldHarm(
+            f"{index.name!r} has the final pipeline {index.final_pipeline!r}, which would run again on every "
+            "document (if that does no harm, add `rerun_final_pipeline=True`)"
+        )
+    if mapping.get("_data_stream_timestamp", {}).get("enabled"):
+        raise WouldHarm(f"{index.name!r} is part of a data stream, where a rewrite would change versions")
+    if _seconds(settings.get(_GC_DELETES, "60s")) < _MIN_GC_DELETES_SECONDS:
+        raise WouldHarm(
+            f"{index.name!r} forgets a deletion in under {_MIN_GC_DELETES_SECONDS} seconds ({_GC_DELETES}), "
+            "so a rewrite could bring a document back"
+        )
 
 
 def _seconds(duration: str) -> float:
-    """An engine's time value. One with no unit, or with a tiny one, counts as none.
+    """Reads an engine's time value. One with no unit, or with a tiny one, counts as none.
 
     >>> _seconds("2m"), _seconds("-1")
     (120, 0)
     """
     parts = re.fullmatch(r"(\d+)(ms|[smhd])", duration)
-    return int(parts[1]) * _SECONDS[parts[2]] if parts else 0
+    return int(parts[1]) * _SECONDS_PER_UNIT[parts[2]] if parts else 0

@@ -17,7 +17,7 @@ from dssm_reranker.query.text import find_words
 
 @dataclass(frozen=True, slots=True)
 class Scoring:
-    """How the hits of some indexes are scored. With no encoder, by BM25."""
+    """Says how the hits of some indexes are scored. With no encoder, they are scored by BM25."""
 
     indexes: Sequence[Index]
     encoder: Encoder | None
@@ -26,50 +26,73 @@ class Scoring:
 
     @property
     def neutral_factor(self) -> float:
+        """What the model multiplies a document's score by, if the document has the neutral cosine."""
         return math.exp(self.weight * (1 + self.encoder.manifest.neutral)) if self.encoder else 1.0
 
 
-def rescored(body: Json, scorings: Sequence[Scoring], words: str | None, from_url: Mapping[str, Any] = {}) -> Json:
-    """A copy of `body` that is reranked. Raises `Skip`. `from_url` has the parts of the search that its URL gives."""
-    whole, models = {**body, **from_url}, [scoring for scoring in scorings if scoring.encoder]
+def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, from_url: Mapping[str, Any] = {}) -> Json:
+    """Returns a copy of a search's `body` that is reranked, or raises `Skip`.
+
+    Without a `query_text`, that is found in the query. `from_url` has the parts of the search that its URL gives.
+    """
+    whole = {**body, **from_url}
+    with_model = [scoring for scoring in scorings if scoring.encoder]
+    every_match = all(scoring.ranking.every_match for scoring in with_model)
     # A request's own rescorers must run first, and leave it no sort or collapse to get around.
-    every_match = all(s.ranking.every_match for s in models) and not body.get("rescore") and "query" not in from_url
+    if body.get("rescore") or "query" in from_url:
+        every_match = False
     check_shape(whole, every_match=every_match)
+
     # A neutral document gets the same factor in every index, or the largest weight would bury the others' hits.
     largest = max(scoring.neutral_factor for scoring in scorings)
-    functions = [
-        function
-        for scoring in scorings
-        for function in _functions(scoring, whole["query"], words, largest / scoring.neutral_factor, len(scorings) > 1)
-    ]
-    skip_if(not any(scoring.weight for scoring in models), "zero_weight")
+    functions = []
+    for scoring in scorings:
+        level = largest / scoring.neutral_factor
+        functions += _functions(scoring, whole["query"], query_text, level, among_others=len(scorings) > 1)
+    skip_if(not any(scoring.weight for scoring in with_model), "zero_weight")
     factor = {"functions": functions, "score_mode": "first"}
+
     if every_match:
         matches = body["query"]
         if "min_score" in body:  # It goes on applying to BM25, so that the same documents match.
             matches = {"function_score": {"query": matches, "min_score": body["min_score"]}}
         return body | {"query": {"function_score": {"query": matches, **factor}}}
-    window = min(
-        max(scoring.ranking.window for scoring in models),
-        *(index.max_window for scoring in scorings for index in scoring.indexes),
-    )
-    ours = {"window_size": window, "query": {"rescore_query": {"function_score": factor}, "score_mode": "multiply"}}
-    return body | {"rescore": [*listed(body.get("rescore")), ours]}
+
+    window = max(scoring.ranking.window for scoring in with_model)
+    for scoring in scorings:
+        for index in scoring.indexes:
+            if index.max_window < window:
+                window = index.max_window
+    rescore_query = {"rescore_query": {"function_score": factor}, "score_mode": "multiply"}
+    rescorer = {"window_size": window, "query": rescore_query}
+    return body | {"rescore": [*listed(body.get("rescore")), rescorer]}
 
 
-def _functions(scoring: Scoring, query: Json, words: str | None, level: float, among_others: bool) -> list[Json]:
-    """The first whose filter matches a document gives its factor."""
-    cases: list[tuple[Json | None, Json]] = [(None, {"weight": level})]
-    if (encoder := scoring.encoder) and scoring.weight:
-        manifest, ranking = encoder.manifest, scoring.ranking
-        [vector] = encoder.encode_queries([find_words(query, manifest.fields) if words is None else words])
-        skip_if(not vector.any(), "no_features")
-        fixed = ((ranking.pin, level * math.exp(2 * scoring.weight)), (ranking.bury, level))
-        cases = [(filter, {"weight": factor}) for filter, factor in fixed if filter]
-        script = score_script.function(manifest.vector_field, vector, manifest.neutral, scoring.weight, level)
-        cases.append((None, script))
-    here = [{"terms": {"_index": [index.name for index in scoring.indexes]}}] if among_others else []
-    return [
-        function | {"filter": {"bool": {"filter": filters}}} if (filters := [*here, *listed(filter)]) else function
-        for filter, function in cases
-    ]
+def _functions(scoring: Scoring, query: Json, query_text: str | None, level: float, among_others: bool) -> list[Json]:
+    """Builds the functions of a `function_score`. The first whose filter matches a document gives its factor."""
+    in_its_indexes: list[object] = []
+    if among_others:
+        in_its_indexes.append({"terms": {"_index": [index.name for index in scoring.indexes]}})
+    encoder = scoring.encoder
+    if not encoder or not scoring.weight:
+        return [_only_for(in_its_indexes, {"weight": level})]
+
+    manifest = encoder.manifest
+    if query_text is None:
+        query_text = find_words(query, manifest.fields)
+    [vector] = encoder.encode_queries([query_text])
+    skip_if(not vector.any(), "no_features")
+
+    functions = []
+    if scoring.ranking.pin:
+        highest_factor = level * math.exp(2 * scoring.weight)
+        functions.append(_only_for([*in_its_indexes, scoring.ranking.pin], {"weight": highest_factor}))
+    if scoring.ranking.bury:
+        functions.append(_only_for([*in_its_indexes, scoring.ranking.bury], {"weight": level}))
+    script = score_script.function(manifest.vector_field, vector, manifest.neutral, scoring.weight, level)
+    functions.append(_only_for(in_its_indexes, script))
+    return functions
+
+
+def _only_for(filters: list[object], function: Json) -> Json:
+    return function | {"filter": {"bool": {"filter": filters}}} if filters else function

@@ -1,4 +1,4 @@
-"""The stored Painless script that gives a document its factor, where there is no plugin. Mix.java is its twin."""
+"""The stored Painless script that gives a document its factor, without the plugin. ScoringRule.java is its twin."""
 
 from dssm_encoder.scoring.rule import Floats
 from dssm_reranker.cluster.connection import Cluster, Json
@@ -8,7 +8,8 @@ ID = "dssm-factor-1"
 
 # The query is one character for each dimension, because the engine parses and copies a list of 128 numbers several
 # times for each shard. Its range stays clear of control characters and surrogates.
-_ZERO, _STEPS = 27_000, 26_000
+_ZERO = 27_000
+_STEPS = 26_000
 _SOURCE = f"""
 double cosine = params.neutral;
 String field = params.field;
@@ -41,22 +42,30 @@ return level * Math.exp(weight * (1 + cosine));
 
 
 def function(field: str, query: Floats, neutral: float, weight: float, level: float = 1.0) -> Json:
-    """For a `function_score`: level * exp(weight * (1 + cosine)), with the unit vector `query`."""
-    text = (query * _STEPS + (_ZERO + 0.5)).astype("<u2").tobytes().decode("utf-16-le")
+    """Builds the function, for a `function_score`, that gives level * exp(weight * (1 + cosine)).
+
+    `query` is a unit vector. A document with no usable vector in `field` has the cosine `neutral`.
+    """
+    code_units = (query * _STEPS + (_ZERO + 0.5)).astype("<u2")
+    text = code_units.tobytes().decode("utf-16-le")
     params = {"field": field, "query": text, "neutral": neutral, "weight": weight, "level": level}
     return {"script_score": {"script": {"id": ID, "params": params}}}
 
 
 def is_stored(cluster: Cluster) -> bool:
-    return bool(cluster.find("_scripts", ID).get("script", {}).get("source") == _SOURCE)
+    """Tells whether the cluster has the script, exactly as this release writes it."""
+    stored = cluster.find("_scripts", ID).get("script", {})
+    return bool(stored.get("source") == _SOURCE)
 
 
 def store(cluster: Cluster) -> None:
+    """Stores the script, unless the cluster has it."""
     if not is_stored(cluster):
         # Naming the context makes the engine compile it now, and not in a user's search.
         cluster.request("PUT", "_scripts", ID, "score", body={"script": {"lang": "painless", "source": _SOURCE}})
 
 
 def delete(cluster: Cluster) -> None:
+    """Deletes the script, if the cluster has it."""
     if is_stored(cluster):
         cluster.delete("_scripts", ID)

@@ -8,22 +8,25 @@ from dssm_encoder.formats import stored_vector
 from dssm_encoder.text.field_text import field_texts
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.pages import SIZE, Page, whole
+from dssm_reranker.cluster.pages import SIZE, Page, search_every_shard
 from dssm_reranker.deployment.embedding import KNN, VECTORS, fields_of, key_of
 from dssm_reranker.deployment.record import DeployedModel, Deployment
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """As much of a document as is needed to check its vectors, and to make new ones."""
+
     address: Json
     """Its index, id and routing, as `_mget` and `_bulk` take them."""
     seq_no: int
     source: Json
     """Only the models' fields, and the vectors."""
     indexed: Sequence[str]
-    """Those of our fields that the index has a value in. The source can have more, or, with k-NN, fewer."""
+    """The vector fields that the index has a value in. The source can have more, or, with k-NN, fewer."""
 
     def is_outdated(self, model: DeployedModel, *, knn: bool) -> bool:
+        """Tells whether the model's vector is missing, or was made from text that has changed since."""
         texts = field_texts(self.source, model.fields)
         if model.vector_field not in self.indexed:
             return any(texts)
@@ -44,18 +47,30 @@ def read_documents(
     among: Json = counting.EVERYTHING,
     retired: Sequence[str] = (),
 ) -> list[Document]:
-    named = [{"exists": {"field": field, "_name": field}} for field in sorted({*fields_of(deployment), *retired})]
+    """Reads those documents of a page that match `among`. It also notes which of the `retired` fields each has."""
+    vector_fields = sorted({*fields_of(deployment), *retired})
+    # A hit lists the named clauses that it matches, and so the fields that it has.
+    named_clauses = [{"exists": {"field": field, "_name": field}} for field in vector_fields]
+    source_fields = {VECTORS}
+    for model in deployment.models:
+        source_fields.update(model.fields)
     body = {
-        "query": {"bool": {"filter": [page.query, among], "should": named}},
-        "_source": sorted({VECTORS, *(field for model in deployment.models for field in model.fields)}),
+        "query": {"bool": {"filter": [page.query, among], "should": named_clauses}},
+        "_source": sorted(source_fields),
         "sort": "_seq_no",
         "size": min(SIZE, page.index.max_hits),
     }
-    answer = whole(cluster.plain_search(page.index.name, body, preference=page.preference), page.index.name)
-    return [
-        Document(_address(hit), hit["sort"][0], hit.get("_source", {}), hit.get("matched_queries", ()))
-        for hit in answer["hits"]["hits"]
-    ]
+    answer = search_every_shard(cluster, page.index.name, body, preference=page.preference)
+    return [_document(hit) for hit in answer["hits"]["hits"]]
+
+
+def _document(hit: Json) -> Document:
+    return Document(
+        address=_address(hit),
+        seq_no=hit["sort"][0],
+        source=hit.get("_source", {}),
+        indexed=hit.get("matched_queries", ()),
+    )
 
 
 def _address(hit: Json) -> Json:
