@@ -2,6 +2,7 @@
 
 import pytest
 
+from dssm_cli.hints import in_cli_terms
 from dssm_reranker.deployment import store
 from dssm_reranker.operations.life_cycle import disable
 from dssm_reranker.operations.removal import remove_all
@@ -121,7 +122,7 @@ def test_an_alias_that_moves_to_a_rebuilt_index_is_followed(new_shop, cluster, m
     alias = Shop(cluster, "moving").go_live(model)
     move_alias(cluster, "moving", old, new)
     if alias.scripted:
-        assert "dssm backfill" in status(cluster, "moving").problems[0]
+        assert "dssm backfill" in in_cli_terms(status(cluster, "moving").problems[0], "moving")
         assert alias.backfill().written == ALL
     assert status(cluster, "moving").problems == []
     assert (alias.factors(), serving(old)) == (expected_factors(model, MATCHES), None)

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from dssm_cli.hints import in_cli_terms
 from dssm_encoder import DssmError
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.deployment import registry, store
@@ -47,7 +48,7 @@ def test_following_the_advice_of_status_changes_no_model(shop, cluster, node, mo
         cluster.delete("_component_template", f"dssm_deployment-{shop.name}")
     broken = status(cluster, shop.name)
     assert broken.serving is serving(shop) is None
-    advice = re.search(r"Run: dssm (.*)", broken.problems[0])[1]
+    advice = re.search(r"Run: dssm (.*)", in_cli_terms(broken.problems[0], shop.name))[1]
     assert dssm(*shlex.split(advice), "--url", node.url).returncode == 0
     cluster.changed = True
     assert serving(shop) == status(cluster, shop.name).serving == (model.manifest.id if shop.scripted else None)

@@ -9,6 +9,7 @@ import json
 
 import pytest
 
+from dssm_cli.hints import in_cli_terms
 from dssm_encoder import Bundle
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.life_cycle import repair, rollback
@@ -151,7 +152,7 @@ def test_after_remove_all_an_old_snapshots_settings_still_work(shop, mode):
     assert "dssm" not in shop.get("p0")
     restored = Shop(shop.cluster, "released-2").create(settings=settings)
     assert ranking(restored.search()) == ranking(restored.bm25())
-    assert "dssm remove --all" in status(shop.cluster, restored.name).problems[0]
+    assert "dssm remove --all" in in_cli_terms(status(shop.cluster, restored.name).problems[0], restored.name)
     remove_all(shop.cluster, restored.name)
     assert pipeline_settings(restored) == {"index.final_pipeline": "audit"}
 

@@ -1,1 +1,1 @@
-"""The commands that change, or report, what is deployed."""
+"""The operations that change, or report, what is deployed."""

@@ -18,15 +18,18 @@ from dssm_reranker.deployment.embedding import KNN, fields_of
 from dssm_reranker.deployment.record import Deployment, Mode
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
-from dssm_reranker.errors import DssmError, WouldHarm
+from dssm_reranker.errors import NotReady, WouldHarm
 from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
 
+_MIN_SLICES = 2
 _MAX_SLICES = 8
 
 
 @dataclass(frozen=True)
 class Backfilled:
+    """What a backfill wrote, and what it left."""
+
     documents: int
     written: int
     conflicts: int
@@ -53,11 +56,15 @@ def backfill(
     """Gives every document the vectors that it should have, and no others, beside live writes.
 
     `rate` is in documents a second. There is a slice for each shard, from 2 to 8, unless `slices` is given.
+    Raises `WouldHarm`, having written nothing, if a rewrite could change a document.
     """
     target = Target.find(cluster, index) if dry_run else locate_to_change(cluster, index)
-    removed = _was_removed(cluster, target)
-    deployment = in_best_mode(cluster, Deployment(name="")) if removed else target.require_whole().deployment
-    mode = None if removed else deployment.mode
+    if _was_removed(cluster, target):
+        deployment = in_best_mode(cluster, Deployment(name=""))  # With no models, it drops every vector.
+        mode = None
+    else:
+        deployment = target.require_whole().deployment
+        mode = deployment.mode
     skipped = {index.name: f"it has {index.write_block}" for index in target.indexes if index.write_block}
     indexes = [index for index in target.indexes if index.name not in skipped]
     _check_some_take_writes(target, skipped)
@@ -65,10 +72,13 @@ def backfill(
     counting.refresh(cluster, indexes)
     documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
-        return Backfilled(documents, 0, 0, rewriter.count(indexes), dry_run, mode, skipped)
+        remaining = rewriter.count(indexes)
+        return Backfilled(
+            documents, written=0, conflicts=0, remaining=remaining, dry_run=True, mode=mode, skipped=skipped
+        )
 
     map_vectors(cluster, deployment, indexes)
-    throttle = Throttle(slices or min(max(2, *(index.shards for index in indexes)), _MAX_SLICES), rate)
+    throttle = Throttle(slices or _default_slices(indexes), rate)
     passes = Passes(cluster, rewriter, throttle, progress, skipped)
     remaining = passes.until_done(indexes)
     _check_some_take_writes(target, skipped)
@@ -76,11 +86,18 @@ def backfill(
 
 
 def _was_removed(cluster: Cluster, target: Target) -> bool:
-    """Whether `remove --all` has left only vectors. Nothing else lets a backfill drop them all."""
+    """Tells whether `remove_all()` has left only vectors. Nothing else lets a backfill drop them all."""
     if target.saved:
         return False
-    by_index = read_marks(cluster, target.indexes).values()
-    return {mark for marks in by_index for field, mark in marks.items() if not field.endswith(KNN)} == {REMOVED}
+    found: set[str | None] = set()
+    for marks in read_marks(cluster, target.indexes).values():
+        found.update(mark for field, mark in marks.items() if not field.endswith(KNN))
+    return found == {REMOVED}
+
+
+def _default_slices(indexes: Sequence[Index]) -> int:
+    most_shards = max(index.shards for index in indexes)
+    return min(max(most_shards, _MIN_SLICES), _MAX_SLICES)
 
 
 def _harmless_rewriter(
@@ -95,10 +112,10 @@ def _harmless_rewriter(
         check_terms_survive(cluster, indexes)
         return backend.rewriter(indexes, deployment, retired, rerun_final_pipeline)
     except WouldHarm as harm:
-        raise DssmError(f"Nothing was written: {harm}. The plugin works without a backfill.") from harm
+        raise WouldHarm(f"Nothing was written: {harm}. The plugin works without a backfill.") from harm
 
 
 def _check_some_take_writes(target: Target, skipped: dict[str, str]) -> None:
     if len(skipped) == len(target.indexes):
         cause = next(iter(skipped.values()))
-        raise DssmError(f"{target.name!r} takes no writes: {cause}. The plugin works without a backfill.")
+        raise NotReady(f"{target.name!r} takes no writes: {cause}. The plugin works without a backfill.")

@@ -21,6 +21,8 @@ from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down
 
 @dataclass(frozen=True)
 class Deployed:
+    """Says which model was deployed, and to which indexes."""
+
     model: str
     indexes: list[str]
     vector_field: str
@@ -35,13 +37,14 @@ def deploy(
 ) -> Deployed:
     """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
 
-    `knn` keeps its value if it is left out.
+    `knn` keeps its value if it is left out. In script mode it raises `WouldHarm` for an index that can't be backfilled.
     """
     bundle = Bundle.open(model)
     new = DeployedModel.of(bundle.manifest)
     target = locate_to_change(cluster, index)
     saved, before = _starting_point(cluster, target)
-    after = in_best_mode(cluster, before if knn is None else before.but(knn=knn)).with_model(new)
+    after = before if knn is None else before.but(knn=knn)
+    after = in_best_mode(cluster, after).with_model(new)
     after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
     backend = backend_for(cluster, after.mode)
     preflight.check_fields(cluster, target.indexes, new.fields)
@@ -52,7 +55,8 @@ def deploy(
         if saved and before.serving and before.mode != after.mode:
             backend.load(saved, before.serving, progress)
         backend.install(after, members(cluster, after))
-        saved = follow_models(cluster, roll_out(cluster, after, saved))
+        saved = roll_out(cluster, after, saved)
+        saved = follow_models(cluster, saved)
         backend.load(saved, new, progress)
     except Overtaken:
         raise
@@ -61,11 +65,18 @@ def deploy(
             _undo(cluster, before, new.id)
         raise
     restore_settings(cluster, target.indexes)  # An index from an old snapshot can have format 1's.
-    names = [index.name for index in target.indexes]
-    return Deployed(new.id, names, new.vector_field, after.model(new.id).weight, after.component_template, after.mode)
+    return Deployed(
+        model=new.id,
+        indexes=[index.name for index in target.indexes],
+        vector_field=new.vector_field,
+        weight=after.model(new.id).weight,
+        component_template=after.component_template,
+        mode=after.mode,
+    )
 
 
 def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:
+    """Returns the stored copy to write over, if there is one, and the deployment to add the model to."""
     if target.saved:
         return target.saved, target.saved.deployment
     name = name_for(target.name)
@@ -73,12 +84,15 @@ def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Dep
     if saved and members(cluster, saved.deployment):
         return saved, saved.deployment
     # What was enabled on a deleted index must not switch on for a new one of the same name.
-    return saved, Deployment(name=name, retired=tuple(saved.deployment.ids) if saved else ())
+    left_behind = tuple(saved.deployment.ids) if saved else ()
+    return saved, Deployment(name=name, retired=left_behind)
 
 
 def _undo(cluster: Cluster, before: Deployment, model: str) -> None:
     saved = store.read_all(cluster).get(before.name)
-    restored = roll_out(cluster, before if model in before.ids else before.without(model), saved)
+    # A model that is new here is retired, so that its upload is deleted too.
+    deployment = before if model in before.ids else before.without(model)
+    restored = roll_out(cluster, deployment, saved)
     if before.models:
         follow_models(cluster, restored)
     else:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.searcher import Ranker, Searcher
+from dssm_reranker.backends.interface import Ranker
+from dssm_reranker.backends.searcher import Searcher
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts
 from dssm_reranker.data.judgment_files import read_run
@@ -15,7 +16,7 @@ from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_jud
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.evaluation.comparison import Evaluation, Rankings, compare, judged_share
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer, means
@@ -29,10 +30,13 @@ from dssm_reranker.reports.pages import Detail, Example, Shown, check_page_path,
 DEPTH = 100
 _SWEEP = (0.5, 1.0, 2.0, 3.0, 5.0)
 _EXAMPLES = 5
+_TOP = 10
 
 
 @dataclass(frozen=True)
 class RunScores:
+    """The scores of a TREC run."""
+
     queries: int
     metrics: dict[str, float]
     judged: float
@@ -52,7 +56,10 @@ def evaluate(
     runs: Path | None = None,
     progress: Progress = SILENT,
 ) -> Evaluation:
-    """Scores `models`, or else every deployed one, enabled or not. Judgments from clicks imply `shown_only`."""
+    """Compares deployed models with BM25 on judged queries.
+
+    It scores `models`, or else every deployed one, enabled or not. Judgments from clicks imply `shown_only`.
+    """
     queries = read_judgments(judgments, progress, topics=topics)
     check_page_path(html)
     if runs:
@@ -60,85 +67,125 @@ def evaluate(
     target = locate(cluster, index)
     deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
     chosen = [deployment.model(id) for id in dict.fromkeys(models)] or deployment.models
-    written = run_files(runs, ["bm25", *(model.id for model in chosen)]) if runs else []
-    check_not_inputs([html, *written], [judgments, topics, template.name])
+    ranking_names = ["bm25", *(model.id for model in chosen)]
+    run_paths = run_files(runs, ranking_names) if runs else []
+    check_not_inputs([html, *run_paths], [judgments, topics, template.name])
     rankers = [
         ready_ranker(cluster, target, template, model, every_match=every_match, progress=progress) for model in chosen
     ]
     check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
-    bench = _Bench(Searcher(cluster, target, template, progress), queries, Scorer(queries))
-    found = {"bm25": bench.rank(None, DEPTH)} | {ranker.model: bench.rank(ranker, DEPTH) for ranker in rankers}
+
+    searcher = Searcher(cluster, target, template, progress)
+    test_set = _TestSet(searcher, queries, Scorer(queries))
+    found = {"bm25": test_set.rank(None, DEPTH)}
+    for ranker in rankers:
+        found[ranker.model] = test_set.rank(ranker, DEPTH)
+
     if shown_only is None:
         shown_only = all(query.from_clicks for query in queries)
     if shown_only:
-        bench = replace(bench, shown=[query.shown(ids) for query, ids in zip(queries, found["bm25"], strict=True)])
-    rankings = {name: bench.scored_part(ranking) for name, ranking in found.items()}
-    scores = {name: bench.scorer.per_query(ranking) for name, ranking in rankings.items()}
+        shown = [query.shown(ids) for query, ids in zip(queries, found["bm25"], strict=True)]
+        test_set = replace(test_set, shown=shown)
+    rankings = {name: test_set.scored_part(ranking) for name, ranking in found.items()}
+    scores = {name: test_set.scorer.per_query(ranking) for name, ranking in rankings.items()}
+    comparisons = []
+    for ranker in rankers:
+        id = ranker.model
+        known = registry.read_known(cluster, id)
+        comparisons.append(compare(id, ranker.weight, queries, found[id], scores["bm25"], scores[id], known))
     result = Evaluation(
         len(queries),
         means(scores["bm25"]),
         judged_share(queries, rankings["bm25"]),
-        [
-            compare(id, weight, queries, found[id], scores["bm25"], scores[id], registry.read_known(cluster, id))
-            for id, weight in ((ranker.model, ranker.weight) for ranker in rankers)
-        ],
+        comparisons,
         shown_only=shown_only,
         mode=deployment.mode if target.saved else None,
     )
+
     if runs:
         write_runs(runs, queries, rankings)
     if html:
         ndcg = {name: values[PRIMARY] for name, values in scores.items()}
-        details = [bench.detail(ranker, deployment.model(ranker.model).fields, rankings, ndcg) for ranker in rankers]
+        details = [test_set.detail(ranker, deployment.model(ranker.model).fields, rankings, ndcg) for ranker in rankers]
         write_evaluation_page(html, index, str(judgments), result, details)
     return result
 
 
 def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunScores:
-    """Needs no engine. A judged query that the run lacks scores 0."""
-    queries, ranked = read_judgments(judgments, progress, need_words=False), read_run(run)
-    rankings = [ranked.get(query.id, []) for query in queries]
+    """Scores a TREC run against judgments, with no engine. A judged query that the run lacks scores 0."""
+    queries = read_judgments(judgments, progress, need_words=False)
+    ranking_by_topic = read_run(run)
+    rankings = [ranking_by_topic.get(query.id, []) for query in queries]
     if not any(rankings):
-        raise DssmError(f"No topic in {run} is a query_id in {judgments}. Give the judgments that go with the run.")
-    return RunScores(len(queries), means(Scorer(queries).per_query(rankings)), judged_share(queries, rankings))
+        raise InvalidInput(f"No topic in {run} is a query_id in {judgments}. Give the judgments that go with the run.")
+    scores = Scorer(queries).per_query(rankings)
+    return RunScores(len(queries), means(scores), judged_share(queries, rankings))
 
 
 @dataclass(frozen=True)
-class _Bench:
+class _TestSet:
+    """Judged queries, and the means to search for them and to score the rankings."""
+
     searcher: Searcher
     queries: Sequence[JudgedQuery]
     scorer: Scorer
     shown: Sequence[set[str]] | None = None
+    """For each query, the only documents that are scored. With None, all are."""
 
     def rank(self, ranker: Ranker | None, depth: int) -> Rankings:
+        """Searches for every query, and returns the ids of each one's top `depth`."""
         step = f"Searching with {ranker.model} at weight {ranker.weight:g}" if ranker else "Searching with BM25"
-        found = self.searcher.rank([query.text for query in self.queries], ranker, depth, step)
-        return [[hit.id for hit in hits] for hits in found]
+        query_texts = [query.text for query in self.queries]
+        rankings = []
+        for hits in self.searcher.rank(query_texts, ranker, depth, step):
+            rankings.append([hit.id for hit in hits])
+        return rankings
 
     def scored_part(self, rankings: Rankings) -> Rankings:
+        """Leaves out of each ranking the documents that are not scored."""
         if self.shown is None:
             return rankings
-        return [[id for id in ids if id in shown] for ids, shown in zip(rankings, self.shown, strict=True)]
+        kept = []
+        for ids, shown in zip(rankings, self.shown, strict=True):
+            kept.append([id for id in ids if id in shown])
+        return kept
 
     def detail(
         self, ranker: Ranker, fields: Sequence[str], rankings: Mapping[str, Rankings], ndcg: Mapping[str, PerQuery]
     ) -> Detail:
-        before, after = ndcg["bm25"], ndcg[ranker.model]
-        swept = {0.0: before, ranker.weight: after}
-        for weight in sorted({*_SWEEP} - swept.keys()):
-            found = self.rank(replace(ranker, weight=weight), DEPTH if self.shown else 10)
-            swept[weight] = self.scorer.per_query(self.scored_part(found))[PRIMARY]
+        """Gathers what the report shows of one model: its gain at other weights, and the queries that moved most."""
+        before = ndcg["bm25"]
+        after = ndcg[ranker.model]
+        changes = after - before
+        sweep = self._sweep(ranker, before, after)
 
-        def example(at: int) -> Example:
-            query, sides = self.queries[at], [rankings[name][at][:10] for name in ("bm25", ranker.model)]
-            texts = read_texts(self.searcher.cluster, self.searcher.target, {*sides[0], *sides[1]}, fields)
-            bm25, reranked = ([Shown(id, title(texts.get(id, [])), query.grades.get(id)) for id in s] for s in sides)
-            return Example(query.text, float(before[at]), float(after[at]), bm25, reranked)
+        def example(position: int) -> Example:
+            query = self.queries[position]
+            bm25_ids = rankings["bm25"][position][:_TOP]
+            reranked_ids = rankings[ranker.model][position][:_TOP]
+            texts = read_texts(self.searcher.cluster, self.searcher.target, {*bm25_ids, *reranked_ids}, fields)
+            bm25 = _as_shown(bm25_ids, texts, query)
+            reranked = _as_shown(reranked_ids, texts, query)
+            return Example(query.text, float(before[position]), float(after[position]), bm25, reranked)
 
-        order = np.argsort(after - before, kind="stable").tolist()
+        worst_first = np.argsort(changes, kind="stable").tolist()
+        best_first = worst_first[::-1]
         return Detail(
-            changes=after - before,
-            sweep={weight: Difference.between(before, swept[weight]) for weight in sorted(swept)},
-            helped=[example(at) for at in order[::-1][:_EXAMPLES] if after[at] > before[at]],
-            hurt=[example(at) for at in order[:_EXAMPLES] if after[at] < before[at]],
+            changes=changes,
+            sweep=sweep,
+            helped=[example(position) for position in best_first[:_EXAMPLES] if changes[position] > 0],
+            hurt=[example(position) for position in worst_first[:_EXAMPLES] if changes[position] < 0],
         )
+
+    def _sweep(self, ranker: Ranker, before: PerQuery, after: PerQuery) -> dict[float, Difference]:
+        """Measures the gain over BM25 at each of several weights."""
+        ndcg_by_weight = {0.0: before, ranker.weight: after}
+        depth = DEPTH if self.shown else _TOP
+        for weight in sorted(set(_SWEEP) - ndcg_by_weight.keys()):
+            found = self.rank(replace(ranker, weight=weight), depth)
+            ndcg_by_weight[weight] = self.scorer.per_query(self.scored_part(found))[PRIMARY]
+        return {weight: Difference.between(before, ndcg_by_weight[weight]) for weight in sorted(ndcg_by_weight)}
+
+
+def _as_shown(ids: Sequence[str], texts: Mapping[str, list[str]], query: JudgedQuery) -> list[Shown]:
+    return [Shown(id, title(texts.get(id, [])), query.grades.get(id)) for id in ids]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from dssm_encoder.errors import DssmError, first_problem
+from dssm_encoder.errors import first_problem
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.clicks.logs.reading import Logs, read_logs
@@ -16,6 +16,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data import tables
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.errors import InvalidInput, NotReady
 from dssm_reranker.experiments.analysis import Report, analyse
 from dssm_reranker.experiments.definition import BM25, Arm, Experiment, Metric
 from dssm_reranker.experiments.outcomes import read_outcomes, read_traffic
@@ -26,10 +27,13 @@ from dssm_reranker.operations.rollout import roll_out
 from dssm_reranker.reports.pages import check_page_path, write_experiment_page
 
 DEFAULT_CLIENTS = 10_000
+_ARM = re.compile(r"(?:(?P<name>[^=]+)=)?(?P<ranker>\w+)(?::(?P<share>\d+)%?)?")
 
 
 @dataclass(frozen=True)
 class Started:
+    """The experiment that is now running, and how a search can ask for one of its arms."""
+
     experiment: Experiment
     pipelines: dict[str, str]
     """The search pipeline that serves each arm, whoever the client is."""
@@ -48,21 +52,18 @@ def start(
     force: bool = False,
     progress: Progress = SILENT,
 ) -> Started:
-    """Each of `arms` is `[NAME=]RANKER[:SHARE]`, where RANKER is bm25 or a model's id. The first is the control.
+    """Starts an online experiment. Starting the running one again changes nothing.
 
-    With none, what serves now meets the new model.
+    Each of `arms` is `[NAME=]RANKER[:SHARE]`, where RANKER is bm25 or a model's id. The first is the control. With
+    none, what serves now is compared with the new model.
     """
     target = locate_to_change(cluster, index)
     saved = target.require_whole()
-    deployment, running = saved.deployment, saved.deployment.experiment
+    deployment = saved.deployment
+    running = deployment.experiment
     try:
         experiment = Experiment(
-            name=name
-            or (
-                running.name
-                if running
-                else f"{deployment.name.strip('._')[:80]}-{datetime.now(UTC):%Y%m%d}-{len(deployment.experiments) + 1}"
-            ),
+            name=name or _default_name(deployment),
             arms=_arms(deployment, arms or _usual_arms(deployment)),
             metric=metric,
             interleaved=interleave,
@@ -70,10 +71,12 @@ def start(
             started=running.started if running else datetime.now(UTC),
         )
     except ValidationError as error:
-        raise DssmError(f"The experiment is not valid ({first_problem(error)}).") from error
-    deployment = deployment if experiment == running else deployment.starting(experiment)
+        raise InvalidInput(f"The experiment is not valid ({first_problem(error)}).") from error
+    if experiment != running:
+        deployment = deployment.starting(experiment)
     saved = published(cluster, saved)
-    for model in [deployment.model(arm.model) for arm in experiment.arms if arm.model]:
+    models = [deployment.model(arm.model) for arm in experiment.arms if arm.model]
+    for model in models:
         if not force:
             check_ready(cluster, target, deployment, model)
         backend_for(cluster, deployment.mode).load(saved, model, progress)
@@ -83,7 +86,7 @@ def start(
 
 
 def stop(cluster: Cluster, index: str) -> Serving:
-    """Every client gets what served before the experiment. Its definition is kept, for `report`."""
+    """Stops the experiment, so that every client gets what served before it. Its definition is kept, for `report`."""
     saved = locate_to_change(cluster, index).require()
     return switch(cluster, saved.deployment.stopping(), saved)
 
@@ -97,54 +100,78 @@ def report(
     html: Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
-    """On the latest experiment, unless given another's `name`."""
+    """Analyses the latest experiment from the logs, unless it is given another's `name`."""
     check_page_path(html)
     check_not_inputs([html], logs.files)
     experiments = locate(cluster, index).require().deployment.experiments
     if not experiments:
-        raise DssmError(f"{index!r} has had no experiment. Run: dssm ab start --index {index}")
+        raise NotReady(f"{index!r} has had no experiment. Run: `start_experiment()`")
     names = [experiment.name for experiment in experiments]
     if name and name not in names:
-        raise DssmError(f"{index!r} has had no experiment {name!r}. Give --name one of: {', '.join(names)}.")
-    at = names.index(name or names[-1])
+        raise InvalidInput(f"{index!r} has had no experiment {name!r}. Give `name` one of: {', '.join(names)}.")
+    position = names.index(name or names[-1])
+    experiment = experiments[position]
+    previous_stopped = experiments[position - 1].stopped if position else None
     with tables.database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
-        outcomes, left_out = read_outcomes(db, experiments[at], experiments[at - 1].stopped if at else None, progress)
-    result = analyse(experiments[at], outcomes, left_out)
+        outcomes, left_out = read_outcomes(db, experiment, previous_stopped, progress)
+    result = analyse(experiment, outcomes, left_out)
     if html:
         write_experiment_page(html, result)
     return result
 
 
 def measure_traffic(cluster: Cluster, logs: Logs, metric: Metric, progress: Progress = SILENT) -> Traffic:
+    """Measures from the logs what is needed to work out an experiment's sample size."""
     with tables.database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         return read_traffic(db, metric)
 
 
+def _default_name(deployment: Deployment) -> str:
+    if deployment.experiment:
+        return deployment.experiment.name
+    stem = deployment.name.strip("._")[:80]
+    number = len(deployment.experiments) + 1
+    return f"{stem}-{datetime.now(UTC):%Y%m%d}-{number}"
+
+
 def _usual_arms(deployment: Deployment) -> list[str]:
-    others = [model for model in deployment.models if model != deployment.serving and not model.rolled_back]
-    if deployment.serving and not others:
-        return [deployment.serving.id, BM25]
-    if len(candidates := deployment.waiting or others) != 1:
-        raise DssmError(
-            f"Say what to compare, with --arm for each of two or more: {', '.join([BM25, *deployment.ids])}."
-        )
-    return [deployment.serving.id if deployment.serving else BM25, candidates[0].id]
+    serving = deployment.serving
+    others = [model for model in deployment.models if model != serving and not model.rolled_back]
+    if serving and not others:
+        return [serving.id, BM25]
+    candidates = deployment.waiting or others
+    if len(candidates) != 1:
+        raise InvalidInput(f"Say what to compare, with `arms` for each of two or more: {_choices(deployment)}.")
+    control = serving.id if serving else BM25
+    return [control, candidates[0].id]
 
 
 def _arms(deployment: Deployment, given: Sequence[str]) -> tuple[Arm, ...]:
-    parts = [re.fullmatch(r"(?:([^=]+)=)?(\w+)(?::(\d+)%?)?", arm.strip().lower()) for arm in given]
-    matches = [match for match in parts if match]
-    if len(matches) < max(len(given), 2) or len({match[3] is None for match in matches}) > 1:
-        raise DssmError("Give two arms or more, each with a whole share or all with none: --arm bm25:90 --arm MODEL:10")
-    arms = []
-    for name, ranker, share in (match.groups() for match in matches):
-        if ranker != BM25 and ranker not in deployment.ids:
-            raise DssmError(
-                f"An arm is one of {', '.join([BM25, *deployment.ids])}, not {ranker!r}. Write it as bm25:50."
-            )
-        model = None if ranker == BM25 else deployment.model(ranker)
-        weight = model.weight if model else None
-        arms.append(Arm(name=name or ranker, model=model.id if model else None, weight=weight, share=int(share or 1)))
-    return tuple(arms)
+    attempts = [_ARM.fullmatch(arm.strip().lower()) for arm in given]
+    matches = [match for match in attempts if match]
+    with_share = [match for match in matches if match["share"] is not None]
+    is_readable = len(matches) == len(given)
+    all_or_none_have_shares = len(with_share) in (0, len(matches))
+    if len(given) < 2 or not is_readable or not all_or_none_have_shares:
+        raise InvalidInput(
+            'Give two arms or more, each with a whole share or all with none: `arms=["bm25:90", "MODEL:10"]`'
+        )
+    return tuple(_arm(deployment, match) for match in matches)
+
+
+def _arm(deployment: Deployment, match: re.Match[str]) -> Arm:
+    ranker = match["ranker"]
+    name = match["name"] or ranker
+    share = int(match["share"] or 1)
+    if ranker == BM25:
+        return Arm(name=name, model=None, weight=None, share=share)
+    if ranker not in deployment.ids:
+        raise InvalidInput(f"An arm is one of {_choices(deployment)}, not {ranker!r}. Write it as bm25:50.")
+    model = deployment.model(ranker)
+    return Arm(name=name, model=model.id, weight=model.weight, share=share)
+
+
+def _choices(deployment: Deployment) -> str:
+    return ", ".join([BM25, *deployment.ids])

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from dssm_encoder.errors import DssmError, first_problem
+from dssm_encoder.errors import first_problem
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
@@ -15,7 +15,7 @@ from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members
-from dssm_reranker.errors import EngineError
+from dssm_reranker.errors import EngineError, InvalidInput
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate
@@ -23,7 +23,7 @@ from dssm_reranker.query.template import QueryTemplate
 
 @dataclass(frozen=True)
 class Serving:
-    """How searches are ranked now. With no model, by plain BM25."""
+    """Says how searches are ranked now. With no model, they are ranked by plain BM25."""
 
     indexes: tuple[str, ...]
     model: str | None
@@ -34,9 +34,17 @@ class Serving:
 
     @classmethod
     def of(cls, deployment: Deployment, before: Deployment) -> Self:
-        model, weight = (deployment.serving.id, deployment.serving.weight) if deployment.serving else (None, None)
-        stopped = before.experiment.name if before.experiment and not deployment.experiment else None
-        return cls(deployment.indexes, model, weight, deployment.ranking, stopped, deployment.mode)
+        """Describes a deployment just after a change from `before`."""
+        serving = deployment.serving
+        stopped = None if deployment.experiment else before.experiment
+        return cls(
+            indexes=deployment.indexes,
+            model=serving.id if serving else None,
+            weight=serving.weight if serving else None,
+            ranking=deployment.ranking,
+            stopped_experiment=stopped.name if stopped else None,
+            mode=deployment.mode,
+        )
 
 
 def enable(
@@ -53,7 +61,7 @@ def enable(
     force: bool = False,
     progress: Progress = SILENT,
 ) -> Serving:
-    """Rerank the index's searches. A setting that is left out keeps its value; an empty filter clears one.
+    """Starts reranking the index's searches. A setting that is left out keeps its value; an empty filter clears one.
 
     Without `force`, it refuses a model that can't rank the index, or whose query.json would not be reranked. A
     deployment in script mode moves to the plugin, if every node now has that.
@@ -61,19 +69,20 @@ def enable(
     target = locate_to_change(cluster, index)
     saved = target.require_whole()
     deployment = saved.deployment
-    given = {"window": window, "every_match": every_match, "pin": pin, "bury": bury, "rescue": rescue}
-    settings = {name: None if value == {} else value for name, value in given.items() if value is not None}
+    settings = _given_settings(window=window, every_match=every_match, pin=pin, bury=bury, rescue=rescue)
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
     try:
-        chosen = chosen if weight is None else chosen.but(weight=weight)
+        if weight is not None:
+            chosen = chosen.but(weight=weight)
         deployment = deployment.enabling(chosen, deployment.ranking.but(**settings))
     except ValidationError as error:
-        raise DssmError(f"A setting is out of range ({first_problem(error)}).") from error
+        raise InvalidInput(f"A setting is out of range ({first_problem(error)}).") from error
     deployment = in_best_mode(cluster, deployment)
-    for name, query in {"pin": pin, "bury": bury}.items():
-        if query:
-            _check_filter(cluster, target, name, query)
+    if pin:
+        _check_filter(cluster, target, "pin", pin)
+    if bury:
+        _check_filter(cluster, target, "bury", bury)
     if not force:
         check_ready(cluster, target, deployment, chosen)
     saved = published(cluster, saved)
@@ -82,13 +91,16 @@ def enable(
 
 
 def disable(cluster: Cluster, index: str) -> Serving:
-    """Back to BM25's own scores, for an experiment's clients too."""
+    """Goes back to BM25's own scores, for an experiment's clients too."""
     saved = locate_to_change(cluster, index).require()
     return switch(cluster, saved.deployment.disabling(), saved)
 
 
 def rollback(cluster: Cluster, index: str) -> Serving:
-    """Back to the model and settings before the last `enable`. Only `enable(model=...)` brings back a model."""
+    """Goes back to the model and settings before the last `enable`.
+
+    Only `enable(model=...)` brings back a model that was rolled back.
+    """
     saved = locate_to_change(cluster, index).require()
     return switch(cluster, saved.deployment.rolling_back(), saved)
 
@@ -98,37 +110,52 @@ def repair(cluster: Cluster, index: str) -> Serving:
     saved = locate_to_change(cluster, index, strict=True).require()
     deployment = saved.deployment
     backend_for(cluster, deployment.mode).install(deployment, members(cluster, deployment))
-    repaired = follow_models(cluster, roll_out(cluster, deployment, saved))
+    saved = roll_out(cluster, deployment, saved)
+    repaired = follow_models(cluster, saved)
     return Serving.of(repaired.deployment, deployment)
 
 
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
-    return Serving.of(roll_out(cluster, deployment, over).deployment, over.deployment)
+    """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
+    saved = roll_out(cluster, deployment, over)
+    return Serving.of(saved.deployment, before=over.deployment)
 
 
 def published(cluster: Cluster, saved: Saved) -> Saved:
-    """Nodes load only the models of a published deployment."""
+    """Publishes a deployment of which only the record is left, since nodes load only a published one's models."""
     return roll_out(cluster, saved.deployment, saved) if saved.unpublished else saved
 
 
 def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel) -> None:
     """Raises if the model's own query.json would not be reranked, or the backend can't rank the index by it."""
-    if query := registry.read_manifest(cluster, model.id).query:
+    query = registry.read_manifest(cluster, model.id).query
+    if query:
         template = QueryTemplate(query, f"The query.json of model {model.id}")
         template.check_rerankable(model.fields, every_match=deployment.ranking.every_match)
     backend_for(cluster, deployment.mode).check_can_serve(target, deployment, model)
 
 
+def _given_settings(**settings: object) -> dict[str, object]:
+    """Drops the settings that were left out, and turns an empty filter into None, which clears it."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return {name: None if value == {} else value for name, value in given.items()}
+
+
 def _check_filter(cluster: Cluster, target: Target, name: str, query: Mapping[str, Any]) -> None:
     if _looks_up(query):
-        raise DssmError(f"The {name} filter looks up another document, which a shard can't do. List the values in it.")
+        raise InvalidInput(
+            f"The {name} filter looks up another document, which a shard can't do. List the values in it."
+        )
     try:
         cluster.plain_search(joined(target.indexes), {"query": query, "size": 0})
     except EngineError as error:
-        raise DssmError(f'The {name} filter must be a query, such as {{"term": {{"sale": true}}}}. {error}') from error
+        raise InvalidInput(
+            f'The {name} filter must be a query, such as {{"term": {{"sale": true}}}}. {error}'
+        ) from error
 
 
 def _looks_up(query: object) -> bool:
     if isinstance(query, Mapping):
-        return {"index", "id"} <= query.keys() or any(map(_looks_up, query.values()))
+        names_a_document = "index" in query and "id" in query
+        return names_a_document or any(map(_looks_up, query.values()))
     return isinstance(query, list) and any(map(_looks_up, query))

@@ -1,4 +1,4 @@
-"""Finds what a command's `--index` names, and first migrates a deployment that an earlier release made."""
+"""Finds what an operation's `index` names, and first migrates a deployment that an earlier release made."""
 
 import contextlib
 from dataclasses import replace
@@ -9,12 +9,12 @@ from dssm_reranker.deployment import format_1, store
 from dssm_reranker.deployment.record import FORMAT
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.errors import DssmError, EngineError
+from dssm_reranker.errors import DssmError, EngineError, NotReady
 from dssm_reranker.operations import migration
 
 
 def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> Target:
-    """For a command that writes, and so needs today's format.
+    """Finds the indexes and their deployment for an operation that writes, and so needs the current format.
 
     Unless it is `strict`, it goes on though something of format 1 stays behind, which `status` then reports.
     """
@@ -26,13 +26,16 @@ def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> T
         _migrate(cluster, target.saved, index)
     elif all(format_1.deployment_of(member) != name for member in target.indexes):
         return target
-    with contextlib.nullcontext() if strict else contextlib.suppress(EngineError):
+    try:
         migration.clean_up(cluster, store.read_all(cluster)[name])
+    except EngineError:
+        if strict:
+            raise
     return _as_served(cluster, index)
 
 
 def locate(cluster: Cluster, index: str) -> Target:
-    """For a command that only reads, and so goes on if it can't migrate."""
+    """Finds the indexes and their deployment for an operation that only reads, and so goes on if it can't migrate."""
     target = _as_served(cluster, index)
     if target.saved and target.saved.deployment.format < FORMAT:
         with contextlib.suppress(DssmError):
@@ -45,9 +48,9 @@ def _migrate(cluster: Cluster, saved: Saved, index: str) -> None:
     try:
         migration.migrate(cluster, saved, index)
     except EngineError as error:
-        raise DssmError(
+        raise NotReady(
             f"An earlier release deployed to {index!r}, and that could not be migrated. {error} "
-            f"As a user who may deploy, run: dssm repair --index {index}"
+            "As a user who may deploy, run: `repair()`"
         ) from error
 
 
@@ -56,5 +59,6 @@ def _as_served(cluster: Cluster, index: str) -> Target:
     target = Target.find(cluster, index)
     saved = target.saved
     if saved and saved.unpublished and saved.deployment.mode == "plugin":
-        return replace(target, saved=replace(saved, deployment=saved.deployment.disabling()))
+        disabled = replace(saved, deployment=saved.deployment.disabling())
+        return replace(target, saved=disabled)
     return target

@@ -1,7 +1,7 @@
 """Moves a deployment of format 1 off its indexes' settings. Searches and writes work after every step.
 
-Its pipelines stay, with nothing of ours in them. A snapshot, a follower or a team's index template may still name
-them, and the engine fails whatever names a missing pipeline.
+Its pipelines stay, with no managed processor in them. A snapshot, a follower or a user-defined index template may still
+name them, and the engine fails whatever names a missing pipeline.
 """
 
 from collections.abc import Sequence
@@ -18,17 +18,17 @@ from dssm_reranker.errors import EngineError
 from dssm_reranker.operations.rollout import follow_models, publish, roll_out
 
 _TAG = "dssm-rerank"
-"""Of each processor that format 1 added to a search pipeline."""
+"""The tag of each processor that format 1 added to a search pipeline."""
 
 
 def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
-    """Publishes it in today's format. `target` is what the command was given, which may be its pattern."""
+    """Publishes a deployment in the current format. `target` is what the caller named, and may be its pattern."""
     deployment = saved.deployment
     marked = _marked(cluster, deployment.name)
     deployed_to = _deployed_to(cluster, deployment.name, target)
     kept = [index for index in marked if index.name == deployed_to or not _is_a_mere_copy(index, marked, deployed_to)]
-    listed = membership.extended(cluster, Members(), deployed_to or joined(kept), kept)
-    migrated = deployment.but(format=FORMAT, members=listed)
+    new_members = membership.extended(cluster, Members(), deployed_to or joined(kept), kept)
+    migrated = deployment.but(format=FORMAT, members=new_members)
     mark_vectors(cluster, [*kept, *members(cluster, migrated)], deployment.mark)
     # Before the record, which by itself would say that the nodes know nothing of the deployment.
     publish(cluster, migrated)
@@ -36,15 +36,16 @@ def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
 
 
 def clean_up(cluster: Cluster, saved: Saved) -> None:
-    """After `migrate`. The indexes' settings go last, since they show that something is left to do."""
+    """Removes what is left of format 1 after `migrate`."""
     name = saved.deployment.name
     follow_models(cluster, saved)
     _empty_pipelines(cluster, name)
+    # The indexes' settings go last, since they show that something is left to do.
     restore_settings(cluster, _marked(cluster, name))
 
 
 def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
-    """Gives the indexes that have format 1's settings their own pipelines back. Returns their names."""
+    """Gives the indexes that have format 1's settings their user-defined pipelines back. Returns their names."""
     restored = []
     for index in indexes:
         marker = Marker.named(index.final_pipeline)
@@ -54,14 +55,14 @@ def restore_settings(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
         if index.search_pipeline == format_1.SHARED_SEARCH_PIPELINE:
             settings[SEARCH_PIPELINE] = None
         elif index.search_pipeline:
-            _unhook(cluster, index.search_pipeline)
+            _remove_managed_processors(cluster, index.search_pipeline)
         cluster.request("PUT", index.name, "_settings", body=settings)
         restored.append(index.name)
     return restored
 
 
 def has_old_settings(cluster: Cluster, index: Index) -> bool:
-    """Whether its final pipeline is format 1's, and not one of the team's that has a name like ours."""
+    """Tells whether the index's final pipeline is format 1's, and not a user-defined one with a similar name."""
     if not index.final_pipeline or Marker.named(index.final_pipeline) is None:
         return False
     try:
@@ -74,8 +75,11 @@ def has_old_settings(cluster: Cluster, index: Index) -> bool:
 
 
 def _is_a_mere_copy(index: Index, marked: Sequence[Index], deployed_to: str | None) -> bool:
-    """One that has taken its original's place is either behind the alias, or all that is left."""
-    return index.copied_from is not None and (bool(deployed_to) or index.copied_from in {one.name for one in marked})
+    """A copy that has taken its original's place is either behind the alias, or all that is left."""
+    if index.copied_from is None:
+        return False
+    original_remains = any(other.name == index.copied_from for other in marked)
+    return bool(deployed_to) or original_remains
 
 
 def _marked(cluster: Cluster, name: str) -> list[Index]:
@@ -83,7 +87,7 @@ def _marked(cluster: Cluster, name: str) -> list[Index]:
 
 
 def _deployed_to(cluster: Cluster, name: str, target: str) -> str | None:
-    """The alias or pattern that gave the deployment its name. Format 1 kept only a hash of a pattern."""
+    """Finds the alias or pattern that gave the deployment its name. Format 1 kept only a hash of a pattern."""
     stem = name.rpartition("-")[0]
     patterns = [pattern for pattern in (target, f"{stem}*", f"{stem}-*") if name_for(pattern) == name]
     for expression in (*patterns, name):
@@ -94,28 +98,33 @@ def _deployed_to(cluster: Cluster, name: str, target: str) -> str | None:
 
 def _empty_pipelines(cluster: Cluster, name: str) -> None:
     for id in cluster.find("_ingest", "pipeline", "dssm*"):
-        if (marker := Marker.named(id)) and marker.deployment == name:
+        marker = Marker.named(id)
+        if marker and marker.deployment == name:
             processors = [{"pipeline": {"name": marker.user_pipeline}}] if marker.user_pipeline else []
             body = {"description": "Left by dssm, for whatever still names it.", "processors": processors}
             cluster.request("PUT", "_ingest", "pipeline", id, body=body)
     if cluster.engine.has_search_pipelines:
-        own = format_1.PLUGIN_PREFIX + name
-        cluster.delete("_search", "pipeline", own)
-        for id in (format_1.SHARED_SEARCH_PIPELINE, f"{own}@*"):
-            _unhook(cluster, id)
+        own_pipeline = format_1.PLUGIN_PREFIX + name
+        cluster.delete("_search", "pipeline", own_pipeline)
+        _remove_managed_processors(cluster, format_1.SHARED_SEARCH_PIPELINE)
+        _remove_managed_processors(cluster, f"{own_pipeline}@*")
 
 
-def _unhook(cluster: Cluster, pattern: str) -> None:
-    """Takes our processors out of the search pipelines that match."""
+def _remove_managed_processors(cluster: Cluster, pattern: str) -> None:
+    """Leaves only the user-defined processors in the search pipelines that match."""
     for id, pipeline in cluster.find("_search", "pipeline", pattern).items():
-        unhooked = dict(pipeline)
+        cleaned = dict(pipeline)
         for stage in ("request_processors", "response_processors"):
-            if any(map(_is_ours, pipeline.get(stage, ()))):
-                others = [processor for processor in unhooked.pop(stage) if not _is_ours(processor)]
-                unhooked |= {stage: others} if others else {}
-        if unhooked != pipeline:
-            cluster.request("PUT", "_search", "pipeline", id, body=unhooked)
+            processors = pipeline.get(stage, ())
+            if not any(map(_is_managed, processors)):
+                continue
+            del cleaned[stage]
+            user_defined = [processor for processor in processors if not _is_managed(processor)]
+            if user_defined:
+                cleaned[stage] = user_defined
+        if cleaned != pipeline:
+            cluster.request("PUT", "_search", "pipeline", id, body=cleaned)
 
 
-def _is_ours(processor: Json) -> bool:
+def _is_managed(processor: Json) -> bool:
     return any(options.get("tag") == _TAG for options in processor.values())

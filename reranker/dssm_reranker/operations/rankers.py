@@ -1,7 +1,7 @@
-"""Readies a deployed model for a command's own searches."""
+"""Readies a deployed model for an operation's own searches."""
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.searcher import Ranker
+from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment.record import DeployedModel
@@ -18,7 +18,10 @@ def ready_ranker(
     every_match: bool = False,
     progress: Progress = SILENT,
 ) -> Ranker:
-    """Reranking fails open. So this raises wherever a search would quietly give BM25 under the model's name."""
+    """Returns a ranker by which searches from `template` really get the model.
+
+    Reranking fails open. So this raises wherever a search would quietly give BM25 under the model's name.
+    """
     deployment = target.require().deployment
     every_match = every_match or deployment.ranking.every_match
     template.check_rerankable(model.fields, every_match=every_match)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index, every_index
 from dssm_reranker.deployment import format_1, store
-from dssm_reranker.deployment.record import FORMAT
+from dssm_reranker.deployment.record import FORMAT, DeployedModel, Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.deployment.vector_mapping import mapped_fields
@@ -17,6 +17,8 @@ from dssm_reranker.operations.rollout import follow_models, roll_out, stop_stori
 
 @dataclass(frozen=True)
 class Removed:
+    """Says which models were removed, and from which indexes."""
+
     indexes: tuple[str, ...]
     models: tuple[str, ...]
     stored_vectors: bool
@@ -24,44 +26,58 @@ class Removed:
 
 
 def remove(cluster: Cluster, index: str, *, model: str | None = None) -> Removed:
-    """Retire a model that isn't serving. Its stored vectors go in the next backfill."""
+    """Retires a model that isn't serving. Its stored vectors go in the next backfill."""
     target = locate_to_change(cluster, index)
     saved = target.require()
     deployment = saved.deployment
-    interrupted = deployment.retired and model in (None, *deployment.retired)
-    if not interrupted:
-        idle = [other for other in deployment.models if other != deployment.serving] or list(deployment.models)
-        deployment = deployment.without((deployment.model(model) if model else deployment.only(idle)).id)
-    indexes = follow_models(cluster, roll_out(cluster, deployment, saved)).deployment.indexes
-    return Removed(indexes, deployment.retired, bool(mapped_fields(cluster, target.indexes)))
+    resumes_a_removal = deployment.retired and model in (None, *deployment.retired)
+    if not resumes_a_removal:
+        chosen = deployment.model(model) if model else _only_idle_model(deployment)
+        deployment = deployment.without(chosen.id)
+    saved = roll_out(cluster, deployment, saved)
+    saved = follow_models(cluster, saved)
+    stored_vectors = bool(mapped_fields(cluster, target.indexes))
+    return Removed(saved.deployment.indexes, deployment.retired, stored_vectors)
 
 
 def remove_all(cluster: Cluster, index: str) -> Removed:
-    """Retire every model. It needs no plugin, and works though the index has been deleted."""
+    """Undoes the whole deployment. It needs no plugin, and works though the index has been deleted."""
     saved, indexes = _find(cluster, index)
     if saved and saved.deployment.format < FORMAT:
         migrate(cluster, saved, index)
         clean_up(cluster, store.read_all(cluster)[saved.deployment.name])
         saved, indexes = _find(cluster, index)
-    deployment = tear_down(cluster, saved) if saved else None
-    freed = [*restore_settings(cluster, indexes), *stop_storing(cluster, indexes)]
-    names = [*(deployment.indexes or [index] if deployment else ()), *freed]
-    models = deployment.ids if deployment else ()
-    return Removed(tuple(dict.fromkeys(names)), tuple(models), bool(mapped_fields(cluster, indexes)))
+    changed_indexes: list[str] = []
+    models: list[str] = []
+    if saved:
+        deployment = tear_down(cluster, saved)
+        changed_indexes += deployment.indexes or [index]
+        models = deployment.ids
+    changed_indexes += restore_settings(cluster, indexes)
+    changed_indexes += stop_storing(cluster, indexes)
+    stored_vectors = bool(mapped_fields(cluster, indexes))
+    return Removed(tuple(dict.fromkeys(changed_indexes)), tuple(models), stored_vectors)
+
+
+def _only_idle_model(deployment: Deployment) -> DeployedModel:
+    """With none idle it picks the serving model, whose removal is then refused with the reason."""
+    idle = [model for model in deployment.models if model != deployment.serving]
+    return deployment.only(idle or list(deployment.models))
 
 
 def _find(cluster: Cluster, index: str) -> tuple[Saved | None, list[Index]]:
     try:
         target = Target.find(cluster, index)
     except NoSuchIndex:
-        if abandoned := _abandoned(cluster, index):
+        abandoned = _abandoned(cluster, index)
+        if abandoned:
             return abandoned, []
         raise
     return target.saved or _abandoned(cluster, index), target.indexes
 
 
 def _abandoned(cluster: Cluster, index: str) -> Saved | None:
-    """A deployment that once had this name or this index, and has no index left."""
+    """Finds a deployment that once had this name or this index, and has no index left."""
     for name, saved in store.read_all(cluster).items():
         deployment = saved.deployment
         if name != name_for(index) and index not in deployment.indexes:

@@ -1,7 +1,7 @@
 """Carries out a change to a deployment.
 
-Searches switch at one write, which publishes it. A command that is stopped before that has changed nothing for them,
-and what comes after it can be repeated.
+Searches switch at one write, which publishes it. An operation that is stopped before that has changed nothing for
+them, and what comes after it can be repeated.
 """
 
 import contextlib
@@ -20,20 +20,23 @@ from dssm_reranker.errors import EngineError
 
 
 def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
-    """Makes `deployment` the one that serves, unless another command has changed it since `over`."""
+    """Makes `deployment` the one that serves. Raises `Overtaken` if another command has changed it since `over`."""
     deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
     saved = store.write_record(cluster, deployment, over)
     publish(cluster, deployment)
-    if winner := store.later_record(cluster, saved):
-        publish(cluster, winner)  # Ours may have landed on top of it.
+    winner = store.later_record(cluster, saved)
+    if winner:
+        publish(cluster, winner)  # This command's copy may have landed on top of the winner's.
         raise store.overtaken(deployment.name)
     return saved
 
 
 def follow_models(cluster: Cluster, saved: Saved) -> Saved:
-    """After the list of models has changed: updates the component template, and deletes those that were retired."""
+    """Updates the component template after the list of models has changed, and deletes the retired models."""
     deployment = saved.deployment
-    settings = deployment.user_settings | dict(cluster.engine.knn_settings if deployment.knn else {})
+    settings = dict(deployment.user_settings)
+    if deployment.knn:
+        settings.update(cluster.engine.knn_settings)
     _put_template(cluster, deployment, {"settings": settings, "mappings": mapping_for(cluster, deployment)})
     if not deployment.retired:
         return saved
@@ -46,7 +49,8 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
     deployment = roll_out(cluster, saved.deployment.disabling(), saved).deployment
     if cluster.find("_component_template", deployment.component_template):
         _put_template(cluster, deployment, {"settings": deployment.user_settings})
-        with contextlib.suppress(EngineError):  # It stays, with nothing of ours, while an index template names it.
+        # It stays, with only user-defined settings, while an index template names it.
+        with contextlib.suppress(EngineError):
             cluster.delete("_component_template", deployment.component_template)
     _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
     if all(other.mode != "script" for other in _others(cluster, deployment.name)):
@@ -57,12 +61,17 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
 
 
 def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
-    """Writes get no more vectors, and a backfill drops the rest. Returns the indexes that had any."""
+    """Marks the indexes so that writes get no more vectors, and a backfill drops the rest.
+
+    Returns the names of those that had any.
+    """
     return mark_vectors(cluster, indexes, REMOVED)
 
 
 def publish(cluster: Cluster, deployment: Deployment) -> None:
-    store.publish(cluster, deployment, backend_for(cluster, deployment.mode).instructions(deployment))
+    """Publishes the deployment with its backend's instructions, which switches every search to it."""
+    instructions = backend_for(cluster, deployment.mode).instructions(deployment)
+    store.publish(cluster, deployment, instructions)
 
 
 def _put_template(cluster: Cluster, deployment: Deployment, template: Json) -> None:
@@ -74,5 +83,8 @@ def _others(cluster: Cluster, name: str) -> list[Deployment]:
 
 
 def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:
-    for model in set(models).difference(*(other.ids for other in _others(cluster, name))):
+    unused = set(models)
+    for other in _others(cluster, name):
+        unused.difference_update(other.ids)
+    for model in unused:
         registry.delete(cluster, model)

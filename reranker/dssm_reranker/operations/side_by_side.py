@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dssm_reranker.backends.searcher import Searcher
+from dssm_reranker.backends.searcher import Hit, Searcher
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.deployment.record import Mode
@@ -13,6 +13,8 @@ from dssm_reranker.query.template import QueryTemplate
 
 @dataclass(frozen=True)
 class Result:
+    """One hit, as it is shown to a person."""
+
     id: str
     score: float
     title: str
@@ -21,7 +23,10 @@ class Result:
 
 @dataclass(frozen=True)
 class SideBySide:
+    """The top hits for one query, by BM25 and by a model."""
+
     words: str
+    """The query text."""
     model: str
     weight: float
     bm25: list[Result]
@@ -32,17 +37,29 @@ class SideBySide:
 def side_by_side(
     cluster: Cluster, index: str, template: QueryTemplate, words: str, *, model: str | None = None, size: int = 10
 ) -> SideBySide:
-    """Uses the serving model, unless given another. It needn't be enabled."""
+    """Searches for the query text `words` twice: by BM25, and reranked.
+
+    It uses the serving model, unless it is given another, which needn't be enabled.
+    """
     target = locate(cluster, index)
     deployment = target.require_whole().deployment
-    chosen = deployment.model(model) if model else deployment.serving or deployment.only(list(deployment.models))
+    chosen = deployment.model(model) if model else deployment.serving
+    if chosen is None:
+        chosen = deployment.only(list(deployment.models))
     ranker = ready_ranker(cluster, target, template, chosen)
     searcher = Searcher(cluster, target, template)
-    rankings = [searcher.rank([words], side, size)[0] for side in (None, ranker)]
-    texts = read_texts(cluster, target, (hit.id for hits in rankings for hit in hits), chosen.fields)
-    bm25, reranked = ([Result(*hit, title(texts.get(hit.id, []))) for hit in hits] for hits in rankings)
-    return SideBySide(words, chosen.id, chosen.weight, bm25, reranked, deployment.mode)
+    [bm25] = searcher.rank([words], None, size)
+    [reranked] = searcher.rank([words], ranker, size)
+    ids = [hit.id for hit in bm25 + reranked]
+    texts = read_texts(cluster, target, ids, chosen.fields)
+    return SideBySide(words, chosen.id, chosen.weight, _titled(bm25, texts), _titled(reranked, texts), deployment.mode)
 
 
 def title(texts: list[str]) -> str:
-    return next(filter(None, texts), "")[:200]
+    """Picks what to show of a document: the start of the first of its fields that has any text."""
+    first_text = next((text for text in texts if text), "")
+    return first_text[:200]
+
+
+def _titled(hits: list[Hit], texts: dict[str, list[str]]) -> list[Result]:
+    return [Result(hit.id, hit.score, title(texts.get(hit.id, []))) for hit in hits]

@@ -21,6 +21,8 @@ from dssm_reranker.operations.migration import has_old_settings
 
 @dataclass(frozen=True)
 class ModelStatus:
+    """The state of one deployed model, and of its stored vectors."""
+
     id: str
     state: str
     """new, serving, disabled, previous, or rolled back."""
@@ -29,7 +31,7 @@ class ModelStatus:
     vector_field: str
     loaded_on_nodes: int
     vectors: int
-    """Those that are stored in the index."""
+    """How many are stored in the index."""
     missing: int | None
     stale: int | None
     """These two are counted only when verifying."""
@@ -37,6 +39,8 @@ class ModelStatus:
 
 @dataclass(frozen=True)
 class Status:
+    """What is deployed to some indexes, what their searches get, and what is wrong."""
+
     indexes: list[str]
     documents: int
     serving: str | None
@@ -68,7 +72,6 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         mode, health = None, Health([str(error)])
     if verify:
         counting.refresh(cluster, target.indexes)
-    retired = [*map(counting.has, mapped_fields(cluster, target.indexes) - fields_of(deployment))]
     serving = deployment.serving
     return Status(
         indexes=[index.name for index in target.indexes],
@@ -77,7 +80,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         ranking=deployment.ranking if target.saved else None,
         experiment=deployment.experiment,
         models=[_model(cluster, target, deployment, model, health, verify) for model in deployment.models],
-        retired_vectors=counting.count(cluster, target.indexes, {"bool": {"should": retired}}) if retired else 0,
+        retired_vectors=_count_retired(cluster, target, deployment),
         component_template=deployment.component_template if target.saved else None,
         nodes=health.nodes,
         activity=health.activity,
@@ -89,8 +92,10 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
 def _model(
     cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel, health: Health, verify: bool
 ) -> ModelStatus:
-    backend, field = backend_for(cluster, deployment.mode), model.vector_field
-    missing = stale = None
+    backend = backend_for(cluster, deployment.mode)
+    field = model.vector_field
+    missing = None
+    stale = None
     if verify and model.id not in health.unusable:
         missing = backend.count_outdated(target.indexes, deployment, model, counting.lacks(field))
         stale = backend.count_outdated(target.indexes, deployment, model, counting.has(field))
@@ -107,22 +112,33 @@ def _model(
     )
 
 
+def _count_retired(cluster: Cluster, target: Target, deployment: Deployment) -> int:
+    retired_fields = mapped_fields(cluster, target.indexes) - fields_of(deployment)
+    if not retired_fields:
+        return 0
+    has_any = {"bool": {"should": [counting.has(field) for field in retired_fields]}}
+    return counting.count(cluster, target.indexes, has_any)
+
+
 def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
-    remedy = "dssm repair" if target.saved else "dssm remove --all"
+    remedy = "`repair()`" if target.saved else "`remove_all()`"
     for index in target.indexes:
         if has_old_settings(cluster, index):
             yield (
                 f"{index.name!r} has pipeline settings from an earlier release. Lift any read-only block, and run: "
-                f"{remedy} --index {target.name}"
+                f"{remedy}"
             )
         if target.saved and not index.deployment:
-            yield f"{index.name!r} has no model. Run: dssm deploy MODEL --index {target.name}"
+            yield f"{index.name!r} has no model. Run: `deploy(model)`"
     if target.saved is None:
         return
     if target.saved.unpublished:
-        yield f"The deployment is missing from the cluster state. Run: dssm repair --index {target.name}"
+        yield "The deployment is missing from the cluster state. Run: `repair()`"
     for model in target.saved.deployment.ids:
         try:
-            (registry.load if verify else registry.read_manifest)(cluster, model)
+            if verify:
+                registry.load(cluster, model)
+            else:
+                registry.read_manifest(cluster, model)
         except DssmError as error:
             yield str(error)
