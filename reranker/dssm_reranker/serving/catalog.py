@@ -2,29 +2,28 @@
 
 import functools
 import os
-import re
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from dssm_encoder.encoder import Encoder
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.engine import Engine
-from dssm_reranker.cluster.indexes import Index, every_index, read_indexes
-from dssm_reranker.deployment import format_1, membership, registry, store
+from dssm_reranker.cluster.indexes import Index, read_indexes
+from dssm_reranker.deployment import format_1, registry, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.vector_mapping import read_marks
 from dssm_reranker.errors import DssmError
 from dssm_reranker.serving.counts import Counts
+from dssm_reranker.serving.snapshot import Snapshot, with_indexes
 
 POLL_SECONDS = 1.0
 _WORKERS = 16
 _POLLS_BEFORE_RELOADING = 15
-"""After a model has failed to load, since each try downloads it."""
+"""How long a model that has failed to load is left alone, since each try downloads it."""
 
 
 @dataclass(frozen=True)
@@ -36,85 +35,64 @@ class Destination:
     routing: str | None
 
 
-@dataclass
-class Snapshot:
-    """The cluster at one moment. It has no indexes while every deployment is the plugin's."""
-
-    deployments: Mapping[str, Deployment] = field(default_factory=dict)
-    encoders: Mapping[str, Encoder] = field(default_factory=dict)
-    names: Mapping[str, Sequence[Index]] = field(default_factory=dict)
-    """What each index, alias and data stream stands for."""
-    hidden: frozenset[str] = frozenset()
-    engine: Engine | None = None
-
-    def __post_init__(self) -> None:
-        self.scripted = {name: one for name, one in self.deployments.items() if one.mode == "script"}
-        self.storing: dict[tuple[str, ...], Deployment | None] = {}
-        """For the UUIDs behind a name that was written to, the deployment whose vectors all of them store."""
-        self.resolve = functools.lru_cache(maxsize=1000)(self._resolve)
-
-    @property
-    def all_plugin(self) -> bool:
-        return bool(self.deployments) and not self.scripted
-
-    def deployment_of(self, index: Index) -> Deployment | None:
-        """None too if the plugin serves it."""
-        return self.scripted.get(index.deployment or "")
-
-    def _resolve(self, expression: str) -> Sequence[Index]:
-        """As the engine reads a search's target, but for date math."""
-        found: dict[str, Index] = {}
-        for part in (expression or "*").split(","):
-            name = "*" if part == "_all" else part.removeprefix("-")
-            names = [name]
-            if "*" in name:
-                # Each piece is matched once, as early as it can be, so no pattern takes long.
-                first, *middle, last = map(re.escape, name.split("*"))
-                pattern = re.compile(first + "".join(f"(?>.*?{piece})" for piece in middle) + f".*{last}")
-                names = [other for other in self.names if other not in self.hidden and pattern.fullmatch(other)]
-            matched = {index.name: index for other in names for index in self.names.get(other, ())}
-            found = {n: i for n, i in found.items() if n not in matched} if part.startswith("-") else found | matched
-        return list(found.values())
+class _LoadFailure(NamedTuple):
+    polls_left: int
+    problem: str
 
 
 class Catalog:
-    """A model is loaded before any search is ranked by it. While the cluster can't be read, the last snapshot holds."""
+    """Keeps a snapshot of the cluster up to date, with the models that it names.
+
+    A model is loaded before any search is ranked by it. While the cluster can't be read, the last snapshot holds.
+    """
 
     def __init__(self, connect: Callable[[], Cluster]) -> None:
-        self.snapshot, self._connect = Snapshot(), connect
+        self.snapshot = Snapshot()
         self.problems: list[str] = []
-        self._failed: dict[str, tuple[int, str]] = {}
+        self._connect = connect
+        self._failures: dict[str, _LoadFailure] = {}
         self._begin()
 
     def _begin(self) -> None:
-        """All that a forked child can't share with its parent: sockets, locks and threads."""
-        self._cluster, self._refreshing, self._closed = self._connect(), threading.Lock(), threading.Event()
-        self.counts, self.workers = Counts(), ThreadPoolExecutor(_WORKERS, "dssm-worker")
+        """Makes all that a forked child can't share with its parent: sockets, locks and threads."""
+        self._cluster = self._connect()
+        self._refreshing = threading.Lock()
+        self._closed = threading.Event()
+        self.counts = Counts()
+        self.workers = ThreadPoolExecutor(_WORKERS, "dssm-worker")
 
     def follow(self) -> Self:
-        """Until `close`, in this process and in those that it forks."""
+        """Polls the cluster until `close`, in this process and in those that it forks."""
+        _restart_after_forks()
         threading.Thread(target=self._poll, name="dssm-catalog", daemon=True).start()
         _following.add(self)
         return self
 
     def close(self) -> None:
+        """Stops polling. The last snapshot stays in use."""
         self._closed.set()
         _following.discard(self)
 
     def refresh(self) -> None:
+        """Takes a new snapshot now. Raises if the cluster can't be read."""
         with self._refreshing:
             cluster = self._cluster
             deployments = {name: saved.deployment for name, saved in store.read_all(cluster).items()}
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
-                snapshot = replace(_with_indexes(cluster, snapshot), engine=cluster.engine)
-            encoders = self._load({id for one in snapshot.scripted.values() for id in one.ids})
-            self.snapshot = replace(snapshot, encoders=encoders)
-            gone = [f"The stored script {score_script.ID} is gone. Run dssm repair."]
-            whole = not snapshot.scripted or score_script.is_stored(cluster)
-            self.problems = [problem for _, problem in self._failed.values()] + ([] if whole else gone)
+                snapshot = replace(with_indexes(cluster, snapshot), engine=cluster.engine)
+            model_ids: set[str] = set()
+            for deployment in snapshot.scripted.values():
+                model_ids.update(deployment.ids)
+            self.snapshot = replace(snapshot, encoders=self._load(model_ids))
+
+            problems = [failure.problem for failure in self._failures.values()]
+            if snapshot.scripted and not score_script.is_stored(cluster):
+                problems.append(f"The stored script {score_script.ID} is gone. Run `repair()`.")
+            self.problems = problems
 
     def try_refresh(self) -> None:
+        """Takes a new snapshot if it can, and otherwise notes the problem."""
         try:
             self.refresh()
         except Exception as error:  # Whatever it is, searches go on, and so does this thread.
@@ -123,26 +101,34 @@ class Catalog:
                 self.counts.warn("The deployments can't be read, so searches are ranked as they last were", error)
 
     def destination(self, name: str) -> Destination | None:
-        """Asks the engine, since a vector that reached an index without its mapping could fail the write."""
+        """Finds where the writes to an index or alias go. Returns None if they get no vectors.
+
+        It asks the engine, since a vector that reached an index without its mapping could fail the write.
+        """
         snapshot = self.snapshot
-        indexes = snapshot.names.get(name)
-        known_to_be_outside = indexes is not None and not any(map(snapshot.deployment_of, indexes))
-        if known_to_be_outside and self._storing(snapshot, indexes or ()) is None:
+        last_seen = snapshot.names.get(name)
+        indexes = last_seen or ()
+        known_to_be_outside = last_seen is not None and not any(map(snapshot.deployment_of, indexes))
+        if known_to_be_outside and self._storing(snapshot, indexes) is None:
             return None
-        index, routing = name, None
+        write_index = name
+        routing = None
         try:
-            if len(indexes := read_indexes(self._cluster, name)) > 1:
+            indexes = read_indexes(self._cluster, name)
+            if len(indexes) > 1:
                 for member, listed in self._cluster.find("_alias", name).items():
-                    if (alias := listed["aliases"].get(name, {})).get("is_write_index"):
-                        index, routing = member, alias.get("index_routing")
-                        indexes = [one for one in indexes if one.name == member]
+                    alias = listed["aliases"].get(name, {})
+                    if alias.get("is_write_index"):
+                        write_index = member
+                        routing = alias.get("index_routing")
+                        indexes = [index for index in indexes if index.name == member]
         except DssmError as error:
             self.counts.warn("An index's settings can't be read, so its writes go by those last seen", error)
-        deployment = self._storing(snapshot, indexes or ())
-        return Destination(deployment, index, routing) if deployment else None
+        deployment = self._storing(snapshot, indexes)
+        return Destination(deployment, write_index, routing) if deployment else None
 
     def _storing(self, snapshot: Snapshot, indexes: Sequence[Index]) -> Deployment | None:
-        """The deployment whose mark each of the indexes has in its mapping. It is asked once for each snapshot."""
+        """Finds the deployment whose mark each of the indexes has in its mapping. It asks once for each snapshot."""
         key = tuple(index.uuid for index in indexes)
         if key not in snapshot.storing:
             try:
@@ -157,13 +143,18 @@ class Catalog:
             self.try_refresh()
 
     def _load(self, ids: set[str]) -> dict[str, Encoder]:
+        """Returns the encoders of those models that can be had. It downloads only those that are new."""
         encoders = {id: encoder for id, encoder in self.snapshot.encoders.items() if id in ids}
-        self._failed = {id: (left - 1, why) for id, (left, why) in self._failed.items() if left and id in ids}
-        for id in ids - encoders.keys() - self._failed.keys():
+        self._failures = {
+            id: _LoadFailure(failure.polls_left - 1, failure.problem)
+            for id, failure in self._failures.items()
+            if failure.polls_left and id in ids
+        }
+        for id in ids - encoders.keys() - self._failures.keys():
             try:
                 encoders[id] = registry.load(self._cluster, id)
             except (DssmError, OSError) as error:
-                self._failed[id] = _POLLS_BEFORE_RELOADING, f"Model {id} is not loaded. {error}"
+                self._failures[id] = _LoadFailure(_POLLS_BEFORE_RELOADING, f"Model {id} is not loaded. {error}")
                 self.counts.warn("A model is not loaded, so searches keep BM25's order", error)
         return encoders
 
@@ -174,42 +165,23 @@ def _marking(cluster: Cluster, snapshot: Snapshot, indexes: Sequence[Index]) -> 
     for deployment in snapshot.scripted.values():
         if deployment.format == 1 and all(format_1.deployment_of(index) == deployment.name for index in indexes):
             return deployment
-    marks = read_marks(cluster, indexes).values()
+    marks_of_each = read_marks(cluster, indexes).values()
     for deployment in snapshot.scripted.values():
-        if all(deployment.mark in own.values() for own in marks):
+        if all(deployment.mark in marks.values() for marks in marks_of_each):
             return deployment
     return None
 
 
-def _with_indexes(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
-    """Adds what each name stands for, and each index's deployment."""
-    indexes = every_index(cluster)
-    listed = cluster.request("GET", "_resolve", "index", "*", expand_wildcards="open,hidden")
-    behind = {index["name"]: [index["name"]] for index in listed["indices"]}
-    behind |= {stream["name"]: stream["backing_indices"] for stream in listed["data_streams"]}
-    behind |= {alias["name"]: alias["indices"] for alias in listed["aliases"]}
-    hidden = frozenset(index["name"] for index in listed["indices"] if "hidden" in index["attributes"])
-
-    def having(indexes: Sequence[Index]) -> Snapshot:
-        known = {index.name: index for index in indexes}
-        names = {name: [known[one] for one in members if one in known] for name, members in behind.items()}
-        return replace(snapshot, names=names, hidden=hidden)
-
-    unassigned = having(indexes)
-
-    def expand(expression: str) -> Sequence[Index]:
-        return unassigned.resolve(expression) if expression else ()
-
-    return having(membership.assign(cluster, indexes, list(snapshot.deployments.values()), expand))
-
-
 _following: weakref.WeakSet[Catalog] = weakref.WeakSet()
+
+
+@functools.cache
+def _restart_after_forks() -> None:
+    """The cache makes this happen once, since a handler can't be taken back."""
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _after_fork() -> None:
     for catalog in list(_following):
         catalog._begin()
         catalog.follow()
-
-
-os.register_at_fork(after_in_child=_after_fork)

@@ -10,16 +10,20 @@ _log = logging.getLogger("dssm")
 
 
 class Counts:
+    """Counts events and logs warnings, from any thread."""
+
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._warned: dict[str, float] = {}
         self._lock = threading.Lock()
 
     def add(self, name: str, count: int = 1) -> None:
+        """Adds to one counter."""
         with self._lock:
             self._counts[name] += count
 
     def skip(self, reason: str) -> None:
+        """Counts a search that kept BM25's order."""
         self.add(f"skipped.{reason}")
 
     def warn(self, message: str, cause: object) -> None:
@@ -30,5 +34,6 @@ class Counts:
             _log.warning("%s: %s", message, cause)
 
     def snapshot(self) -> Counter[str]:
+        """Returns a copy of the counters that are above 0."""
         with self._lock:
             return +self._counts

@@ -13,6 +13,8 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """An HTTP request to the engine, without its headers."""
+
     method: str
     path: str
     """As it is sent, with its escapes."""
@@ -22,6 +24,8 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
+    """The engine's answer to a `Request`."""
+
     status: int
     json: Any
     """None if the body isn't JSON."""
@@ -34,6 +38,7 @@ Exchange = Generator[Request | Callable[[], Any], Any, Response]
 
 
 def run(exchange: Exchange, send: Callable[[Request], Response]) -> Response:
+    """Runs an exchange to its end, on this thread."""
     result = None
     while True:
         try:
@@ -44,11 +49,18 @@ def run(exchange: Exchange, send: Callable[[Request], Response]) -> Response:
 
 
 async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Response]], workers: Executor) -> Response:
-    """`workers` can't be the loop's own, in which a connection that they wait for would look up its host."""
-    result, loop = None, asyncio.get_running_loop()
+    """Runs an exchange to its end on the event loop, with its blocking steps on `workers`.
+
+    `workers` can't be the loop's own, in which a connection that they wait for would look up its host.
+    """
+    loop = asyncio.get_running_loop()
+    result = None
     while True:
         try:
             step = exchange.send(result)
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
-        result = await (send(step) if isinstance(step, Request) else loop.run_in_executor(workers, step))
+        if isinstance(step, Request):
+            result = await send(step)
+        else:
+            result = await loop.run_in_executor(workers, step)

@@ -3,43 +3,56 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import accumulate
 from typing import Any
 
 from dssm_reranker.serving.exchange import Exchange, Request
 
 
 def unfiltered(request: Request, needed: Sequence[str]) -> tuple[Request, list[str]]:
-    """A request whose answer has the `needed` paths, and those of them that the caller didn't ask for."""
+    """Widens a request's `filter_path`, so that its answer has the `needed` paths.
+
+    Returns that request, and the paths that were added, which `filtered` takes out of the answer again.
+    """
     asked = [path.strip() for path in request.params.get("filter_path", "").split(",") if path.strip()]
-    if not (kept := [path for path in asked if not path.startswith("-")]):
+    included = [path for path in asked if not path.startswith("-")]
+    if not included:
         return request, []
-
-    def is_asked(path: str) -> bool:
-        parents = list(accumulate(path.split("."), "{}.{}".format))
-        return any(fnmatchcase(p, pattern) or pattern.startswith(f"{path}.") for p in parents for pattern in kept)
-
-    extra = [path for path in needed if not is_asked(path)]
-    return replace(request, params={**request.params, "filter_path": ",".join([*asked, *extra])}), extra
+    added = [path for path in needed if not _is_included(path, included)]
+    params = {**request.params, "filter_path": ",".join(asked + added)}
+    return replace(request, params=params), added
 
 
-def filtered(exchange: Exchange, extra: Sequence[str]) -> Exchange:
+def filtered(exchange: Exchange, added: Sequence[str]) -> Exchange:
+    """Runs an exchange, and takes the `added` paths out of its answer."""
     response = yield from exchange
-    if extra and response.status < 400 and response.json:
+    if added and response.status < 400 and response.json:
         response.edited = True
-        for path in extra:
+        for path in added:
             _remove(response.json, path.split("."))
     return response
 
 
+def _is_included(path: str, patterns: Sequence[str]) -> bool:
+    """Tells whether a pattern reaches the path, an object around it, or a part of it."""
+    keys = path.split(".")
+    path_and_parents = [".".join(keys[:length]) for length in range(1, len(keys) + 1)]
+    for pattern in patterns:
+        if pattern.startswith(f"{path}.") or any(fnmatchcase(candidate, pattern) for candidate in path_and_parents):
+            return True
+    return False
+
+
 def _remove(part: Any, path: Sequence[str]) -> None:
-    """As the engine does, it also removes what that leaves empty."""
+    """Removes a path in place. As the engine does, it also removes what that leaves empty."""
     if isinstance(part, list):
         for item in part:
             _remove(item, path)
-        part[:] = filter(None, part)
-    elif path[0] in part:
-        if path[1:]:
-            _remove(part[path[0]], path[1:])
-        if not (path[1:] and part[path[0]]):
-            del part[path[0]]
+        part[:] = [item for item in part if item]
+        return
+    key, *rest = path
+    if key not in part:
+        return
+    if rest:
+        _remove(part[key], rest)
+    if not rest or not part[key]:
+        del part[key]

@@ -19,8 +19,11 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
 
 class Metrics:
+    """Reports a catalog's counts, and the gateway's latency, in the format that Prometheus reads."""
+
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._registry = catalog, prometheus.CollectorRegistry()
+        self._catalog = catalog
+        self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
         prometheus.ProcessCollector(registry=self._registry)
         self._seconds = prometheus.Histogram(
@@ -32,9 +35,11 @@ class Metrics:
         )
 
     def observe(self, kind: str, status: int, seconds: float) -> None:
+        """Records how long one request took."""
         self._seconds.labels(kind, status).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the current counts. The registry calls this for each scrape."""
         counts = self._catalog.counts.snapshot()
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"dssm_{name}", meaning, counts[name])
@@ -46,4 +51,5 @@ class Metrics:
         yield GaugeMetricFamily("dssm_problems", "As the health route lists them.", len(self._catalog.problems))
 
     async def respond(self, _: requests.Request) -> responses.Response:
+        """Answers a scrape."""
         return responses.Response(prometheus.generate_latest(self._registry), media_type=prometheus.CONTENT_TYPE_LATEST)

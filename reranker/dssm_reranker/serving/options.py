@@ -8,12 +8,13 @@ from dssm_encoder.scoring.rule import MAX_WEIGHT, MAX_WINDOW
 
 
 class Options(BaseModel):
-    """What is None is left to the deployment."""
+    """The options by which one search departs from its deployment. What is None is left to the deployment."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     enabled: bool | None = None
     words: str | None = None
+    """The query text, in place of what is found in the query."""
     model: str | None = None
     weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)] | None = None
     window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] | None = None
@@ -21,4 +22,4 @@ class Options(BaseModel):
     client_id: str | int | float | None = None
 
 
-NONE = Options()
+NO_OPTIONS = Options()

@@ -1,6 +1,6 @@
 """The exchanges for `_search` and `_msearch`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import msgspec
@@ -11,46 +11,65 @@ from dssm_reranker.serving.exchange import Exchange, Request, Response
 from dssm_reranker.serving.filter_path import filtered, unfiltered
 from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.serving.router import route
-from dssm_reranker.serving.search_request import Search
+from dssm_reranker.serving.search_request import SearchRequest, Steps
 
-_object = msgspec.json.Decoder(dict).decode
+_decode_object = msgspec.json.Decoder(dict).decode
 _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+_FAILURE_PATHS = ("_shards.failed",)
+_MULTI_FAILURE_PATHS = ("responses.status", "responses.error", "responses._shards.failed")
 
 
-def search(catalog: Catalog, request: Request, target: str) -> Exchange:
-    request, extra = unfiltered(request, ["_shards.failed"])
-    return filtered(_search(catalog, request, target), extra)
+def single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
+    """Starts the exchange that reranks a `_search`."""
+    request, added = unfiltered(request, _FAILURE_PATHS)
+    return filtered(_single_search(catalog, request, target), added)
 
 
 def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
-    request, extra = unfiltered(request, [f"responses.{path}" for path in ("status", "error", "_shards.failed")])
-    return filtered(_multi_search(catalog, request, target), extra)
+    """Starts the exchange that reranks each search of an `_msearch`."""
+    request, added = unfiltered(request, _MULTI_FAILURE_PATHS)
+    return filtered(_multi_search(catalog, request, target), added)
 
 
-def _search(catalog: Catalog, request: Request, target: str) -> Exchange:
+def without_vectors(request: Request) -> Exchange:
+    """Sends a request as it is, and only leaves the vectors out of its answer."""
+    response: Response = yield request
+    response.edited = hide_vectors(response.json)
+    return response
+
+
+def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     try:
-        first = Search(target, dict(request.params), _object(request.body or b"{}"), "filter_path" in request.params)
+        body = _decode_object(request.body or b"{}")
     except _UNREADABLE:
-        return (yield from hiding(request))
+        return (yield from without_vectors(request))
     if "source" in request.params:  # The body is in the URL.
-        return (yield from hiding(request))
-    steps, answer = route(catalog.snapshot, catalog.counts, first), None
+        return (yield from without_vectors(request))
+    original = SearchRequest(target, dict(request.params), body, trimmed="filter_path" in request.params)
+
+    steps = route(catalog.snapshot, catalog.counts, original)
     response = Response(400, None)
-    try:
-        while True:
-            step = steps.send(answer) if answer is not None else next(steps)
-            response = yield from _send(request if step is first else _rewritten(request, step))
-            answer = response.json
-            if response.status >= 400:
-                answer = {"error": (answer or {}).get("error", "unreadable"), "status": response.status}
-            elif answer is None:
-                return response
-    except StopIteration as end:
-        if "error" in end.value:
-            return response if answer is end.value else Response(end.value["status"], end.value, edited=True)
-        hidden = not first.asks_for_vectors and hide_vectors(end.value)
-        edited = hidden or step is not first or "dssm" in end.value.get("ext", ())
-        return Response(200, end.value, response.original, edited)
+    answer = None
+    while True:
+        try:
+            sent = next(steps) if answer is None else steps.send(answer)
+        except StopIteration as end:
+            result = end.value
+            break
+        response = yield request if sent is original else _rewritten(request, sent)
+        answer = response.json
+        if response.status >= 400:
+            cause = (answer or {}).get("error", "unreadable")
+            answer = {"error": cause, "status": response.status}
+        elif answer is None:
+            return response
+
+    if "error" in result:
+        is_the_last_response = result is answer
+        return response if is_the_last_response else Response(result["status"], result, edited=True)
+    had_vectors = not original.asks_for_vectors and hide_vectors(result)
+    edited = had_vectors or sent is not original or "dssm" in result.get("ext", ())
+    return Response(200, result, response.original, edited)
 
 
 def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
@@ -58,72 +77,75 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     try:
         searches = _parsed(request.body, target, trimmed="filter_path" in request.params)
     except (*_UNREADABLE, ValueError):
-        return (yield from hiding(request))
+        return (yield from without_vectors(request))
     snapshot = catalog.snapshot
-    running = {at: route(snapshot, catalog.counts, one) for at, one in enumerate(searches)}
+    running = {position: route(snapshot, catalog.counts, search) for position, search in enumerate(searches)}
     answers: dict[int, Json] = {}
-    whole = None
-    while running:
-        pending = {}
-        for at, steps in list(running.items()):
-            try:
-                pending[at] = steps.send(answers[at]) if at in answers else next(steps)
-            except StopIteration as end:
-                answers[at] = end.value
-                del running[at]
+    first_response = None
+    while True:
+        pending = _advance(running, answers)
         if not pending:
             break
-        lines = (part for one in pending.values() for part in (one.params, one.body))
-        response = yield from _send(replace(request, body=msgspec.json.Encoder().encode_lines(lines)))
+        response: Response = yield _with_searches(request, pending.values())
+        if response.status in (401, 429):
+            return response
         if response.status >= 400:
             # The engine parses every search before it runs any, so one that it can't read fails them all.
-            return response if response.status in (401, 429) else (yield from _plain(request, searches))
-        if len(found := (response.json or {}).get("responses", ())) != len(pending):
+            as_they_came = [search.without_options() for search in searches]
+            return (yield from without_vectors(_with_searches(request, as_they_came)))
+        new_answers = (response.json or {}).get("responses", ())
+        if len(new_answers) != len(pending):
             response.edited = hide_vectors(response.json)  # There is no telling whose is whose.
             return response
-        whole = whole or response
-        answers |= zip(pending, found, strict=True)
-    for at, one in enumerate(searches):
-        if not one.asks_for_vectors:
-            hide_vectors(answers[at])
-    body = (whole.json if whole else {"took": 0}) | {"responses": [answers[at] for at in range(len(searches))]}
-    return Response(200, body, whole and whole.original, edited=True)
+        first_response = first_response or response
+        answers.update(zip(pending, new_answers, strict=True))
+
+    in_order = [answers[position] for position in range(len(searches))]
+    for search, answer in zip(searches, in_order, strict=True):
+        if not search.asks_for_vectors:
+            hide_vectors(answer)
+    if first_response is None:
+        return Response(200, {"took": 0, "responses": in_order}, edited=True)
+    return Response(200, first_response.json | {"responses": in_order}, first_response.original, edited=True)
 
 
-def hiding(request: Request) -> Exchange:
-    response = yield from _send(request)
-    response.edited = hide_vectors(response.json)
-    return response
+def _advance(running: dict[int, Steps], answers: dict[int, Json]) -> dict[int, SearchRequest]:
+    """Gives each running search its latest answer, and returns what those that go on need sent next.
+
+    One that ends leaves `running`, and its final answer goes into `answers`.
+    """
+    pending = {}
+    for position, steps in list(running.items()):
+        try:
+            pending[position] = steps.send(answers[position]) if position in answers else next(steps)
+        except StopIteration as end:
+            answers[position] = end.value
+            del running[position]
+    return pending
 
 
-def _send(request: Request) -> Exchange:
-    response: Response = yield request
-    return response
+def _rewritten(request: Request, search: SearchRequest) -> Request:
+    return Request("POST", request.path, search.params, msgspec.json.encode(search.body))
 
 
-def _rewritten(request: Request, step: Search) -> Request:
-    return Request("POST", request.path, step.params, msgspec.json.encode(step.body))
-
-
-def _plain(request: Request, searches: Sequence[Search]) -> Exchange:
+def _with_searches(request: Request, searches: Iterable[SearchRequest]) -> Request:
     lines = []
-    for one in searches:
-        if isinstance(ext := one.body.get("ext"), dict):
-            one = one.with_ext({key: value for key, value in ext.items() if key != "dssm"})
-        lines += [one.params, one.body]
-    return (yield from hiding(replace(request, body=msgspec.json.Encoder().encode_lines(lines))))
+    for search in searches:
+        lines += [search.params, search.body]
+    return replace(request, body=msgspec.json.Encoder().encode_lines(lines))
 
 
-def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[Search]:
-    *lines, rest = body.split(b"\n")
-    if rest.strip() or not lines:
+def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[SearchRequest]:
+    """Splits the body of an `_msearch` into its searches. Raises `ValueError` unless it is pairs of whole lines."""
+    *lines, after_last_line = body.split(b"\n")
+    if after_last_line.strip() or not lines:
         raise ValueError
     if len(lines) % 2 and not lines[-1].strip():
         lines.pop()
     searches = []
     for header_line, body_line in zip(lines[::2], lines[1::2], strict=True):
-        header = _object(header_line.strip() or b"{}")
+        header = _decode_object(header_line.strip() or b"{}")
         index = header.get("index", header.get("indices", target))
         name = ",".join(map(str, index)) if isinstance(index, list) else str(index)
-        searches.append(Search(name, header, _object(body_line), trimmed))
+        searches.append(SearchRequest(name, header, _decode_object(body_line), trimmed))
     return searches

@@ -7,68 +7,97 @@ from typing import Self
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.serving.hiding import is_asked_for
 
-Steps = Generator["Search", Json, Json]
+Steps = Generator["SearchRequest", Json, Json]
 """Yields searches, is given each one's answer, and returns the caller's. A failed answer has `error` and `status`."""
 
 _PAGING = ("from", "size")
+_SELECTIONS = ("_source", "_source_includes", "fields", "docvalue_fields")
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class SearchRequest:
+    """One parsed search, whether it came alone or in an `_msearch`. A change makes a new one."""
+
     target: str
     params: Json
-    """Of its URL; or, in `_msearch`, its header."""
+    """The parameters of its URL; or, in `_msearch`, its header."""
     body: Json
     trimmed: bool = False
     """Whether a `filter_path` may leave out any part of its answer."""
 
     @property
     def asks_for_vectors(self) -> bool:
-        names = ("_source", "_source_includes", "fields", "docvalue_fields")
-        return is_asked_for(*(part[name] for part in (self.body, self.params) for name in names if name in part))
+        """Whether it names the vectors among the fields to return, so that they must not be hidden."""
+        selections = []
+        for name in _SELECTIONS:
+            if name in self.body:
+                selections.append(self.body[name])
+            if name in self.params:
+                selections.append(self.params[name])
+        return is_asked_for(*selections)
 
     @property
     def from_url(self) -> Json:
         """The parameters that override the body, as a body would say them."""
         params = self.params
-        said = {name: params[name] for name in (*_PAGING, "stored_fields") if name in params}
+        overrides = {name: params[name] for name in (*_PAGING, "stored_fields") if name in params}
         if "q" in params:
-            said["query"] = {"query_string": {"query": params["q"]}}
+            overrides["query"] = {"query_string": {"query": params["q"]}}
         if "sort" in params:
-            keys = (key.partition(":") for key in params["sort"].split(","))
-            said["sort"] = [{field: order} if order else field for field, _, order in keys]
-        return said
+            overrides["sort"] = [_sort_key(key) for key in params["sort"].split(",")]
+        return overrides
 
     @property
     def whole(self) -> Json:
+        """The body, with what the URL overrides."""
         return self.body | self.from_url
 
     def with_body(self, body: Json) -> Self:
+        """Returns the search with another body."""
         return replace(self, body=body)
 
     def keeping(self, names: tuple[str, ...]) -> Self:
+        """Returns the search with only these of its parameters."""
         return replace(self, params={name: value for name, value in self.params.items() if name in names})
 
     def without(self, *names: str) -> Self:
+        """Returns the search without these parameters."""
         return replace(self, params={name: value for name, value in self.params.items() if name not in names})
 
     def with_ext(self, ext: Mapping[str, object]) -> Self:
+        """Returns the search with another `ext`, or with none if that is empty."""
         body = {key: value for key, value in self.body.items() if key != "ext"}
-        return self.with_body(body | {"ext": ext} if ext else body)
+        if ext:
+            body["ext"] = ext
+        return self.with_body(body)
+
+    def without_options(self) -> Self:
+        """Returns the search without `ext.dssm`, which an engine with no plugin would refuse."""
+        ext = self.body.get("ext")
+        if not isinstance(ext, dict):
+            return self
+        return self.with_ext({key: value for key, value in ext.items() if key != "dssm"})
 
     def first_hits(self, count: int) -> Self:
+        """Returns the search for its top `count` hits, whichever page it asked for."""
         return self.without(*_PAGING).with_body(self.body | {"from": 0, "size": count})
 
 
 def failures(answer: Json) -> float:
-    """How many shards failed."""
+    """Counts the shards that failed. An error is worse than any number of them."""
     return float("inf") if "error" in answer else answer.get("_shards", {}).get("failed", 0)
 
 
 def hits_of(answer: Json) -> list[Json]:
+    """Lists an answer's hits. An error has none."""
     return list(answer.get("hits", {}).get("hits", ()))
 
 
 def note(answer: Json, **facts: object) -> None:
     """Adds to the response's `ext.dssm`."""
     answer.setdefault("ext", {}).setdefault("dssm", {}).update(facts)
+
+
+def _sort_key(key: str) -> str | Json:
+    field, _, order = key.partition(":")
+    return {field: order} if order else field

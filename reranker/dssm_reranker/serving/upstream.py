@@ -1,4 +1,4 @@
-"""The gateway's one upstream. Requests reach it with the caller's credentials, and never with ours."""
+"""The gateway's one upstream. Requests reach it with the caller's credentials, and never with the gateway's."""
 
 import decimal
 import os
@@ -22,13 +22,18 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def forwarded(headers: Iterable[tuple[bytes, bytes]], *dropped: str) -> Headers:
-    """Those that are for the far end."""
+    """Keeps the headers that are for the far end, less any that are `dropped`. Their names come out in lower case."""
     pairs = [(name.decode("latin-1").lower(), value.decode("utf-8", "surrogateescape")) for name, value in headers]
-    named = {part.strip().lower() for name, value in pairs if name == "connection" for part in value.split(",")}
-    return [pair for pair in pairs if not (pair[0] in _ONE_HOP or pair[0] in named or pair[0] in dropped)]
+    left_out = set(dropped)
+    for name, value in pairs:
+        if name == "connection":  # It names further headers that are for one hop.
+            left_out.update(part.strip().lower() for part in value.split(","))
+    return [(name, value) for name, value in pairs if name not in _ONE_HOP and name not in left_out]
 
 
 class Upstream:
+    """Holds the connections to the cluster, for as long as it is entered."""
+
     def __init__(self, address: str) -> None:
         self._address = address
 
@@ -50,12 +55,16 @@ class Upstream:
     async def open(
         self, method: str, path: str, query: str, headers: Headers, body: bytes | AsyncIterator[bytes] | None
     ) -> aiohttp.ClientResponse:
-        """`path` starts with a slash, so it can't change the host."""
-        url = URL(f"{self._address}{path}?{query}" if query else self._address + path, encoded=True)
+        """Sends a request, and returns as soon as the answer's headers have come.
+
+        `path` starts with a slash, so it can't change the host.
+        """
+        path_and_query = f"{path}?{query}" if query else path
+        url = URL(self._address + path_and_query, encoded=True)
         return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
 
     async def send(self, request: Request, headers: Headers) -> Response:
-        """The response's `original` is its headers and its bytes."""
+        """Sends a request, and reads its whole answer. The response's `original` is its headers and its bytes."""
         query = URL.build(query=request.params).raw_query_string
         async with await self.open(request.method, request.path, query, headers, request.body or None) as answer:
             content = await answer.read()
@@ -65,4 +74,5 @@ class Upstream:
                 json = _decode(content)
             except (msgspec.MsgspecError, UnicodeError, RecursionError):
                 json = None
-        return Response(answer.status, json, (forwarded(answer.raw_headers, "content-length"), content))
+        answer_headers = forwarded(answer.raw_headers, "content-length")
+        return Response(answer.status, json, original=(answer_headers, content))

@@ -9,25 +9,32 @@ from dataclasses import dataclass
 from typing import Self
 
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.serving.search_request import Search, hits_of
+from dssm_reranker.serving.search_request import SearchRequest, hits_of
 
 
 @dataclass(frozen=True, slots=True)
 class VectorCheck:
+    """Has a search fetch its hits' vectors too, to see whether there are any."""
+
     fields: Sequence[str]
-    """Those whose doc values the search also fetches. None, where its answer couldn't show them."""
+    """The fields whose doc values the search also fetches. It is empty where the answer couldn't show them."""
 
     @classmethod
-    def of(cls, search: Search, fields: Sequence[str]) -> Self:
+    def of(cls, search: SearchRequest, fields: Sequence[str]) -> Self:
+        """Prepares the check of these vector fields for one search."""
         cannot_tell = search.trimmed or search.asks_for_vectors or "_none_" in str(search.whole.get("stored_fields"))
         return cls(() if cannot_tell else fields)
 
     def added_to(self, body: Json) -> Json:
-        return body | {"docvalue_fields": [*body.get("docvalue_fields", ()), *self.fields]} if self.fields else body
+        """Returns the body of a search that also fetches the vectors."""
+        if not self.fields:
+            return body
+        return body | {"docvalue_fields": [*body.get("docvalue_fields", ()), *self.fields]}
 
     def found_none(self, answer: Json) -> bool:
-        """It also takes what was added out of the answer."""
-        hits, found = hits_of(answer), False
+        """Tells whether the answer has hits, and none has a vector. It also takes what was added out of the answer."""
+        hits = hits_of(answer)
+        found = False
         for hit in hits:
             for field in self.fields:
                 found |= bool(hit.get("fields", {}).pop(field, None))

@@ -16,12 +16,15 @@ from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.serving.catalog import Catalog, Destination
 
 Address = tuple[str, str | None, str | None]
+"""The index, id and routing of a document."""
 
-_object = msgspec.json.Decoder(dict).decode
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
 @dataclass
 class Write:
+    """One index, create, update or delete, whether it came alone or in a bulk."""
+
     action: str
     index: str
     id: str | None
@@ -34,111 +37,139 @@ class Write:
 
     @property
     def address(self) -> Address:
+        """Which document it writes."""
         return self.index, self.id, self.routing
 
     @property
     def fields(self) -> list[str]:
+        """The fields from which the destination's models make their vectors."""
         models = self.destination.deployment.models if self.destination else ()
-        return sorted({field for model in models for field in model.fields})
+        fields: set[str] = set()
+        for model in models:
+            fields.update(model.fields)
+        return sorted(fields)
 
     @property
-    def partial(self) -> Json | None:
+    def partial_document(self) -> Json | None:
         """An update's `doc`, if that can outdate a vector."""
-        doc = self.content.get("doc") if self.content and self.action == "update" else None
-        return doc if isinstance(doc, dict) and any(reaches(doc, f) for f in (VECTORS, *self.fields)) else None
+        if self.action != "update" or not self.content:
+            return None
+        doc = self.content.get("doc")
+        if isinstance(doc, dict) and any(reaches(doc, field) for field in (VECTORS, *self.fields)):
+            return doc
+        return None
 
     def reference(self) -> Json:
-        """For `_mget`."""
+        """Says how `_mget` can read the text of the stored document."""
         assert self.destination
-        routing = {"routing": routing} if (routing := self.routing or self.destination.routing) else {}
-        return {"_index": self.destination.index, "_id": self.id, "_source": self.fields, **routing}
+        reference = {"_index": self.destination.index, "_id": self.id, "_source": self.fields}
+        routing = self.routing or self.destination.routing
+        if routing:
+            reference["routing"] = routing
+        return reference
 
 
 class _Job(NamedTuple):
+    """One place in a write that takes vectors."""
+
     write: Write
     member: str | None
-    """Of an update's body, the one that takes the vectors."""
+    """The member of an update's body that takes the vectors. None for a whole document."""
     source: Json | None
-    """None if it can't be known."""
+    """The document as it will be stored, or None if that can't be known."""
 
 
 def prepare(catalog: Catalog, writes: Sequence[Write]) -> list[Write]:
-    """Returns the updates whose documents must be read, since a vector is of all the model's fields."""
-    destinations = {index: catalog.destination(index) for index in {one.index for one in writes} if index}
-    for one in writes:
-        one.destination = destinations.get(one.index)
-        if one.destination and one.action != "delete":
+    """Fills in each write's destination and content.
+
+    Returns the updates whose documents must be read, since a vector is made from all of the model's fields.
+    """
+    names = {write.index for write in writes if write.index}
+    destinations = {name: catalog.destination(name) for name in names}
+    for write in writes:
+        write.destination = destinations.get(write.index)
+        if write.destination and write.action != "delete":
             try:
-                one.content = _object(one.line)
+                write.content = _decode_object(write.line)
             except (msgspec.MsgspecError, RecursionError, UnicodeError):
                 catalog.counts.add("not_embedded")
-    return list({one.address: one for one in writes if one.partial is not None and one.id}.values())
+    one_per_document = {write.address: write for write in writes if write.partial_document is not None and write.id}
+    return list(one_per_document.values())
 
 
-def add_vectors(catalog: Catalog, writes: Sequence[Write], read: Mapping[Address, Json]) -> None:
-    """Changes each one's `line`. `read` has the answers of `_mget`."""
+def add_vectors(catalog: Catalog, writes: Sequence[Write], stored: Mapping[Address, Json]) -> None:
+    """Puts the vectors into each write's `line`. `stored` has the answers of `_mget`."""
     by_index: dict[str, list[_Job]] = {}
-    for job in _jobs(writes, read):
+    for job in _jobs(writes, stored):
         by_index.setdefault(job.write.index, []).append(job)
     for jobs in by_index.values():
         try:
-            assert jobs[0].write.destination
-            _run(catalog, jobs[0].write.destination.deployment, jobs)
+            destination = jobs[0].write.destination
+            assert destination
+            _run(catalog, destination.deployment, jobs)
         except Exception as error:  # The writes go on without.
             catalog.counts.add("not_embedded", len(jobs))
             catalog.counts.warn("Documents could not be embedded, and were written without a vector", repr(error))
 
 
-def _jobs(writes: Sequence[Write], read: Mapping[Address, Json]) -> Iterator[_Job]:
+def _jobs(writes: Sequence[Write], stored: Mapping[Address, Json]) -> Iterator[_Job]:
     """Follows each document through the request, as the engine will."""
-    sources: dict[Address, Json | None] = {at: doc.get("_source", {}) for at, doc in read.items() if "found" in doc}
-    absent = {at for at, doc in read.items() if doc.get("found") is False}
-    for one in writes:
-        at, content = one.address, one.content
-        if one.action == "delete":
-            sources[at] = {}
-            absent.add(at)
+    sources: dict[Address, Json | None] = {
+        address: document.get("_source", {}) for address, document in stored.items() if "found" in document
+    }
+    absent = {address for address, document in stored.items() if document.get("found") is False}
+    for write in writes:
+        address = write.address
+        content = write.content
+        if write.action == "delete":
+            sources[address] = {}
+            absent.add(address)
         elif content is None:
-            sources[at] = None
-        elif one.action != "update":
-            yield _Job(one, None, content)
-            if one.action == "index" or at in absent:
-                sources[at] = content
-                absent.discard(at)
+            sources[address] = None
+        elif write.action != "update":
+            yield _Job(write, None, content)
+            if write.action == "index" or address in absent:  # A create fails if the document exists.
+                sources[address] = content
+                absent.discard(address)
         else:
-            after = None if "script" in content else sources.get(at)
-            if (doc := one.partial) is not None:
-                after = None if after is None else _merged(after, doc)
-                yield _Job(one, "doc", after)
-            if isinstance(upsert := content.get("upsert"), dict):
-                yield _Job(one, "upsert", upsert)
-            if at not in absent or content.get("doc_as_upsert"):
-                sources[at] = after
-                absent.discard(at)
+            updated = None if "script" in content else sources.get(address)
+            changes = write.partial_document
+            if changes is not None:
+                if updated is not None:
+                    updated = _merged(updated, changes)
+                yield _Job(write, "doc", updated)
+            upsert = content.get("upsert")
+            if isinstance(upsert, dict):
+                yield _Job(write, "upsert", upsert)
+            if address not in absent or content.get("doc_as_upsert"):
+                sources[address] = updated
+                absent.discard(address)
             elif isinstance(upsert, dict):
-                sources[at] = upsert
-                absent.discard(at)
+                sources[address] = upsert
+                absent.discard(address)
 
 
 def _run(catalog: Catalog, deployment: Deployment, jobs: Sequence[_Job]) -> None:
     loaded = catalog.snapshot.encoders
     encoders = [loaded[id] for id in deployment.ids if id in loaded]
     # A partial document can't take a key away, and no vector is better than a stale one.
-    cleared = dict.fromkeys(map(key_of, fields_of(deployment)))
-    made = embed([job.source or {} for job in jobs], encoders, knn=deployment.knn)
-    for (one, member, source), vectors in zip(jobs, made, strict=True):
+    nulls = {key_of(field): None for field in fields_of(deployment)}
+    embedded = embed([job.source or {} for job in jobs], encoders, knn=deployment.knn)
+    for (write, member, source), vectors in zip(jobs, embedded, strict=True):
         if member:
-            body = raw_members(one.line)
-            body[member] = msgspec.Raw(with_vectors(body[member], cleared | vectors if member == "doc" else vectors))
-            one.line = msgspec.json.encode(body)
+            values = nulls | vectors if member == "doc" else vectors
+            body = raw_members(write.line)
+            body[member] = msgspec.Raw(with_vectors(body[member], values))
+            write.line = msgspec.json.encode(body)
         elif vectors or VECTORS in (source or {}):
-            one.line = with_vectors(one.line, vectors)
-    catalog.counts.add("embedded", sum(map(bool, made)))
-    catalog.counts.add("not_embedded", sum(job.source is None or len(encoders) < len(deployment.ids) for job in jobs))
+            write.line = with_vectors(write.line, vectors)
+    lacks_a_model = len(encoders) < len(deployment.ids)
+    catalog.counts.add("embedded", sum(map(bool, embedded)))
+    catalog.counts.add("not_embedded", sum(job.source is None or lacks_a_model for job in jobs))
 
 
 def _merged(document: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
-    """As the engine does it: objects merge, and anything else is replaced."""
+    """Applies a partial update as the engine does: objects merge, and anything else is replaced."""
     merged = dict(document)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
