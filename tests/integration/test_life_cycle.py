@@ -8,7 +8,7 @@ import pytest
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry, store
-from dssm_reranker.errors import Overtaken
+from dssm_reranker.errors import NotPermitted, Overtaken
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import disable, enable, rollback
 from dssm_reranker.operations.removal import remove, remove_all
@@ -78,6 +78,16 @@ def test_enable_asks_which_model_when_two_could_be_meant(shop, model, other_mode
 def test_a_filter_that_cannot_run_is_refused(live, pin):
     with refused("pin filter"):
         live.enable(pin=pin)
+
+
+def test_a_filter_is_not_blamed_when_the_user_may_not_search(live, node):
+    def forbid_the_trial_search(request):
+        is_the_trial = request.path.startswith(f"/{live.name}/_search")
+        return (403, b'{"error": "no permissions"}') if is_the_trial else None
+
+    with proxy(node, forbid_the_trial_search) as url, pytest.raises(NotPermitted) as raised:
+        enable(Cluster.connect(url), live.name, pin={"term": {"brand": "brand1"}})
+    assert "filter" not in str(raised.value)
 
 
 def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, make_model):

@@ -15,7 +15,7 @@ from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members
-from dssm_reranker.errors import EngineError, InvalidInput
+from dssm_reranker.errors import Busy, EngineError, InvalidInput, NotPermitted
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate
@@ -148,6 +148,8 @@ def _check_filter(cluster: Cluster, target: Target, name: str, query: Mapping[st
         )
     try:
         cluster.plain_search(joined(target.indexes), {"query": query, "size": 0})
+    except (Busy, NotPermitted):
+        raise  # The filter may well be right.
     except EngineError as error:
         raise InvalidInput(
             f'The {name} filter must be a query, such as {{"term": {{"sale": true}}}}. {error}'
