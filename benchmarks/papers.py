@@ -23,7 +23,7 @@ from dssm_encoder.progress import SILENT
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.teacher import Teacher
 from dssm_plugin import LocalNode
-from dssm_reranker.backends.searcher import Hit, Searcher
+from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
@@ -95,11 +95,11 @@ def row(name: str, variants: Sequence[Score], dev: Split, test: Split) -> str:
 def search(cluster: Cluster, dataset: Dataset, split: str) -> tuple[TrainingData, Split, Split]:
     dataset.load(cluster, INDEX)
     target = check_index(cluster, INDEX, dataset.fields)
-    searcher = Searcher(cluster, target, dataset.template)
+    runner = QueryRunner(cluster, target, dataset.template)
     labels = read_labels(cluster, target, dataset.judgments("train"), dataset.judgments("dev"), SILENT)
-    data = gather(searcher, dataset.fields, labels, Known(), Plan.sample, seed=0)
+    data = gather(runner, dataset.fields, labels, Known(), Plan.sample, seed=0)
     test = read_judgments(dataset.judgments(split))
-    hits = searcher.rank([query.text for query in test], None, 100)
+    hits = runner.rank([query.text for query in test], None, 100)
     missing = {hit.id for found in hits for hit in found} - data.documents.keys()
     documents = data.documents | read_texts(cluster, target, missing, dataset.fields)
     cluster.delete(INDEX)

@@ -10,7 +10,7 @@ import numpy as np
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.plugin.backend import PluginRanker
 from dssm_reranker.backends.plugin.nodes import require_plugin
-from dssm_reranker.backends.searcher import Searcher
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.clicks.judging import Judged, judge_clicks
 from dssm_reranker.clicks.logs.reading import Logs
 from dssm_reranker.cluster.connection import Cluster
@@ -98,18 +98,18 @@ def simulate_clicks(
 ) -> Path:
     """Four weeks of users who search BM25 for the training queries."""
     queries = read_judgments(dataset.judgments("train"))
-    searcher = Searcher(cluster, locate(cluster, index), dataset.template)
-    hits = searcher.rank([query.text for query in queries], None, len(looks) + PAGE)
+    runner = QueryRunner(cluster, locate(cluster, index), dataset.template)
+    hits = runner.rank([query.text for query in queries], None, len(looks) + PAGE)
     engine = replayed(queries, [[hit.id for hit in found] for found in hits], jitter)
     searches = per_query * len(queries)
     return Users(searches // 4 + 1, searches, looks).write_log(out, queries, engine, 28, progress)
 
 
 def _most_helped(cluster: Cluster, dataset: Dataset, trained: Trained, queries: list[JudgedQuery]) -> list[str]:
-    searcher, scorer = Searcher(cluster, locate(cluster, INDEX), dataset.template), Scorer(queries, [PRIMARY])
+    runner, scorer = QueryRunner(cluster, locate(cluster, INDEX), dataset.template), Scorer(queries, [PRIMARY])
     texts = [query.text for query in queries]
     before, after = (
-        scorer.per_query([[hit.id for hit in hits] for hits in searcher.rank(texts, ranker, 10)])[PRIMARY]
+        scorer.per_query([[hit.id for hit in hits] for hits in runner.rank(texts, ranker, 10)])[PRIMARY]
         for ranker in (None, PluginRanker(trained.model, trained.weight, every_match=False))
     )
     return [texts[query] for query in np.argsort(before - after)[:_EXAMPLES] if after[query] > before[query]]

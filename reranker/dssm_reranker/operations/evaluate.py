@@ -8,7 +8,7 @@ import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
-from dssm_reranker.backends.searcher import Searcher
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts
 from dssm_reranker.data.judgment_files import read_run
@@ -75,8 +75,8 @@ def evaluate(
     ]
     check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
 
-    searcher = Searcher(cluster, target, template, progress)
-    test_set = _TestSet(searcher, queries, Scorer(queries))
+    runner = QueryRunner(cluster, target, template, progress)
+    test_set = _TestSet(runner, queries, Scorer(queries))
     found = {"bm25": test_set.rank(None, DEPTH)}
     for ranker in rankers:
         found[ranker.model] = test_set.rank(ranker, DEPTH)
@@ -126,7 +126,7 @@ def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunSco
 class _TestSet:
     """Judged queries, and the means to search for them and to score the rankings."""
 
-    searcher: Searcher
+    runner: QueryRunner
     queries: Sequence[JudgedQuery]
     scorer: Scorer
     shown: Sequence[set[str]] | None = None
@@ -137,7 +137,7 @@ class _TestSet:
         step = f"Searching with {ranker.model} at weight {ranker.weight:g}" if ranker else "Searching with BM25"
         query_texts = [query.text for query in self.queries]
         rankings = []
-        for hits in self.searcher.rank(query_texts, ranker, depth, step):
+        for hits in self.runner.rank(query_texts, ranker, depth, step):
             rankings.append([hit.id for hit in hits])
         return rankings
 
@@ -163,7 +163,7 @@ class _TestSet:
             query = self.queries[position]
             bm25_ids = rankings["bm25"][position][:_TOP]
             reranked_ids = rankings[ranker.model][position][:_TOP]
-            texts = read_texts(self.searcher.cluster, self.searcher.target, {*bm25_ids, *reranked_ids}, fields)
+            texts = read_texts(self.runner.cluster, self.runner.target, {*bm25_ids, *reranked_ids}, fields)
             bm25 = _as_shown(bm25_ids, texts, query)
             reranked = _as_shown(reranked_ids, texts, query)
             return Example(query.text, float(before[position]), float(after[position]), bm25, reranked)

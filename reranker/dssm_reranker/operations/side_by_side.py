@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dssm_reranker.backends.searcher import Hit, Searcher
+from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.deployment.record import Mode
@@ -47,9 +47,9 @@ def side_by_side(
     if chosen is None:
         chosen = deployment.only(list(deployment.models))
     ranker = ready_ranker(cluster, target, template, chosen)
-    searcher = Searcher(cluster, target, template)
-    [bm25] = searcher.rank([words], None, size)
-    [reranked] = searcher.rank([words], ranker, size)
+    runner = QueryRunner(cluster, target, template)
+    [bm25] = runner.rank([words], None, size)
+    [reranked] = runner.rank([words], ranker, size)
     ids = [hit.id for hit in bm25 + reranked]
     texts = read_texts(cluster, target, ids, chosen.fields)
     return SideBySide(words, chosen.id, chosen.weight, _titled(bm25, texts), _titled(reranked, texts), deployment.mode)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dssm_encoder.scoring.rule import Floats, mix
-from dssm_reranker.backends.searcher import Hit
+from dssm_reranker.backends.query_runner import Hit
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 

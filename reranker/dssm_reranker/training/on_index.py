@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.searcher import Searcher
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.errors import DssmError
 from dssm_reranker.evaluation.comparison import Segment
@@ -82,9 +82,9 @@ def train(
             """A live index changes, so a resumed run reads what the first one found."""
             if saved := loop.checkpoint.read("data.json"):
                 return TrainingData.from_bytes(saved)
-            searcher = Searcher(cluster, target, template, loop.progress)
+            runner = QueryRunner(cluster, target, template, loop.progress)
             known = plan.parent.read_known() if plan.parent else plan.known
-            data = gather(searcher, fields, labels, known, plan.sample, plan.seed)
+            data = gather(runner, fields, labels, known, plan.sample, plan.seed)
             loop.checkpoint.write("data.json", data.to_bytes)
             return data
 

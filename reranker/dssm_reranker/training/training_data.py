@@ -15,7 +15,7 @@ from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.backends.preflight import check_fields
-from dssm_reranker.backends.searcher import Hit, Searcher
+from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts, sample_ids
 from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments
@@ -110,9 +110,9 @@ def read_labels(
 
 
 def gather(
-    searcher: Searcher, fields: Sequence[str], labels: Labels, known: Known | None, sample_size: int, seed: int
+    runner: QueryRunner, fields: Sequence[str], labels: Labels, known: Known | None, sample_size: int, seed: int
 ) -> TrainingData:
-    cluster, target, progress = searcher.cluster, searcher.target, searcher.progress
+    cluster, target, progress = runner.cluster, runner.target, runner.progress
     held = hold_out(labels.train, seed, known, at_random=len(labels.dev) < _ENOUGH_DEV)
     checks = labels.dev + held.queries + held.seekers
     dev = labels.dev if len(labels.dev) >= _ENOUGH_DEV else checks
@@ -121,11 +121,11 @@ def gather(
     if not sample:
         raise DssmError(f"No document in {target.name!r} has text in {', '.join(fields)}. Check --index and --fields.")
     checks = checks or _stand_ins({id: texts[id] for id in sample[:_STAND_INS]})
-    hits = _candidates(searcher, checks, DEFAULT_WINDOW, "Searching dev queries")
-    hits |= _candidates(searcher, _besides(labels.train, hits), _TRAINING_DEPTH, "Searching training queries")
+    hits = _candidates(runner, checks, DEFAULT_WINDOW, "Searching dev queries")
+    hits |= _candidates(runner, _besides(labels.train, hits), _TRAINING_DEPTH, "Searching training queries")
     if not any(hits.values()):
         raise DssmError(
-            f"{searcher.template.name} finds nothing in {target.name!r} for any query. Check its fields and filters."
+            f"{runner.template.name} finds nothing in {target.name!r} for any query. Check its fields and filters."
         )
     ids = {hit.id for found in hits.values() for hit in found} | judged_documents(labels.train)
     texts |= read_texts(cluster, target, ids - texts.keys(), fields, progress)
@@ -144,8 +144,8 @@ def _stand_ins(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuery]:
     return [JudgedQuery(span, span, {ids[source]: 1}) for span, source in spans]
 
 
-def _candidates(searcher: Searcher, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
-    found = searcher.rank([query.text for query in queries], None, depth, step)
+def _candidates(runner: QueryRunner, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
+    found = runner.rank([query.text for query in queries], None, depth, step)
     return {q.text: _shown(q, hits) if q.from_clicks else hits for q, hits in zip(queries, found, strict=True)}
 
 

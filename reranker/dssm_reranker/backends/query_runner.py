@@ -43,7 +43,7 @@ class Hit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Searcher:
+class QueryRunner:
     """Gets rankings from the engine, for training and evaluation.
 
     With no ranker, a search gives the baseline: the user-defined search pipeline, with reranking off.
