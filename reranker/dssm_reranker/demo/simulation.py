@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.searcher import Searcher
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
@@ -99,8 +99,8 @@ def simulate_clicks(
 ) -> Path:
     """Writes the log of four weeks in which users search BM25 for the dataset's training queries."""
     queries = read_judgments(dataset.judgments("train"))
-    searcher = Searcher(cluster, Target.to_read(cluster, index), dataset.template)
-    hits = searcher.rank([query.text for query in queries], None, len(examinations) + PAGE)
+    runner = QueryRunner(cluster, Target.to_read(cluster, index), dataset.template)
+    hits = runner.rank([query.text for query in queries], None, len(examinations) + PAGE)
     rankings = [[hit.id for hit in found] for found in hits]
     searches = per_query * len(queries)
     users = Users(searches // 4 + 1, searches, examinations)
