@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.evaluation.comparison import Evaluation
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PerQuery
@@ -15,14 +15,19 @@ from dssm_reranker.experiments.definition import METRIC_NAMES
 
 @dataclass(frozen=True)
 class Shown:
+    """A hit, as the page lists it."""
+
     id: str
     title: str
     grade: float | None
+    """None if it is unjudged."""
 
 
 @dataclass(frozen=True)
 class Example:
-    words: str
+    """One query's nDCG@10 and top hits, before and after reranking."""
+
+    query_text: str
     before: float
     after: float
     bm25: list[Shown]
@@ -35,26 +40,33 @@ class Detail:
 
     changes: PerQuery
     sweep: Mapping[float, Difference]
+    """The gain at each weight."""
     helped: list[Example]
     hurt: list[Example]
 
 
 def check_page_path(path: Path | None) -> None:
-    """Before the work that would fill it."""
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise DssmError(f"Can't write a page to {path}. Give --html the name of a file.")
+    """Makes sure that a page can be written to `path`, before the work that would fill it.
+
+    It makes the page's folder. Raises `InvalidInput` if `path` is a folder itself, or its folder can't be written to.
+    """
+    if path is None:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InvalidInput(f"Can't write a page to {path}. Give `html` the name of a file.")
 
 
 def write_evaluation_page(
     path: Path, index: str, judgments: str, result: Evaluation, details: Sequence[Detail]
 ) -> None:
+    """Writes the page that compares models with BM25. `details` has an entry for each of the result's models."""
     models = list(zip(result.models, details, strict=True))
     _write(path, "evaluation.html", index=index, judgments=judgments, result=result, models=models)
 
 
 def write_experiment_page(path: Path, report: Report) -> None:
+    """Writes the page that gives an experiment's verdict, and each arm's figures."""
     _write(path, "experiment.html", report=report, experiment=report.experiment, names=METRIC_NAMES)
 
 
