@@ -12,7 +12,7 @@ import numpy as np
 
 from dssm_reranker.experiments.analysis import Outcomes, analyse
 from dssm_reranker.experiments.definition import Arm, Experiment, Metric
-from dssm_reranker.experiments.sample_size import Traffic, plan
+from dssm_reranker.experiments.sample_size import Traffic, sample_size
 from dssm_reranker.experiments.sequential import Doubles
 
 POPULATION, DAYS, EFFECTS = 20_000, 28, (0.07, 0.1)
@@ -84,7 +84,7 @@ def main() -> None:
         false = sum(first_verdict(scenario, 0, 5000, DAYS, seed) != "keep going" for seed in seeds)
         print(f"A/A, {scenario.name}, {DAYS} looks: {false} false verdicts in {len(seeds)}", flush=True)
     for effect in EFFECTS:
-        planned = plan(past_traffic(even), effect)
+        planned = sample_size(past_traffic(even), effect)
         found = sum(first_verdict(even, effect, planned.clients, planned.days or 0, seed) == "ship" for seed in seeds)
         print(f"+{effect:.0%}, at {planned.clients:,} clients in {planned.days} days: {found} ship in {len(seeds)}")
 

@@ -7,7 +7,7 @@ import pytest
 
 from dssm_reranker.experiments.analysis import analyse
 from dssm_reranker.experiments.definition import Arm, Experiment
-from dssm_reranker.experiments.sample_size import Traffic, plan
+from dssm_reranker.experiments.sample_size import Traffic, sample_size
 from support import dssm, dssm_json
 
 
@@ -36,7 +36,7 @@ def test_daily_looks_at_equal_arms_seldom_give_a_verdict():
 
 
 def test_the_planned_size_finds_the_planned_effect_four_times_in_five():
-    planned = plan(Traffic.at_most(0.3), 0.1, clients_per_day=1000)
+    planned = sample_size(Traffic.at_most(0.3), 0.1, clients_per_day=1000)
     found = list(first_verdicts((0.3, 0.33), planned.clients, planned.days, 300)).count("ship")
     assert found / 300 == pytest.approx(0.8, abs=0.07)
 
@@ -63,9 +63,9 @@ def test_a_metric_that_never_occurs_is_not_passed_off_as_measured():
 
 def test_a_short_test_is_planned_with_the_spread_of_its_own_days():
     month = Traffic(0.3, 0.3, [10_000] * 28)
-    week = plan(Traffic(0.3, 0.3, month.new_clients, {7: 0.45}), 0.05)
+    week = sample_size(Traffic(0.3, 0.3, month.new_clients, {7: 0.45}), 0.05)
     assert week.days <= 7
-    assert week.clients > 2 * plan(month, 0.05).clients
+    assert week.clients > 2 * sample_size(month, 0.05).clients
 
 
 def test_a_plan_from_a_log_counts_returning_clients_once(tmp_path):

@@ -1,6 +1,6 @@
 """From each client's outcomes to a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,26 +18,35 @@ MIN_CLIENTS = 50
 """In each arm, before the normal approximation is trusted."""
 
 Verdict = Literal["ship", "stop", "keep going"]
-Outcomes = Mapping[str, Mapping[Metric, Doubles]]
-"""For each arm and metric, each client's mean over their searches. When interleaved, all arms have the same clients."""
+ArmOutcomes = Mapping[Metric, Doubles]
+"""For each metric, each client's mean over their searches."""
+Outcomes = Mapping[str, ArmOutcomes]
+"""By the arm's name. When interleaved, all arms have the same clients."""
 
 
 @dataclass(frozen=True)
 class ArmResult:
+    """How one arm has done so far."""
+
     name: str
     clients: int
     means: dict[Metric, float | None]
+    """None while the arm has no client."""
     changes: dict[Metric, Interval]
     """Against the control. Empty for the control, and while there are too few clients."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """What an experiment's log says to do, and the figures behind that."""
+
     verdict: Verdict
     reason: str
     winner: str | None
+    """The arm to ship, if there is one."""
     clients: int
     sample_ratio_mismatch: bool
+    """Whether the arms' sizes are too far from their shares to be chance."""
     arms: list[ArmResult]
     experiment: Experiment
     left_out: Mapping[str, int]
@@ -45,54 +54,112 @@ class Report:
 
     @property
     def metrics(self) -> list[Metric]:
-        """The primary one first."""
-        return sorted(METRIC_NAMES, key=lambda metric: metric != self.experiment.metric)
+        """Lists the metrics, with the primary one first and then the guardrails."""
+        primary = self.experiment.metric
+        guardrails = [metric for metric in METRIC_NAMES if metric != primary]
+        return [primary, *guardrails]
+
+
+@dataclass(frozen=True)
+class _Decision:
+    verdict: Verdict
+    reason: str
+    winner: str | None = None
 
 
 def analyse(experiment: Experiment, outcomes: Outcomes, left_out: Mapping[str, int]) -> Report:
-    sizes = [len(outcomes[arm.name][experiment.metric]) for arm in experiment.arms]
-    clients = sizes[0] if experiment.interleaved else sum(sizes)
-    control, rivals = outcomes[experiment.arms[0].name], len(sizes) - 1
-    compare = Interval.paired if experiment.interleaved else Interval.between
-    arms: list[ArmResult] = []
-    for arm, size in zip(experiment.arms, sizes, strict=True):
+    """Compares each arm with the control, and says whether to ship, stop or keep going.
+
+    The verdict stays valid however often this is called as the log grows. `left_out` is only passed on to the report.
+    """
+    sizes = {arm.name: len(outcomes[arm.name][experiment.metric]) for arm in experiment.arms}
+    control = experiment.arms[0].name
+    clients = sizes[control] if experiment.interleaved else sum(sizes.values())
+
+    arms = []
+    for name, size in sizes.items():
         changes = {}
-        if arms and min(size, sizes[0]) >= MIN_CLIENTS:
-            for metric, values in outcomes[arm.name].items():
-                alpha = PRIMARY_ALPHA if metric == experiment.metric else GUARDRAIL_ALPHA / (len(METRIC_NAMES) - 1)
-                width = float(boundary(clients / experiment.clients, alpha / rivals))
-                changes[metric] = compare(control[metric], values, width)
-        means = {metric: float(values.mean()) if size else None for metric, values in outcomes[arm.name].items()}
-        arms.append(ArmResult(arm.name, size, means, changes))
-    mismatch = not experiment.interleaved and is_mismatched(sizes, [arm.share for arm in experiment.arms])
-    return Report(*_verdict(experiment, arms, clients, mismatch), clients, mismatch, arms, experiment, left_out)
+        if name != control and min(size, sizes[control]) >= MIN_CLIENTS:
+            changes = _changes(experiment, outcomes[control], outcomes[name], clients)
+        means = {metric: float(values.mean()) if size else None for metric, values in outcomes[name].items()}
+        arms.append(ArmResult(name, size, means, changes))
+
+    shares = [arm.share for arm in experiment.arms]
+    mismatch = not experiment.interleaved and is_mismatched(list(sizes.values()), shares)
+    decision = _stop_for_mismatch(arms, shares) if mismatch else _decide(experiment, arms, clients)
+    return Report(
+        verdict=decision.verdict,
+        reason=decision.reason,
+        winner=decision.winner,
+        clients=clients,
+        sample_ratio_mismatch=mismatch,
+        arms=arms,
+        experiment=experiment,
+        left_out=left_out,
+    )
 
 
-def _verdict(
-    experiment: Experiment, arms: list[ArmResult], clients: int, mismatch: bool
-) -> tuple[Verdict, str, str | None]:
-    primary, control = experiment.metric, arms[0].name
-    if mismatch:
-        sizes, shares = (
-            " : ".join(map(str, n)) for n in ([a.clients for a in arms], [a.share for a in experiment.arms])
-        )
-        reason = (
-            f"Sample-ratio mismatch: the arms have {sizes} clients for shares of {shares}, so the comparison is void."
-        )
-        return "stop", f"{reason} Look for searches that one arm loses or fails to log.", None
-    absent = [metric for metric in METRIC_NAMES if not any(arm.means[metric] for arm in arms)]
-    if primary in absent:
-        return "keep going", f"In this log {METRIC_NAMES[primary]} is always 0. Check that it has the events.", None
-    harms = {arm.name: worse for arm in arms if (worse := [m for m in arm.changes if arm.changes[m].high < 0])}
-    if better := [arm for arm in arms if arm.changes and arm.changes[primary].low > 0 and arm.name not in harms]:
-        best = max(better, key=lambda arm: arm.changes[primary].low).name
-        reason = f"{best} beats {control} on {METRIC_NAMES[primary]}, and no guardrail shows harm."
-        return "ship", reason + "".join(f" The log can't show {METRIC_NAMES[m]}: it is always 0." for m in absent), best
-    for name, metrics in harms.items():
-        return "stop", f"{name} is worse than {control} on {' and '.join(METRIC_NAMES[m] for m in metrics)}.", None
-    if not any(arm.changes for arm in arms):
-        return "keep going", f"Each arm needs {MIN_CLIENTS} clients before it is compared.", None
+def _changes(experiment: Experiment, control: ArmOutcomes, arm: ArmOutcomes, clients: int) -> dict[Metric, Interval]:
+    """Compares an arm with the control on each metric, once the whole experiment has so many `clients`."""
+    compare = Interval.paired if experiment.interleaved else Interval.between
+    progress = clients / experiment.clients
+    # The chance of a false verdict is shared among all the comparisons (Bonferroni's correction).
+    guardrails = len(METRIC_NAMES) - 1
+    treatments = len(experiment.arms) - 1
+    changes = {}
+    for metric, values in arm.items():
+        alpha = PRIMARY_ALPHA if metric == experiment.metric else GUARDRAIL_ALPHA / guardrails
+        width = float(boundary(progress, alpha / treatments))
+        changes[metric] = compare(control[metric], values, width)
+    return changes
+
+
+def _stop_for_mismatch(arms: Sequence[ArmResult], shares: Sequence[int]) -> _Decision:
+    found = " : ".join(str(arm.clients) for arm in arms)
+    planned = " : ".join(str(share) for share in shares)
+    return _Decision(
+        "stop",
+        f"Sample-ratio mismatch: the arms have {found} clients for shares of {planned}, so the comparison is void. "
+        "Look for searches that one arm loses or fails to log.",
+    )
+
+
+def _decide(experiment: Experiment, arms: Sequence[ArmResult], clients: int) -> _Decision:
+    primary = experiment.metric
+    control = arms[0].name
+    always_zero = [metric for metric in METRIC_NAMES if _is_always_zero(metric, arms)]
+    if primary in always_zero:
+        reason = f"In this log {METRIC_NAMES[primary]} is always 0. Check that it has the events."
+        return _Decision("keep going", reason)
+
+    compared = [arm for arm in arms if arm.changes]
+    if not compared:
+        return _Decision("keep going", f"Each arm needs {MIN_CLIENTS} clients before it is compared.")
+
+    better = [arm for arm in compared if arm.changes[primary].low > 0 and not _harmed_metrics(arm)]
+    if better:
+        winner = max(better, key=lambda arm: arm.changes[primary].low).name
+        reason = f"{winner} beats {control} on {METRIC_NAMES[primary]}, and no guardrail shows harm."
+        for metric in always_zero:
+            reason += f" The log can't show {METRIC_NAMES[metric]}: it is always 0."
+        return _Decision("ship", reason, winner)
+
+    for arm in compared:
+        harmed = [METRIC_NAMES[metric] for metric in _harmed_metrics(arm)]
+        if harmed:
+            return _Decision("stop", f"{arm.name} is worse than {control} on {' and '.join(harmed)}.")
+
     if clients < experiment.clients:
-        return "keep going", f"No sure difference yet, at {clients:,} of {experiment.clients:,} planned clients.", None
+        reason = f"No sure difference yet, at {clients:,} of {experiment.clients:,} planned clients."
+        return _Decision("keep going", reason)
     reason = "No sure difference, and the planned size is reached. If the interval holds no gain worth having, end it."
-    return "keep going", reason, None
+    return _Decision("keep going", reason)
+
+
+def _is_always_zero(metric: Metric, arms: Sequence[ArmResult]) -> bool:
+    return not any(arm.means[metric] for arm in arms)
+
+
+def _harmed_metrics(arm: ArmResult) -> list[Metric]:
+    """Lists the metrics on which an arm is significantly worse than the control."""
+    return [metric for metric, change in arm.changes.items() if change.high < 0]

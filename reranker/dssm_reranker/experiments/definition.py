@@ -24,6 +24,8 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
 
 
 class Arm(BaseModel):
+    """One of the rankings that an experiment compares, and its share of the clients."""
+
     model_config = ConfigDict(frozen=True)
 
     name: Name
@@ -34,12 +36,15 @@ class Arm(BaseModel):
 
 
 class Experiment(BaseModel):
+    """An A/B test, or an interleaving of two arms, as a deployment stores it."""
+
     model_config = ConfigDict(frozen=True)
 
     name: Name
     arms: Annotated[tuple[Arm, ...], Field(min_length=2, max_length=10)]
     """The first is the control."""
     metric: Metric
+    """The primary one. The others are guardrails."""
     interleaved: bool
     clients: Annotated[int, Field(ge=1)]
     """The planned size, near which the analysis is most sensitive."""
@@ -51,15 +56,22 @@ class Experiment(BaseModel):
         names = [BOTH, INTERLEAVED, *(arm.name for arm in self.arms)]
         if len(set(names)) < len(names):
             raise ValueError(f"each arm needs a name of its own, other than {BOTH} and {INTERLEAVED}")
-        if self.interleaved and [arm.share for arm in self.arms] != [self.arms[0].share] * 2:
+        two_equal_arms = len(self.arms) == 2 and self.arms[0].share == self.arms[1].share
+        if self.interleaved and not two_equal_arms:
             raise ValueError("interleaving takes two arms, with equal shares")
         return self
 
     def assign(self, client_id: str) -> Arm:
-        """By the first 8 bytes of the SHA-256 of `name:client_id`, modulo the sum of the shares."""
-        digest = hashlib.sha256(f"{self.name}:{client_id}".encode(errors="replace")).digest()
-        ends = list(accumulate(arm.share for arm in self.arms))
-        return self.arms[bisect_right(ends, int.from_bytes(digest[:8]) % ends[-1])]
+        """Returns the arm that a client is in, which is the same on every call.
+
+        It goes by the first 8 bytes of the SHA-256 of `name:client_id`, modulo the sum of the shares.
+        """
+        salted_id = f"{self.name}:{client_id}".encode(errors="replace")
+        digest = hashlib.sha256(salted_id).digest()
+        cumulative_shares = list(accumulate(arm.share for arm in self.arms))
+        bucket = int.from_bytes(digest[:8]) % cumulative_shares[-1]
+        return self.arms[bisect_right(cumulative_shares, bucket)]
 
     def for_plugin(self) -> dict[str, Any]:
+        """Returns the part of the definition that the plugin needs to assign clients and to rank for them."""
         return self.model_dump(include={"name", "arms", "interleaved"}, exclude_none=True)
