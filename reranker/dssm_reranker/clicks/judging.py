@@ -2,26 +2,37 @@
 
 import datetime
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.clicks.cleaning import clean
 from dssm_reranker.clicks.grading import grade
-from dssm_reranker.clicks.logs.events import count
 from dssm_reranker.clicks.logs.reading import Logs, Read, read_logs
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
 from dssm_reranker.cluster.indexes import Selection, resolve
-from dssm_reranker.data import tables
+from dssm_reranker.data.database import Database, count_rows, read_column, sql_string, temporary_database
+from dssm_reranker.data.formulas import escape_formula_sql
 from dssm_reranker.data.outputs import check_not_inputs
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
+
+_OTHER_FORMATS = {".csv", ".parquet", ".jsonl"}
+"""DuckDB writes these by their suffix. Any other name gets a TSV."""
+
+_REPLACE_IDS = """
+CREATE OR REPLACE TABLE grades AS
+SELECT grades.* REPLACE (id AS doc) FROM grades JOIN (SELECT unnest(?) AS doc, unnest(?) AS id) USING (doc)
+"""
 
 
 @dataclass(frozen=True)
 class Written:
+    """A judgments file that was written, and how much it holds."""
+
     path: str
     queries: int
     judgments: int
@@ -29,15 +40,22 @@ class Written:
 
 @dataclass(frozen=True)
 class Judged:
+    """What `judge_clicks` read, left out and wrote."""
+
     read: list[Read]
     searches: int
+    """In the logs, before any were dropped."""
     dropped: dict[str, int]
     """Searches, by reason."""
     clicks: int
+    """In the searches that were kept."""
     reworded: int
+    """The searches that were paired with a click on their reformulation."""
     bias: PositionBias
     documents: int
+    """How many got a grade."""
     in_index: int | None
+    """How many of those the index has, if one was given."""
     written: list[Written]
 
 
@@ -52,45 +70,55 @@ def judge_clicks(
     keep_bots: bool = False,
     progress: Progress = SILENT,
 ) -> Judged:
-    """Searches from `split` on go to a second file, with `.later` in its name.
+    """Grades the results in click logs, and writes them to `out` as judgments.
 
-    The log's ids are the `_id`s of `index`, or the values of its `id_field`.
+    Searches from `split` on go to a second file, with `.later` in its name. Given an `index`, only its documents are
+    written: the log's ids are their `_id`s, or the values of their `id_field`.
+
+    Raises `InvalidInput` if a log is malformed, has no usable click, or doesn't match the index.
     """
-    outs = [out, later_path(out)] if split else [out]
-    _check_destinations(outs, logs)
+    outputs = [out, later_path(out)] if split else [out]
+    _prepare_outputs(outputs, logs)
     target = Selection(index, resolve(cluster, index)) if index else None
-    with tables.database() as db:
+
+    with temporary_database() as db:
         read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
-        searches = count(db, "searches")
+        searches = count_rows(db, "searches")
+
         progress.advance("Grading", 0, None)
         dropped = clean(db, keep_bots=keep_bots)
-        _mark_later(db, split, progress)
-        bias, reworded = grade(db)
+        _note_missing_columns(db, progress)
+        _mark_later(db, split)
+        bias, reformulated = grade(db)
         progress.advance("Grading", 1, 1)
-        documents = count(db, "(SELECT DISTINCT doc FROM grades)")
+
+        documents = count_rows(db, "(SELECT DISTINCT doc FROM grades)")
         if target:
-            logged = [id for (id,) in db.execute("SELECT DISTINCT doc FROM grades").fetchall()]
-            if id_field:
-                ids = ids_by_field(cluster, target, id_field, logged)
-            else:
-                advice = f"Give --id-field the field that holds the log's ids. {OBJECT_ID_ADVICE}"
-                ids = {id: id for id in check_ids_match(cluster, target, logged, "the log", SILENT, advice)}
-            db.execute(_JOIN, [list(ids), list(ids.values())])
+            in_index = _join_to_index(db, cluster, target, id_field)
         else:
-            progress.note("Without --index, the log's ids are not checked against your documents.")
-        clicks = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()[0][0]
-        written = _write(db, outs)
-    return Judged(read, searches, dropped, clicks, reworded, bias, documents, len(ids) if target else None, written)
+            in_index = None
+            progress.note("Without `index`, the log's ids are not checked against your documents.")
 
+        [(clicks,)] = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()
+        written = [_write_judgments(db, out, later=False)]
+        if split:
+            written.append(_write_judgments(db, later_path(out), later=True))
 
-_JOIN = """
-CREATE OR REPLACE TABLE grades AS
-SELECT grades.* REPLACE (id AS doc) FROM grades JOIN (SELECT unnest(?) AS doc, unnest(?) AS id) USING (doc)
-"""
+    return Judged(
+        read=read,
+        searches=searches,
+        dropped=dropped,
+        clicks=clicks,
+        reworded=reformulated,
+        bias=bias,
+        documents=documents,
+        in_index=in_index,
+        written=written,
+    )
 
 
 def later_path(out: Path) -> Path:
-    """Where the searches after a split go.
+    """Names the file that the searches after a split go to.
 
     >>> later_path(Path("judgments.tsv.gz")).name
     'judgments.later.tsv.gz'
@@ -99,42 +127,61 @@ def later_path(out: Path) -> Path:
     return out.with_name(f"{stem}.later{dot}{suffixes}")
 
 
-def _check_destinations(outs: list[Path], logs: Logs) -> None:
-    check_not_inputs(outs, logs.files)
-    for out in outs:
-        if out.is_dir():
-            raise DssmError(f"{out} is a folder. Give --out a new file.")
-        out.parent.mkdir(parents=True, exist_ok=True)
+def _prepare_outputs(outputs: Sequence[Path], logs: Logs) -> None:
+    check_not_inputs(outputs, logs.files)
+    for output in outputs:
+        if output.is_dir():
+            raise InvalidInput(f"{output} is a folder. Give `out` a new file.")
+        output.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _mark_later(db: tables.Database, split: datetime.datetime | None, progress: Progress) -> None:
-    if not count(db, "searches WHERE time IS NOT NULL AND client IS NOT NULL"):
+def _note_missing_columns(db: Database, progress: Progress) -> None:
+    if not count_rows(db, "searches WHERE time IS NOT NULL AND client IS NOT NULL"):
         progress.note("The log has no timestamp, or no client_id, so reworded queries are not mined.")
-    if not count(db, "results WHERE position IS NOT NULL"):
+    if not count_rows(db, "results WHERE position IS NOT NULL"):
         progress.note("The log has no position, so position bias is not removed.")
+
+
+def _mark_later(db: Database, split: datetime.datetime | None) -> None:
+    """Adds the column `later` to `searches`, which is true from `split` on."""
     db.execute("ALTER TABLE searches ADD COLUMN later BOOLEAN DEFAULT false")
     if split is None:
         return
     [(first, last)] = db.execute("SELECT min(time), max(time) FROM searches").fetchall()
     if first is None:
-        raise DssmError("The log has no timestamp, so it can't be split. Leave out --split.")
+        raise InvalidInput("The log has no timestamp, so it can't be split. Leave out `split`.")
     if not first < split <= last:
-        raise DssmError(
-            f"The log runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}. Give --split a time within."
+        raise InvalidInput(
+            f"The log runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}. Give `split` a time within."
         )
     db.execute("UPDATE searches SET later = true WHERE time >= ?", [split])
 
 
-def _write(db: tables.Database, outs: list[Path]) -> list[Written]:
-    """Each file appears whole, or not at all."""
-    written = []
-    for later, out in enumerate(outs):
-        rows = f"grades WHERE later = {bool(later)}"
-        columns = f"{tables.defused('query')} AS query, {tables.defused('doc')} AS doc_id, grade, frequency, looks"
-        with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-            part = Path(scratch, out.name)
-            separator = "" if {".csv", ".parquet", ".jsonl"} & {*out.suffixes} else "(HEADER, DELIMITER '\t')"
-            db.execute(f"COPY (SELECT {columns} FROM {rows} ORDER BY 1, 3 DESC, 2) TO {tables.text(part)} {separator}")
-            part.replace(out)
-        written.append(Written(str(out), count(db, f"(SELECT DISTINCT query FROM {rows})"), count(db, rows)))
-    return written
+def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: str | None) -> int:
+    """Keeps the grades of the documents that the index has, under their `_id`s. Returns how many those are."""
+    logged_ids = read_column(db, "SELECT DISTINCT doc FROM grades")
+    if id_field:
+        index_ids = ids_by_field(cluster, target, id_field, logged_ids)
+    else:
+        advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
+        found = check_ids_match(cluster, target, logged_ids, "the log", SILENT, advice)
+        index_ids = {document: document for document in found}
+    db.execute(_REPLACE_IDS, [list(index_ids.keys()), list(index_ids.values())])
+    return len(index_ids)
+
+
+def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
+    """Writes the grades from one side of the split. The file appears whole, or not at all."""
+    rows = f"grades WHERE later = {later}"
+    judgments = f"""
+        SELECT {escape_formula_sql("query")} AS query, {escape_formula_sql("doc")} AS doc_id,
+            grade, frequency, examinations AS looks
+        FROM {rows} ORDER BY 1, 3 DESC, 2
+    """
+    options = "" if _OTHER_FORMATS.intersection(out.suffixes) else "(HEADER, DELIMITER '\t')"
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        unfinished = Path(scratch, out.name)
+        db.execute(f"COPY ({judgments}) TO {sql_string(unfinished)} {options}")
+        unfinished.replace(out)
+    queries = count_rows(db, f"(SELECT DISTINCT query FROM {rows})")
+    return Written(str(out), queries, count_rows(db, rows))

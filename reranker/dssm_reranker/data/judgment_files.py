@@ -1,13 +1,19 @@
-"""The forms that judgments come in: a table, Quepid's book export, Workbench's JSON, and TREC qrels."""
+"""The forms that judgments come in: a table, Quepid's book export, Workbench's JSON, and TREC qrels.
+
+TREC's topics and runs, which go with qrels, are read here too.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.data import tables
-from dssm_reranker.errors import DssmError
+from dssm_reranker.data.database import Database, temporary_database
+from dssm_reranker.data.files import explain_read_errors, is_json, json_records_sql, read_head, read_lines
+from dssm_reranker.data.formulas import unescape_formula_sql
+from dssm_reranker.data.tables import MissingColumn, read_table
+from dssm_reranker.errors import InvalidInput
 
 _ROLES = {
     "query_id": ("query_id", "qid", "topic"),
@@ -15,107 +21,142 @@ _ROLES = {
     "doc_id": ("doc_id", "document_id", "docno", "product_id", "object_id"),
     "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label"),
     "frequency": ("frequency",),
-    "looks": ("looks",),
+    "examinations": ("looks",),
 }
-_QREL = re.compile(r"\s*(\S+)\s+(?:\d+|Q0)\s+(\S+)\s+(-?[\d.]+)\s*", re.IGNORECASE)
+_TOPIC_ROLES = {
+    "query_id": (*_ROLES["query_id"], "id"),
+    "query": (*_ROLES["query"], "text", "title"),
+}
+
+_QUEPID_HEADER = re.compile(r"\W*query\W+docid\W+\w", re.IGNORECASE)
+_QREL = re.compile(r"\s*(?P<topic>\S+)\s+(?:\d+|Q0)\s+(?P<document>\S+)\s+(?P<grade>-?[\d.]+)\s*", re.IGNORECASE)
+_MARKED_UP_TOPIC = re.compile(r"<num>(?:\s*Number:)?\s*([^\s<]+).*?<title>(?:\s*Topic:)?([^<]*)")
+_TOPIC_LINE = re.compile(r"\s*(?P<topic>[^\s,;:]+)[\s,;:]+(?P<text>.*\S)")
 
 
 class Row(NamedTuple):
+    """One judgment as a file has it, before any check. An empty value is None."""
+
     number: int
     query_id: str | None
     query: str | None
     doc_id: str | None
     grade: str | None
     frequency: str | None = None
-    looks: str | None = None
+    examinations: str | None = None
+    """From the column `looks`, which only judgments made from clicks have."""
 
 
-def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_words: bool = True) -> list[Row]:
-    """`topics` has the words of each query in a qrels file."""
-    with tables.database() as db:
-        lines = [line for line in tables.head(db, path) if line.strip()]
-        if tables.is_json(lines) and '"judgmentRatings"' in "".join(lines):
-            return _workbench(db, path, lines)
-        if lines and _QREL.fullmatch(lines[0]):
-            if need_words and topics is None:
-                raise DssmError(
-                    f"{path} is TREC qrels, which lack the queries' words. Give dssm eval those with --topics."
+def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query_text: bool = True) -> list[Row]:
+    """Reads the rows of a judgments file, in whichever form it is.
+
+    TREC qrels have no query text, so it comes from the file `topics`. Without `need_query_text`, that file may be left
+    out, and each topic's id stands for its text.
+    """
+    with temporary_database() as db:
+        head = [line for line in read_head(db, path) if line.strip()]
+        if is_json(head) and '"judgmentRatings"' in "".join(head):
+            return _read_workbench(db, path, head)
+        if head and _QREL.fullmatch(head[0]):
+            if need_query_text and topics is None:
+                raise InvalidInput(
+                    f"{path} is TREC qrels, which lack the queries' words. Give `evaluate()` those with `topics`."
                 )
-            return _qrels(_lines(db, path), path, _topics(db, topics) if topics else None)
-        return _table(db, path, lines, progress)
-
-
-def _table(db: tables.Database, path: Path, lines: Sequence[str], progress: Progress) -> list[Row]:
-    quepid = any(re.match(r"\W*query\W+docid\W+\w", line, re.IGNORECASE) for line in lines)
-    required = ("query", "doc_id") if quepid else ("query", "doc_id", "grade")
-    table = tables.read_table(db, path, _ROLES, required, others=quepid)
-    grades = ["grade"]
-    if "grade" not in table.found and table.others:
-        progress.note(f"{path} is read as a Quepid book: each grade is the mean of {', '.join(table.others)}.")
-        grades = list(table.others.values())
-    texts = f"query_id, {tables.restored('query')}, {tables.restored('doc_id')}"
-    columns = f"row, {texts}, unnest([{', '.join(grades)}]), frequency, looks"
-    rows = db.execute(f"SELECT {columns} FROM {table.name} ORDER BY row")
-    return [row for row in map(Row._make, rows.fetchall()) if row.grade or len(grades) == 1]
-
-
-def _workbench(db: tables.Database, path: Path, lines: Sequence[str]) -> list[Row]:
-    with tables.reading(path):
-        rows = db.execute(f"""
-            SELECT row_number() OVER (), NULL, query, rating ->> 'docId', nullif(rating ->> 'rating', '') FROM (
-                SELECT judged ->> 'query' AS query, unnest(json_extract(judged, '$.ratings[*]')) AS rating FROM (
-                    SELECT unnest(json_extract(json, '$..judgmentRatings[*]')) AS judged
-                    FROM {tables.json_records(path, lines)}
-                )
-            )
-        """).fetchall()
-    return [Row(*row) for row in rows]
-
-
-def _qrels(lines: Sequence[str], path: Path, words: dict[str, str] | None) -> list[Row]:
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if qrel := _QREL.fullmatch(line):
-            if words is not None and qrel[1] not in words:
-                raise DssmError(
-                    f"Line {number:,} of {path} is for topic {qrel[1]}, which --topics lacks. Add it there."
-                )
-            rows.append(Row(number, qrel[1], words[qrel[1]] if words else qrel[1], qrel[2], qrel[3]))
-        elif line.strip():
-            raise DssmError(f"Line {number:,} of {path} is not 'topic 0 document grade', as its first is. Mend that.")
-    return rows
-
-
-def _topics(db: tables.Database, path: Path) -> dict[str, str]:
-    """TREC's own markup, a table with query_id and query, or an id and its words on each line."""
-    head, lines = tables.head(db, path), _lines(db, path)
-    if marked := re.findall(r"<num>(?:\s*Number:)?\s*([^\s<]+).*?<title>(?:\s*Topic:)?([^<]*)", " ".join(lines)):
-        return {id: " ".join(title.split()) for id, title in marked}
-    roles = {"query_id": (*_ROLES["query_id"], "id"), "query": (*_ROLES["query"], "text", "title")}
-    try:
-        table = tables.read_table(db, path, roles, tuple(roles))
-    except tables.MissingColumn:
-        if tables.is_json(head):
-            raise
-        return {pair[1]: pair[2] for line in lines if (pair := re.match(r"\s*([^\s,;:]+)[\s,;:]+(.*\S)", line))}
-    return dict(db.execute(f"SELECT query_id, {tables.restored('query')} FROM {table.name}").fetchall())
+            lines = read_lines(db, path)
+            query_texts = _read_topics(db, topics) if topics else None
+            return _parse_qrels(lines, path, query_texts)
+        return _read_table(db, path, head, progress)
 
 
 def read_run(path: Path) -> dict[str, list[str]]:
-    """Each topic's documents from a TREC run, in trec_eval's order: by score, then by id, both descending."""
-    scored: dict[str, dict[str, float]] = {}
-    with tables.database() as db:
-        tables.head(db, path)
-        for number, line in enumerate(_lines(db, path), 1):
-            try:
-                if line.strip():
-                    topic, _, document, _, score, *_ = line.split()
-                    scored.setdefault(topic, {})[document] = float(score)
-            except ValueError:
-                raise DssmError(f"Line {number:,} of {path} is not 'topic Q0 document rank score tag'.") from None
-    return {topic: sorted(hits, key=lambda id: (hits[id], id), reverse=True) for topic, hits in scored.items()}
+    """Reads each topic's documents from a TREC run, in trec_eval's order: by score, then by id, both descending."""
+    with temporary_database() as db:
+        read_head(db, path)  # For its messages about a file that is missing, empty or not text.
+        lines = read_lines(db, path)
+
+    scores: dict[str, dict[str, float]] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            topic, _, document, _, score, *_ = line.split()
+            scores.setdefault(topic, {})[document] = float(score)
+        except ValueError:
+            raise InvalidInput(f"Line {number:,} of {path} is not 'topic Q0 document rank score tag'.") from None
+    return {topic: _best_first(by_document) for topic, by_document in scores.items()}
 
 
-def _lines(db: tables.Database, path: Path) -> list[str]:
-    with tables.reading(path):
-        return [line or "" for (line,) in db.execute(f"SELECT line FROM {tables.lines_of(path)}").fetchall()]
+def _best_first(scores: Mapping[str, float]) -> list[str]:
+    return sorted(scores, key=lambda document: (scores[document], document), reverse=True)
+
+
+def _read_table(db: Database, path: Path, head: Sequence[str], progress: Progress) -> list[Row]:
+    # A Quepid book has no column for the grade, but one for each judge, under the judge's name.
+    may_be_a_book = any(_QUEPID_HEADER.match(line) for line in head)
+    required = ("query", "doc_id") if may_be_a_book else ("query", "doc_id", "grade")
+    table = read_table(db, path, _ROLES, required, others=may_be_a_book)
+
+    grade_columns = ["grade"]
+    if "grade" not in table.found and table.others:
+        progress.note(f"{path} is read as a Quepid book: each grade is the mean of {', '.join(table.others)}.")
+        grade_columns = list(table.others.values())
+
+    selected = db.execute(f"""
+        SELECT row, query_id, {unescape_formula_sql("query")}, {unescape_formula_sql("doc_id")},
+            unnest([{", ".join(grade_columns)}]), frequency, examinations
+        FROM {table.name} ORDER BY row
+    """).fetchall()
+    rows = [Row(*values) for values in selected]
+    if len(grade_columns) > 1:
+        # It is usual for a judge to skip a pair, so that is not reported as a row with no grade.
+        return [row for row in rows if row.grade]
+    return rows
+
+
+def _read_workbench(db: Database, path: Path, head: Sequence[str]) -> list[Row]:
+    with explain_read_errors(path):
+        selected = db.execute(f"""
+            SELECT row_number() OVER (), NULL, query, rating ->> 'docId', nullif(rating ->> 'rating', '') FROM (
+                SELECT judged ->> 'query' AS query, unnest(json_extract(judged, '$.ratings[*]')) AS rating FROM (
+                    SELECT unnest(json_extract(json, '$..judgmentRatings[*]')) AS judged
+                    FROM {json_records_sql(path, head)}
+                )
+            )
+        """).fetchall()
+    return [Row(*values) for values in selected]
+
+
+def _parse_qrels(lines: Sequence[str], path: Path, query_texts: Mapping[str, str] | None) -> list[Row]:
+    rows = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        qrel = _QREL.fullmatch(line)
+        if qrel is None:
+            raise InvalidInput(
+                f"Line {number:,} of {path} is not 'topic 0 document grade', as its first is. Mend that."
+            )
+        topic = qrel["topic"]
+        if query_texts is not None and topic not in query_texts:
+            raise InvalidInput(f"Line {number:,} of {path} is for topic {topic}, which `topics` lacks. Add it there.")
+        query_text = query_texts[topic] if query_texts else topic
+        rows.append(Row(number, topic, query_text, qrel["document"], qrel["grade"]))
+    return rows
+
+
+def _read_topics(db: Database, path: Path) -> dict[str, str]:
+    """Reads each topic's query text from TREC's own markup, from a table, or from lines of an id and a text."""
+    head = read_head(db, path)
+    lines = read_lines(db, path)
+    marked_up = _MARKED_UP_TOPIC.findall(" ".join(lines))
+    if marked_up:
+        return {topic: " ".join(title.split()) for topic, title in marked_up}
+
+    try:
+        table = read_table(db, path, _TOPIC_ROLES, required=tuple(_TOPIC_ROLES))
+    except MissingColumn:
+        if is_json(head):
+            raise
+        matches = [_TOPIC_LINE.match(line) for line in lines]
+        return {match["topic"]: match["text"] for match in matches if match}
+    return dict(db.execute(f"SELECT query_id, {unescape_formula_sql('query')} FROM {table.name}").fetchall())

@@ -3,22 +3,24 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.data.judgment_files import Row, read_rows
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 
 MAX_GRADE = 10_000
 _FIRST_PAGE = 10
+_THOUSANDS_SEPARATOR = re.compile(r"[,.'\s](?=\d{3}\b)")
 
 
 @dataclass(frozen=True)
 class JudgedQuery:
+    """A query, and the grades of the documents that were judged for it."""
+
     id: str
     text: str
     grades: Mapping[str, float]
@@ -28,42 +30,77 @@ class JudgedQuery:
     from_clicks: bool = False
 
     def shown(self, bm25: Sequence[str]) -> set[str]:
-        """What users had a chance to click. A log says nothing of any other document, good or bad."""
+        """Returns the documents that users had a chance to click: the judged ones, and the first page of `bm25`.
+
+        A log says nothing of any other document, good or bad.
+        """
         return {*self.grades, *bm25[:_FIRST_PAGE]}
 
 
 def read_judgments(
-    path: str | Path, progress: Progress = SILENT, *, topics: Path | None = None, need_words: bool = True
+    path: str | Path, progress: Progress = SILENT, *, topics: Path | None = None, need_query_text: bool = True
 ) -> list[JudgedQuery]:
-    """A pair that is graded twice gets the mean. One with no grade is unjudged, and a negative grade counts as 0."""
+    """Reads a judgments file into its queries, in the file's order.
+
+    A pair that is graded twice gets the mean. One with no grade is unjudged, and a negative grade counts as 0.
+    TREC qrels take their query text from `topics`, which may be left out if `need_query_text` is false.
+
+    Raises `InvalidInput` if the file is malformed, or names no relevant document.
+    """
     path = Path(path)
-    queries = _grouped(_graded(read_rows(path, topics, progress, need_words=need_words), path, progress), path)
-    if not any(grade > 0 for query in queries for grade in query.grades.values()):
-        raise DssmError(f"{path} has no grade above 0, so it names no relevant document.")
+    rows = read_rows(path, topics, progress, need_query_text=need_query_text)
+    queries = _group_by_query(_graded_rows(rows, path, progress), path)
+    if not relevant_documents(queries):
+        raise InvalidInput(f"{path} has no grade above 0, so it names no relevant document.")
     return queries
 
 
 def relevant_documents(queries: Iterable[JudgedQuery]) -> set[str]:
-    return {document for query in queries for document, grade in query.grades.items() if grade > 0}
+    """Returns the ids of the documents that have a grade above 0 for any of the queries."""
+    documents: set[str] = set()
+    for query in queries:
+        documents.update(document for document, grade in query.grades.items() if grade > 0)
+    return documents
 
 
 def judged_documents(queries: Iterable[JudgedQuery]) -> set[str]:
-    return {document for query in queries for document in query.grades}
+    """Returns the ids of the documents that have any grade for any of the queries."""
+    documents: set[str] = set()
+    for query in queries:
+        documents.update(query.grades.keys())
+    return documents
 
 
-def _graded(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tuple[Row, float]]:
+@dataclass
+class _QueryRows:
+    """What the rows so far have said of one query."""
+
+    text: str
+    grades: dict[str, list[float]] = field(default_factory=dict)
+    frequency: float | None = None
+    from_clicks: bool = False
+
+    def judged(self, query_id: str) -> JudgedQuery:
+        mean_grades = {document: fmean(grades) for document, grades in self.grades.items()}
+        frequency = 1 if self.frequency is None else self.frequency
+        return JudgedQuery(query_id, self.text, mean_grades, frequency, self.from_clicks)
+
+
+def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tuple[Row, float]]:
+    """Yields each row that has a grade, with that grade as a number. Such a row has a query and a document."""
     ungraded = 0
     for row in rows:
         if row.grade is None:
             ungraded += 1
             continue
-        if not abs(grade := _number(row.grade)) <= MAX_GRADE:
-            raise DssmError(
+        grade = _number_or_nan(row.grade)
+        if math.isnan(grade) or abs(grade) > MAX_GRADE:
+            raise InvalidInput(
                 f"Row {row.number:,} of {path} has the grade {row.grade!r}, not a number up to {MAX_GRADE:,}."
             )
         if row.query is None or row.doc_id is None:
             lacking = "query" if row.query is None else "doc_id"
-            raise DssmError(
+            raise InvalidInput(
                 f"Row {row.number:,} of {path} has a grade but no {lacking}. Fill that in, or remove the row."
             )
         yield row, max(grade, 0)
@@ -71,39 +108,32 @@ def _graded(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tup
         progress.note(f"{ungraded:,} rows of {path} have no grade, and are left out.")
 
 
-def _grouped(graded: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
-    texts: dict[str, str] = {}
-    frequencies: dict[str, float] = {}
-    from_clicks: set[str] = set()
-    grades: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row, grade in graded:
+def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
+    queries: dict[str, _QueryRows] = {}
+    for row, grade in graded_rows:
         text = unicodedata.normalize("NFC", str(row.query))
-        id = row.query_id or text
-        if texts.setdefault(id, text) != text:
-            raise DssmError(
-                f"Row {row.number:,} of {path} gives query_id {id!r} to {text!r}, but it already stands for "
-                f"{texts[id]!r}. Give each query its own id, or remove that column."
+        query_id = row.query_id or text
+        if query_id not in queries:
+            queries[query_id] = _QueryRows(text)
+        query = queries[query_id]
+        if query.text != text:
+            raise InvalidInput(
+                f"Row {row.number:,} of {path} gives query_id {query_id!r} to {text!r}, but it already stands for "
+                f"{query.text!r}. Give each query its own id, or remove that column."
             )
-        grades[id][str(row.doc_id)].append(grade)
-        if row.looks is not None:
-            from_clicks.add(id)
-        if row.frequency and id not in frequencies:
-            frequencies[id] = _number(re.sub(r"[,.'\s](?=\d{3}\b)", "", row.frequency))
-            if not 0 <= frequencies[id] < math.inf:
-                raise DssmError(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
-    return [
-        JudgedQuery(
-            id,
-            text,
-            {doc: fmean(given) for doc, given in grades[id].items()},
-            frequencies.get(id, 1),
-            id in from_clicks,
-        )
-        for id, text in texts.items()
-    ]
+
+        query.grades.setdefault(str(row.doc_id), []).append(grade)
+        if row.examinations is not None:
+            query.from_clicks = True
+        if row.frequency and query.frequency is None:
+            query.frequency = _number_or_nan(_THOUSANDS_SEPARATOR.sub("", row.frequency))
+            if not 0 <= query.frequency < math.inf:
+                raise InvalidInput(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
+    return [query.judged(query_id) for query_id, query in queries.items()]
 
 
-def _number(text: str) -> float:
+def _number_or_nan(text: str) -> float:
+    """Reads a number with a decimal point or a decimal comma."""
     try:
         return float(text.replace(",", "."))
     except ValueError:

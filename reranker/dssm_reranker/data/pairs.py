@@ -9,14 +9,22 @@ from typing import Self
 from dssm_encoder.progress import Progress
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_encoder.training.example import Pair
-from dssm_reranker.data import tables
-from dssm_reranker.errors import DssmError
+from dssm_reranker.data.database import Database, count_rows, temporary_database
+from dssm_reranker.data.headers import header_key
+from dssm_reranker.data.tables import MissingColumn, Table, list_headers, read_headers, read_table
+from dssm_reranker.errors import InvalidInput
+
+_MAX_HEADER_WORDS = 3
+"""A longer header is more likely the first pair of a file that has none."""
 
 
 @dataclass(frozen=True)
 class PairTable:
-    db: tables.Database
+    """The shuffled pairs from row `first` up to row `end`."""
+
+    db: Database
     columns: tuple[str, str]
+    """The headers of the queries and of the documents."""
     first: int
     end: int
 
@@ -24,49 +32,66 @@ class PairTable:
         return self.end - self.first
 
     def read(self, start: int, stop: int) -> list[Pair]:
-        bounds = [self.first + start, min(self.first + stop, self.end)]
-        return self.db.execute("SELECT query, document FROM pairs WHERE rowid >= ? AND rowid < ?", bounds).fetchall()
+        """Returns the pairs from `start` up to `stop`, as a slice of a list would."""
+        start_row = self.first + start
+        stop_row = min(self.first + stop, self.end)
+        select = "SELECT query, document FROM pairs WHERE rowid >= ? AND rowid < ?"
+        return self.db.execute(select, [start_row, stop_row]).fetchall()
 
     def after(self, count: int) -> Self:
+        """Returns the same table without its first `count` pairs."""
         return replace(self, first=self.first + count)
 
 
 @contextlib.contextmanager
 def open_pairs(path: Path, columns: Sequence[str], seed: int, progress: Progress) -> Iterator[PairTable]:
-    """With no `columns`, the table must have just two."""
+    """Opens a table as pairs of a query and a document, in an order that `seed` decides.
+
+    `columns` names the queries' column and then the documents'. With no `columns`, the table must have just two.
+    Raises `InvalidInput` if it lacks those columns, or has fewer than two whole pairs.
+    """
     progress.advance("Reading pairs", 0, None)
-    with tables.database() as db:
-        query, document = _two(columns or tables.headers(db, path), path)
-        if not columns and max(len(name.split()) for name in (query, document)) > 3:
+    with temporary_database() as db:
+        query, document = _two_headers(columns or read_headers(db, path), path)
+        longest_header = max(len(query.split()), len(document.split()))
+        if not columns and longest_header > _MAX_HEADER_WORDS:
             progress.note(f"The first row of {path} is taken for a header: {query[:60]!r}, {document[:60]!r}.")
+
         db.execute("SET memory_limit = '400MB'; SET threads = 2")
-        try:
-            table = tables.read_table(
-                db, path, {"query": [query], "document": [document]}, ("query", "document"), prose=True
-            )
-        except tables.MissingColumn as error:
-            lacking, found = query if error.role == "query" else document, ", ".join(tables.headers(db, path)[:12])
-            raise DssmError(f"{path} has no column {lacking!r}. Give --columns two of: {found[:300]}.") from error
+        table = _read_columns(db, path, query, document)
         db.execute(
             f"CREATE TABLE pairs AS SELECT query[:{MAX_CHARACTERS}] AS query, document[:{MAX_CHARACTERS}] AS document "
             f"FROM {table.name} WHERE query IS NOT NULL AND document IS NOT NULL ORDER BY hash(row, {seed}), row"
         )
-        [(rows, whole)] = db.execute(f"SELECT (SELECT count(*) FROM {table.name}), count(*) FROM pairs").fetchall()
+        rows = count_rows(db, table.name)
+        pairs = count_rows(db, "pairs")
+        # From here on only slices are read, and training needs the memory.
         db.execute(f"DROP TABLE {table.name}; CHECKPOINT; SET memory_limit = '64MB'")
-        if whole < 2:
-            raise DssmError(
-                f"{path} has {whole} rows with both {query!r} and {document!r}. Training needs two or more."
+
+        if pairs < 2:
+            raise InvalidInput(
+                f"{path} has {pairs} rows with both {query!r} and {document!r}. Training needs two or more."
             )
-        if rows > whole:
-            progress.note(f"{rows - whole:,} rows of {path} have only one of the two texts, and are left out.")
-        progress.advance("Reading pairs", whole, whole)
-        yield PairTable(db, (query, document), 0, whole)
+        if rows > pairs:
+            progress.note(f"{rows - pairs:,} rows of {path} have only one of the two texts, and are left out.")
+        progress.advance("Reading pairs", pairs, pairs)
+        yield PairTable(db, (query, document), 0, pairs)
 
 
-def _two(names: Sequence[str], path: Path) -> tuple[str, str]:
-    if len(names) != 2 or tables.key(names[0]) == tables.key(names[1]):
-        raise DssmError(
-            f"Pairs need two different columns of {path}, not: {', '.join(names[:12])[:300]}. "
-            "Give the file a header, and --columns two of its names: the query's, then the document's."
+def _two_headers(headers: Sequence[str], path: Path) -> tuple[str, str]:
+    if len(headers) != 2 or header_key(headers[0]) == header_key(headers[1]):
+        raise InvalidInput(
+            f"Pairs need two different columns of {path}, not: {list_headers(headers)}. "
+            "Give the file a header, and `columns` two of its names: the query's, then the document's."
         )
-    return names[0], names[1]
+    return headers[0], headers[1]
+
+
+def _read_columns(db: Database, path: Path, query: str, document: str) -> Table:
+    roles = {"query": [query], "document": [document]}
+    try:
+        return read_table(db, path, roles, required=tuple(roles), prose=True)
+    except MissingColumn as error:
+        [lacking] = roles[error.role]
+        found = list_headers(read_headers(db, path))
+        raise InvalidInput(f"{path} has no column {lacking!r}. Give `columns` two of: {found}.") from error

@@ -18,17 +18,41 @@ class Difference:
     high: float
     p_value: float
     wins: int
+    """How many queries score higher."""
     losses: int
+    """How many queries score lower."""
 
     @classmethod
     def between(cls, before: PerQuery, after: PerQuery) -> Self:
-        change = after - before
-        mean, freedom = float(change.mean()), len(change) - 1
-        if freedom < 1:
-            margin, p_value = 1.0, 1.0
-        elif error := float(change.std(ddof=1) / np.sqrt(len(change))):
-            margin = float(special.stdtrit(freedom, 0.975)) * error
-            p_value = 2 * float(special.stdtr(freedom, -abs(mean) / error))
-        else:
-            margin, p_value = 0.0, float(mean == 0)
-        return cls(mean, mean - margin, mean + margin, p_value, int((change > 0).sum()), int((change < 0).sum()))
+        """Compares two rankings by their scores on the same queries, given in the same order."""
+        changes = after - before
+        mean = float(changes.mean())
+        margin, p_value = _t_test(changes)
+        return cls(
+            mean=mean,
+            low=mean - margin,
+            high=mean + margin,
+            p_value=p_value,
+            wins=int((changes > 0).sum()),
+            losses=int((changes < 0).sum()),
+        )
+
+
+def _t_test(changes: PerQuery) -> tuple[float, float]:
+    """Returns half the width of the mean's 95% interval, and the two-sided p-value for a mean of 0.
+
+    scipy's own paired test gives NaN for a single query, and for queries that don't change. Both are usual here.
+    """
+    degrees_of_freedom = len(changes) - 1
+    if degrees_of_freedom < 1:
+        return 1.0, 1.0
+
+    mean = float(changes.mean())
+    standard_error = float(changes.std(ddof=1) / np.sqrt(len(changes)))
+    if standard_error == 0:
+        p_value = 1.0 if mean == 0 else 0.0
+        return 0.0, p_value
+
+    critical_t = float(special.stdtrit(degrees_of_freedom, 0.975))
+    p_value = 2 * float(special.stdtr(degrees_of_freedom, -abs(mean) / standard_error))
+    return critical_t * standard_error, p_value

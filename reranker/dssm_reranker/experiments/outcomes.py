@@ -1,110 +1,163 @@
 """Each client's metrics, from a log that `read_logs` has read."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.clicks.logs.events import count
-from dssm_reranker.data.tables import Database, text
-from dssm_reranker.errors import DssmError
-from dssm_reranker.experiments.analysis import MIN_CLIENTS, Outcomes
+from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.experiments.analysis import MIN_CLIENTS, ArmOutcomes, Outcomes
 from dssm_reranker.experiments.definition import INTERLEAVED, METRIC_NAMES, Experiment, Metric
 from dssm_reranker.experiments.sample_size import Traffic
-from dssm_reranker.experiments.sequential import Doubles
 
-_SHORT_TESTS = (1, 3, 7, 14, 28, 56)
-"""In days."""
+_SHORT_TEST_DAYS = (1, 3, 7, 14, 28, 56)
 
 
 def read_outcomes(
     db: Database, experiment: Experiment, since: datetime | None, progress: Progress
 ) -> tuple[Outcomes, dict[str, int]]:
-    """`since` is when the experiment before it stopped. Also returns how many searches were left out, by reason."""
-    _check_metric(db, experiment.metric)
-    names = [arm.name for arm in experiment.arms]
-    served = [INTERLEAVED] if experiment.interleaved else names
+    """Returns the outcomes of each arm's clients, and how many searches were left out for each reason.
+
+    `since` is when the experiment before it stopped. Raises `InvalidInput` if the log has no search of this one, or
+    lacks a column that it needs.
+    """
+    _check_log_can_measure(db, experiment.metric)
     db.execute("UPDATE searches SET arm = lower(arm)")
-    if not count(db, "searches WHERE arm IS NOT NULL"):
+    if not count_rows(db, "searches WHERE arm IS NOT NULL"):
         _derive_arms(db, experiment, progress)
-    arms = ", ".join(map(text, served))
-    outside = f"time < {_moment(since)} OR time > {_moment(experiment.stopped)} + INTERVAL 1 MINUTE"
-    reasons = {
-        "with no client id": "client IS NULL",
-        "of another experiment": f"lower(experiment) <> {text(experiment.name)}",
-        "in no arm, or before its start": f"arm IS NULL OR arm NOT IN ({arms})",
-        "from outside its dates": f"experiment IS NULL AND ({outside})",
-        "by clients seen in two arms": "client IN (SELECT client FROM searches GROUP BY 1 HAVING min(arm) <> max(arm))",
-    }
-    left_out = {why: db.execute(f"DELETE FROM searches WHERE {test}").fetchall()[0][0] for why, test in reasons.items()}
-    if not count(db, "searches"):
-        causes = ", ".join(f"{searches:,} {why}" for why, searches in left_out.items() if searches) or "none at all"
-        raise DssmError(
-            f"The log has no search of {experiment.name!r} ({causes}). A search needs a client_id, and one of these "
-            f"as its arm: {', '.join(served)}."
-        )
-    if not count(db, "searches ANTI JOIN (FROM results WHERE clicks > 0) USING (search) WHERE NOT loose_click"):
+    left_out = _keep_only_the_experiment(db, experiment, since)
+
+    without_a_click = "searches ANTI JOIN (FROM results WHERE clicks > 0) USING (search) WHERE NOT loose_click"
+    if not count_rows(db, without_a_click):
         progress.note("Every search in the log has a click. Log the others too, or click-through can't differ.")
+
+    names = [arm.name for arm in experiment.arms]
     if not experiment.interleaved:
-        return {name: _per_client(db, f"arm = {text(name)}") for name in names}, left_out
-    if not count(db, "results WHERE team IS NOT NULL"):
-        raise DssmError("An interleaved experiment needs each hit's team. Log its fields.dssm_arm, as the column team.")
-    return {name: _per_client(db, "true", name) for name in names}, left_out
+        return {name: _per_client(db, f"arm = {sql_string(name)}") for name in names}, left_out
+    if not count_rows(db, "results WHERE team IS NOT NULL"):
+        raise InvalidInput(
+            "An interleaved experiment needs each hit's team. Log its fields.dssm_arm, as the column team."
+        )
+    return {name: _per_client(db, "true", team=name) for name in names}, left_out
 
 
 def read_traffic(db: Database, metric: Metric) -> Traffic:
-    _check_metric(db, metric)
+    """Measures what an experiment's size depends on: how much clients differ in `metric`, and how fast they come.
+
+    Raises `InvalidInput` if the log has fewer than two clients, or can't show the metric.
+    """
+    _check_log_can_measure(db, metric)
     values = _per_client(db, "client IS NOT NULL")[metric]
     if len(values) < 2:
-        raise DssmError("The log has fewer than two clients. Give one with a client_id on each search.")
-    firsts = "SELECT min(time) AS time FROM searches WHERE client IS NOT NULL AND time IS NOT NULL GROUP BY client"
-    days = db.execute(f"SELECT floor(epoch(time - min(time) OVER ()) / 86400)::INTEGER AS day FROM ({firsts})")
-    new = np.bincount(days.fetchnumpy()["day"]).tolist()
-    # Clients return, so fewer are new each day. The last third of the log shows the rate that lasts.
-    lasting = [float(np.mean(new[len(new) * 2 // 3 :]))] if new else []
-    start, early = "(SELECT min(time) FROM searches WHERE client IS NOT NULL)", {}
-    for day in (day for day in _SHORT_TESTS if day < len(new) and sum(new[:day]) >= MIN_CLIENTS):
-        so_far = _per_client(db, f"client IS NOT NULL AND time < {start} + INTERVAL {day} DAYS")[metric]
-        early[day] = float(so_far.std(ddof=1))
-    return Traffic(float(values.mean()), float(values.std(ddof=1)), new + lasting, early)
+        raise InvalidInput("The log has fewer than two clients. Give one with a client_id on each search.")
+
+    new_clients = _new_clients_by_day(db)
+    early_deviations = _early_deviations(db, metric, new_clients)
+    if new_clients:
+        # Clients return, so fewer are new each day. The last third of the log shows the rate that lasts.
+        last_third = new_clients[len(new_clients) * 2 // 3 :]
+        new_clients.append(float(np.mean(last_third)))
+    return Traffic(float(values.mean()), float(values.std(ddof=1)), new_clients, early_deviations)
 
 
-def _per_client(db: Database, searches: str, team: str | None = None) -> dict[Metric, Doubles]:
-    """Over the `searches` for which that SQL holds. Given a `team`, only its results count."""
-    credited, loose = (f"lower(team) = {text(team)}", "false") if team else ("true", "true")
-    columns = db.execute(f"""
-        WITH outcomes AS (
-            SELECT search, bool_or(credited) AS ctr, bool_or(credited AND purchases > 0) AS conversion,
-                arg_min(credited, position)::INTEGER / min(position) AS rr
-            FROM (SELECT *, coalesce({credited}, false) AS credited FROM results WHERE clicks > 0) GROUP BY search
-        )
-        SELECT avg((coalesce(ctr, false) OR {loose} AND loose_click)::DOUBLE) AS ctr, avg(coalesce(rr, 0)) AS rr,
-            avg((coalesce(conversion, false) OR {loose} AND loose_purchase)::DOUBLE) AS conversion
-        FROM searches LEFT JOIN outcomes USING (search) WHERE {searches} GROUP BY client ORDER BY client
-    """).fetchnumpy()
-    return {metric: np.asarray(columns[metric], np.float64) for metric in METRIC_NAMES}
-
-
-def _check_metric(db: Database, metric: Metric) -> None:
-    if count(db, "searches WHERE counted"):
-        raise DssmError(
+def _check_log_can_measure(db: Database, metric: Metric) -> None:
+    if count_rows(db, "searches WHERE counted"):
+        raise InvalidInput(
             "The log has counts, which don't say what each client did. Give one with a row for each result."
         )
-    if metric == "rr" and count(db, "results") and not count(db, "results WHERE position IS NOT NULL"):
-        raise DssmError("The log has no position, which the reciprocal rank needs. Add that column.")
+    if metric == "rr" and count_rows(db, "results") and not count_rows(db, "results WHERE position IS NOT NULL"):
+        raise InvalidInput("The log has no position, which the reciprocal rank needs. Add that column.")
 
 
 def _derive_arms(db: Database, experiment: Experiment, progress: Progress) -> None:
+    """Fills in the `arm` of each search that was made while the experiment ran."""
     progress.note("The log names no arm, so each client's is worked out from its id, as the plugin does.")
-    clients = [id for (id,) in db.execute("SELECT DISTINCT client FROM searches WHERE client IS NOT NULL").fetchall()]
-    arms = [INTERLEAVED if experiment.interleaved else experiment.assign(id).name for id in clients]
-    outside = f"time < {_moment(experiment.started)} OR time > {_moment(experiment.stopped)}"
+    clients = read_column(db, "SELECT DISTINCT client FROM searches WHERE client IS NOT NULL")
+    if experiment.interleaved:
+        arms = [INTERLEAVED] * len(clients)
+    else:
+        arms = [experiment.assign(client).name for client in clients]
+    outside_dates = f"time < {_timestamp_sql(experiment.started)} OR time > {_timestamp_sql(experiment.stopped)}"
     db.execute(
         "UPDATE searches SET arm = assigned FROM (SELECT unnest(?) AS id, unnest(?) AS assigned) "
-        f"WHERE client = id AND NOT coalesce({outside}, false)",
+        f"WHERE client = id AND NOT coalesce({outside_dates}, false)",
         [clients, arms],
     )
 
 
-def _moment(time: datetime | None) -> str:
-    return f"{text(time.replace(tzinfo=None)) if time else 'NULL'}::TIMESTAMP"
+def _keep_only_the_experiment(db: Database, experiment: Experiment, since: datetime | None) -> dict[str, int]:
+    """Deletes the searches that can't be counted, and returns how many there were for each reason."""
+    arm_names = [INTERLEAVED] if experiment.interleaved else [arm.name for arm in experiment.arms]
+    arms = ", ".join(map(sql_string, arm_names))
+    outside_dates = f"time < {_timestamp_sql(since)} OR time > {_timestamp_sql(experiment.stopped)} + INTERVAL 1 MINUTE"
+    # The order matters: a client is in two arms only if the searches that are left say so.
+    conditions = {
+        "with no client id": "client IS NULL",
+        "of another experiment": f"lower(experiment) <> {sql_string(experiment.name)}",
+        "in no arm, or before its start": f"arm IS NULL OR arm NOT IN ({arms})",
+        "from outside its dates": f"experiment IS NULL AND ({outside_dates})",
+        "by clients seen in two arms": "client IN (SELECT client FROM searches GROUP BY 1 HAVING min(arm) <> max(arm))",
+    }
+    left_out = {}
+    for reason, condition in conditions.items():
+        left_out[reason] = delete_rows(db, "searches", condition)
+
+    if not count_rows(db, "searches"):
+        causes = ", ".join(f"{searches:,} {reason}" for reason, searches in left_out.items() if searches)
+        raise InvalidInput(
+            f"The log has no search of {experiment.name!r} ({causes or 'none at all'}). A search needs a client_id, "
+            f"and one of these as its arm: {', '.join(arm_names)}."
+        )
+    return left_out
+
+
+def _per_client(db: Database, condition: str, team: str | None = None) -> ArmOutcomes:
+    """Averages each metric over each client's searches for which the SQL `condition` holds.
+
+    Given a `team`, only its results count.
+    """
+    credited = f"lower(team) = {sql_string(team)}" if team else "true"
+    # An event that names no result belongs to no team.
+    loose_counts = "false" if team else "true"
+    columns = db.execute(f"""
+        WITH clicked AS (SELECT *, coalesce({credited}, false) AS credited FROM results WHERE clicks > 0),
+        outcomes AS (
+            SELECT search,
+                bool_or(credited) AS ctr,
+                bool_or(credited AND purchases > 0) AS conversion,
+                arg_min(credited, position)::INTEGER / min(position) AS rr
+            FROM clicked GROUP BY search
+        )
+        SELECT avg((coalesce(ctr, false) OR ({loose_counts} AND loose_click))::DOUBLE) AS ctr,
+            avg(coalesce(rr, 0)) AS rr,
+            avg((coalesce(conversion, false) OR ({loose_counts} AND loose_purchase))::DOUBLE) AS conversion
+        FROM searches LEFT JOIN outcomes USING (search) WHERE {condition} GROUP BY client ORDER BY client
+    """).fetchnumpy()
+    return {metric: np.asarray(columns[metric], np.float64) for metric in METRIC_NAMES}
+
+
+def _new_clients_by_day(db: Database) -> list[float]:
+    """Counts the clients who first searched on each day of the log. A log with no times has no days."""
+    arrivals = "SELECT min(time) AS time FROM searches WHERE client IS NOT NULL AND time IS NOT NULL GROUP BY client"
+    days = db.execute(f"SELECT floor(epoch(time - min(time) OVER ()) / 86400)::INTEGER AS day FROM ({arrivals})")
+    return list(np.bincount(days.fetchnumpy()["day"]).tolist())
+
+
+def _early_deviations(db: Database, metric: Metric, new_clients: Sequence[float]) -> dict[int, float]:
+    """Measures the deviation between clients that a test would have seen if it had ended after so many days."""
+    start = "(SELECT min(time) FROM searches WHERE client IS NOT NULL)"
+    deviations = {}
+    for days in _SHORT_TEST_DAYS:
+        if days < len(new_clients) and sum(new_clients[:days]) >= MIN_CLIENTS:
+            values = _per_client(db, f"client IS NOT NULL AND time < {start} + INTERVAL {days} DAYS")[metric]
+            deviations[days] = float(values.std(ddof=1))
+    return deviations
+
+
+def _timestamp_sql(time: datetime | None) -> str:
+    """Returns the SQL for a time in UTC. None gives NULL, with which no comparison holds."""
+    if time is None:
+        return "NULL::TIMESTAMP"
+    return f"{sql_string(time.replace(tzinfo=None))}::TIMESTAMP"

@@ -96,7 +96,7 @@ def evaluate(
 
 def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunScores:
     """Needs no engine. A judged query that the run lacks scores 0."""
-    queries, ranked = read_judgments(judgments, progress, need_words=False), read_run(run)
+    queries, ranked = read_judgments(judgments, progress, need_query_text=False), read_run(run)
     rankings = [ranked.get(query.id, []) for query in queries]
     if not any(rankings):
         raise DssmError(f"No topic in {run} is a query_id in {judgments}. Give the judgments that go with the run.")

@@ -13,7 +13,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.clicks.logs.reading import Logs, read_logs
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data import tables
+from dssm_reranker.data.database import temporary_database
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment.record import Deployment, Mode
 from dssm_reranker.experiments.analysis import Report, analyse
@@ -107,7 +107,7 @@ def report(
     if name and name not in names:
         raise DssmError(f"{index!r} has had no experiment {name!r}. Give --name one of: {', '.join(names)}.")
     at = names.index(name or names[-1])
-    with tables.database() as db:
+    with temporary_database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         outcomes, left_out = read_outcomes(db, experiments[at], experiments[at - 1].stopped if at else None, progress)
     result = analyse(experiments[at], outcomes, left_out)
@@ -117,7 +117,7 @@ def report(
 
 
 def measure_traffic(cluster: Cluster, logs: Logs, metric: Metric, progress: Progress = SILENT) -> Traffic:
-    with tables.database() as db:
+    with temporary_database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         return read_traffic(db, metric)
 

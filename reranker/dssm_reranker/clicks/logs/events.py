@@ -1,8 +1,10 @@
 """The one table that every log is read into, and the SQL that reads its values."""
 
+from itertools import chain
+from pathlib import Path
+
 from dssm_encoder.progress import Progress
-from dssm_reranker.data.tables import Database
-from dssm_reranker.errors import DssmError
+from dssm_reranker.data.database import Database
 
 ACTIONS = {
     "shown": ("impression", "result_impression"),
@@ -11,7 +13,7 @@ ACTIONS = {
     "purchases": ("purchase", "buy", "order", "conversion"),
 }
 """For each count, the names of the actions that add 1 to it."""
-KNOWN_ACTIONS = tuple(name for names in ACTIONS.values() for name in names)
+KNOWN_ACTIONS = tuple(chain.from_iterable(ACTIONS.values()))
 
 _SCHEMA = r"""
 CREATE TABLE events (
@@ -26,11 +28,18 @@ CREATE TABLE events (
     robot BOOLEAN DEFAULT false,
     experiment VARCHAR, arm VARCHAR, team VARCHAR
 );
+
 CREATE MACRO is_robot(agent) AS coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);
+
+-- A placeholder would make one client of everyone who isn't known.
 CREATE MACRO as_client(text) AS
     CASE WHEN lower(text) NOT IN ('', '-', 'null', 'undefined', 'unknown', 'anonymous', 'guest') THEN text END;
+
 CREATE MACRO as_action(text) AS replace(replace(lower(trim(text)), ' ', '_'), '-', '_');
+
 CREATE MACRO as_position(text) AS try_cast(try_cast(replace(text, ',', '.') AS DOUBLE) AS INTEGER);
+
+-- A whole number, with or without thousands separators, or a spreadsheet's word for true or false. Else it is NULL.
 CREATE MACRO as_count(text) AS CASE
     WHEN text IS NULL OR text = '0' THEN 0
     WHEN text = '1' THEN 1
@@ -44,29 +53,22 @@ END;
 
 
 def create_events(db: Database) -> None:
+    """Creates the empty table `events`, and the SQL macros that turn a log's text into its values."""
     db.execute(_SCHEMA)
 
 
-def counts_of(action: str) -> str:
-    """SQL for the four counts of an event, from the name of its `action`."""
-    return ", ".join(f"coalesce({action} IN {names}, false)::INTEGER AS {count}" for count, names in ACTIONS.items())
+def action_counts_sql(action: str) -> str:
+    """Returns the SQL for the four counts of an event, given the SQL for the name of its action."""
+    counts = [f"coalesce({action} IN {names}, false)::INTEGER AS {count}" for count, names in ACTIONS.items()]
+    return ", ".join(counts)
 
 
-def note_other_actions(db: Database, table: str, origin: object, progress: Progress) -> None:
+def note_other_actions(db: Database, table: str, path: Path, progress: Progress) -> None:
     """Names the commonest actions that count for nothing, since one of them may be the team's own word for a click."""
-    others = f"SELECT action, count(*) FROM {table} WHERE as_action(action) NOT IN {KNOWN_ACTIONS} GROUP BY action"
-    if commonest := db.execute(f"{others} ORDER BY 2 DESC, 1 LIMIT 5").fetchall():
-        names = ", ".join(f"{name[:40]!r} ({events:,})" for name, events in commonest)
-        progress.note(f"{origin} has actions that are no impression, click, add_to_cart or purchase: {names}.")
-
-
-def count(db: Database, rows: str) -> int:
-    """How many rows the SQL `FROM {rows}` gives."""
-    return int(db.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0])
-
-
-def refuse(db: Database, table: str, column: str, wrong: str, origin: object, expected: str) -> None:
-    """Raises for the first row of which `wrong` is true."""
-    first = f"SELECT row, {column} FROM {table} WHERE {column} IS NOT NULL AND ({wrong}) ORDER BY row LIMIT 1"
-    if bad := db.execute(first).fetchone():
-        raise DssmError(f"Row {bad[0]:,} of {origin} has {bad[1][:80]!r} for {column}. Write {expected}.")
+    commonest = db.execute(f"""
+        SELECT action, count(*) AS events FROM {table} WHERE as_action(action) NOT IN {KNOWN_ACTIONS}
+        GROUP BY action ORDER BY events DESC, action LIMIT 5
+    """).fetchall()
+    if commonest:
+        names = ", ".join(f"{action[:40]!r} ({events:,})" for action, events in commonest)
+        progress.note(f"{path.name} has actions that are no impression, click, add_to_cart or purchase: {names}.")

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.clicks.logs.events import count, counts_of, note_other_actions, refuse
-from dssm_reranker.clicks.logs.times import DateOrder, time_of
-from dssm_reranker.data import tables
-from dssm_reranker.errors import DssmError
+from dssm_reranker.clicks.logs.events import action_counts_sql, note_other_actions
+from dssm_reranker.clicks.logs.times import DateOrder, time_sql
+from dssm_reranker.data.database import Database, count_rows, sql_string
+from dssm_reranker.data.headers import Roles, header_key
+from dssm_reranker.data.tables import MissingColumn, Table, read_table
+from dssm_reranker.errors import InvalidInput
 
 ROLES = {
     "query_id": ("query_id", "search_id", "request_id"),
@@ -27,79 +30,144 @@ ROLES = {
     "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
 }
+
+RowKind = Literal["counts", "shown results", "events", "clicks"]
+"""What the rows of a table are."""
+
+_COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased")
 _TOO_MANY_CLICKS = 4
 """If half of the searches have this many results, they can't all be clicks."""
-_COUNTS = ("clicked", "clicks", "impressions", "carted", "purchased")
 
 
 def read_plain(
-    db: tables.Database,
+    db: Database,
     path: Path,
     required: tuple[str, ...],
-    columns: Mapping[str, str],
+    headers: Mapping[str, str],
     dates: DateOrder | None,
     progress: Progress,
-) -> tuple[int, str]:
-    """Adds to `events`. `columns` gives the header of any role. Returns the number of rows, and what a row is."""
-    if unknown := columns.keys() - ROLES.keys():
-        raise DssmError(f"--column takes one of {', '.join(ROLES)}, not {min(unknown)}.")
-    taken = {tables.key(header) for header in columns.values()}
-    roles = {role: [name for name in names if tables.key(name) not in taken] for role, names in ROLES.items()}
-    roles |= {role: [header] for role, header in columns.items()}
-    try:
-        table = tables.read_table(db, path, roles, tuple(dict.fromkeys((*required, *columns))))
-    except tables.MissingColumn as error:
-        raise DssmError(f"{error} To use another header, add: --column {error.role}=HEADER") from error
-    for role in table.found.intersection(_COUNTS):
-        refuse(db, table.name, role, f"as_count({role}) IS NULL", path, "true, false, or a count such as 1200")
-    refuse(db, table.name, "position", "coalesce(as_position(position), -1) < 0", path, "a rank, from 0 or from 1")
-    time = time_of(db, table.name, path, dates)
-    refuse(db, table.name, "timestamp", f"({time}) IS NULL", path, "a time such as 2026-05-31T14:30:00Z")
-    shape, counts = _shape(table.found)
-    if shape == "events":
-        note_other_actions(db, table.name, path.name, progress)
-    origin = f"hash({tables.text(path)})"
-    # Some teams' query_id stands for the words, not for one search.
-    search = "hash(query_id)" if "action" in table.found else "hash(query_id, client_id)"
-    own = f"hash({origin}, row)"
-    # A search's rows have one time, but its events don't.
-    loose = "hash(client_id, lower(query))" if shape == "events" else "hash(client_id, time)"
-    id = f"CASE WHEN query_id IS NOT NULL THEN {search} WHEN client_id IS NULL THEN {own} ELSE {loose} END"
+) -> tuple[int, RowKind]:
+    """Adds a table's rows to `events`, and returns how many there are, and of what kind.
+
+    `headers` gives the header of any role, in place of its usual ones. Raises `InvalidInput` if the table lacks one of
+    those or of the `required` roles, or has a value that can't be read.
+    """
+    table = _read_table(db, path, required, headers)
+    for role in table.found.intersection(_COUNT_ROLES):
+        _check_values(db, table, path, role, f"as_count({role}) IS NULL", "true, false, or a count such as 1200")
+    _check_values(db, table, path, "position", "coalesce(as_position(position), -1) < 0", "a rank, from 0 or from 1")
+    time = time_sql(db, table.name, path, dates)
+    _check_values(db, table, path, "timestamp", f"({time}) IS NULL", "a time such as 2026-05-31T14:30:00Z")
+
+    kind = _row_kind(table.found)
+    if kind == "events":
+        note_other_actions(db, table.name, path, progress)
+
+    origin = f"hash({sql_string(path)})"
+    client = "NULL" if kind == "counts" else "as_client(client_id)"
+    # An experiment's log need not name documents. Positions then tell a search's results apart.
+    document = "doc_id" if "doc_id" in table.found else "coalesce(position, '')"
     db.execute(f"""
         INSERT INTO events BY NAME
-        SELECT {own if shape == "counts" else id} AS id, {origin} AS origin, query, time, {counts},
-            {"NULL" if shape == "counts" else "as_client(client_id)"} AS client,
-            {"doc_id" if "doc_id" in table.found else "coalesce(position, '')"} AS doc,
-            as_position(position) AS position, is_robot(user_agent) AS robot, experiment, arm, team
+        SELECT {_search_id_sql(kind, table.found, origin)} AS id, {origin} AS origin, query, time, {_counts_sql(kind)},
+            {client} AS client, {document} AS doc, as_position(position) AS position,
+            is_robot(user_agent) AS robot, experiment, arm, team
         FROM (SELECT *, {time} AS time FROM {table.name})
     """)
-    if shape == "clicks" and "query_id" in table.found:
+    if kind == "clicks" and "query_id" in table.found:
         _check_rows_are_clicks(db, path, origin)
-    rows = count(db, table.name)
+
+    rows = count_rows(db, table.name)
     db.execute(f"DROP TABLE {table.name}")
-    return rows, shape
+    return rows, kind
 
 
-def _check_rows_are_clicks(db: tables.Database, path: Path, origin: str) -> None:
-    sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
-    if count(db, f"(SELECT median(size) AS usual FROM ({sizes})) WHERE usual >= {_TOO_MANY_CLICKS}"):
-        raise DssmError(
-            f"{path} has no column clicked, yet its searches have too many rows for each to be a click. Add "
-            "--column clicked=HEADER or, if every row is a click, a column action that says click."
-        )
+def _read_table(db: Database, path: Path, required: tuple[str, ...], headers: Mapping[str, str]) -> Table:
+    roles = _roles_with(headers)
+    also_required = [role for role in headers if role not in required]
+    try:
+        return read_table(db, path, roles, [*required, *also_required])
+    except MissingColumn as error:
+        raise InvalidInput(f'{error} To use another header, add: `headers={{"{error.role}": "HEADER"}}`') from error
 
 
-def _shape(found: frozenset[str]) -> tuple[str, str]:
-    """What a row is, and the SQL for its counts."""
-    sales = "as_count(carted) AS carts, as_count(purchased) AS purchases"
-    clicks = "as_count(coalesce(clicked, clicks)) AS clicks"
-    if (found & {"clicked", "clicks"} and "impressions" in found) or (
-        "clicks" in found and not found & {"query_id", "client_id"}
-    ):
-        return "counts", f"as_count(impressions) AS shown, {clicks}, {sales}, true AS counted"
-    if found & {"clicked", "clicks"}:
-        return "shown results", f"1 AS shown, {clicks}, {sales}"
+def _roles_with(headers: Mapping[str, str]) -> Roles:
+    """Returns `ROLES`, where each of the user's headers stands for its own role and for no other."""
+    unknown = headers.keys() - ROLES.keys()
+    if unknown:
+        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES)}, not {min(unknown)}.")
+    taken = {header_key(header) for header in headers.values()}
+    roles = {}
+    for role, usual_headers in ROLES.items():
+        if role in headers:
+            roles[role] = [headers[role]]
+        else:
+            roles[role] = [header for header in usual_headers if header_key(header) not in taken]
+    return roles
+
+
+def _check_values(db: Database, table: Table, path: Path, role: str, is_wrong: str, expected: str) -> None:
+    """Raises for the first row that has a value for `role`, and for which the SQL condition `is_wrong` holds."""
+    first_wrong = db.execute(
+        f"SELECT row, {role} FROM {table.name} WHERE {role} IS NOT NULL AND ({is_wrong}) ORDER BY row LIMIT 1"
+    ).fetchone()
+    if first_wrong:
+        row, value = first_wrong
+        raise InvalidInput(f"Row {row:,} of {path} has {value[:80]!r} for {role}. Write {expected}.")
+
+
+def _row_kind(found: frozenset[str]) -> RowKind:
+    """Tells what a table's rows are from the roles that it has."""
+    says_if_clicked = "clicked" in found or "clicks" in found
+    tells_searches_apart = "query_id" in found or "client_id" in found
+    if says_if_clicked and "impressions" in found:
+        return "counts"
+    if "clicks" in found and not tells_searches_apart:
+        return "counts"
+    if says_if_clicked:
+        return "shown results"
     if "action" in found:
-        return "events", counts_of("as_action(action)")
-    # A row that names no result is a search with no click.
-    return "clicks", f"(coalesce(doc_id, position) IS NOT NULL)::INTEGER AS clicks, {sales}"
+        return "events"
+    return "clicks"
+
+
+def _counts_sql(kind: RowKind) -> str:
+    """Returns the SQL for a row's `shown`, `clicks`, `carts` and `purchases`."""
+    clicks = "as_count(coalesce(clicked, clicks)) AS clicks"
+    sales = "as_count(carted) AS carts, as_count(purchased) AS purchases"
+    match kind:
+        case "counts":
+            return f"as_count(impressions) AS shown, {clicks}, {sales}, true AS counted"
+        case "shown results":
+            return f"1 AS shown, {clicks}, {sales}"
+        case "events":
+            return action_counts_sql("as_action(action)")
+        case "clicks":
+            # A row that names no result is a search with no click.
+            return f"(coalesce(doc_id, position) IS NOT NULL)::INTEGER AS clicks, {sales}"
+
+
+def _search_id_sql(kind: RowKind, found: frozenset[str], origin: str) -> str:
+    """Returns the SQL for the id that ties the rows of one search together."""
+    by_row = f"hash({origin}, row)"
+    if kind == "counts":
+        return by_row
+    # Some teams' query_id stands for the query text, not for one search.
+    by_query_id = "hash(query_id)" if "action" in found else "hash(query_id, client_id)"
+    # A search's rows have one time, but its events don't.
+    by_client = "hash(client_id, lower(query))" if kind == "events" else "hash(client_id, time)"
+    return f"""CASE
+        WHEN query_id IS NOT NULL THEN {by_query_id}
+        WHEN client_id IS NOT NULL THEN {by_client}
+        ELSE {by_row}
+    END"""
+
+
+def _check_rows_are_clicks(db: Database, path: Path, origin: str) -> None:
+    sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
+    [(median_size,)] = db.execute(f"SELECT coalesce(median(size), 0) FROM ({sizes})").fetchall()
+    if median_size >= _TOO_MANY_CLICKS:
+        raise InvalidInput(
+            f"{path} has no column clicked, yet its searches have too many rows for each to be a click. Add "
+            '`headers={"clicked": "HEADER"}` or, if every row is a click, a column action that says click.'
+        )

@@ -1,0 +1,46 @@
+"""The scratch DuckDB database that tables and logs are read into."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+Database = duckdb.DuckDBPyConnection
+
+
+@contextlib.contextmanager
+def temporary_database() -> Iterator[Database]:
+    """Opens an empty database, and deletes it afterwards. What doesn't fit in a gigabyte goes to disk."""
+    with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
+        config = {"memory_limit": "1GB", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
+        with duckdb.connect(Path(scratch, "tables.duckdb"), config={**config}) as db:
+            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield db
+
+
+def sql_string(value: object) -> str:
+    """Quotes a value as an SQL string.
+
+    >>> print(sql_string("it's"))
+    'it''s'
+    """
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def count_rows(db: Database, rows: str) -> int:
+    """Counts the rows that the SQL `FROM {rows}` gives."""
+    [(count,)] = db.execute(f"SELECT count(*) FROM {rows}").fetchall()
+    return int(count)
+
+
+def delete_rows(db: Database, table: str, condition: str) -> int:
+    """Deletes the rows of a table for which an SQL condition holds, and returns how many there were."""
+    [(count,)] = db.execute(f"DELETE FROM {table} WHERE {condition}").fetchall()
+    return int(count)
+
+
+def read_column(db: Database, select: str) -> list[str]:
+    """Runs a query that selects one column of text, and returns its values."""
+    return [value for (value,) in db.execute(select).fetchall()]
