@@ -9,9 +9,9 @@ import pytest
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.reading import Logs
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
-from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.demo.simulation import Users, replayed
-from support import Notes, dssm, dssm_json, ndjson, refused, shared_data
+from support import Notes, dssm_json, ndjson, refused, shared_data
+from ubi_records import event, query
 
 HEADER = "query_id,client_id,query,doc_id,position,clicked,timestamp\n"
 SHOWN = HEADER + (
@@ -34,15 +34,6 @@ def judge(tmp_path):
         return result, {query.text: query.grades for query in read_judgments(tmp_path / "out.tsv")}
 
     return run
-
-
-def query(id, words, hits=(), **more):
-    return {"query_id": id, "client_id": f"c{id}", "user_query": words, "query_response_hit_ids": list(hits)} | more
-
-
-def event(id, action, document, ordinal=None, **more):
-    attributes = {"object": {"object_id": document}, "position": {"ordinal": ordinal}}
-    return {"query_id": id, "action_name": action, "event_attributes": attributes} | more
 
 
 def test_grades_are_what_a_result_earned_over_how_often_it_was_looked_at(judge):
@@ -219,17 +210,6 @@ def test_the_real_ubi_export_is_read(tmp_path):
     assert result["read"][0]["records"]["queries"] == 473
     for click in clicks:
         assert grades[" ".join(click["user_query"].lower().split())][click["event_attributes"]["object"]["object_id"]]
-
-
-def test_ubi_is_read_from_the_cluster_and_joined_to_the_index(live, node, tmp_path):
-    queries = [query(str(n), f"mug {n}", [f"sku{n:03}", "gone"]) for n in range(12)]
-    events = [event(str(n), "click", f"sku{n:03}", 1) for n in range(12)]
-    for index, records in (("ubi_queries", queries), ("ubi_events", events)):
-        index_documents(live.cluster, index, ((str(n), record) for n, record in enumerate(records)))
-    call = ("clicks", "--ubi", "--index", "live", "--url", node.url, "--out", tmp_path / "out.tsv")
-    assert "Only 0 of the 13 document ids in the log" in dssm(*call).stderr
-    assert "Joined   12 of 13" in dssm(*call, "--id-field", "sku").stdout
-    assert read_judgments(tmp_path / "out.tsv")[0].grades == {"p0": 3}
 
 
 def test_hit_lists_of_lucenes_numbers_are_left_out(judge):
