@@ -1,3 +1,5 @@
+"""Click logs in each format, and the grades that they give."""
+
 import csv
 import datetime
 import gzip
@@ -36,7 +38,7 @@ def judge(tmp_path):
     return run
 
 
-def test_grades_are_what_a_result_earned_over_how_often_it_was_looked_at(judge):
+def test_grades_are_what_a_result_earned_over_how_often_it_was_examined(judge):
     result, grades = judge(SHOWN)
     best = 1 / (0.5 + 1)
     assert grades == {
@@ -48,8 +50,12 @@ def test_grades_are_what_a_result_earned_over_how_often_it_was_looked_at(judge):
 
 
 def respelt(form):
-    lines = [line.rpartition(",") for line in SHOWN.splitlines()[1:]]
-    return HEADER + "".join(f'{rest},"{form(datetime.datetime.fromisoformat(time))}"\n' for rest, _, time in lines)
+    """The log `SHOWN`, with each time written by the function `form`."""
+    rows = []
+    for line in SHOWN.splitlines()[1:]:
+        rest, _, time = line.rpartition(",")
+        rows.append(f'{rest},"{form(datetime.datetime.fromisoformat(time))}"\n')
+    return HEADER + "".join(rows)
 
 
 @pytest.mark.parametrize(
@@ -104,11 +110,10 @@ def test_options_name_the_columns_and_the_order_of_dates(judge):
 
 def test_clicks_alone_and_counts_give_what_shown_results_give(judge, tmp_path):
     clicks = [("a", 1)] * 30 + [("b", 2)] * 20 + [("c", 4)] * 2
-    shown = "".join(
-        f"{n},c{n},mug,{id},{rank},{int(id == clicked)},\n"
-        for n, (clicked, _) in enumerate(clicks)
-        for id, rank in (("a", 1), ("b", 2), ("c", 4))
-    )
+    shown = ""
+    for n, (clicked, _) in enumerate(clicks):
+        for id, rank in (("a", 1), ("b", 2), ("c", 4)):
+            shown += f"{n},c{n},mug,{id},{rank},{int(id == clicked)},\n"
     expected = judge(HEADER + shown)[1]
     assert expected["mug"]["b"] > expected["mug"]["a"] > expected["mug"]["c"]
     for log in (
@@ -120,15 +125,17 @@ def test_clicks_alone_and_counts_give_what_shown_results_give(judge, tmp_path):
         assert read_judgments(tmp_path / "out.tsv")[0].frequency == 52
 
 
-@pytest.mark.parametrize("looks", [[rank**-0.4 for rank in range(1, 11)], [0.7**rank for rank in range(10)]])
-def test_position_bias_is_estimated_where_results_move(tmp_path, looks):
-    rng, ids = np.random.default_rng(0), [str(number) for number in range(10)]
+@pytest.mark.parametrize("propensities", [[rank**-0.4 for rank in range(1, 11)], [0.7**rank for rank in range(10)]])
+def test_position_bias_is_estimated_where_results_move(tmp_path, propensities):
+    rng = np.random.default_rng(0)
+    ids = [str(number) for number in range(10)]
     # Better results rank higher, so the raw click rate falls faster than attention does.
     queries = [JudgedQuery(str(n), f"q{n}", dict(zip(ids, -np.sort(-rng.random(10)), strict=True))) for n in range(200)]
-    log = Users(20_000, 30_000, looks).write_log(tmp_path / "log.csv", queries, replayed(queries, [ids] * 200, 1.5))
+    engine = replayed(queries, [ids] * 200, 1.5)
+    log = Users(20_000, 30_000, propensities).write_log(tmp_path / "log.csv", queries, engine)
     bias = judge_clicks(None, Logs([log]), tmp_path / "out.tsv").bias
     assert bias.estimated
-    assert bias.propensities[:6] == pytest.approx(looks[:6], rel=0.15)
+    assert bias.propensities[:6] == pytest.approx(propensities[:6], rel=0.15)
 
 
 def test_bots_and_repeats_do_not_outvote_people(judge):
@@ -141,11 +148,12 @@ def test_bots_and_repeats_do_not_outvote_people(judge):
     assert "spam" in judge(HEADER + people + bot, keep_bots=True)[1]["mug"]
 
 
-def test_only_a_rewording_by_the_same_client_and_soon_is_mined(judge):
+def test_only_a_reformulation_by_the_same_client_and_soon_is_mined(judge):
     for log in (SHOWN.replace("10:01:00", "10:30:00"), SHOWN.replace("1,ann", "1,cy")):
         assert "cup" not in judge(log)[1]
     notes = Notes()
-    assert "cup" not in judge("".join(line.rpartition(",")[0] + "\n" for line in SHOWN.splitlines()), progress=notes)[1]
+    without_times = "".join(line.rpartition(",")[0] + "\n" for line in SHOWN.splitlines())
+    assert "cup" not in judge(without_times, progress=notes)[1]
     assert any("not mined" in note for note in notes.notes)
 
 
@@ -161,7 +169,8 @@ def test_users_text_stays_text_in_a_spreadsheet_and_comes_back_whole(judge, tmp_
     grades = judge(ndjson(*({"query": text, "doc_id": text} for text in texts)))[1]
     assert grades == {text: {text: 3} for text in texts}
     with (tmp_path / "out.tsv").open() as file:
-        assert not any(cell[0] in "=+@" for row in csv.reader(file, delimiter="\t") for cell in row)
+        for row in csv.reader(file, delimiter="\t"):
+            assert not any(cell[0] in "=+@" for cell in row)
 
 
 def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):
@@ -171,7 +180,9 @@ def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):
     listed = [query(id, "mug", hits) for id, hits in pages.items()]
     older = ndjson(*listed).replace("hit_ids", "object_ids")
     bare = [query(id, "mug") for id in pages]
-    impressions = [event(id, "impression", hit, rank) for id, hits in pages.items() for rank, hit in enumerate(hits)]
+    impressions = []
+    for id, hits in pages.items():
+        impressions += [event(id, "impression", hit, rank) for rank, hit in enumerate(hits)]
     expected = {"mug": {"c": 3, "b": 2, "7": pytest.approx(4 / 3, abs=0.001), "a": 0}}
     assert judge(ndjson(*listed), ndjson(*actions) + '{"query_id": "cut sh')[1] == expected
     assert judge(older, json.dumps(actions, indent=2))[1] == expected
@@ -183,8 +194,9 @@ def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):
     [ndjson(query("1", "mug"), event("1", "tile_tap", "p1")), "query_id,query,doc_id,action\n1,mug,p1,tile_tap\n"],
 )
 def test_an_action_that_counts_for_nothing_is_named(judge, content):
+    progress = Notes()
     with refused("no click"):
-        judge(content, progress=(progress := Notes()))
+        judge(content, progress=progress)
     assert "'tile_tap' (1)" in progress.notes[0]
 
 
@@ -209,11 +221,15 @@ def test_the_real_ubi_export_is_read(tmp_path):
     grades = {judged.text: judged.grades for judged in read_judgments(tmp_path / "out.tsv")}
     assert result["read"][0]["records"]["queries"] == 473
     for click in clicks:
-        assert grades[" ".join(click["user_query"].lower().split())][click["event_attributes"]["object"]["object_id"]]
+        query_text = " ".join(click["user_query"].lower().split())
+        document = click["event_attributes"]["object"]["object_id"]
+        assert grades[query_text][document]
 
 
 def test_hit_lists_of_lucenes_numbers_are_left_out(judge):
-    records = [one for n in range(12) for one in (query(str(n), "mug", ["0", "1"]), event(str(n), "click", "p1", 1))]
+    records = []
+    for n in range(12):
+        records += [query(str(n), "mug", ["0", "1"]), event(str(n), "click", "p1", 1)]
     notes = Notes()
     assert judge(ndjson(*records), progress=notes)[1] == {"mug": {"p1": 3}}
     assert "object_id_field" in notes.notes[0]

@@ -1,3 +1,6 @@
+"""Judgments in each format, and the metrics that are computed from them."""
+
+import csv
 import gzip
 
 import duckdb
@@ -6,9 +9,10 @@ import pytest
 from scipy import stats
 
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
+from dssm_reranker.evaluation.comparison import head_and_tail
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import Scorer
-from support import Notes, refused
+from support import Notes, refused, shared_data
 
 EXPECTED = {'12" pan': {"007": 2, "1e5": 0.5}, "null": {"NA": 1}}
 CSV = 'query,doc_id,grade\n"12"" pan",007,2\n"12"" pan",1e5,0.5\nnull,NA,1\n'
@@ -75,6 +79,41 @@ def test_ungraded_rows_are_counted_and_repeated_ones_averaged(tmp_path):
     assert "no grade" in notes.notes[0]
 
 
+@pytest.mark.parametrize(
+    "topics",
+    [
+        "7\tblue mug\n",
+        "query_id,query\n7,blue mug\n",
+        '{"_id": "7", "text": "blue mug"}\n',
+        "<top>\n<num> Number: 7\n<title> blue mug\n\n<desc> Description:\nMugs.\n</top>\n",
+    ],
+)
+def test_qrels_take_their_query_text_from_topics(tmp_path, topics):
+    (tmp_path / "qrels").write_text("7 0 007 2\n\n7\tQ0\tNA\t-1\n")
+    (tmp_path / "topics").write_text(topics)
+    assert read_judgments(tmp_path / "qrels", topics=tmp_path / "topics") == [
+        JudgedQuery("7", "blue mug", {"007": 2, "NA": 0})
+    ]
+    with refused("--topics"):
+        read_judgments(tmp_path / "qrels")
+
+
+def test_a_quepid_book_gives_the_mean_of_its_judges(tmp_path):
+    (tmp_path / "book.csv").write_text("query,docid,Judge 1,Judge 2\nmug,a,3.0,2.0\nmug,b,,1.0\nunrated,,,\n")
+    assert [query.grades for query in read_judgments(tmp_path / "book.csv")] == [{"a": 2.5, "b": 1}]
+
+
+def test_real_quepid_and_workbench_exports_are_read():
+    quepid = shared_data("formats/quepid/basic.csv")
+    rated = {(row["query"], row["docid"]) for row in csv.DictReader(quepid.open()) if row["rating"]}
+    read = set()
+    for query in read_judgments(quepid):
+        read.update((query.text, id) for id in query.grades)
+    assert read == rated
+    first = read_judgments(shared_data("formats/workbench/judgments.json.gz"))[0]
+    assert (first.text, first.grades["B07NCQWCQS"], first.grades["B07QLRTGVQ"]) == ("t towels kitchen", 100, 10)
+
+
 def test_fractional_grades_are_the_gain_and_an_unanswered_query_counts_as_0():
     queries = [JudgedQuery("1", "mug", {"a": 0.25, "b": 1}), JudgedQuery("2", "pan", {"a": 1})]
     expected = (0.25 + 1 / np.log2(3)) / (1 + 0.25 / np.log2(3))
@@ -83,5 +122,18 @@ def test_fractional_grades_are_the_gain_and_an_unanswered_query_counts_as_0():
 
 def test_the_paired_test_agrees_with_scipys():
     before, after = np.random.default_rng(0).random((2, 50))
-    ours, theirs = Difference.between(before, after), stats.ttest_rel(after, before)
-    assert (ours.low, ours.high, ours.p_value) == pytest.approx((*theirs.confidence_interval(), theirs.pvalue))
+    found = Difference.between(before, after)
+    expected = stats.ttest_rel(after, before)
+    assert (found.low, found.high, found.p_value) == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_the_head_makes_half_of_the_searches():
+    def head(*frequencies):
+        segments = head_and_tail([JudgedQuery("", "", {}, frequency) for frequency in frequencies])
+        return segments["head"].tolist() if segments else None
+
+    assert (head(1, 30, 25, 20, 5), head(2, 1, 1, 1, 1), head(1, 1)) == (
+        [False, True, True, False, False],
+        [True, False, False, False, False],
+        None,
+    )

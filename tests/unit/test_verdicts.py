@@ -10,6 +10,10 @@ from dssm_reranker.experiments.definition import Arm, Experiment
 from dssm_reranker.experiments.sample_size import Traffic, sample_size
 from support import dssm, dssm_json
 
+# Whether each of 1,000 clients clicked: a quarter of them, and half.
+LOW = np.resize([1.0, 0, 0, 0], 1000)
+HIGH = np.resize([1.0, 0], 1000)
+
 
 def verdict(a, b, clients=2000, shares=(1, 1), conversions=(0, 0)):
     arms = [Arm(name=name, model=None, weight=None, share=share) for name, share in zip("ab", shares, strict=True)]
@@ -22,16 +26,17 @@ def verdict(a, b, clients=2000, shares=(1, 1), conversions=(0, 0)):
     return analyse(experiment, outcomes, {})
 
 
-def first_verdicts(rates, clients, looks, runs):
+def first_verdicts(rates, clients, days, runs):
+    """Simulates experiments whose report is read every day, and yields the first verdict of each, or None."""
     rng = np.random.default_rng(0)
     for _ in range(runs):
         a, b = (rng.binomial(1, rate, clients // 2).astype(float) for rate in rates)
-        sizes = np.linspace(0, clients // 2, looks + 1).astype(int)[1:]
+        sizes = np.linspace(0, clients // 2, days + 1).astype(int)[1:]
         daily = (verdict(a[:size], b[:size], clients).verdict for size in sizes)
         yield next((one for one in daily if one != "keep going"), None)
 
 
-def test_daily_looks_at_equal_arms_seldom_give_a_verdict():
+def test_daily_reports_on_equal_arms_seldom_give_a_verdict():
     assert sum(map(bool, first_verdicts((0.3, 0.3), 4000, 28, 200))) <= 10
 
 
@@ -42,23 +47,22 @@ def test_the_planned_size_finds_the_planned_effect_four_times_in_five():
 
 
 def test_a_worse_arm_a_harmed_guardrail_and_a_mismatch_each_say_stop():
-    low, high = np.resize([1.0, 0, 0, 0], 1000), np.resize([1.0, 0], 1000)
-    assert verdict(low, high).verdict == "ship"
+    assert verdict(LOW, HIGH).verdict == "ship"
     for report, reason in (
-        (verdict(high, low), "worse than a on click-through"),
-        (verdict(low, high, conversions=(1, 0.1)), "worse than a on conversion"),
-        (verdict(low, high[:700]), "mismatch"),
+        (verdict(HIGH, LOW), "worse than a on click-through"),
+        (verdict(LOW, HIGH, conversions=(1, 0.1)), "worse than a on conversion"),
+        (verdict(LOW, HIGH[:700]), "mismatch"),
     ):
         assert (report.verdict, reason in report.reason) == ("stop", True)
-    assert verdict(low, high[:500], shares=(2, 1)).verdict == "ship"
-    assert verdict(low[:20], high[:20]).verdict == "keep going"
+    assert verdict(LOW, HIGH[:500], shares=(2, 1)).verdict == "ship"
+    assert verdict(LOW[:20], HIGH[:20]).verdict == "keep going"
 
 
 def test_a_metric_that_never_occurs_is_not_passed_off_as_measured():
-    none, low, high = np.zeros(1000), np.resize([1.0, 0, 0, 0], 1000), np.resize([1.0, 0], 1000)
+    none = np.zeros(1000)
     assert "click-through is always 0" in verdict(none, none).reason
-    assert "can't show conversion" in verdict(low, high).reason
-    assert "can't show" not in verdict(low, high, conversions=(1, 1)).reason
+    assert "can't show conversion" in verdict(LOW, HIGH).reason
+    assert "can't show" not in verdict(LOW, HIGH, conversions=(1, 1)).reason
 
 
 def test_a_short_test_is_planned_with_the_spread_of_its_own_days():
@@ -69,7 +73,9 @@ def test_a_short_test_is_planned_with_the_spread_of_its_own_days():
 
 
 def test_a_plan_from_a_log_counts_returning_clients_once(tmp_path):
-    rows = [f"{day}-{n},{n + 10 * day},2026-05-{day + 1:02},{int(n % 4 == 0)}" for day in range(9) for n in range(100)]
+    rows = []
+    for day in range(9):
+        rows += [f"{day}-{n},{n + 10 * day},2026-05-{day + 1:02},{int(n % 4 == 0)}" for n in range(100)]
     (tmp_path / "log.csv").write_text("\n".join(["query_id,client_id,date,clicked", *rows]))
     planned = dssm_json("ab", "plan", tmp_path / "log.csv", "--effect", 0.3)
     assert planned["days"] == 1 + np.ceil((planned["clients"] - 100) / 10)
