@@ -137,3 +137,12 @@ def test_the_head_makes_half_of_the_searches():
         [True, False, False, False, False],
         None,
     )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "interval"),
+    [([0.2, 0.9], [0.8, 0.7], (-1, 1)), ([0.1, 0.1], [0.9, 1.0], (0.2147, 1)), ([0.75], [0.25], (-1, 0.5))],
+)
+def test_the_interval_of_very_few_queries_holds_only_changes_that_are_possible(before, after, interval):
+    gain = Difference.between(np.array(before), np.array(after))
+    assert (gain.low, gain.high) == pytest.approx(interval, abs=0.0001)

@@ -8,6 +8,9 @@ from scipy import special
 
 from dssm_reranker.evaluation.metrics import PerQuery
 
+_MAX_CHANGE = 1.0
+"""Every metric runs from 0 to 1. A t-interval does not know that, and on a few queries it reaches far beyond."""
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -30,8 +33,8 @@ class Difference:
         margin, p_value = _t_test(changes)
         return cls(
             mean=mean,
-            low=mean - margin,
-            high=mean + margin,
+            low=max(mean - margin, -_MAX_CHANGE),
+            high=min(mean + margin, _MAX_CHANGE),
             p_value=p_value,
             wins=int((changes > 0).sum()),
             losses=int((changes < 0).sum()),
@@ -45,7 +48,7 @@ def _t_test(changes: PerQuery) -> tuple[float, float]:
     """
     degrees_of_freedom = len(changes) - 1
     if degrees_of_freedom < 1:
-        return 1.0, 1.0
+        return _MAX_CHANGE, 1.0
 
     mean = float(changes.mean())
     standard_error = float(changes.std(ddof=1) / np.sqrt(len(changes)))
