@@ -113,7 +113,7 @@ def evaluate(
 
 def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunScores:
     """Scores a TREC run against judgments, with no engine. A judged query that the run lacks scores 0."""
-    queries = read_judgments(judgments, progress, need_words=False)
+    queries = read_judgments(judgments, progress, need_query_text=False)
     ranking_by_topic = read_run(run)
     rankings = [ranking_by_topic.get(query.id, []) for query in queries]
     if not any(rankings):

@@ -13,7 +13,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.clicks.logs.reading import Logs, read_logs
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data import tables
+from dssm_reranker.data.database import temporary_database
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment.record import Deployment, Mode
 from dssm_reranker.errors import InvalidInput, NotReady
@@ -112,7 +112,7 @@ def report(
     position = names.index(name or names[-1])
     experiment = experiments[position]
     previous_stopped = experiments[position - 1].stopped if position else None
-    with tables.database() as db:
+    with temporary_database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         outcomes, left_out = read_outcomes(db, experiment, previous_stopped, progress)
     result = analyse(experiment, outcomes, left_out)
@@ -123,7 +123,7 @@ def report(
 
 def measure_traffic(cluster: Cluster, logs: Logs, metric: Metric, progress: Progress = SILENT) -> Traffic:
     """Measures from the logs what is needed to work out an experiment's sample size."""
-    with tables.database() as db:
+    with temporary_database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         return read_traffic(db, metric)
 
