@@ -16,14 +16,14 @@ from dssm_encoder import DssmError, Encoder
 from dssm_encoder.encoder import Device
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.manifest import Architecture
-from dssm_encoder.training.distillation import Lessons, distil
+from dssm_encoder.training.distillation import DistillationSet, distil
 from dssm_encoder.training.distributed import joined
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.recipes import RECIPES, Loss
 from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.trainer import fit_examples, untrained
-from dssm_reranker.training.config import Plan
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_pairs import train_pairs
 
 SAME_VECTORS = 1e-4
@@ -35,7 +35,7 @@ _TEXTS = 10_000
 def measure(architecture: Architecture, device: Device, pairs: Path, teacher: str) -> bool:
     devices: list[Device] = [device, "cpu"]
     there, here = (
-        train_pairs(pairs, pairs.with_name(f"model-{at}"), plan=Plan(architecture, epochs=1, device=one))
+        train_pairs(pairs, pairs.with_name(f"model-{at}"), config=TrainingConfig(architecture, epochs=1, device=one))
         for at, one in enumerate(devices)
     )
     queries, documents = zip(*(line.split("\t") for line in pairs.read_text().splitlines()[:_TEXTS]), strict=True)
@@ -65,12 +65,12 @@ def check_judgments(architecture: Architecture, device: Device, pairs: Path, tea
     documents = [[title, ""] for title in titles]
     examples = [Example(query, {at: 1}, dict.fromkeys(range(20), 1.0)) for at, query in enumerate(queries)]
     kept, accuracies = Checkpoint(pairs.with_name("checkpoint")), []
-    with joined(device) as world:
-        lessons = Lessons.from_teacher(Teacher(teacher, world, kept), documents, queries)
-        loop = Loop(world=world, checkpoint=kept.within(architecture))
+    with joined(device) as context:
+        distillation_set = DistillationSet.from_teacher(Teacher(teacher, context, kept), documents, queries)
+        loop = Loop(context=context, checkpoint=kept.within(architecture))
         for _ in range(2):
-            towers = untrained(RECIPES[architecture], documents, 0).to(world.device)
-            distil(towers, lessons, loop, "corpus")
+            towers = untrained(RECIPES[architecture], documents, 0).to(context.device)
+            distil(towers, distillation_set, loop, "corpus")
             bags = towers.document_bags(documents)
             for loss in get_args(Loss):
                 fit_examples(towers, bags, examples, loop, epochs=10, loss=loss, name=loss)

@@ -30,7 +30,7 @@ from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
-from dssm_reranker.training.config import Plan
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.fitting import fit
 from dssm_reranker.training.training_data import TrainingData, check_index, gather, read_labels
 
@@ -38,13 +38,13 @@ INDEX = "benchmark"
 METRICS = ("nDCG@1", "nDCG@3", PRIMARY)
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TOWERS = {
-    "dssm, words": Plan("dssm", "words"),
-    "dssm, random projections": Plan("dssm", "projection"),
-    "dssm": Plan("dssm"),
-    "cdssm": Plan("cdssm"),
-    "lstm": Plan("lstm"),
-    "bag": Plan("bag"),
-    "bag, Bayes risk": Plan("bag", loss="bayes-risk"),
+    "dssm, words": TrainingConfig("dssm", "words"),
+    "dssm, random projections": TrainingConfig("dssm", "projection"),
+    "dssm": TrainingConfig("dssm"),
+    "cdssm": TrainingConfig("cdssm"),
+    "lstm": TrainingConfig("lstm"),
+    "bag": TrainingConfig("bag"),
+    "bag, Bayes risk": TrainingConfig("bag", loss="bayes-risk"),
 }
 _WEIGHTS = (0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5)
 """Of a model's scores, in their standard deviations, beside log BM25."""
@@ -97,7 +97,7 @@ def search(cluster: Cluster, dataset: Dataset, split: str) -> tuple[TrainingData
     target = check_index(cluster, INDEX, dataset.fields)
     searcher = Searcher(cluster, target, dataset.template)
     labels = read_labels(cluster, target, dataset.judgments("train"), dataset.judgments("dev"), SILENT)
-    data = gather(searcher, dataset.fields, labels, Known(), Plan.sample, seed=0)
+    data = gather(searcher, dataset.fields, labels, Known(), TrainingConfig.sample, seed=0)
     test = read_judgments(dataset.judgments(split))
     hits = searcher.rank([query.text for query in test], None, 100)
     missing = {hit.id for found in hits for hit in found} - data.documents.keys()
@@ -116,8 +116,8 @@ def models(data: TrainingData, queries: Sequence[str], checkpoint: Path | None) 
         by_text = dict(zip(queries, of_queries, strict=True))
         return [by_cosine(lambda query: by_text[query][None], of_documents)]
 
-    def tower(plan: Plan) -> list[Score]:
-        towers = fit(data, plan, None, Loop()).towers
+    def tower(config: TrainingConfig) -> list[Score]:
+        towers = fit(data, config, None, Loop()).towers
         bags = towers.query_bags(queries), towers.document_bags(documents)
         return from_vectors(towers.query.encode(bags[0]), towers.document.encode(bags[1]))
 
@@ -136,7 +136,7 @@ def models(data: TrainingData, queries: Sequence[str], checkpoint: Path | None) 
         "PLSA": baselines.plsa,
         "auto-encoder": baselines.auto_encoder,
         "word translation model": partial(baselines.translation, pairs),
-        **{name: partial(tower, plan) for name, plan in TOWERS.items()},
+        **{name: partial(tower, config) for name, config in TOWERS.items()},
         "MiniLM": minilm,
         "cross-encoder": cross_encoder,
     }

@@ -13,7 +13,7 @@ from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations.evaluate import evaluate
 from dssm_reranker.operations.removal import remove
 from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.training.config import Plan
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_index import train
 from support import (
     CATALOGUE,
@@ -56,8 +56,8 @@ def run(cluster, shop, tmp_path):
     (tmp_path / "query.json").write_text(json.dumps(QUERY))
     template = QueryTemplate.read(tmp_path / "query.json")
 
-    def run(judgments, out="model", fields=FIELDS, progress=None, dev=None, **plan):
-        options = {"dev": dev, "plan": Plan(**plan), "progress": progress or Notes()}
+    def run(judgments, out="model", fields=FIELDS, progress=None, dev=None, **config):
+        options = {"dev": dev, "config": TrainingConfig(**config), "progress": progress or Notes()}
         return train(cluster, shop.name, template, judgments, fields, tmp_path / out, **options)
 
     run.evaluate = lambda judgments: evaluate(cluster, shop.name, template, judgments)

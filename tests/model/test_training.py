@@ -8,8 +8,8 @@ from dssm_encoder import Bundle, Encoder
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.training import loop, loss
-from dssm_encoder.training.distillation import Lessons
-from dssm_encoder.training.distributed import World
+from dssm_encoder.training.distillation import DistillationSet
+from dssm_encoder.training.distributed import DistributedContext
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.export import export
 from dssm_encoder.training.loop import Loop
@@ -50,28 +50,28 @@ def test_the_table_has_the_gradient_of_a_dense_product():
 
 def test_the_losses_are_the_papers():
     example = Example("q", grades={0: 2, 1: 1}, bm25={0: 2.0, 1: 8.0, 2: 4.0})
-    contest = loss.Contest.draw([example], 24, np.random.default_rng(0))
+    batch = loss.TrainingBatch.draw([example], 24, np.random.default_rng(0))
     cosines = torch.tensor([[0.3, 0.5, -0.2]])
     logits = loss.GAMMA * cosines[0] + loss.BM25_POWER * torch.tensor([2.0, 8.0, 4.0]).log()
-    among_worse = [-torch.log_softmax(logits[positive:], 0)[0] for positive in contest.positives[0]]
-    torch.testing.assert_close(contest.softmax_loss(cosines), 2**0.5 * torch.stack(among_worse).mean())
-    torch.testing.assert_close(contest.bayes_risk(cosines), logits.softmax(0) @ torch.tensor([0, 0.5, 1]))
+    among_worse = [-torch.log_softmax(logits[positive:], 0)[0] for positive in batch.positives[0]]
+    torch.testing.assert_close(batch.softmax_loss(cosines), 2**0.5 * torch.stack(among_worse).mean())
+    torch.testing.assert_close(batch.bayes_risk(cosines), logits.softmax(0) @ torch.tensor([0, 0.5, 1]))
 
 
-def test_among_click_rates_near_grades_are_not_rivals_and_a_low_one_counts_for_less():
+def test_among_click_rates_near_grades_are_not_negatives_and_a_low_one_counts_for_less():
     examples = [Example("q", {0: 3, 1: 2}, {0: 1.0, 1: 1.0, 2: 1.0}, noisy=True)] * 8
-    contest = loss.Contest.draw(examples, 24, np.random.default_rng(0))
-    assert (contest.rivals == [False, False, True]).all()
-    high, low = (contest.weights[contest.positives == column].mean() for column in (0, 1))
+    batch = loss.TrainingBatch.draw(examples, 24, np.random.default_rng(0))
+    assert (batch.negatives == [False, False, True]).all()
+    high, low = (batch.weights[batch.positives == column].mean() for column in (0, 1))
     assert high / low == pytest.approx(3 / 2)
 
 
-def test_a_document_that_suits_the_same_query_is_no_rival():
+def test_a_document_that_suits_the_same_query_is_not_a_negative():
     cosines = torch.rand(3, 3, generator=torch.Generator().manual_seed(0))
     logits = loss.PAIR_GAMMA * cosines
-    rivals = [logits[0, [0, 2]], logits[1, [1, 2]], logits[2, [2, 0, 1]]]
+    competing = [logits[0, [0, 2]], logits[1, [1, 2]], logits[2, [2, 0, 1]]]
     found = loss.pair_loss(cosines, [("cup", "mug"), ("cup", "beaker"), ("cap", "hat")])
-    torch.testing.assert_close(found, -sum(row.log_softmax(0)[0] for row in rivals))
+    torch.testing.assert_close(found, -sum(row.log_softmax(0)[0] for row in competing))
 
 
 def test_the_bayes_risk_teaches_too():
@@ -82,18 +82,18 @@ def test_the_bayes_risk_teaches_too():
 def test_every_tower_learns_in_mixed_precision(architecture, monkeypatch):
     """The CPU's autocast stands in for CUDA's. oneDNN's LSTM can't do bfloat16 without AVX-512, and torch's own can."""
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    monkeypatch.setattr(World, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    monkeypatch.setattr(DistributedContext, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
     assert accuracy(towers := small_towers(architecture)) < 0.5 < accuracy(fit(towers).towers)
 
 
 def test_no_share_of_the_labels_leaves_the_towers_as_they_were():
-    tuning = fit(small_towers())
-    tuning.keep(0)
-    torch.testing.assert_close(tuning.towers.learnt(), small_towers().learnt())
+    fine_tuning = fit(small_towers())
+    fine_tuning.keep(0)
+    torch.testing.assert_close(fine_tuning.towers.learnt(), small_towers().learnt())
 
 
 def test_processes_divide_each_epoch_between_them():
-    loops = [Loop(world=World(torch.device("cpu"), rank, 3)) for rank in range(3)]
+    loops = [Loop(context=DistributedContext(torch.device("cpu"), rank, 3)) for rank in range(3)]
     first, second = (
         np.concatenate([one.batches(100, 4)(step) for step in steps for one in loops])
         for steps in ([0, 1, 2, 3], [4, 5, 6, 7])
@@ -153,9 +153,9 @@ def test_a_span_is_cut_from_its_document_in_any_script():
     assert min(list(spans.values()).count(source) for source in (1, 2)) >= 4
 
 
-def test_lessons_leave_out_a_held_out_document_with_its_spans():
-    lessons = Lessons.from_towers(small_towers(), DOCUMENTS)
-    fewer = lessons.without(np.array(["blue" in title for title, _ in DOCUMENTS]), set())
+def test_a_distillation_set_leaves_out_a_held_out_document_with_its_spans():
+    distillation_set = DistillationSet.from_towers(small_towers(), DOCUMENTS)
+    fewer = distillation_set.without(np.array(["blue" in title for title, _ in DOCUMENTS]), set())
     assert len(fewer.documents) == len(fewer.document_vectors) == 120
     assert all(
         span in " ".join(fewer.documents[source]) for span, source in zip(fewer.queries, fewer.sources, strict=True)

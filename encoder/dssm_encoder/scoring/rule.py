@@ -11,10 +11,10 @@ DEFAULT_WINDOW = 100
 MAX_WINDOW = 10_000
 
 
-def mix(bm25: Floats, cosine: Floats, weight: float) -> Floats:
+def reranked_score(bm25: Floats, cosine: Floats, weight: float) -> Floats:
     """Scores that are never below BM25, and equal it at weight 0.
 
-    >>> mix(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
+    >>> reranked_score(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
     2.0
     """
     return np.asarray(bm25 * np.exp(weight * (1 + cosine)), np.float32)

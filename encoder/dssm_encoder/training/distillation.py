@@ -29,7 +29,7 @@ _NO_DOCUMENT = -1
 
 
 @dataclass(frozen=True)
-class Lessons:
+class DistillationSet:
     """Texts, and a teacher's vector for each."""
 
     documents: Sequence[Sequence[str]]
@@ -78,15 +78,15 @@ class Lessons:
         )
 
 
-def distil(towers: TwoTowers, lessons: Lessons, loop: Loop, name: str) -> None:
-    if not lessons.queries or not lessons.documents:
+def distil(towers: TwoTowers, distillation_set: DistillationSet, loop: Loop, name: str) -> None:
+    if not distillation_set.queries or not distillation_set.documents:
         return
-    queries, documents = towers.query_bags(lessons.queries), towers.document_bags(lessons.documents)
+    queries, documents = towers.query_bags(distillation_set.queries), towers.document_bags(distillation_set.documents)
     query_targets, document_targets = (
-        normalize(torch.from_numpy(targets)).to(loop.world.device)
-        for targets in loop.world.once(lambda: _targets(lessons, towers.document.encode(documents)))
+        normalize(torch.from_numpy(targets)).to(loop.context.device)
+        for targets in loop.context.once(lambda: _targets(distillation_set, towers.document.encode(documents)))
     )
-    steps = math.ceil(len(queries) / (_BATCH * loop.world.size))
+    steps = math.ceil(len(queries) / (_BATCH * loop.context.size))
     query_batch, document_batch = loop.batches(len(queries), steps), loop.batches(len(documents), steps)
 
     def loss(step: int) -> Tensor:
@@ -98,11 +98,11 @@ def distil(towers: TwoTowers, lessons: Lessons, loop: Loop, name: str) -> None:
     loop.run(towers, Stage(name, _EPOCHS * steps, loss, table_rate=0.02, dense_rate=1e-3))
 
 
-def _targets(lessons: Lessons, current: Floats) -> tuple[Floats, Floats]:
+def _targets(distillation_set: DistillationSet, current: Floats) -> tuple[Floats, Floats]:
     """The teacher's vectors, cut by PCA to the width of the `current` ones, and turned to agree with those."""
-    documents, queries = lessons.document_vectors, lessons.query_vectors.copy()
-    is_span = lessons.sources != _NO_DOCUMENT
-    queries[is_span] += _CONTEXT * documents[lessons.sources[is_span]]
+    documents, queries = distillation_set.document_vectors, distillation_set.query_vectors.copy()
+    is_span = distillation_set.sources != _NO_DOCUMENT
+    queries[is_span] += _CONTEXT * documents[distillation_set.sources[is_span]]
     sample = np.concatenate([documents, queries[::4]])
     mean, width = sample.mean(axis=0), current.shape[1]
     variances, directions = (part[..., ::-1][..., :width] for part in np.linalg.eigh(np.cov(sample.T)))

@@ -19,7 +19,7 @@ _PATIENCE = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
-class World:
+class DistributedContext:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -58,11 +58,11 @@ class World:
         return result
 
 
-ALONE = World(torch.device("cpu"))
+SINGLE_PROCESS = DistributedContext(torch.device("cpu"))
 
 
 @contextlib.contextmanager
-def joined(device: Device | None) -> Iterator[World]:
+def joined(device: Device | None) -> Iterator[DistributedContext]:
     """With no `device`, CUDA where there is one."""
     if device == "cuda" and not torch.cuda.is_available():
         raise DssmError("CUDA was asked for, but PyTorch finds no GPU. Check nvidia-smi, or give --device cpu.")
@@ -72,10 +72,10 @@ def joined(device: Device | None) -> Iterator[World]:
             raise DssmError(f"This machine has {gpus} GPUs. Give torchrun --nproc-per-node {gpus}.")
         torch.cuda.set_device(chosen := torch.device("cuda", number))
     if not distributed.is_torchelastic_launched():
-        yield World(chosen)
+        yield DistributedContext(chosen)
         return
     distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
-        yield World(chosen, distributed.get_rank(), distributed.get_world_size())
+        yield DistributedContext(chosen, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

@@ -14,7 +14,7 @@ from torch import Tensor
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.training.bags import Positions
-from dssm_encoder.training.distributed import ALONE, World
+from dssm_encoder.training.distributed import SINGLE_PROCESS, DistributedContext
 from dssm_encoder.training.towers import TwoTowers
 
 SAVE_SECONDS = 30.0
@@ -38,20 +38,20 @@ class Stage:
 @dataclass(frozen=True)
 class Loop:
     seed: int = 0
-    world: World = ALONE
+    context: DistributedContext = SINGLE_PROCESS
     checkpoint: Checkpoint = Checkpoint()
     progress: Progress = SILENT
 
     def random(self, step: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.world.rank, step])
+        return np.random.default_rng([self.seed, self.context.rank, step])
 
     def batches(self, items: int, steps: int) -> Callable[[int], Positions]:
         """For each step, this process's items. Each epoch of `steps` passes over them all, in a new order."""
         orders: dict[int, Positions] = {}
-        size = max(items, steps * self.world.size)
+        size = max(items, steps * self.context.size)
 
         def batch(step: int) -> Positions:
-            epoch, part = divmod(step * self.world.size + self.world.rank, parts := steps * self.world.size)
+            epoch, part = divmod(step * self.context.size + self.context.rank, parts := steps * self.context.size)
             if epoch not in orders:
                 orders.clear()
                 orders[epoch] = np.resize(np.random.default_rng([self.seed, items, epoch]).permutation(items), size)
@@ -61,13 +61,13 @@ class Loop:
 
     def run(self, towers: TwoTowers, stage: Stage) -> None:
         state, file = _State(towers, stage), f"stage-{zlib.crc32(stage.name.encode()):08x}.pt"
-        if saved := self.world.once(lambda: self.checkpoint.read(file)):
+        if saved := self.context.once(lambda: self.checkpoint.read(file)):
             state.load(saved)
             self.progress.note(f"{stage.name}: resumed at step {state.done:,} of {stage.steps:,}.")
         due = time.monotonic() + SAVE_SECONDS
         while state.done < stage.steps:
-            state.step(self.world)
-            if self.world.leads and (time.monotonic() >= due or state.done == stage.steps):
+            state.step(self.context)
+            if self.context.leads and (time.monotonic() >= due or state.done == stage.steps):
                 self.checkpoint.write(file, state.dump)
                 due = time.monotonic() + SAVE_SECONDS
             self.progress.advance(stage.name, state.done, stage.steps)
@@ -86,18 +86,18 @@ class _State:
         self.done = self.snapshots = 0
         self.means: list[Tensor] = []
 
-    def step(self, world: World) -> None:
+    def step(self, context: DistributedContext) -> None:
         gradients = [torch.zeros_like(parameter) for parameter in self.dense]
         for parameter, gradient in zip(self.dense, gradients, strict=True):
             parameter.grad = gradient  # Every process must have every gradient to sum.
-        with world.mixed_precision():
+        with context.mixed_precision():
             loss = self.stage.loss(self.done)
         torch.autograd.backward(loss)
         for gradient in gradients:
-            world.sum(gradient)
+            context.sum(gradient)
         self.optimiser.step()
         for table in self.towers.tables():
-            table.step(self.stage.table_rate, world)
+            table.step(self.stage.table_rate, context)
         self.done += 1
         left, span = self.stage.steps - self.done, self.stage.averaged * self.stage.steps
         if left < span and left % max(1, round(span / _SNAPSHOTS)) == 0:

@@ -23,7 +23,7 @@ NOISY_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
-class Contest:
+class TrainingBatch:
     """Every query meets every document: its own BM25 candidates are the hard negatives, the others' the easy ones."""
 
     documents: NDArray[np.int64]
@@ -32,7 +32,7 @@ class Contest:
     """[queries, POSITIVES]: columns, drawn in proportion to grade."""
     weights: NDArray[np.float32]
     """[queries, POSITIVES]. A query counts by the root of its number of positives; a noisy positive, by its grade."""
-    rivals: NDArray[np.bool_]
+    negatives: NDArray[np.bool_]
     """[queries, POSITIVES, documents]: those that each positive should beat."""
     log_bm25: NDArray[np.float32]
     """[queries, documents], over the query's last candidate. A document that wasn't found ties with that one."""
@@ -69,7 +69,7 @@ class Contest:
     def softmax_loss(self, cosines: Tensor) -> Tensor:
         """-log P(D|Q) for the positives, each among its rivals."""
         positives, weights, rivals = (
-            torch.from_numpy(array).to(cosines.device) for array in (self.positives, self.weights, self.rivals)
+            torch.from_numpy(array).to(cosines.device) for array in (self.positives, self.weights, self.negatives)
         )
         logits = self._logits(cosines)
         odds = torch.exp(logits - logits.detach().amax(dim=1, keepdim=True))

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from dssm_encoder.training.distributed import World
+from dssm_encoder.training.distributed import DistributedContext
 
 _EPSILON = 0.3
 """So large that a row's first steps follow the size of its gradient, as in plain SGD."""
@@ -45,14 +45,14 @@ class Table(nn.Module):
         return torch.from_numpy(rows).to(gradient.device), gradient
 
     @torch.no_grad()
-    def step(self, rate: float, world: World) -> None:
+    def step(self, rate: float, context: DistributedContext) -> None:
         if not self._used:
             return
         rows, gradient = self.gradient()
-        if world.size > 1:
-            anywhere = world.sum(torch.zeros_like(self.squares).index_fill_(0, rows, 1)).nonzero()[:, 0]
+        if context.size > 1:
+            anywhere = context.sum(torch.zeros_like(self.squares).index_fill_(0, rows, 1)).nonzero()[:, 0]
             widened = gradient.new_zeros(len(anywhere), gradient.shape[1])
-            rows, gradient = anywhere, world.sum(widened.index_copy_(0, torch.searchsorted(anywhere, rows), gradient))
+            rows, gradient = anywhere, context.sum(widened.index_copy_(0, torch.searchsorted(anywhere, rows), gradient))
         self.squares[rows] += torch.linalg.vector_norm(gradient, dim=1).square() / gradient.shape[1]
         self.weight.index_add_(0, rows, gradient.mul_((-rate / (self.squares[rows].sqrt() + _EPSILON))[:, None]))
 

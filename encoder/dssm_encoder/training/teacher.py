@@ -13,7 +13,7 @@ from dssm_encoder.formats.manifest import Side
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
-from dssm_encoder.training.distributed import ALONE, World
+from dssm_encoder.training.distributed import SINGLE_PROCESS, DistributedContext
 
 _VOCABULARY = 32_000
 """A larger one lists its commonest words first."""
@@ -25,16 +25,20 @@ class Teacher:
     """`name` is a model on the Hugging Face Hub, or a folder. Code that comes with a model is never run."""
 
     def __init__(
-        self, name: str, world: World = ALONE, checkpoint: Checkpoint = Checkpoint(), progress: Progress = SILENT
+        self,
+        name: str,
+        context: DistributedContext = SINGLE_PROCESS,
+        checkpoint: Checkpoint = Checkpoint(),
+        progress: Progress = SILENT,
     ) -> None:
         import transformers
         from sentence_transformers import SentenceTransformer
 
         transformers.logging.disable_progress_bar()
-        self._world, self._progress = world, progress
+        self._world, self._progress = context, progress
         progress.advance("Loading the teacher", 0, None)
         try:
-            self._model: Any = SentenceTransformer(name, device=str(world.device))
+            self._model: Any = SentenceTransformer(name, device=str(context.device))
         except Exception as error:  # The hub, the tokeniser and the model each raise kinds of their own.
             raise DssmError(
                 f"Can't load the teacher {name!r}: {str(error).strip().partition(chr(10))[0].rstrip('.')}. "
@@ -45,7 +49,7 @@ class Teacher:
         self._checkpoint = checkpoint.within(
             "teacher", name, [p.flatten()[:8].tolist() for p in self._model.parameters()]
         )
-        self._model.to(torch.bfloat16 if is_fast_in_bfloat16(world.device) else torch.float32)
+        self._model.to(torch.bfloat16 if is_fast_in_bfloat16(context.device) else torch.float32)
 
     def vocabulary(self) -> list[str]:
         """Its whole words, through which the towers learn some that the corpus lacks."""

@@ -13,7 +13,7 @@ from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.training.bags import Bags
 from dssm_encoder.training.example import Example, Pairs
 from dssm_encoder.training.loop import Loop, Stage
-from dssm_encoder.training.loss import Contest, pair_loss
+from dssm_encoder.training.loss import TrainingBatch, pair_loss
 from dssm_encoder.training.recipes import Loss, Recipe
 from dssm_encoder.training.towers import TwoTowers
 
@@ -35,7 +35,7 @@ def untrained(recipe: Recipe, documents: Sequence[Sequence[str]], seed: int) -> 
 
 
 @dataclass(frozen=True)
-class Tuning:
+class FineTuning:
     """The weights from before the labels and from after. Between the two, a model knows less and presumes less."""
 
     towers: TwoTowers
@@ -73,36 +73,36 @@ def fit_examples(
     epochs: int,
     loss: Loss = "softmax",
     name: str = "Training",
-) -> Tuning:
+) -> FineTuning:
     queries = towers.query_bags(example.query for example in examples)
-    steps = math.ceil(len(examples) / (BATCH * loop.world.size))
+    steps = math.ceil(len(examples) / (BATCH * loop.context.size))
     batches = loop.batches(len(examples), steps)
 
     def batch_loss(step: int) -> Tensor:
         batch = batches(step)
-        contest = Contest.draw([examples[at] for at in batch], towers.recipe.negatives, loop.random(step))
+        contest = TrainingBatch.draw([examples[at] for at in batch], towers.recipe.negatives, loop.random(step))
         cosines = towers.query(queries.take(batch)) @ towers.document(documents.take(contest.documents)).T
         return contest.softmax_loss(cosines) if loss == "softmax" else contest.bayes_risk(cosines)
 
     stage = Stage(name, max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
-    return Tuning.run(towers, documents, stage, loop)
+    return FineTuning.run(towers, documents, stage, loop)
 
 
 def fit_pairs(towers: TwoTowers, sample: Bags, pairs: Pairs, loop: Loop, *, epochs: int) -> int:
     """Holds one batch of `pairs` at a time. `sample` is some of their documents. Returns how many were read in all."""
     others = [""] * (len(towers.document.field_weights) - 1)
     size = min(len(pairs), PAIR_BATCH)
-    steps = math.ceil(len(pairs) / (size * loop.world.size))
+    steps = math.ceil(len(pairs) / (size * loop.context.size))
 
     def batch_loss(step: int) -> Tensor:
         # Each epoch cuts the one order at other places.
         shift = np.random.default_rng([loop.seed, step // steps]).integers(len(pairs))
-        start = int(shift + (step % steps * loop.world.size + loop.world.rank) * size) % len(pairs)
+        start = int(shift + (step % steps * loop.context.size + loop.context.rank) * size) % len(pairs)
         batch = pairs.read(start, min(start + size, len(pairs)))
         batch += pairs.read(0, size - len(batch)) if len(batch) < size else []
         queries = towers.query(towers.query_bags(query for query, _ in batch))
         return pair_loss(queries @ towers.document(towers.document_bags([text, *others] for _, text in batch)).T, batch)
 
     stage = Stage("Training", max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
-    Tuning.run(towers, sample, stage, loop)
-    return stage.steps * size * loop.world.size
+    FineTuning.run(towers, sample, stage, loop)
+    return stage.steps * size * loop.context.size

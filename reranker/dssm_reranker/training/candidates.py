@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dssm_encoder.scoring.rule import Floats, mix
+from dssm_encoder.scoring.rule import Floats, reranked_score
 from dssm_reranker.backends.searcher import Hit
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
@@ -50,5 +50,7 @@ class Candidates:
         return self._primary.per_query(self._reranked(cosines, weight, 10))[PRIMARY]
 
     def _reranked(self, cosines: Cosines, weight: float, depth: int) -> list[list[str]]:
-        orders = np.argsort(-mix(self._bm25, cosines.values, weight), axis=1, kind="stable")[:, :depth].tolist()
+        orders = np.argsort(-reranked_score(self._bm25, cosines.values, weight), axis=1, kind="stable")[
+            :, :depth
+        ].tolist()
         return [[ids[rank] for rank in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]

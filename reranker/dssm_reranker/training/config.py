@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingConfig:
     """What is None comes from the model to `start_from`, or else is the default."""
 
     architecture: Architecture | None = None
@@ -74,7 +74,7 @@ class Plan:
     def taught_by(self) -> str | None:
         return self.teacher or (self.parent.manifest.teacher if self.parent else None)
 
-    def for_labels(self, progress: Progress) -> "Plan":
+    def for_labels(self, progress: Progress) -> "TrainingConfig":
         """Distilling the parent's own teacher again would only wash out what earlier labels taught."""
         if self.teacher and self.parent and self.teacher == self.parent.manifest.teacher:
             progress.note(f"{self.start_from} has learnt from {self.teacher} already, so the teacher is not run again.")
@@ -107,23 +107,23 @@ class Plan:
 
     @contextlib.contextmanager
     def running(self, progress: Progress, *inputs: object) -> Iterator["Loop"]:
-        """The checkpoint of this plan with these `inputs` is cleared once all has gone well."""
+        """The checkpoint of this config with these `inputs` is cleared once all has gone well."""
         from dssm_encoder.training.distributed import joined
         from dssm_encoder.training.loop import Loop
 
         if self.checkpoint:
             self.checkpoint.mkdir(parents=True, exist_ok=True)
-        with joined(self.device) as world:
+        with joined(self.device) as context:
             same = replace(self, start_from=None, device=None, checkpoint=None), self.parent and self.parent.manifest.id
-            checkpoint = Checkpoint(self.checkpoint).within("run", same, world.size, *inputs)
-            yield Loop(self.seed, world, checkpoint, progress if world.leads else SILENT)
-            if world.leads:
+            checkpoint = Checkpoint(self.checkpoint).within("run", same, context.size, *inputs)
+            yield Loop(self.seed, context, checkpoint, progress if context.leads else SILENT)
+            if context.leads:
                 checkpoint.clear()
 
     def load_teacher(self, loop: "Loop") -> "Teacher | None":
         from dssm_encoder.training.teacher import Teacher
 
-        return Teacher(self.teacher, loop.world, Checkpoint(self.checkpoint), loop.progress) if self.teacher else None
+        return Teacher(self.teacher, loop.context, Checkpoint(self.checkpoint), loop.progress) if self.teacher else None
 
     def first_towers(self, documents: Sequence[Sequence[str]], loop: "Loop") -> "TwoTowers":
         from dssm_encoder.training.stored_weights import load_towers
@@ -132,7 +132,7 @@ class Plan:
         towers = load_towers(self.parent) if self.parent else untrained(self.recipe, documents, self.seed)
         if self.freeze_documents:
             towers.freeze_documents()
-        return towers.to(loop.world.device)
+        return towers.to(loop.context.device)
 
 
 def require_torch() -> None:

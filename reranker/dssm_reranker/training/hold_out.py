@@ -16,7 +16,7 @@ class HoldOut:
     queries: list[JudgedQuery]
     """Drawn at random."""
     documents: list[str]
-    seekers: list[JudgedQuery]
+    cold_start_queries: list[JudgedQuery]
     """The queries that give at least half of their grades to `documents`."""
 
 
@@ -34,17 +34,19 @@ def hold_out(
     drawn = fresh[: _size(len(fresh), 4) if at_random else 0]
     rest, wanted = fresh[len(drawn) :], _size(len(fresh), 6)
     one_by_one = sorted(relevant_documents(rest), key=lambda id: (_shuffled(id, seed), id))
-    documents, seekers = _whole_documents(rest, one_by_one, wanted, known)
-    if len(seekers) < wanted / 2:  # Where a query has many relevant documents, chance seldom takes half of them.
+    documents, cold_start_queries = _whole_documents(rest, one_by_one, wanted, known)
+    if (
+        len(cold_start_queries) < wanted / 2
+    ):  # Where a query has many relevant documents, chance seldom takes half of them.
         by_query = [id for query in rest for id in _better_half(query)]
-        documents, seekers = _whole_documents(rest, by_query, wanted, known)
-    held = {query.text for query in drawn + seekers}
+        documents, cold_start_queries = _whole_documents(rest, by_query, wanted, known)
+    held = {query.text for query in drawn + cold_start_queries}
     train = [
         replace(query, grades={id: grade for id, grade in query.grades.items() if id not in documents})
         for query in queries
         if query.text not in held
     ]
-    return HoldOut(train, drawn, sorted(documents), seekers)
+    return HoldOut(train, drawn, sorted(documents), cold_start_queries)
 
 
 def _whole_documents(
@@ -57,18 +59,18 @@ def _whole_documents(
             if grade > 0 and id not in known:
                 relevant[id][at] = grade
     short_of_half = [sum(query.grades.values()) / 2 for query in queries]
-    documents, seekers = set[str](), set[int]()
+    documents, cold_start_queries = set[str](), set[int]()
     for id in filter(relevant.__contains__, dict.fromkeys(order)):
-        if len(seekers) >= wanted or len(documents) >= len(relevant) // 4:
+        if len(cold_start_queries) >= wanted or len(documents) >= len(relevant) // 4:
             break
         tipped = {at for at, grade in relevant[id].items() if grade >= short_of_half[at]}
-        if len(tipped - seekers) > max(2, wanted / 10):  # One best-seller must not speak for all new stock.
+        if len(tipped - cold_start_queries) > max(2, wanted / 10):  # One best-seller must not speak for all new stock.
             continue
         documents.add(id)
-        seekers |= tipped
+        cold_start_queries |= tipped
         for at, grade in relevant[id].items():
             short_of_half[at] -= grade
-    return documents, [queries[at] for at in sorted(seekers)]
+    return documents, [queries[at] for at in sorted(cold_start_queries)]
 
 
 def _better_half(query: JudgedQuery) -> list[str]:

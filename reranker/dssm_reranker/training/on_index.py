@@ -13,7 +13,7 @@ from dssm_reranker.errors import DssmError
 from dssm_reranker.evaluation.comparison import Segment
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.training.config import Plan
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import TrainingData, check_index, gather, read_labels
 from dssm_reranker.training.weight import Evidence
 
@@ -37,7 +37,7 @@ class Trained:
     dev: Mapping[str, Mapping[str, float]]
     gain: Difference | None
     segments: Mapping[str, Segment]
-    """As `dev` and `gain`, this is described in `Findings`."""
+    """As `dev` and `gain`, this is described in `ValidationResult`."""
     shown_only: bool
     """Dev is from clicks, so it scores only the order of what users were shown."""
     same_vectors_as: str | None
@@ -53,20 +53,20 @@ def train(
     out: str | Path,
     *,
     dev: str | Path | None = None,
-    plan: Plan = Plan(),
+    config: TrainingConfig = TrainingConfig(),
     every_match: bool = False,
     progress: Progress = SILENT,
 ) -> Trained:
     """Writes a bundle to `out`, and nothing to the cluster. Under torchrun, the first process writes it."""
     start = time.monotonic()
-    plan = plan.for_labels(progress) if judgments else plan
-    fields = plan.check(Path(out), fields)
-    if not (judgments or plan.teacher):
+    config = config.for_labels(progress) if judgments else config
+    fields = config.check(Path(out), fields)
+    if not (judgments or config.teacher):
         raise DssmError("There is nothing to learn from. Give --judgments, --teacher or both.")
     template.check_rerankable(fields, every_match=every_match)
     target = check_index(cluster, index, fields)
     labels = read_labels(cluster, target, judgments, dev, progress)
-    if len(labels.train) < 4 and not (labels.dev or plan.teacher or plan.parent):
+    if len(labels.train) < 4 and not (labels.dev or config.teacher or config.parent):
         raise DssmError(
             f"{judgments} has too few queries with a relevant document in {index!r} to train on some and check on "
             "others. Judge more queries, or give --teacher."
@@ -75,23 +75,23 @@ def train(
     from dssm_reranker.training.fitting import fit
 
     files = [Path(path) if path else None for path in (judgments, dev)]
-    with plan.running(progress, index, template.body, list(fields), *files) as loop:
-        teacher = plan.load_teacher(loop)
+    with config.running(progress, index, template.body, list(fields), *files) as loop:
+        teacher = config.load_teacher(loop)
 
         def read() -> TrainingData:
             """A live index changes, so a resumed run reads what the first one found."""
             if saved := loop.checkpoint.read("data.json"):
                 return TrainingData.from_bytes(saved)
             searcher = Searcher(cluster, target, template, loop.progress)
-            known = plan.parent.read_known() if plan.parent else plan.known
-            data = gather(searcher, fields, labels, known, plan.sample, plan.seed)
+            known = config.parent.read_known() if config.parent else config.known
+            data = gather(searcher, fields, labels, known, config.sample, config.seed)
             loop.checkpoint.write("data.json", data.to_bytes)
             return data
 
-        data = loop.world.once(read)
-        fitted = fit(data, plan, teacher, loop)
+        data = loop.context.once(read)
+        fitted = fit(data, config, teacher, loop)
         findings, choice = fitted.findings, fitted.findings.choice
-        bundle = loop.world.once(
+        bundle = loop.context.once(
             lambda: export(
                 fitted.towers,
                 Path(out),
@@ -101,17 +101,17 @@ def train(
                 query=template.body,
                 dev=findings.metrics,
                 known=fitted.known,
-                teacher=plan.taught_by,
-                documents_of=plan.documents_of,
+                teacher=config.taught_by,
+                documents_of=config.documents_of,
             )
         )
     return Trained(
         model=bundle.manifest.id,
         path=str(out),
         architecture=bundle.manifest.architecture,
-        teacher=plan.teacher,
-        device=loop.world.device.type,
-        processes=loop.world.size,
+        teacher=config.teacher,
+        device=loop.context.device.type,
+        processes=loop.context.size,
         seconds=time.monotonic() - start,
         documents=len(data.documents),
         train_queries=len(data.train),
@@ -123,5 +123,5 @@ def train(
         gain=findings.gain,
         segments=findings.segments,
         shown_only=bool(data.dev) and all(query.from_clicks for query in data.dev),
-        same_vectors_as=plan.documents_of.manifest.id if plan.documents_of else None,
+        same_vectors_as=config.documents_of.manifest.id if config.documents_of else None,
     )

@@ -14,7 +14,7 @@ from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data.pairs import open_pairs
 from dssm_reranker.errors import DssmError
-from dssm_reranker.training.config import Plan
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import check_names
 
 if TYPE_CHECKING:
@@ -49,55 +49,57 @@ def train_pairs(
     *,
     columns: Sequence[str] = (),
     fields: Sequence[str] = (),
-    plan: Plan = Plan(),
+    config: TrainingConfig = TrainingConfig(),
     progress: Progress = SILENT,
 ) -> TrainedOnPairs:
     """`fields` names the one field that the model would embed in an index. By default it is the second column."""
     start = time.monotonic()
-    plan = plan.for_labels(progress)
-    fields = plan.check(Path(out), fields)
-    if len(fields) > 1 and not plan.parent:
+    config = config.for_labels(progress)
+    fields = config.check(Path(out), fields)
+    if len(fields) > 1 and not config.parent:
         raise DssmError("A pair has one document text. Give --fields one name.")
-    with open_pairs(Path(path), columns, plan.seed, progress) as table:
+    with open_pairs(Path(path), columns, config.seed, progress) as table:
         check_names(fields := fields or table.columns[1:])
-        from dssm_encoder.training.distillation import Lessons, distil
+        from dssm_encoder.training.distillation import DistillationSet, distil
         from dssm_encoder.training.export import export
         from dssm_encoder.training.trainer import fit_pairs
 
         held = table.read(0, min(_HELD_OUT, len(table) // 20))
         pairs = table.after(len(held))
-        sample = pairs.read(0, plan.sample)
-        with plan.running(progress, Path(path), table.columns) as loop:
+        sample = pairs.read(0, config.sample)
+        with config.running(progress, Path(path), table.columns) as loop:
             documents = [_as_document(text, fields) for text in sorted({text for _, text in sample})]
-            towers = plan.first_towers(documents, loop)
+            towers = config.first_towers(documents, loop)
             before = _accuracy(towers, held, fields)
-            if teacher := plan.load_teacher(loop):
-                lessons = Lessons.from_teacher(teacher, documents, sorted({query for query, _ in sample}))
-                distil(towers, lessons, loop, "Learning the corpus")
+            if teacher := config.load_teacher(loop):
+                distillation_set = DistillationSet.from_teacher(
+                    teacher, documents, sorted({query for query, _ in sample})
+                )
+                distil(towers, distillation_set, loop, "Learning the corpus")
             began = time.monotonic()
-            seen = fit_pairs(towers, towers.document_bags(documents), pairs, loop, epochs=plan.recipe.epochs)
+            seen = fit_pairs(towers, towers.document_bags(documents), pairs, loop, epochs=config.recipe.epochs)
             rate = seen / (time.monotonic() - began)
             # An engine's candidates are each query's nearest documents, or about that.
             nearest = np.sort(_cosines(towers, sample[:_HELD_OUT], fields), axis=1)[:, -_RIVALS:]
-            bundle = loop.world.once(
+            bundle = loop.context.once(
                 lambda: export(
                     towers,
                     Path(out),
                     fields=fields,
-                    weight=plan.unchecked_weight,
+                    weight=config.unchecked_weight,
                     neutral=float(np.clip(nearest.mean(), -1, 1)),
-                    query=plan.parent.manifest.query if plan.parent else None,
-                    known=plan.known,
-                    teacher=plan.taught_by,
-                    documents_of=plan.documents_of,
+                    query=config.parent.manifest.query if config.parent else None,
+                    known=config.known,
+                    teacher=config.taught_by,
+                    documents_of=config.documents_of,
                 )
             )
     return TrainedOnPairs(
         model=bundle.manifest.id,
         path=str(out),
         architecture=bundle.manifest.architecture,
-        device=loop.world.device.type,
-        processes=loop.world.size,
+        device=loop.context.device.type,
+        processes=loop.context.size,
         seconds=time.monotonic() - start,
         columns=table.columns,
         fields=fields,

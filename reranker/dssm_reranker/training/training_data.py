@@ -114,7 +114,7 @@ def gather(
 ) -> TrainingData:
     cluster, target, progress = searcher.cluster, searcher.target, searcher.progress
     held = hold_out(labels.train, seed, known, at_random=len(labels.dev) < _ENOUGH_DEV)
-    checks = labels.dev + held.queries + held.seekers
+    checks = labels.dev + held.queries + held.cold_start_queries
     dev = labels.dev if len(labels.dev) >= _ENOUGH_DEV else checks
     texts = read_texts(cluster, target, sample_ids(cluster, target, sample_size), fields, progress)
     sample = sorted(id for id, document in texts.items() if any(document))

@@ -33,7 +33,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ValidationResult:
     choice: Choice
     metrics: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """On dev: of `bm25`, and of `reranked`."""
@@ -44,7 +44,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Trials:
+class ValidationScores:
     """nDCG@10 of each query that was kept out of training."""
 
     bm25: PerQuery
