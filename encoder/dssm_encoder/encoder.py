@@ -8,7 +8,7 @@ from typing import Any, Literal, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from dssm_encoder.errors import DssmError
+from dssm_encoder.errors import InvalidInput, Unsupported
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Side
 from dssm_encoder.scoring.rule import Floats
@@ -33,77 +33,110 @@ class Encoder:
     """
 
     def __init__(self, model: str | Path, *, device: Device = "cpu") -> None:
+        """Load the model in a folder.
+
+        Raises `DamagedModel` if it can't be read, and `Unsupported` if CUDA is asked for and can't be used.
+        """
         if device not in get_args(Device):
-            raise DssmError(f"The device must be cpu or cuda, not {device!r}.")
+            raise InvalidInput(f"The device must be cpu or cuda, not {device!r}.")
         bundle = Bundle.open(model)
-        self.manifest, self._device = bundle.manifest, device
+        self.manifest = bundle.manifest
         self.hashing = WordHashing(self.manifest.featuriser, bundle.read_alphabet())
+        self._device = device
         self._towers = {side: _session(bundle.path / f"{side}.onnx", device) for side in get_args(Side)}
         self._sums_queries = not self.manifest.towers["query"].reads_words
         self.encode_queries(["warm"])  # The alphabet's table is built on first use.
 
     def encode_queries(self, queries: Sequence[str]) -> Floats:
-        """Returns [queries, dimensions]."""
-        # One search's words skip the batching, which would double their time.
-        alone = self._sums_queries and type(queries) is list and len(queries) == 1
-        if alone and (rows := self.hashing.rows(queries[0])):
-            inputs = {"rows": np.array([rows], np.int64), "counts": _ones(len(rows))}
-            return cast(Floats, self._towers["query"].run(_VECTOR, inputs)[0])
-        return self.encode_fields("query", [[query] for query in _several(queries)])
+        """Embed query texts. Returns [queries, dimensions]."""
+        # A single query skips the batching, which would double its time.
+        if self._sums_queries and type(queries) is list and len(queries) == 1:
+            rows = self.hashing.rows(queries[0])
+            if rows:
+                inputs = {"rows": np.array([rows], np.int64), "counts": _ones(len(rows))}
+                return cast(Floats, self._towers["query"].run(_VECTOR, inputs)[0])
+        _check_is_list(queries)
+        return self.encode_fields("query", [[query] for query in queries])
 
     def encode_documents(self, sources: Sequence[Mapping[str, Any] | str]) -> Floats:
-        """Returns [documents, dimensions], from the model's fields in each `_source`. A string is the first field."""
-        return self.encode_fields("document", [self.texts_of(source) for source in _several(sources)])
+        """Embed documents, from the model's fields in each `_source`. Returns [documents, dimensions].
+
+        A string stands for a document with that text in the model's first field.
+        """
+        _check_is_list(sources)
+        return self.encode_fields("document", [self.texts_of(source) for source in sources])
 
     def texts_of(self, source: Mapping[str, Any] | str) -> list[str]:
+        """Read the text of each of the model's fields from a `_source`. A string is the text of the first field."""
         fields = self.manifest.fields
-        return [source, *[""] * (len(fields) - 1)] if isinstance(source, str) else field_texts(source, fields)
+        if isinstance(source, str):
+            return [source] + [""] * (len(fields) - 1)
+        return field_texts(source, fields)
 
     def encode_fields(self, side: Side, items: Sequence[Sequence[str]]) -> Floats:
-        """From the text of each field of each item. A query has one field."""
+        """Embed queries or documents, from the text of each one's fields. Returns [items, dimensions].
+
+        A query has one field.
+        """
         vectors = np.zeros((len(items), self.manifest.dimensions), np.float32)
         for start in range(0, len(items), _CHUNK):
             features = [self._features(side, texts) for texts in items[start : start + _CHUNK]]
             for batch in self._batches(features):
-                inputs = self._inputs(side, [features[at] for at in batch])
+                inputs = self._inputs(side, [features[position] for position in batch])
                 vectors[start + np.array(batch)] = self._towers[side].run(_VECTOR, inputs)[0]
         return vectors
 
     def winners(self, side: Side, texts: Sequence[str]) -> NDArray[np.int64]:
-        """[fields, filters]: the middle word of the window that won each of a `cdssm`'s max-pools."""
-        return np.asarray(self._towers[side].run(["winners"], self._inputs(side, [self._features(side, texts)]))[0][0])
+        """Find the middle word of the window that won each of a `cdssm`'s max-pools. Returns [fields, filters]."""
+        inputs = self._inputs(side, [self._features(side, texts)])
+        [winners] = self._towers[side].run(["winners"], inputs)
+        return np.asarray(winners[0])
 
     def _features(self, side: Side, texts: Sequence[str]) -> _Features:
         if self.manifest.towers[side].reads_words:
-            return [[*self.hashing.rows_by_word(text)] for text in texts]
+            return [list(self.hashing.rows_by_word(text)) for text in texts]
         return [[self.hashing.rows(text)] for text in texts]
 
     def _batches(self, features: Sequence[_Features]) -> Iterator[list[int]]:
-        """Items of like size go together, and those with no features go nowhere."""
-        sizes = [sum(len(rows) for field in item for rows in field) for item in features]
+        """The positions of the items in each batch. Like sizes go together, and items with no features go nowhere."""
+        sizes = [_count_rows(item) for item in features]
+        with_features = [position for position, size in enumerate(sizes) if size]
         batch: list[int] = []
-        depth = self.manifest.dimensions
-        for at in sorted(filter(sizes.__getitem__, range(len(sizes))), key=sizes.__getitem__):
-            depth = max(depth, len(features[at]) * max(map(len, features[at])))
-            if batch and (len(batch) + 1) * sizes[at] * depth > _BATCH_FLOATS[self._device]:
+        floats_per_row = self.manifest.dimensions
+        for position in sorted(with_features, key=sizes.__getitem__):
+            fields = features[position]
+            most_words = max(map(len, fields))
+            floats_per_row = max(floats_per_row, len(fields) * most_words)
+            floats_with_item = (len(batch) + 1) * sizes[position] * floats_per_row
+            if batch and floats_with_item > _BATCH_FLOATS[self._device]:
                 yield batch
                 batch = []
-            batch.append(at)
+            batch.append(position)
         if batch:
             yield batch
 
     def _inputs(self, side: Side, items: Sequence[_Features]) -> dict[str, Any]:
-        size = max(sum(len(rows) for field in item for rows in field) for item in items)
-        words = max(len(field) for item in items for field in item)
-        rows = np.zeros((len(items), size), np.int64)
-        counts = np.zeros((len(items), len(items[0]), words, size), np.float32)
-        for at, item in enumerate(items):
-            end = 0
-            for field, groups in enumerate(item):
-                for word, group in enumerate(groups):
-                    start, end = end, end + len(group)
-                    rows[at, start:end], counts[at, field, word, start:end] = group, 1
-        return {"rows": rows, "counts": counts if self.manifest.towers[side].reads_words else counts[:, :, 0]}
+        """A batch as the ONNX graph takes it: each item's rows, padded, and the field and word that each is from."""
+        most_rows = max(map(_count_rows, items))
+        most_words = max(max(map(len, item)) for item in items)
+        fields = len(items[0])
+        rows = np.zeros((len(items), most_rows), np.int64)
+        counts = np.zeros((len(items), fields, most_words, most_rows), np.float32)
+        for position, item in enumerate(items):
+            start = 0
+            for field, words in enumerate(item):
+                for word, word_rows in enumerate(words):
+                    end = start + len(word_rows)
+                    rows[position, start:end] = word_rows
+                    counts[position, field, word, start:end] = 1
+                    start = end
+        if self.manifest.towers[side].reads_words:
+            return {"rows": rows, "counts": counts}
+        return {"rows": rows, "counts": counts[:, :, 0]}
+
+
+def _count_rows(item: _Features) -> int:
+    return sum(sum(map(len, field)) for field in item)
 
 
 @functools.lru_cache(maxsize=256)
@@ -111,10 +144,9 @@ def _ones(features: int) -> Floats:
     return np.ones((1, 1, features), np.float32)
 
 
-def _several(items: Sequence[Any]) -> Sequence[Any]:
+def _check_is_list(items: object) -> None:
     if isinstance(items, str | Mapping):
-        raise DssmError("Give a list, even for one query or document.")
-    return items
+        raise InvalidInput("Give a list, even for one query or document.")
 
 
 def _session(graph: Path, device: Device) -> Any:
@@ -125,13 +157,15 @@ def _session(graph: Path, device: Device) -> Any:
     if device == "cpu":
         return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     if _CUDA not in onnxruntime.get_available_providers():
-        raise DssmError("This ONNX Runtime has no CUDA. Install onnxruntime-gpu in its place, as docs/models.md shows.")
+        raise Unsupported(
+            "This ONNX Runtime has no CUDA. Install onnxruntime-gpu in its place, as docs/models.md shows."
+        )
     onnxruntime.preload_dlls()
     try:
         # TF32 would put cosines 1e-3 from the plugin's.
         session = onnxruntime.InferenceSession(graph, options, [(_CUDA, {"use_tf32": 0})], enable_fallback=False)
     except Exception as error:  # Its errors share no base class.
-        raise DssmError(f"ONNX Runtime can't start CUDA: {error}") from error
+        raise Unsupported(f"ONNX Runtime can't start CUDA: {error}") from error
     if _CUDA not in session.get_providers():
-        raise DssmError("ONNX Runtime can't load CUDA's libraries. Check nvidia-smi, and see docs/models.md.")
+        raise Unsupported("ONNX Runtime can't load CUDA's libraries. Check nvidia-smi, and see docs/models.md.")
     return session

@@ -2,13 +2,13 @@
 
 
 class Progress:
-    """Says nothing. The CLI's subclass draws bars on stderr."""
+    """Receives reports from long-running work. This base class ignores them: subclass it to show them."""
 
     def advance(self, step: str, done: int, total: int | None) -> None:
-        """`done` of `total` units of `step` are finished. The total may be unknown."""
+        """Report that `done` of `total` units of `step` are finished. The total may be unknown."""
 
     def note(self, message: str) -> None:
-        """Something that the user should know, and that doesn't stop the work."""
+        """Report something that the user should know, and that doesn't stop the work."""
 
 
 SILENT = Progress()

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from dssm_encoder.errors import DssmError, first_problem
+from dssm_encoder.errors import DamagedModel, InvalidInput, Unsupported, first_problem
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
@@ -29,19 +29,24 @@ _MAX_MANIFEST_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Bundle:
+    """A trained model: a folder of files, and the manifest that describes them."""
+
     path: Path
     manifest: Manifest
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        """Read the manifest, and check every file against it."""
+        """Open the model in a folder, and check every file against its manifest.
+
+        Raises `DamagedModel` if it is missing, altered or too large, and `Unsupported` if its format is too new.
+        """
         path = Path(path)
         if not (path / MANIFEST).is_file():
-            raise DssmError(f"{path} is not a model: it has no {MANIFEST}. Give the folder that dssm train wrote.")
+            raise DamagedModel(f"{path} is not a model: it has no {MANIFEST}. Give the folder that `train()` wrote.")
         manifest = _read_manifest(path)
         size = sum(file.size for file in manifest.files.values())
         if size > MAX_BUNDLE_BYTES:
-            raise DssmError(f"The model in {path} takes {size:,} bytes; the limit is {MAX_BUNDLE_BYTES:,}.")
+            raise DamagedModel(f"The model in {path} takes {size:,} bytes; the limit is {MAX_BUNDLE_BYTES:,}.")
         for name, listed in manifest.files.items():
             file = path / name
             if not file.is_file() or file.stat().st_size != listed.size or describe(file) != listed:
@@ -49,25 +54,34 @@ class Bundle:
         return cls(path, manifest)
 
     def read_alphabet(self) -> Alphabet:
+        """Read the rules by which this model splits text into words."""
         return Alphabet.model_validate_json((self.path / ALPHABET).read_bytes())
 
     def read_known(self) -> Known | None:
-        """None for format 1, which doesn't say."""
-        return Known.from_bytes((self.path / KNOWN).read_bytes()) if KNOWN in self.manifest.files else None
+        """Read which documents and queries this model was trained on. Returns None for format 1, which doesn't say."""
+        if KNOWN not in self.manifest.files:
+            return None
+        return Known.from_bytes((self.path / KNOWN).read_bytes())
 
 
 def check_destination(out: Path) -> None:
-    """A bundle may replace a bundle, and nothing else."""
-    if out.exists() and not (out.is_dir() and {file.name for file in out.iterdir()} <= {MANIFEST, *FILES}):
-        raise DssmError(f"{out} already exists, and holds more than a model. Give --out a new folder.")
+    """Check that a model can be written to `out`, or raise `InvalidInput`. It may replace a model, and nothing else."""
+    if out.exists() and not _holds_only_model_files(out):
+        raise InvalidInput(f"{out} already exists, and holds more than a model. Give `out` a new folder.")
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise DssmError(f"Can't write a model under {nearest}. Give --out another folder.")
+        raise InvalidInput(f"Can't write a model under {nearest}. Give `out` another folder.")
 
 
 def describe(file: Path) -> File:
+    """Measure a file's size and hash, as a manifest lists them."""
     with file.open("rb") as stream:
-        return File(size=file.stat().st_size, sha256=hashlib.file_digest(stream, "sha256").hexdigest())
+        digest = hashlib.file_digest(stream, "sha256")
+    return File(size=file.stat().st_size, sha256=digest.hexdigest())
+
+
+def _holds_only_model_files(folder: Path) -> bool:
+    return folder.is_dir() and all(file.name in (MANIFEST, *FILES) for file in folder.iterdir())
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -76,21 +90,22 @@ def _read_manifest(path: Path) -> Manifest:
     try:
         content = dict(json.loads((path / MANIFEST).read_bytes()))
         if content.get("format", 0) > FORMAT:
-            raise DssmError(
+            raise Unsupported(
                 f"The model in {path} has format {content['format']}; this release reads up to {FORMAT}. "
                 "Upgrade dssm-rerank."
             )
-        manifest, id = Manifest.model_validate(content), model_id(content)
+        manifest = Manifest.model_validate(content)
+        expected_id = model_id(content)
     except RecursionError as error:
         raise _damaged(path, f"{MANIFEST} is nested too deeply") from error
     except ValidationError as error:
         raise _damaged(path, f"{MANIFEST}, {first_problem(error)}") from error
     except (TypeError, ValueError) as error:
         raise _damaged(path, f"{MANIFEST} is not a JSON object: {error}") from error
-    if manifest.id != id:
-        raise _damaged(path, f"{MANIFEST} was edited; to change the weight, use dssm enable --weight")
+    if manifest.id != expected_id:
+        raise _damaged(path, f"{MANIFEST} was edited; to change the weight, use `enable(weight=...)`")
     return manifest
 
 
-def _damaged(path: Path, cause: str) -> DssmError:
-    return DssmError(f"The model in {path} is damaged ({cause}). Copy it again from where it was trained.")
+def _damaged(path: Path, cause: str) -> DamagedModel:
+    return DamagedModel(f"The model in {path} is damaged ({cause}). Copy it again from where it was trained.")

@@ -16,7 +16,10 @@ MAX_FIELDS = 32
 MAX_WORD_LENGTH = 2.0
 """A word's vector is cut to this length, so that a serial number or a URL can't saturate a convolution or an LSTM."""
 
-MANIFEST, WEIGHTS, ALPHABET, KNOWN = "manifest.json", "weights.bin", "alphabet.json", "known.bin"
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.bin"
+ALPHABET = "alphabet.json"
+KNOWN = "known.bin"
 FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx", KNOWN)
 Side = Literal["query", "document"]
 Architecture = Literal["bag", "dssm", "cdssm", "lstm"]
@@ -27,7 +30,7 @@ class _Record(BaseModel):
 
 
 class Tensor(_Record):
-    """A row-major, little-endian array in weights.bin."""
+    """Locates an array in weights.bin, where it is row-major and little-endian."""
 
     type: Literal["int8", "float32"]
     shape: tuple[PositiveInt, ...]
@@ -35,18 +38,23 @@ class Tensor(_Record):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * (1 if self.type == "int8" else 4)
+        """The number of bytes that the array takes."""
+        item_size = 1 if self.type == "int8" else 4
+        return math.prod(self.shape) * item_size
 
 
 class Layer(_Record):
-    """x -> tanh(x @ weight + bias). The layer that follows the table has no weight of its own."""
+    """Describes a dense layer, x -> tanh(x @ weight + bias). The one after the table has no weight of its own."""
 
     weight: Tensor | None
     bias: Tensor
 
 
 class Convolution(_Record):
-    """tanh(bias + the largest, over each word with its two neighbours, of those three vectors @ weight)."""
+    """Describes the convolution and max-pool with which a `cdssm` pools a field.
+
+    It gives tanh(bias + the largest, over each word with its two neighbours, of those three vectors @ weight).
+    """
 
     weight: Tensor
     bias: Tensor
@@ -55,7 +63,10 @@ class Convolution(_Record):
 
 
 class Lstm(_Record):
-    """The state at the last word. The gates' columns are in ONNX's order: input, output, forget, cell."""
+    """Describes the LSTM that pools a field into its state at the last word.
+
+    The gates' columns are in ONNX's order: input, output, forget, cell.
+    """
 
     weight: Tensor
     recurrent: Tensor
@@ -63,8 +74,9 @@ class Lstm(_Record):
 
 
 class TowerLayout(_Record):
-    """Each field is pooled and scaled to length `field_weights[field]`; the fields' sum passes the layers.
+    """Describes a tower, and where its tensors are in weights.bin.
 
+    Each field is pooled and scaled to length `field_weights[field]`; the fields' sum passes the layers.
     To pool is to sum a field's rows or, with a convolution or an LSTM, to pass that the sum of each word's rows.
     """
 
@@ -77,21 +89,29 @@ class TowerLayout(_Record):
 
     @property
     def reads_words(self) -> bool:
+        """Whether the tower reads word by word, so that the words' order matters."""
         return bool(self.convolution or self.lstm)
 
     @property
     def tensors(self) -> list[Tensor]:
-        parts = [part for part in (*self.layers, self.convolution, self.lstm) if part]
-        dense = [tensor for part in parts for _, tensor in part if tensor]
-        return [self.table, self.row_scales, self.field_weights, *dense]
+        """Every tensor that the tower uses."""
+        tensors = [self.table, self.row_scales, self.field_weights]
+        for part in (*self.layers, self.convolution, self.lstm):
+            if part:
+                tensors += [tensor for _name, tensor in part if tensor]
+        return tensors
 
 
 class File(_Record):
+    """Identifies the content of one of a bundle's files."""
+
     size: NonNegativeInt
     sha256: str
 
 
 class Manifest(_Record):
+    """Describes a model: what it embeds, how its scores are weighted, and the files that it is made of."""
+
     format: int = FORMAT
     id: str
     architecture: Architecture
@@ -110,18 +130,22 @@ class Manifest(_Record):
 
     @model_validator(mode="after")
     def _tensors_fit(self) -> Self:
-        if not self.files.keys() >= {*FILES} - {KNOWN} or len(self.towers) != 2:
+        required = set(FILES) - {KNOWN}  # Format 1 has no known.bin.
+        if not required.issubset(self.files) or len(self.towers) != 2:
             raise ValueError("a tower or a file is not listed")
+        weights_size = self.files["weights.bin"].size
         for side, tower in self.towers.items():
-            if any(tensor.offset + tensor.size > self.files["weights.bin"].size for tensor in tower.tensors):
+            if any(tensor.offset + tensor.size > weights_size for tensor in tower.tensors):
                 raise ValueError(f"a tensor of the {side} tower ends past the end of {WEIGHTS}")
         return self
 
 
 def content_id(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+    """Name a JSON value by 12 hex digits of its hash. The order of its keys makes no difference."""
+    canonical = json.dumps(content, sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:12]
 
 
 def model_id(manifest: dict[str, Any]) -> str:
-    """A hash of all else in the manifest, which holds the hash of each file."""
+    """Compute a model's id: a hash of all else in the manifest, which holds the hash of each file."""
     return content_id({key: value for key, value in manifest.items() if key != "id"})

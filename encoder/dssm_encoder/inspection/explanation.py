@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.errors import DssmError
+from dssm_encoder.errors import InvalidInput
 from dssm_encoder.formats.manifest import Side
 from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.word_hashing import MAX_WORDS
@@ -15,6 +15,8 @@ from dssm_encoder.text.word_hashing import MAX_WORDS
 
 @dataclass(frozen=True)
 class Word:
+    """Says how much one word adds to a match."""
+
     field: str
     word: str
     effect: float
@@ -25,6 +27,8 @@ class Word:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Gives the cosine of a query and a document, and each word's part in it."""
+
     cosine: float
     query: list[Word]
     document: list[Word]
@@ -32,35 +36,44 @@ class Explanation:
 
 
 def explain(encoder: Encoder, query: str, document: Mapping[str, Any] | str) -> Explanation:
-    """A `document` is a `_source`, or the text of the model's first field."""
-    fields, texts = encoder.manifest.fields, encoder.texts_of(document)
-    [query_vector], [document_vector] = encoder.encode_queries([query]), encoder.encode_documents([document])
+    """Measure how much each word of a query and a document adds to their cosine, by taking it out.
+
+    A `document` is a `_source`, or the text of the model's first field. Raises `InvalidInput` if either has no
+    features.
+    """
+    fields = encoder.manifest.fields
+    texts = encoder.texts_of(document)
+    [query_vector] = encoder.encode_queries([query])
+    [document_vector] = encoder.encode_documents([document])
     if not query_vector.any():
-        raise DssmError("The query has no letter, digit or symbol, so the model has nothing to match.")
+        raise InvalidInput("The query has no letter, digit or symbol, so the model has nothing to match.")
     if not document_vector.any():
-        raise DssmError(f"The document has no letter, digit or symbol in the model's fields: {', '.join(fields)}.")
+        raise InvalidInput(f"The document has no letter, digit or symbol in the model's fields: {', '.join(fields)}.")
     return Explanation(
-        float(query_vector @ document_vector),
-        _words(encoder, "query", ["query"], [query], document_vector),
-        _words(encoder, "document", fields, texts, query_vector),
+        cosine=float(query_vector @ document_vector),
+        query=_words(encoder, "query", ["query"], [query], document_vector),
+        document=_words(encoder, "document", fields, texts, query_vector),
     )
 
 
 def _words(encoder: Encoder, side: Side, names: Sequence[str], texts: Sequence[str], other: Floats) -> list[Word]:
-    fields = [encoder.hashing.words(text) for text in texts]
-    places = [(field, at) for field, words in enumerate(fields) for at in range(min(len(words), MAX_WORDS))]
-    variants = [
-        [*texts[:field], " ".join(fields[field][:at] + fields[field][at + 1 :]), *texts[field + 1 :]]
-        for field, at in places
-    ]
-    whole, *without = (encoder.encode_fields(side, [texts, *variants]) @ other).tolist()
+    """The effect of each word of one side on its cosine with `other`, the other side's vector."""
+    words_by_field = [encoder.hashing.words(text) for text in texts]
+    places = []
+    variants = []
+    for field, words in enumerate(words_by_field):
+        for position in range(min(len(words), MAX_WORDS)):
+            variant = list(texts)
+            variant[field] = " ".join(words[:position] + words[position + 1 :])
+            variants.append(variant)
+            places.append((field, position))
+
+    vectors = encoder.encode_fields(side, [texts, *variants])
+    whole_cosine, *variant_cosines = (vectors @ other).tolist()
     winners = encoder.winners(side, texts) if encoder.manifest.towers[side].convolution else None
-    return [
-        Word(
-            names[field],
-            fields[field][at],
-            whole - cosine,
-            None if winners is None else int(np.sum(winners[field] == at)),
-        )
-        for (field, at), cosine in zip(places, without, strict=True)
-    ]
+
+    explained = []
+    for (field, position), cosine in zip(places, variant_cosines, strict=True):
+        wins = None if winners is None else int(np.sum(winners[field] == position))
+        explained.append(Word(names[field], words_by_field[field][position], whole_cosine - cosine, wins))
+    return explained

@@ -12,7 +12,9 @@ MAX_WINDOW = 10_000
 
 
 def reranked_score(bm25: Floats, cosine: Floats, weight: float) -> Floats:
-    """Scores that are never below BM25, and equal it at weight 0.
+    """Combine BM25 scores and cosines into the scores that hits are ordered by.
+
+    A score is never below BM25's, and equals it at weight 0.
 
     >>> reranked_score(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
     2.0

@@ -29,13 +29,15 @@ _OPTIONAL_MARKS: Ranges = (
     (0x1F3FB, 0x1F3FF),
     (0xE0100, 0xE01EF),
 )
+_NOT_CHARACTERS = ("Cn", "Co", "Cs")
+"""Unicode's categories of unassigned, private and surrogate code points."""
 _IDEOGRAPHS: Ranges = ((0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
 # Spellings that Unicode's own decomposition leaves apart. An apostrophe vanishes; a zero-width space divides.
 _RESPELLED = {"ı": "i", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "'": "", "’": "", "ʼ": "", "\u200b": " "}
 
 
 class Alphabet(BaseModel):
-    """What becomes of each code point. One that is listed nowhere divides words.
+    """Splits text into words, by saying what becomes of each code point. One that is listed nowhere divides words.
 
     >>> current_alphabet().words("İSTANBUL'da Café №5, 東京 👍🏽")
     ['istanbulda', 'cafe', '№', '5', '東', '京', '👍']
@@ -62,23 +64,28 @@ class Alphabet(BaseModel):
         return table
 
     def words(self, text: str) -> list[str]:
+        """Split text into its words, with case and optional marks folded away."""
         return text.translate(self._table).split()
 
 
 @functools.cache
 def current_alphabet() -> Alphabet:
-    """The alphabet of this Python's version of Unicode."""
-    letters, symbols, folds = [], [], {}
+    """Work out the alphabet for a new model, from this Python's version of Unicode."""
+    letters: list[int] = []
+    symbols: list[int] = []
+    folds: dict[int, str] = {}
     for code in range(sys.maxunicode + 1):
         character = chr(code)
-        if unicodedata.category(character) in ("Cn", "Co", "Cs"):
+        if unicodedata.category(character) in _NOT_CHARACTERS:
             continue
         folded = _fold(character)
+        if folded == " ":
+            continue
         if folded == f" {character} ":
             symbols.append(code)
-        elif folded == character != " ":
+        elif folded == character:
             letters.append(code)
-        elif folded != " ":
+        else:
             folds[code] = folded
     return Alphabet(letters=_as_ranges(letters), symbols=_as_ranges(symbols), folds=folds)
 
@@ -86,7 +93,8 @@ def current_alphabet() -> Alphabet:
 def _fold(character: str) -> str:
     if unicodedata.category(character)[0] == "S":  # Decomposed, ™ would join the word before it.
         return _spell(character)
-    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
+    caseless = unicodedata.normalize("NFKD", character).casefold()
+    decomposed = unicodedata.normalize("NFKD", caseless)
     return "".join(map(_spell, decomposed))
 
 
@@ -111,6 +119,9 @@ def _within(character: str, ranges: Ranges) -> bool:
 def _as_ranges(codes: Iterable[int]) -> Ranges:
     ranges: list[tuple[int, int]] = []
     for code in codes:
-        first = ranges.pop()[0] if ranges and ranges[-1][1] == code - 1 else code
-        ranges.append((first, code))
+        if ranges and ranges[-1][1] == code - 1:
+            first, _ = ranges.pop()
+            ranges.append((first, code))
+        else:
+            ranges.append((code, code))
     return tuple(ranges)

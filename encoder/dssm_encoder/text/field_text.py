@@ -10,17 +10,20 @@ _DIGITS = decimal.Context(prec=15)
 
 
 def field_texts(source: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
-    """The text of each field: all values at or below its path, through lists and dotted keys.
+    """Read the text of each field from a source: all values at or below its path, through lists and dotted keys.
 
     >>> field_texts({"parts": [{"text": "blue"}, {"text": ["tin", 0.50]}], "a.b": 7}, ["parts.text", "a.b", "none"])
     ['blue tin 0.5', '7', '']
     """
-    flat = "." not in "".join((*source, *fields))
-    return [" ".join(_values(source.get(field), "") if flat else _values(source, field)) for field in fields]
+    has_dots = "." in "".join((*source, *fields))
+    if has_dots:
+        return [" ".join(_values(source, field)) for field in fields]
+    # With no dotted name, only one key can hold a field, so the others need no search.
+    return [" ".join(_values(source.get(field), "")) for field in fields]
 
 
 def reaches(changes: Mapping[str, Any], field: str) -> bool:
-    """Whether merging `changes` into a document could change the text of `field`.
+    """Tell whether merging `changes` into a document could change the text of `field`.
 
     >>> reaches({"parts": None}, "parts.text"), reaches({"price": 7}, "parts.text")
     (True, False)
@@ -29,6 +32,7 @@ def reaches(changes: Mapping[str, Any], field: str) -> bool:
 
 
 def _values(value: object, path: str) -> Iterator[str]:
+    """The text of each value at or below `path`, which is empty once the field is reached."""
     if isinstance(value, list | tuple):
         for item in value:
             if type(item) is not str:
@@ -38,10 +42,17 @@ def _values(value: object, path: str) -> Iterator[str]:
     elif isinstance(value, Mapping):
         below = [key for key in value if not path or _on_path(key, path)]
         # The engine reorders keys, so they are sorted, and in Java's order.
-        for key in sorted(below, key=lambda key: key.encode("utf-16-be", "surrogatepass")):
-            yield from _values(value[key], path[len(key) + 1 :])
-    elif not path and (text := _spelled(value)):
-        yield text
+        for key in sorted(below, key=_utf_16):
+            rest_of_path = path[len(key) + 1 :]
+            yield from _values(value[key], rest_of_path)
+    elif not path:
+        text = _spelled(value)
+        if text:
+            yield text
+
+
+def _utf_16(key: str) -> bytes:
+    return key.encode("utf-16-be", "surrogatepass")
 
 
 def _on_path(key: str, path: str) -> bool:
@@ -52,6 +63,9 @@ def _spelled(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float | decimal.Decimal):
-        number = float(value) + 0.0
-        return format(_DIGITS.create_decimal(number).normalize(_DIGITS), "f") if math.isfinite(number) else ""
+        number = float(value) + 0.0  # The addition turns -0.0 into 0.0.
+        if not math.isfinite(number):
+            return ""
+        rounded = _DIGITS.create_decimal(number).normalize(_DIGITS)
+        return format(rounded, "f")
     return "" if value is None else str(value)

@@ -20,6 +20,8 @@ Input = Literal["trigrams", "words", "projection"]
 
 
 class Featuriser(BaseModel):
+    """Says which features a model takes from text, and how many table rows they are hashed into."""
+
     model_config = ConfigDict(frozen=True)
 
     rows: int = Field(gt=0)
@@ -39,22 +41,28 @@ def letter_trigrams(word: str) -> list[str]:
 
 
 class WordHashing:
+    """Turns text into features, each of which is the number of a row in a tower's table."""
+
     def __init__(self, featuriser: Featuriser, alphabet: Alphabet) -> None:
-        self.featuriser, self.alphabet = featuriser, alphabet
+        self.featuriser = featuriser
+        self.alphabet = alphabet
         self._word_rows = functools.lru_cache(maxsize=100_000)(self._hash_word)
 
     def words(self, text: str) -> list[str]:
+        """Split the first `MAX_CHARACTERS` of a text into words."""
         return self.alphabet.words(text[:MAX_CHARACTERS])
 
     def rows_by_word(self, text: str) -> list[tuple[int, ...]]:
+        """Find the rows of each of the first `MAX_WORDS` words, for a tower that reads word by word."""
         return [self._word_rows(word) for word in self.words(text)[:MAX_WORDS]]
 
     def rows(self, text: str) -> list[int]:
-        """A row for each occurrence of a feature: word by word, then the pairs."""
-        words, size = self.words(text), self.featuriser.rows
+        """Find a row for each occurrence of a feature in a text: word by word, then the pairs of words."""
+        words = self.words(text)
+        table_size = self.featuriser.rows
         rows = list(chain.from_iterable(map(self._word_rows, words)))
         if self.featuriser.words:
-            rows += [crc32(f"{first} {second}".encode()) % size for first, second in pairwise(words)]
+            rows += [crc32(f"{first} {second}".encode()) % table_size for first, second in pairwise(words)]
         return rows
 
     def _hash_word(self, word: str) -> tuple[int, ...]:
