@@ -11,48 +11,60 @@ import torch
 from torch import Tensor, distributed
 
 from dssm_encoder.encoder import Device
-from dssm_encoder.errors import DssmError
+from dssm_encoder.errors import DssmError, InvalidInput, Unsupported
 
 _Value = TypeVar("_Value")
-_PATIENCE = timedelta(hours=6)
+_TIMEOUT = timedelta(hours=6)
 """The others wait while the leader searches the index."""
 
 
 @dataclass(frozen=True)
 class DistributedContext:
+    """Gives a process its device and its place among the processes that train together, and lets them share values."""
+
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
+    """How many processes there are."""
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
+        """Whether this is the first process, which does the work that must be done only once."""
         return self.rank == 0
 
     def mixed_precision(self) -> contextlib.AbstractContextManager[Any]:
-        """On CUDA, bfloat16: it has float32's range, so the loss needs no scaling. Older GPUs keep float32."""
+        """Run a block in bfloat16, on CUDA. Older GPUs, and the CPU, keep float32.
+
+        bfloat16 has float32's range, so the loss needs no scaling.
+        """
         enabled = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
 
     def sum(self, tensor: Tensor) -> Tensor:
-        """Over the processes, in place."""
-        if self.size > 1:
+        """Sum a tensor over the processes, in place, and return it."""
+        if self.world_size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
     def gather(self, value: _Value) -> list[_Value]:
-        """Each process's value, in order of rank."""
-        values = [value] * self.size
-        if self.size > 1:
+        """Collect each process's value, in order of rank."""
+        values = [value] * self.world_size
+        if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
-    def once(self, work: Callable[[], _Value]) -> _Value:
-        """The leader does the work, and all get its result or its error."""
-        try:
-            outcome: Any = work() if self.leads else None
-        except DssmError as error:
-            outcome = DssmError(str(error)) if self.size > 1 else error  # A subclass may not unpickle.
-        if isinstance(outcome := self.gather(outcome)[0], DssmError):
+    def run_on_leader(self, work: Callable[[], _Value]) -> _Value:
+        """Have the leader do the work, and give every process its result or its `DssmError`."""
+        if self.world_size == 1:
+            return work()
+        outcome: Any = None
+        if self.is_leader:
+            try:
+                outcome = work()
+            except DssmError as error:
+                outcome = DssmError(str(error))  # A subclass may not unpickle.
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, DssmError):
             raise outcome
         result: _Value = outcome
         return result
@@ -63,19 +75,32 @@ SINGLE_PROCESS = DistributedContext(torch.device("cpu"))
 
 @contextlib.contextmanager
 def joined(device: Device | None) -> Iterator[DistributedContext]:
-    """With no `device`, CUDA where there is one."""
-    if device == "cuda" and not torch.cuda.is_available():
-        raise DssmError("CUDA was asked for, but PyTorch finds no GPU. Check nvidia-smi, or give --device cpu.")
-    chosen = torch.device("cpu")
-    if device != "cpu" and torch.cuda.is_available():
-        if (number := int(os.environ.get("LOCAL_RANK", 0))) >= (gpus := torch.cuda.device_count()):
-            raise DssmError(f"This machine has {gpus} GPUs. Give torchrun --nproc-per-node {gpus}.")
-        torch.cuda.set_device(chosen := torch.device("cuda", number))
+    """Take a device and, under torchrun, join the other processes, for the length of a block.
+
+    With no `device`, it takes CUDA where there is one. Raises `Unsupported` if CUDA is asked for and there is no GPU,
+    and `InvalidInput` if there are more processes than GPUs.
+    """
+    chosen = _take_device(device)
     if not distributed.is_torchelastic_launched():
         yield DistributedContext(chosen)
         return
-    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_PATIENCE)
+    backend = "nccl" if chosen.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield DistributedContext(chosen, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
+
+
+def _take_device(device: Device | None) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise Unsupported('CUDA was asked for, but PyTorch finds no GPU. Check nvidia-smi, or give `device="cpu"`.')
+    if device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    gpus = torch.cuda.device_count()
+    if local_rank >= gpus:
+        raise InvalidInput(f"This machine has {gpus} GPUs. Give torchrun --nproc-per-node {gpus}.")
+    gpu = torch.device("cuda", local_rank)
+    torch.cuda.set_device(gpu)
+    return gpu

@@ -9,18 +9,18 @@ Pair = tuple[str, str]
 
 
 class Pairs(Protocol):
-    """More pairs than memory holds."""
+    """Gives training its pairs a slice at a time, since there may be more than memory holds."""
 
     def __len__(self) -> int: ...
 
     def read(self, start: int, stop: int) -> list[Pair]:
-        """A slice of one order, which is shuffled and never changes."""
+        """Read a slice of the pairs. All slices come from one order, which is shuffled and never changes."""
         ...
 
 
 @dataclass(frozen=True)
 class Example:
-    """One query. A document is named by its position among those given to the trainer."""
+    """Holds one judged query to train on. A document is named by its position among those given to the trainer."""
 
     query: str
     grades: Mapping[int, float]

@@ -10,7 +10,18 @@ from typing import Any
 
 from dssm_encoder.formats.bundle import Bundle, check_destination, describe
 from dssm_encoder.formats.known import Known
-from dssm_encoder.formats.manifest import ALPHABET, FILES, KNOWN, MANIFEST, WEIGHTS, Manifest, content_id, model_id
+from dssm_encoder.formats.manifest import (
+    ALPHABET,
+    FILES,
+    KNOWN,
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    TowerLayout,
+    content_id,
+    model_id,
+)
+from dssm_encoder.text.word_hashing import Featuriser
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.stored_weights import Weights
 from dssm_encoder.training.towers import TwoTowers
@@ -29,45 +40,72 @@ def export(
     teacher: str | None = None,
     documents_of: Bundle | None = None,
 ) -> Bundle:
-    """With `documents_of`, the document tower is that bundle's, byte for byte, so its stored vectors serve both."""
+    """Write the towers to the folder `out`, as a bundle that can be served.
+
+    With `documents_of`, the document tower is that bundle's, byte for byte, so its stored vectors serve both.
+    Raises `InvalidInput` if `out` holds anything but a model, or can't be written.
+    """
     check_destination(out)
-    featuriser, dimensions = towers.recipe.featuriser, towers.recipe.widths[-1]
+    featuriser = towers.recipe.featuriser
+    dimensions = towers.recipe.widths[-1]
     alphabet = towers.hashing.alphabet.model_dump_json().encode()
     if documents_of:
-        document, vector_field = documents_of.manifest.towers["document"], documents_of.manifest.vector_field
-        end = max(tensor.offset + tensor.size for tensor in document.tensors)
-        weights = Weights((documents_of.path / WEIGHTS).read_bytes()[:end])
+        weights = _document_weights(documents_of)
+        document_layout = documents_of.manifest.towers["document"]
+        vector_field = documents_of.manifest.vector_field
     else:
         weights = Weights()
-        document = weights.add(towers.document)
-        hashes = [hashlib.sha256(content).hexdigest() for content in (weights.content, alphabet)]
-        vector_field = f"dssm.{content_id([hashes, document.model_dump(), featuriser.model_dump(), list(fields)])}"
-    layouts = {"document": document, "query": weights.add(towers.query)}
+        document_layout = weights.add(towers.document)
+        vector_field = _vector_field(weights, document_layout, alphabet, featuriser, fields)
+    layouts = {"document": document_layout, "query": weights.add(towers.query)}
+
     contents = {WEIGHTS: bytes(weights.content), ALPHABET: alphabet, KNOWN: known.to_bytes()}
-    contents |= {f"{side}.onnx": tower_graph(tower, dimensions).SerializeToString() for side, tower in layouts.items()}
+    for side, layout in layouts.items():
+        contents[f"{side}.onnx"] = tower_graph(layout, dimensions).SerializeToString()
+    description = {
+        "architecture": towers.recipe.architecture,
+        "dimensions": dimensions,
+        "fields": fields,
+        "featuriser": featuriser,
+        "towers": layouts,
+        "vector_field": vector_field,
+        "weight": weight,
+        "neutral": neutral,
+        "query": query,
+        "dev": dev or {},
+        "teacher": teacher,
+    }
+    _write(out, contents, description)
+    return Bundle.open(out)
+
+
+def _document_weights(bundle: Bundle) -> Weights:
+    """The start of a bundle's weights.bin, which is where the document tower is."""
+    end = max(tensor.offset + tensor.size for tensor in bundle.manifest.towers["document"].tensors)
+    content = (bundle.path / WEIGHTS).read_bytes()
+    return Weights(content[:end])
+
+
+def _vector_field(
+    weights: Weights, layout: TowerLayout, alphabet: bytes, featuriser: Featuriser, fields: Sequence[str]
+) -> str:
+    """A name that changes with anything that a document's vector depends on."""
+    hashes = [hashlib.sha256(content).hexdigest() for content in (weights.content, alphabet)]
+    identity = [hashes, layout.model_dump(), featuriser.model_dump(), list(fields)]
+    return f"dssm.{content_id(identity)}"
+
+
+def _write(out: Path, contents: Mapping[str, bytes], description: Mapping[str, Any]) -> None:
+    """`description` is all of the manifest but its id and its list of files."""
     out.mkdir(parents=True, exist_ok=True)
+    # An earlier model in `out` stays whole until every new file is ready.
     with tempfile.TemporaryDirectory(dir=out) as scratch:
         folder = Path(scratch)
         for name, content in contents.items():
             (folder / name).write_bytes(content)
-        manifest = Manifest.model_validate(
-            {
-                "id": "",
-                "architecture": towers.recipe.architecture,
-                "dimensions": dimensions,
-                "fields": fields,
-                "featuriser": featuriser,
-                "towers": layouts,
-                "vector_field": vector_field,
-                "weight": weight,
-                "neutral": neutral,
-                "query": query,
-                "dev": dev or {},
-                "files": {name: describe(folder / name) for name in FILES},
-                "teacher": teacher,
-            }
-        ).model_dump(mode="json")
-        (folder / MANIFEST).write_text(json.dumps(manifest | {"id": model_id(manifest)}, indent=2))
+        files = {name: describe(folder / name) for name in FILES}
+        manifest = Manifest.model_validate({**description, "id": "", "files": files}).model_dump(mode="json")
+        manifest["id"] = model_id(manifest)
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
         for name in (*FILES, MANIFEST):
             shutil.move(folder / name, out / name)
-    return Bundle.open(out)

@@ -1,5 +1,6 @@
 """Takes a stage's steps: in step with the other processes, and from where a checkpoint left off."""
 
+import functools
 import io
 import time
 import zlib
@@ -24,6 +25,8 @@ _SNAPSHOTS = 20
 
 @dataclass(frozen=True)
 class Stage:
+    """Describes one stretch of training: its loss, its length and its learning rates."""
+
     name: str
     """What progress calls it. No two stages of a run have the same."""
     steps: int
@@ -37,53 +40,71 @@ class Stage:
 
 @dataclass(frozen=True)
 class Loop:
+    """Runs the stages of one training, with its seed, its processes and its checkpoint."""
+
     seed: int = 0
     context: DistributedContext = SINGLE_PROCESS
     checkpoint: Checkpoint = Checkpoint()
     progress: Progress = SILENT
 
     def random(self, step: int) -> np.random.Generator:
+        """Make this process's random generator for a step. A resumed run gets the same one."""
         return np.random.default_rng([self.seed, self.context.rank, step])
 
     def batches(self, items: int, steps: int) -> Callable[[int], Positions]:
-        """For each step, this process's items. Each epoch of `steps` passes over them all, in a new order."""
-        orders: dict[int, Positions] = {}
-        size = max(items, steps * self.context.size)
+        """Make a function that gives this process's items for each step.
+
+        Each epoch of `steps` passes over all the items, in a new order.
+        """
+        world_size = self.context.world_size
+        batches_per_epoch = steps * world_size
+        epoch_size = max(items, batches_per_epoch)  # Too few items are repeated, so that no batch is empty.
+
+        @functools.lru_cache(maxsize=1)
+        def order(epoch: int) -> Positions:
+            shuffled = np.random.default_rng([self.seed, items, epoch]).permutation(items)
+            return np.resize(shuffled, epoch_size)
 
         def batch(step: int) -> Positions:
-            epoch, part = divmod(step * self.context.size + self.context.rank, parts := steps * self.context.size)
-            if epoch not in orders:
-                orders.clear()
-                orders[epoch] = np.resize(np.random.default_rng([self.seed, items, epoch]).permutation(items), size)
-            return orders[epoch][part * size // parts : (part + 1) * size // parts]
+            epoch, number = divmod(step * world_size + self.context.rank, batches_per_epoch)
+            start = number * epoch_size // batches_per_epoch
+            stop = (number + 1) * epoch_size // batches_per_epoch
+            return order(epoch)[start:stop]
 
         return batch
 
     def run(self, towers: TwoTowers, stage: Stage) -> None:
-        state, file = _State(towers, stage), f"stage-{zlib.crc32(stage.name.encode()):08x}.pt"
-        if saved := self.context.once(lambda: self.checkpoint.read(file)):
+        """Train the towers through a stage, in place. It resumes from the checkpoint, if that has the stage."""
+        state = _State(towers, stage)
+        file = f"stage-{zlib.crc32(stage.name.encode()):08x}.pt"
+        saved = self.context.run_on_leader(lambda: self.checkpoint.read(file))
+        if saved:
             state.load(saved)
             self.progress.note(f"{stage.name}: resumed at step {state.done:,} of {stage.steps:,}.")
-        due = time.monotonic() + SAVE_SECONDS
+        next_save = time.monotonic() + SAVE_SECONDS
         while state.done < stage.steps:
             state.step(self.context)
-            if self.context.leads and (time.monotonic() >= due or state.done == stage.steps):
+            save_is_due = time.monotonic() >= next_save or state.done == stage.steps
+            if save_is_due and self.context.is_leader:
                 self.checkpoint.write(file, state.dump)
-                due = time.monotonic() + SAVE_SECONDS
+                next_save = time.monotonic() + SAVE_SECONDS
             self.progress.advance(stage.name, state.done, stage.steps)
-        for tensor, mean in zip(towers.learnt(), state.means, strict=False):
-            tensor.copy_(mean)
+        state.adopt_means()
 
 
 class _State:
+    """All that a stage changes as it goes, and so all that its checkpoint holds."""
+
     def __init__(self, towers: TwoTowers, stage: Stage) -> None:
-        self.towers, self.stage = towers, stage
+        self.towers = towers
+        self.stage = stage
         self.dense = [parameter for parameter in towers.parameters() if parameter.requires_grad]
         self.optimiser = torch.optim.Adam(
             {"params": [parameter], "lr": _FIELD_RATE if name.endswith("field_weights") else stage.dense_rate}
             for name, parameter in towers.named_parameters()
         )
-        self.done = self.snapshots = 0
+        self.done = 0
+        self.snapshots = 0
         self.means: list[Tensor] = []
 
     def step(self, context: DistributedContext) -> None:
@@ -99,20 +120,36 @@ class _State:
         for table in self.towers.tables():
             table.step(self.stage.table_rate, context)
         self.done += 1
-        left, span = self.stage.steps - self.done, self.stage.averaged * self.stage.steps
-        if left < span and left % max(1, round(span / _SNAPSHOTS)) == 0:
-            self.snapshots += 1
-            self.means = self.means or [tensor.clone() for tensor in self.towers.learnt()]
-            for mean, tensor in zip(self.means, self.towers.learnt(), strict=True):
-                mean.lerp_(tensor, 1 / self.snapshots)
+        if self._snapshot_is_due():
+            self._add_snapshot_to_means()
+
+    def adopt_means(self) -> None:
+        """Replace the weights with their averages, if the stage took any."""
+        for tensor, mean in zip(self.towers.learnt(), self.means, strict=False):
+            tensor.copy_(mean)
 
     def dump(self) -> bytes:
         parts = [self.towers.state_dict(), self.optimiser.state_dict(), self.done, self.snapshots, self.means]
-        torch.save(parts, buffer := io.BytesIO())
+        buffer = io.BytesIO()
+        torch.save(parts, buffer)
         return buffer.getvalue()
 
     def load(self, content: bytes) -> None:
-        parts: list[Any] = torch.load(io.BytesIO(content), self.towers.learnt()[0].device, weights_only=True)
+        device = self.towers.learnt()[0].device
+        parts: list[Any] = torch.load(io.BytesIO(content), device, weights_only=True)
         towers, optimiser, self.done, self.snapshots, self.means = parts
         self.towers.load_state_dict(towers)
         self.optimiser.load_state_dict(optimiser)
+
+    def _snapshot_is_due(self) -> bool:
+        steps_left = self.stage.steps - self.done
+        averaged_steps = self.stage.averaged * self.stage.steps
+        interval = max(1, round(averaged_steps / _SNAPSHOTS))
+        return steps_left < averaged_steps and steps_left % interval == 0
+
+    def _add_snapshot_to_means(self) -> None:
+        self.snapshots += 1
+        if not self.means:
+            self.means = [tensor.clone() for tensor in self.towers.learnt()]
+        for mean, tensor in zip(self.means, self.towers.learnt(), strict=True):
+            mean.lerp_(tensor, 1 / self.snapshots)

@@ -1,6 +1,6 @@
 """The losses, each summed over a batch of queries and the documents drawn for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,12 +19,15 @@ BM25_POWER = 2.5
 """The logit holds BM25 too, as the served score does, so the towers learn only what BM25 gets wrong."""
 POSITIVES = 4
 NOISY_MARGIN = 0.1
-"""Among noisy grades, a rival has less than this share of the positive's."""
+"""Among noisy grades, a negative has less than this share of the positive's."""
 
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    """Every query meets every document: its own BM25 candidates are the hard negatives, the others' the easy ones."""
+    """Holds the documents that were drawn for some queries, and computes the losses from their cosines.
+
+    Every query meets every document: its own BM25 candidates are the hard negatives, the others' the easy ones.
+    """
 
     documents: NDArray[np.int64]
     """[documents]: their positions in the corpus."""
@@ -40,57 +43,97 @@ class TrainingBatch:
     """[queries, documents]: 0 for the query's best grade, up to 1 for a document that isn't relevant."""
 
     @classmethod
-    def draw(cls, examples: Sequence[Example], hard: int, random: np.random.Generator) -> Self:
-        positives, negatives = [], []
+    def draw(cls, examples: Sequence[Example], hard_negatives: int, random: np.random.Generator) -> Self:
+        """Draw `POSITIVES` relevant documents for each example, and up to `hard_negatives` of its BM25 candidates."""
+        drawn_positives = []
+        drawn_negatives = []
         for example in examples:
-            grades = np.array(list(example.grades.values()))
-            positives.append(random.choice(list(example.grades), POSITIVES, p=grades / grades.sum()))
-            best = max(example.grades.values())
-            worse = [document for document in example.bm25 if example.grades.get(document, 0) < best]
-            negatives.append(random.permutation(np.array(worse, np.int64))[:hard])
-        documents = np.unique(np.concatenate(positives + negatives))
+            drawn_positives.append(_draw_positives(example, random))
+            drawn_negatives.append(_draw_hard_negatives(example, hard_negatives, random))
+        documents = np.unique(np.concatenate(drawn_positives + drawn_negatives))
         columns = {document: column for column, document in enumerate(documents.tolist())}
-        graded, ratios = np.zeros((2, len(examples), len(documents)), np.float32)
-        for row, example in enumerate(examples):
-            last = min((score for score in example.bm25.values() if score > 0), default=1)
-            for document in example.grades.keys() & columns.keys():
-                graded[row, columns[document]] = example.grades[document]
-            for document in example.bm25.keys() & columns.keys():
-                ratios[row, columns[document]] = example.bm25[document] / last
-        drawn = np.searchsorted(documents, positives)
-        noisy, their_grades = np.array([[example.noisy] for example in examples]), np.take_along_axis(graded, drawn, 1)
-        counts = np.array([[len(example.grades)] for example in examples], np.float32)
-        weights = np.where(noisy, their_grades / their_grades.mean(), np.sqrt(counts)) / POSITIVES
-        bars = np.where(noisy, NOISY_MARGIN * their_grades, their_grades)
-        rivals = graded[:, None, :] < bars[:, :, None]
-        costs = 1 - graded / graded.max(axis=1, keepdims=True)
-        return cls(documents, drawn, weights.astype(np.float32), rivals, np.log(np.maximum(ratios, 1)), costs)
+        positives = np.searchsorted(documents, drawn_positives)
+
+        grades = _grade_matrix(examples, columns)
+        positive_grades = np.take_along_axis(grades, positives, 1)
+        is_noisy = np.array([[example.noisy] for example in examples])
+        relevant_counts = np.array([[len(example.grades)] for example in examples], np.float32)
+        weights = np.where(is_noisy, positive_grades / positive_grades.mean(), np.sqrt(relevant_counts)) / POSITIVES
+        thresholds = np.where(is_noisy, NOISY_MARGIN * positive_grades, positive_grades)
+        return cls(
+            documents=documents,
+            positives=positives,
+            weights=weights.astype(np.float32),
+            negatives=grades[:, None, :] < thresholds[:, :, None],
+            log_bm25=_log_bm25_matrix(examples, columns),
+            costs=1 - grades / grades.max(axis=1, keepdims=True),
+        )
 
     def softmax_loss(self, cosines: Tensor) -> Tensor:
-        """-log P(D|Q) for the positives, each among its rivals."""
-        positives, weights, rivals = (
-            torch.from_numpy(array).to(cosines.device) for array in (self.positives, self.weights, self.negatives)
-        )
+        """Compute -log P(D|Q) for the positives, each among its negatives. `cosines` is [queries, documents]."""
+        positives = torch.from_numpy(self.positives).to(cosines.device)
+        weights = torch.from_numpy(self.weights).to(cosines.device)
+        negatives = torch.from_numpy(self.negatives).to(cosines.device)
         logits = self._logits(cosines)
         odds = torch.exp(logits - logits.detach().amax(dim=1, keepdim=True))
-        against = (rivals * odds[:, None, :]).sum(dim=2)
-        return (weights * torch.log1p(against / odds.gather(1, positives).clamp(min=1e-15))).sum()
+        negative_odds = (negatives * odds[:, None, :]).sum(dim=2)
+        positive_odds = odds.gather(1, positives).clamp(min=1e-15)
+        return (weights * torch.log1p(negative_odds / positive_odds)).sum()
 
     def bayes_risk(self, cosines: Tensor) -> Tensor:
-        """The expected cost of the document that P(D|Q) would pick."""
-        return (self._logits(cosines).softmax(dim=1) * torch.from_numpy(self.costs).to(cosines.device)).sum()
+        """Compute the expected cost of the document that P(D|Q) would pick. `cosines` is [queries, documents]."""
+        probabilities = self._logits(cosines).softmax(dim=1)
+        costs = torch.from_numpy(self.costs).to(cosines.device)
+        return (probabilities * costs).sum()
 
     def _logits(self, cosines: Tensor) -> Tensor:
-        return GAMMA * cosines.float() + BM25_POWER * torch.from_numpy(self.log_bm25).to(cosines.device)
+        log_bm25 = torch.from_numpy(self.log_bm25).to(cosines.device)
+        return GAMMA * cosines.float() + BM25_POWER * log_bm25
 
 
 def pair_loss(cosines: Tensor, pairs: Sequence[Pair]) -> Tensor:
-    """-log P(D|Q) for each pair, among the batch's documents that its query is not paired with."""
-    queries, documents = (
-        torch.tensor([numbers.setdefault(text, len(numbers)) for text in texts], device=cosines.device)
-        for texts, numbers in zip(zip(*pairs, strict=True), (dict[str, int](), dict[str, int]()), strict=True)
-    )
+    """Compute -log P(D|Q) for each pair, among the batch's documents that its query is not paired with.
+
+    `cosines` is [pairs, pairs]: each pair's query with each pair's document.
+    """
+    query_ids = _distinct_ids((query for query, _ in pairs), cosines.device)
+    document_ids = _distinct_ids((document for _, document in pairs), cosines.device)
     paired = torch.zeros_like(cosines, dtype=torch.bool)
-    paired[queries, documents] = True
-    also_right = paired[queries][:, documents].fill_diagonal_(False)
-    return -(PAIR_GAMMA * cosines.float()).masked_fill(also_right, -torch.inf).log_softmax(dim=1).diagonal().sum()
+    paired[query_ids, document_ids] = True
+    other_positives = paired[query_ids][:, document_ids].fill_diagonal_(False)
+    logits = (PAIR_GAMMA * cosines.float()).masked_fill(other_positives, -torch.inf)
+    return -logits.log_softmax(dim=1).diagonal().sum()
+
+
+def _distinct_ids(texts: Iterable[str], device: torch.device) -> Tensor:
+    """A number for each text, which equal texts share."""
+    ids: dict[str, int] = {}
+    return torch.tensor([ids.setdefault(text, len(ids)) for text in texts], device=device)
+
+
+def _draw_positives(example: Example, random: np.random.Generator) -> NDArray[np.int64]:
+    grades = np.array(list(example.grades.values()))
+    return random.choice(list(example.grades), POSITIVES, p=grades / grades.sum())
+
+
+def _draw_hard_negatives(example: Example, most: int, random: np.random.Generator) -> NDArray[np.int64]:
+    best_grade = max(example.grades.values())
+    worse = [document for document in example.bm25 if example.grades.get(document, 0) < best_grade]
+    return random.permutation(np.array(worse, np.int64))[:most]
+
+
+def _grade_matrix(examples: Sequence[Example], columns: Mapping[int, int]) -> NDArray[np.float32]:
+    grades = np.zeros((len(examples), len(columns)), np.float32)
+    for row, example in enumerate(examples):
+        for document in example.grades.keys() & columns.keys():
+            grades[row, columns[document]] = example.grades[document]
+    return grades
+
+
+def _log_bm25_matrix(examples: Sequence[Example], columns: Mapping[int, int]) -> NDArray[np.float32]:
+    ratios = np.zeros((len(examples), len(columns)), np.float32)
+    for row, example in enumerate(examples):
+        last_score = min((score for score in example.bm25.values() if score > 0), default=1)
+        for document in example.bm25.keys() & columns.keys():
+            ratios[row, columns[document]] = example.bm25[document] / last_score
+    return np.log(np.maximum(ratios, 1))

@@ -5,7 +5,10 @@ from torch import Tensor, nn
 
 
 class Convolution(nn.Module):
-    """Shen et al. (2014), with the matrix of each third of the window factored through the one table."""
+    """Pools a field by the largest response of each filter to any window of three words.
+
+    This is Shen et al. (2014), with the matrix of each third of the window factored through the one table.
+    """
 
     def __init__(self, width: int, filters: int) -> None:
         super().__init__()
@@ -18,16 +21,20 @@ class Convolution(nn.Module):
         nn.init.zeros_(self.window.bias)
 
     def forward(self, words: Tensor, lengths: Tensor) -> Tensor:
-        field = torch.repeat_interleave(lengths)
-        edge = (torch.diff(field, prepend=field.new_tensor([-1]), append=field.new_tensor([-1])) != 0)[:, None]
-        before = torch.where(edge[:-1], self.padding, words.roll(1, 0))
-        after = torch.where(edge[1:], self.padding, words.roll(-1, 0))
+        """Pool each field's words. Returns [fields, filters]."""
+        field_of_word = torch.repeat_interleave(lengths)
+        no_field = field_of_word.new_tensor([-1])
+        is_boundary = torch.diff(field_of_word, prepend=no_field, append=no_field) != 0
+        starts_field = is_boundary[:-1, None]
+        ends_field = is_boundary[1:, None]
+        before = torch.where(starts_field, self.padding, words.roll(1, 0))
+        after = torch.where(ends_field, self.padding, words.roll(-1, 0))
         windows = self.window(torch.cat([before, words, after], dim=1))
-        return torch.tanh(_largest(windows, field, len(lengths)))
+        return torch.tanh(_max_pool(windows, field_of_word, len(lengths)))
 
 
 class Lstm(nn.Module):
-    """Palangi et al. (2016)."""
+    """Pools a field into an LSTM's state at its last word, as in Palangi et al. (2016)."""
 
     def __init__(self, width: int, cells: int) -> None:
         super().__init__()
@@ -35,24 +42,33 @@ class Lstm(nn.Module):
         self.lstm = nn.LSTM(width, cells, batch_first=True)
         # Untrained, it forgets little and adds up its words, so that it starts as a bag does.
         weight, recurrent, bias, second_bias = (parameter.data for parameter in self.lstm.parameters())
-        weight[2 * cells : 3 * cells] = torch.eye(cells, width)
+        forget_gate = slice(cells, 2 * cells)
+        cell_gate = slice(2 * cells, 3 * cells)
+        weight[cell_gate] = torch.eye(cells, width)
         recurrent *= 0.1
-        bias.zero_()[cells : 2 * cells] = 4
+        bias.zero_()
+        bias[forget_gate] = 4
         second_bias.zero_()
 
     def forward(self, words: Tensor, lengths: Tensor) -> Tensor:
-        starts, last = lengths.cumsum(0) - lengths, words.new_zeros(len(lengths), self.outputs)
+        """Pool each field's words. Returns [fields, cells]."""
+        starts = lengths.cumsum(0) - lengths
+        pooled = words.new_zeros(len(lengths), self.outputs)
         # Fields of like length are padded together: on a CPU that is several times faster than a packed sequence.
-        sizes = torch.log2(lengths.float()).ceil()
-        for size in sorted(set(sizes[lengths > 0].tolist())):
-            fields = (sizes == size).nonzero()[:, 0]
+        buckets = torch.log2(lengths.float()).ceil()
+        for bucket in sorted(set(buckets[lengths > 0].tolist())):
+            fields = (buckets == bucket).nonzero()[:, 0]
             steps = torch.arange(int(lengths[fields].max()), device=words.device)
-            states = self.lstm(nn.functional.embedding((starts[fields, None] + steps) % len(words), words))[0]
-            last = last.index_copy(0, fields, states[torch.arange(len(fields)), lengths[fields] - 1].to(last.dtype))
-        return last
+            # Whatever words follow a field serve as its padding, since no state after its last word is read.
+            positions = (starts[fields, None] + steps) % len(words)
+            states, _ = self.lstm(nn.functional.embedding(positions, words))
+            last_states = states[torch.arange(len(fields)), lengths[fields] - 1]
+            pooled = pooled.index_copy(0, fields, last_states.to(pooled.dtype))
+        return pooled
 
 
-def _largest(values: Tensor, field: Tensor, fields: int) -> Tensor:
+def _max_pool(values: Tensor, field_of_row: Tensor, fields: int) -> Tensor:
     """[fields, columns]: the max-pool of each field's rows, or 0 where it has none."""
     pooled = values.new_zeros(fields, values.shape[1])
-    return pooled.scatter_reduce(0, field[:, None].expand_as(values), values, "amax", include_self=False)
+    destinations = field_of_row[:, None].expand_as(values)
+    return pooled.scatter_reduce(0, destinations, values, "amax", include_self=False)

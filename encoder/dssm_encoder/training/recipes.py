@@ -11,6 +11,8 @@ Loss = Literal["softmax", "bayes-risk"]
 
 @dataclass(frozen=True)
 class Recipe:
+    """Says how an architecture's towers are built and trained."""
+
     architecture: Architecture
     featuriser: Featuriser
     widths: tuple[int, ...]
@@ -23,9 +25,11 @@ class Recipe:
 
     @property
     def reads_words(self) -> bool:
+        """Whether the towers read word by word, so that the words' order matters."""
         return self.architecture in ("cdssm", "lstm")
 
     def with_input(self, input: Input) -> "Recipe":
+        """Give the same recipe another way to turn a word into features."""
         if input == "trigrams":
             return self
         # A prime, because CRC32 is linear: modulo a power of two, words that share one random row would share all.

@@ -1,4 +1,4 @@
-"""A tower's tensors in weights.bin: there, and back again."""
+"""Writes a tower's tensors to weights.bin, and reads them back."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,63 +16,88 @@ from dssm_encoder.training.towers import Tower, TwoTowers
 
 _ONNX_GATES = [0, 3, 1, 2]
 """torch's order is input, forget, cell, output."""
+_TORCH_GATES = [0, 2, 3, 1]
+"""The inverse of `_ONNX_GATES`."""
+_ALIGNMENT = 64
 
 
 class Weights:
-    """The content of weights.bin. What two towers share is stored once."""
+    """Builds or reads the content of weights.bin. What two towers share is stored once."""
 
     def __init__(self, content: bytes = b"") -> None:
         self.content = bytearray(content)
         self._offsets: dict[bytes, int] = {}
 
     def add(self, tower: Tower) -> TowerLayout:
-        """A table is stored as int8 with a scale for each row, which moves a cosine by about 0.001."""
-        body, table = tower.body, _array(tower.body.table.weight)
-        scales = np.maximum(np.abs(table).max(axis=1), 1e-12) / 127
-        layers = [] if body.bias is None else [Layer(weight=None, bias=self._store(_array(body.bias)))]
+        """Store a tower's tensors, and return where they are.
+
+        A table is stored as int8 with a scale for each row, which moves a cosine by about 0.001.
+        """
+        body = tower.body
+        layers = []
+        if body.bias is not None:
+            layers.append(Layer(weight=None, bias=self._store(_array(body.bias))))
         for linear in body.layers:
             weight, bias = map(_array, linear.parameters())
             layers.append(Layer(weight=self._store(weight.T), bias=self._store(bias)))
+        table = _array(body.table.weight)
+        scales = np.maximum(np.abs(table).max(axis=1), 1e-12) / 127
+        quantised = np.rint(table / scales[:, None]).astype(np.int8)
         return TowerLayout(
-            table=self._store(np.rint(table / scales[:, None]).astype(np.int8)),
+            table=self._store(quantised),
             row_scales=self._store(scales),
             field_weights=self._store(_array(tower.field_weights)),
             layers=tuple(layers),
-            convolution=self._convolution(body.reader) if isinstance(body.reader, Convolution) else None,
-            lstm=self._lstm(body.reader) if isinstance(body.reader, Lstm) else None,
+            convolution=self._store_convolution(body.reader) if isinstance(body.reader, Convolution) else None,
+            lstm=self._store_lstm(body.reader) if isinstance(body.reader, Lstm) else None,
         )
 
     def load(self, layout: TowerLayout, tower: Tower) -> None:
-        """The inverse of `add`."""
-        body, layers = tower.body, list(layout.layers)
-        body.table.weight.copy_(self._read(layout.table) * self._read(layout.row_scales)[:, None])
+        """Fill a tower with the stored tensors: the inverse of `add`."""
+        body = tower.body
+        table = self._read(layout.table) * self._read(layout.row_scales)[:, None]
+        body.table.weight.copy_(table)
+        # These follow the order of the tower's parameters.
         values = [self._read(layout.field_weights)]
+        layers = list(layout.layers)
         if body.bias is not None:
             values.append(self._read(layers.pop(0).bias))
-        if window := layout.convolution:
-            values += [self._read(window.padding), self._read(window.weight).T, self._read(window.bias)]
-        if lstm := layout.lstm:
-            gated = self._read(lstm.weight).T, self._read(lstm.recurrent).T, self._read(lstm.bias)
-            values += [_reordered(tensor, np.argsort(_ONNX_GATES).tolist()) for tensor in gated]
-            values.append(torch.zeros(lstm.bias.shape))
-        values += [self._read(tensor).t() for layer in layers for tensor in (layer.weight, layer.bias) if tensor]
+        if layout.convolution:
+            values += self._read_convolution(layout.convolution)
+        if layout.lstm:
+            values += self._read_lstm(layout.lstm)
+        for layer in layers:
+            if layer.weight:
+                values.append(self._read(layer.weight).T)
+            values.append(self._read(layer.bias))
         for parameter, value in zip(tower.parameters(), values, strict=True):
             parameter.data.copy_(value)
 
-    def _convolution(self, reader: Convolution) -> manifest.Convolution:
+    def _store_convolution(self, reader: Convolution) -> manifest.Convolution:
         padding, weight, bias = map(_array, reader.parameters())
         return manifest.Convolution(weight=self._store(weight.T), bias=self._store(bias), padding=self._store(padding))
 
-    def _lstm(self, reader: Lstm) -> manifest.Lstm:
-        weight, recurrent, *biases = (_array(_reordered(tensor, _ONNX_GATES)) for tensor in reader.parameters())
+    def _read_convolution(self, stored: manifest.Convolution) -> list[torch.Tensor]:
+        return [self._read(stored.padding), self._read(stored.weight).T, self._read(stored.bias)]
+
+    def _store_lstm(self, reader: Lstm) -> manifest.Lstm:
+        in_onnx_order = [_reordered(tensor, _ONNX_GATES) for tensor in reader.parameters()]
+        weight, recurrent, bias, second_bias = map(_array, in_onnx_order)
         return manifest.Lstm(
-            weight=self._store(weight.T), recurrent=self._store(recurrent.T), bias=self._store(np.add(*biases))
+            weight=self._store(weight.T), recurrent=self._store(recurrent.T), bias=self._store(bias + second_bias)
         )
+
+    def _read_lstm(self, stored: manifest.Lstm) -> list[torch.Tensor]:
+        weight = _reordered(self._read(stored.weight).T, _TORCH_GATES)
+        recurrent = _reordered(self._read(stored.recurrent).T, _TORCH_GATES)
+        bias = _reordered(self._read(stored.bias), _TORCH_GATES)
+        second_bias = torch.zeros(stored.bias.shape)  # The stored bias is the sum of both.
+        return [weight, recurrent, bias, second_bias]
 
     def _store(self, array: NDArray[Any]) -> Tensor:
         data = array.tobytes()
         if data not in self._offsets:
-            self.content += bytes(-len(self.content) % 64)
+            self.content += bytes(-len(self.content) % _ALIGNMENT)
             self._offsets[data] = len(self.content)
             self.content += data
         return Tensor.model_validate({"type": array.dtype.name, "shape": array.shape, "offset": self._offsets[data]})
@@ -83,12 +108,11 @@ class Weights:
 
 
 def load_towers(bundle: Bundle) -> TwoTowers:
-    query, document = bundle.manifest.towers["query"], bundle.manifest.towers["document"]
-    widths = [document.table.shape[1]]
-    widths += document.convolution.bias.shape if document.convolution else ()
-    widths += document.lstm.recurrent.shape[:1] if document.lstm else ()
-    widths += [layer.weight.shape[1] for layer in document.layers if layer.weight]
-    recipe = replace(RECIPES[bundle.manifest.architecture], featuriser=bundle.manifest.featuriser, widths=tuple(widths))
+    """Rebuild a bundle's towers in PyTorch, so that training can continue from them."""
+    query = bundle.manifest.towers["query"]
+    document = bundle.manifest.towers["document"]
+    default_recipe = RECIPES[bundle.manifest.architecture]
+    recipe = replace(default_recipe, featuriser=bundle.manifest.featuriser, widths=_widths(document))
     towers = TwoTowers(recipe, bundle.read_alphabet(), len(bundle.manifest.fields))
     if query.table != document.table:
         towers.untie()
@@ -98,8 +122,20 @@ def load_towers(bundle: Bundle) -> TwoTowers:
     return towers
 
 
+def _widths(layout: TowerLayout) -> tuple[int, ...]:
+    """A stored tower's widths, as a `Recipe` lists them."""
+    widths = [layout.table.shape[1]]
+    if layout.convolution:
+        widths.append(layout.convolution.bias.shape[0])
+    if layout.lstm:
+        widths.append(layout.lstm.recurrent.shape[0])
+    widths += [layer.weight.shape[1] for layer in layout.layers if layer.weight]
+    return tuple(widths)
+
+
 def _reordered(tensor: torch.Tensor, gates: list[int]) -> torch.Tensor:
-    return torch.cat([tensor.chunk(4)[gate] for gate in gates])
+    by_gate = tensor.chunk(4)
+    return torch.cat([by_gate[gate] for gate in gates])
 
 
 def _array(tensor: torch.Tensor) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Fits a pair of towers: to a teacher first, then to judged queries or to pairs of texts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.training.bags import Bags
-from dssm_encoder.training.example import Example, Pairs
+from dssm_encoder.training.example import Example, Pair, Pairs
 from dssm_encoder.training.loop import Loop, Stage
 from dssm_encoder.training.loss import TrainingBatch, pair_loss
 from dssm_encoder.training.recipes import Loss, Recipe
@@ -21,12 +21,13 @@ BATCH = 64
 PAIR_BATCH = 512
 MIN_STEPS = 40
 """Fewer would learn nothing, so few queries are passed over more often."""
-_TABLE_RATE, _DENSE_RATE = 0.014, 3e-4
+_TABLE_RATE = 0.014
+_DENSE_RATE = 3e-4
 _AVERAGED = 0.7
 
 
 def untrained(recipe: Recipe, documents: Sequence[Sequence[str]], seed: int) -> TwoTowers:
-    """`documents` holds the text of each field of each document."""
+    """Make new towers, which start as a fuzzy text match. `documents` holds the text of each field of each document."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         towers = TwoTowers(recipe, current_alphabet(), len(documents[0]))
@@ -36,7 +37,10 @@ def untrained(recipe: Recipe, documents: Sequence[Sequence[str]], seed: int) -> 
 
 @dataclass(frozen=True)
 class FineTuning:
-    """The weights from before the labels and from after. Between the two, a model knows less and presumes less."""
+    """Keeps the towers' weights from before the labels and from after, so that any share of the change can be kept.
+
+    Between the two, a model knows less and presumes less.
+    """
 
     towers: TwoTowers
     before: Sequence[Tensor]
@@ -44,18 +48,22 @@ class FineTuning:
 
     @classmethod
     def run(cls, towers: TwoTowers, documents: Bags, stage: Stage, loop: Loop) -> Self:
+        """Train the towers, in place, through a stage that learns from labels."""
         if not towers.recipe.tied:
             towers.untie()
         # A feature that many documents share starts as if it had learnt much already. So labels teach the rare ones,
         # and what holds for every document, new ones too, stays as it was.
+        first_squares = torch.from_numpy(documents.frequencies() * min(len(documents), 10_000) / 10)
         for table in towers.tables():
-            table.squares.copy_(torch.from_numpy(documents.frequencies() * min(len(documents), 10_000) / 10))
+            table.squares.copy_(first_squares)
         before = [tensor.clone() for tensor in towers.learnt()]
         loop.run(towers, stage)
-        return cls(towers, before, [tensor.clone() for tensor in towers.learnt()])
+        after = [tensor.clone() for tensor in towers.learnt()]
+        return cls(towers, before, after)
 
     @classmethod
     def unchanged(cls, towers: TwoTowers) -> Self:
+        """Describe towers that had no labels to learn from, so that every share leaves them the same."""
         return cls(towers, towers.learnt(), towers.learnt())
 
     def keep(self, share: float) -> None:
@@ -74,35 +82,60 @@ def fit_examples(
     loss: Loss = "softmax",
     name: str = "Training",
 ) -> FineTuning:
+    """Fine-tune the towers, in place, on judged queries. Progress calls the stage `name`.
+
+    The examples name documents by their positions in `documents`.
+    """
     queries = towers.query_bags(example.query for example in examples)
-    steps = math.ceil(len(examples) / (BATCH * loop.context.size))
-    batches = loop.batches(len(examples), steps)
+    steps_per_epoch = math.ceil(len(examples) / (BATCH * loop.context.world_size))
+    batches = loop.batches(len(examples), steps_per_epoch)
 
     def batch_loss(step: int) -> Tensor:
-        batch = batches(step)
-        contest = TrainingBatch.draw([examples[at] for at in batch], towers.recipe.negatives, loop.random(step))
-        cosines = towers.query(queries.take(batch)) @ towers.document(documents.take(contest.documents)).T
-        return contest.softmax_loss(cosines) if loss == "softmax" else contest.bayes_risk(cosines)
+        positions = batches(step)
+        chosen = [examples[position] for position in positions]
+        batch = TrainingBatch.draw(chosen, towers.recipe.negatives, loop.random(step))
+        query_vectors = towers.query(queries.take(positions))
+        document_vectors = towers.document(documents.take(batch.documents))
+        cosines = query_vectors @ document_vectors.T
+        return batch.softmax_loss(cosines) if loss == "softmax" else batch.bayes_risk(cosines)
 
-    stage = Stage(name, max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
+    stage = _fine_tuning_stage(name, epochs * steps_per_epoch, batch_loss)
     return FineTuning.run(towers, documents, stage, loop)
 
 
 def fit_pairs(towers: TwoTowers, sample: Bags, pairs: Pairs, loop: Loop, *, epochs: int) -> int:
-    """Holds one batch of `pairs` at a time. `sample` is some of their documents. Returns how many were read in all."""
-    others = [""] * (len(towers.document.field_weights) - 1)
-    size = min(len(pairs), PAIR_BATCH)
-    steps = math.ceil(len(pairs) / (size * loop.context.size))
+    """Fine-tune the towers, in place, on pairs of texts. Returns how many pairs were read in all.
+
+    It holds one batch of `pairs` at a time. `sample` is some of their documents.
+    """
+    context = loop.context
+    empty_fields = [""] * (len(towers.document.field_weights) - 1)
+    batch_size = min(len(pairs), PAIR_BATCH)
+    steps_per_epoch = math.ceil(len(pairs) / (batch_size * context.world_size))
 
     def batch_loss(step: int) -> Tensor:
+        epoch, step_in_epoch = divmod(step, steps_per_epoch)
         # Each epoch cuts the one order at other places.
-        shift = np.random.default_rng([loop.seed, step // steps]).integers(len(pairs))
-        start = int(shift + (step % steps * loop.context.size + loop.context.rank) * size) % len(pairs)
-        batch = pairs.read(start, min(start + size, len(pairs)))
-        batch += pairs.read(0, size - len(batch)) if len(batch) < size else []
-        queries = towers.query(towers.query_bags(query for query, _ in batch))
-        return pair_loss(queries @ towers.document(towers.document_bags([text, *others] for _, text in batch)).T, batch)
+        shift = int(np.random.default_rng([loop.seed, epoch]).integers(len(pairs)))
+        batch_number = step_in_epoch * context.world_size + context.rank
+        start = (shift + batch_number * batch_size) % len(pairs)
+        batch = _read_wrapping(pairs, start, batch_size)
+        query_vectors = towers.query(towers.query_bags(query for query, _ in batch))
+        document_vectors = towers.document(towers.document_bags([text, *empty_fields] for _, text in batch))
+        return pair_loss(query_vectors @ document_vectors.T, batch)
 
-    stage = Stage("Training", max(epochs * steps, MIN_STEPS), batch_loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
+    stage = _fine_tuning_stage("Training", epochs * steps_per_epoch, batch_loss)
     FineTuning.run(towers, sample, stage, loop)
-    return stage.steps * size * loop.context.size
+    return stage.steps * batch_size * context.world_size
+
+
+def _fine_tuning_stage(name: str, steps: int, loss: Callable[[int], Tensor]) -> Stage:
+    return Stage(name, max(steps, MIN_STEPS), loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
+
+
+def _read_wrapping(pairs: Pairs, start: int, size: int) -> list[Pair]:
+    """`size` pairs from `start`. After the last pair comes the first."""
+    batch = pairs.read(start, min(start + size, len(pairs)))
+    if len(batch) < size:
+        batch += pairs.read(0, size - len(batch))
+    return batch
