@@ -13,6 +13,8 @@ from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 
 @dataclass(frozen=True)
 class Cosines:
+    """Holds the cosine of each query with each of its candidates."""
+
     values: Floats
     """[queries, depth]."""
     neutral: float
@@ -20,37 +22,54 @@ class Cosines:
 
 
 class Candidates:
-    """Each dev query's hits from BM25. `positions` gives each document's row in the vectors that will be passed."""
+    """Holds each dev query's hits from BM25, and scores their order under any model and weight.
+
+    `positions` gives each document's row in the vectors that will be passed.
+    """
 
     def __init__(
         self, queries: Sequence[JudgedQuery], hits: Sequence[Sequence[Hit]], positions: Mapping[str, int]
     ) -> None:
-        hits = [[hit for hit in found if hit.id in positions] for found in hits]
-        self._ids = [[hit.id for hit in found] for found in hits]
-        shape = (len(queries), max(1, *map(len, hits)))
-        self._rows, self._bm25 = np.zeros(shape, np.int64), np.full(shape, -np.inf, np.float32)
-        for query, found in enumerate(hits):
+        usable_hits = [_with_position(found, positions) for found in hits]
+        self._depth = max(1, *map(len, usable_hits))
+        self._ids: list[list[str]] = []
+        # A query with fewer hits is padded with candidates that sort last.
+        self._rows = np.zeros((len(queries), self._depth), np.int64)
+        self._bm25 = np.full((len(queries), self._depth), -np.inf, np.float32)
+        for query, found in enumerate(usable_hits):
+            self._ids.append([hit.id for hit in found])
             self._rows[query, : len(found)] = [positions[hit.id] for hit in found]
             self._bm25[query, : len(found)] = [hit.score for hit in found]
-        self._primary, self._all = Scorer(queries, [PRIMARY]), Scorer(queries)
+        self._ndcg_scorer = Scorer(queries, [PRIMARY])
+        self._full_scorer = Scorer(queries)
 
     def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
-        values = np.stack(
-            [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._rows, strict=True)]
-        )
-        has_query, has_document = (np.asarray(vectors.any(axis=1)) for vectors in (query_vectors, document_vectors))
-        known = has_document[self._rows] & np.isfinite(self._bm25) & has_query[:, None]
-        neutral = float(values[known].mean()) if known.any() else 0.0
-        return Cosines(np.where(known, values, np.float32(neutral)), neutral)
+        """Compute each query's cosine with its candidates. Where either has no vector, it is the neutral one."""
+        by_query = [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._rows, strict=True)]
+        values = np.stack(by_query)
+        query_has_vector = np.asarray(query_vectors.any(axis=1))
+        document_has_vector = np.asarray(document_vectors.any(axis=1))
+        is_hit = np.isfinite(self._bm25)
+        has_cosine = is_hit & document_has_vector[self._rows] & query_has_vector[:, None]
+        neutral = float(values[has_cosine].mean()) if has_cosine.any() else 0.0
+        return Cosines(np.where(has_cosine, values, np.float32(neutral)), neutral)
 
     def metrics(self, cosines: Cosines, weight: float) -> dict[str, PerQuery]:
-        return self._all.per_query(self._reranked(cosines, weight, self._rows.shape[1]))
+        """Compute every metric for each query, after reranking at this weight."""
+        return self._full_scorer.per_query(self._reranked(cosines, weight, self._depth))
 
     def ndcg(self, cosines: Cosines, weight: float) -> PerQuery:
-        return self._primary.per_query(self._reranked(cosines, weight, 10))[PRIMARY]
+        """Compute nDCG@10 for each query, after reranking at this weight."""
+        return self._ndcg_scorer.per_query(self._reranked(cosines, weight, 10))[PRIMARY]
 
     def _reranked(self, cosines: Cosines, weight: float, depth: int) -> list[list[str]]:
-        orders = np.argsort(-reranked_score(self._bm25, cosines.values, weight), axis=1, kind="stable")[
-            :, :depth
-        ].tolist()
-        return [[ids[rank] for rank in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]
+        scores = reranked_score(self._bm25, cosines.values, weight)
+        orders = np.argsort(-scores, axis=1, kind="stable")[:, :depth]
+        rankings = []
+        for ids, order in zip(self._ids, orders.tolist(), strict=True):
+            rankings.append([ids[rank] for rank in order[: len(ids)]])
+        return rankings
+
+
+def _with_position(hits: Sequence[Hit], positions: Mapping[str, int]) -> list[Hit]:
+    return [hit for hit in hits if hit.id in positions]

@@ -1,4 +1,4 @@
-"""What `train` is asked for, with an index or with pairs, checked before any slow work."""
+"""What `train()` is asked for, with an index or with pairs, checked before any slow work."""
 
 import contextlib
 import importlib.util
@@ -12,11 +12,11 @@ from dssm_encoder.encoder import Device
 from dssm_encoder.formats.bundle import Bundle, check_destination
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.known import Known
-from dssm_encoder.formats.manifest import Architecture
+from dssm_encoder.formats.manifest import Architecture, Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.text.word_hashing import Input
 from dssm_encoder.training.recipes import RECIPES, Loss, Recipe
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput, Unsupported
 
 if TYPE_CHECKING:
     from dssm_encoder.training.loop import Loop
@@ -26,37 +26,55 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """What is None comes from the model to `start_from`, or else is the default."""
+    """Says how to train a model, on an index or on pairs.
+
+    A setting that is None comes from the model to `start_from`, or else is the default.
+    """
 
     architecture: Architecture | None = None
+    """The kind of tower. The default is "bag"."""
     input: Input | None = None
+    """What a word becomes. The default is "trigrams"."""
     loss: Loss = "softmax"
+    """The loss for judgments."""
     teacher: str | None = None
+    """A sentence-transformers model to distil, by name or folder."""
     sample: int = 20_000
-    """How many documents are distilled."""
+    """How many documents are distilled, at most."""
     start_from: Path | None = None
+    """The folder of a model to continue from: the new model's parent."""
     freeze_documents: bool = False
+    """Whether to change only the parent's query tower, so that no backfill is needed."""
     epochs: int | None = None
+    """Passes over the judgments or pairs. The default depends on the architecture."""
     seed: int = 0
     device: Device | None = None
+    """The default is CUDA, where there is one."""
     checkpoint: Path | None = None
+    """A folder to save progress in, and to resume from."""
 
     @cached_property
     def parent(self) -> Bundle | None:
+        """The model that training continues from, if there is one."""
         return Bundle.open(self.start_from) if self.start_from else None
 
     @cached_property
     def known(self) -> Known:
-        return (self.parent and self.parent.read_known()) or Known()
+        """The documents and queries that the parent was trained on. Empty if there is no parent, or it doesn't say."""
+        if self.parent is None:
+            return Known()
+        return self.parent.read_known() or Known()
 
     @property
     def inherited_weight(self) -> float | None:
-        """A teacher remakes the towers, and then the parent's weight says nothing."""
-        return self.parent.manifest.weight if self.parent and not self.teacher else None
+        """The parent's weight, where it still applies. A teacher remakes the towers, and then it says nothing."""
+        if self.parent is None or self.teacher:
+            return None
+        return self.parent.manifest.weight
 
     @property
     def unchecked_weight(self) -> float:
-        """For when there is no dev at all."""
+        """The weight that the model gets when there are no dev queries to choose one on."""
         return 1.0 if self.inherited_weight is None else self.inherited_weight
 
     @property
@@ -66,66 +84,78 @@ class TrainingConfig:
 
     @property
     def recipe(self) -> Recipe:
-        architecture = self.parent.manifest.architecture if self.parent else self.architecture or "bag"
-        recipe = RECIPES[architecture].with_input(self.input or "trigrams")
+        """The architecture's recipe, with this config's input and epochs."""
+        architecture = self.parent.manifest.architecture if self.parent else self.architecture
+        recipe = RECIPES[architecture or "bag"].with_input(self.input or "trigrams")
         return replace(recipe, epochs=self.epochs or recipe.epochs)
 
     @property
     def taught_by(self) -> str | None:
-        return self.teacher or (self.parent.manifest.teacher if self.parent else None)
+        """The teacher that the new model's manifest names: this run's, or else the parent's."""
+        if self.teacher:
+            return self.teacher
+        return self.parent.manifest.teacher if self.parent else None
 
     def for_labels(self, progress: Progress) -> "TrainingConfig":
-        """Distilling the parent's own teacher again would only wash out what earlier labels taught."""
+        """Adapt the config to a run that has labels, by dropping a teacher that the parent has learnt from already.
+
+        Distilling that teacher again would only wash out what earlier labels taught.
+        """
         if self.teacher and self.parent and self.teacher == self.parent.manifest.teacher:
             progress.note(f"{self.start_from} has learnt from {self.teacher} already, so the teacher is not run again.")
             return replace(self, teacher=None)
         return self
 
     def check(self, out: Path, fields: Sequence[str]) -> Sequence[str]:
-        """Returns the fields to embed: the parent's, if there is one."""
+        """Check that training can run and write to `out`. Returns the fields to embed: the parent's, if there is one.
+
+        Raises `Unsupported` if a package is missing, and `InvalidInput` if the settings don't go together.
+        """
         require_torch()
         if self.teacher and not importlib.util.find_spec("sentence_transformers"):
-            raise DssmError("A teacher needs sentence-transformers. Install dssm-rerank with its extra [teacher].")
+            raise Unsupported("A teacher needs sentence-transformers. Install dssm-rerank with its extra [teacher].")
         check_destination(out)
         if self.checkpoint and self.checkpoint.resolve().is_relative_to(out.resolve()):
-            raise DssmError(f"{out} will hold the model alone. Give --checkpoint a folder outside it.")
-        if not self.parent:
-            if self.freeze_documents:
-                raise DssmError(
-                    "--freeze-documents keeps the document tower of an earlier model. Give --from that model."
-                )
-            return fields
-        manifest = self.parent.manifest
-        for option, asked, theirs in (
-            ("--arch", self.architecture, manifest.architecture),
-            ("--input", self.input, manifest.featuriser.input),
-            ("--fields", ",".join(fields), ",".join(manifest.fields)),
-        ):
-            if asked and asked != theirs:
-                raise DssmError(f"{self.start_from} has {option} {theirs}, not {asked}. Leave out {option}, or --from.")
-        return manifest.fields
+            raise InvalidInput(f"{out} will hold the model alone. Give `checkpoint` a folder outside it.")
+        if self.parent:
+            self._check_agrees_with(self.parent.manifest, fields)
+            return self.parent.manifest.fields
+        if self.freeze_documents:
+            raise InvalidInput(
+                "`freeze_documents` keeps the document tower of an earlier model. Give `start_from` that model."
+            )
+        return fields
 
     @contextlib.contextmanager
     def running(self, progress: Progress, *inputs: object) -> Iterator["Loop"]:
-        """The checkpoint of this config with these `inputs` is cleared once all has gone well."""
+        """Set up the device, the processes and the checkpoint for a block that trains, and yield its `Loop`.
+
+        The checkpoint belongs to this config with these `inputs`. It is cleared once all has gone well.
+        """
         from dssm_encoder.training.distributed import joined
         from dssm_encoder.training.loop import Loop
 
         if self.checkpoint:
             self.checkpoint.mkdir(parents=True, exist_ok=True)
+        # A run may resume on another device, or after its folders have moved.
+        settings = replace(self, start_from=None, device=None, checkpoint=None)
+        parent_id = self.parent.manifest.id if self.parent else None
         with joined(self.device) as context:
-            same = replace(self, start_from=None, device=None, checkpoint=None), self.parent and self.parent.manifest.id
-            checkpoint = Checkpoint(self.checkpoint).within("run", same, context.size, *inputs)
-            yield Loop(self.seed, context, checkpoint, progress if context.leads else SILENT)
-            if context.leads:
+            checkpoint = Checkpoint(self.checkpoint).within("run", (settings, parent_id), context.world_size, *inputs)
+            yield Loop(self.seed, context, checkpoint, progress if context.is_leader else SILENT)
+            if context.is_leader:
                 checkpoint.clear()
 
     def load_teacher(self, loop: "Loop") -> "Teacher | None":
+        """Load the teacher, if there is one. Its vectors are kept beside the run's checkpoint, and outlast it."""
         from dssm_encoder.training.teacher import Teacher
 
-        return Teacher(self.teacher, loop.context, Checkpoint(self.checkpoint), loop.progress) if self.teacher else None
+        if not self.teacher:
+            return None
+        return Teacher(self.teacher, loop.context, Checkpoint(self.checkpoint), loop.progress)
 
     def first_towers(self, documents: Sequence[Sequence[str]], loop: "Loop") -> "TwoTowers":
+        """Make the towers that training starts from: the parent's, or new ones that match these documents' text."""
         from dssm_encoder.training.stored_weights import load_towers
         from dssm_encoder.training.trainer import untrained
 
@@ -134,7 +164,20 @@ class TrainingConfig:
             towers.freeze_documents()
         return towers.to(loop.context.device)
 
+    def _check_agrees_with(self, parent: Manifest, fields: Sequence[str]) -> None:
+        for argument, asked, inherited in (
+            ("architecture", self.architecture, parent.architecture),
+            ("input", self.input, parent.featuriser.input),
+            ("fields", ",".join(fields), ",".join(parent.fields)),
+        ):
+            if asked and asked != inherited:
+                raise InvalidInput(
+                    f"{self.start_from} has `{argument}` {inherited}, not {asked}. "
+                    f"Leave out `{argument}`, or `start_from`."
+                )
+
 
 def require_torch() -> None:
+    """Check that the packages for training are installed, or raise `Unsupported`."""
     if not all(map(importlib.util.find_spec, ("torch", "onnx"))):
-        raise DssmError("Training needs PyTorch and ONNX. Install dssm-rerank with its extra [train].")
+        raise Unsupported("Training needs PyTorch and ONNX. Install dssm-rerank with its extra [train].")

@@ -13,7 +13,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data.pairs import open_pairs
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import check_names
 
@@ -21,12 +21,16 @@ if TYPE_CHECKING:
     from dssm_encoder.training.towers import TwoTowers
 
 _HELD_OUT = 1000
-_RIVALS = 100
+_CANDIDATES = 100
+"""How many of a query's nearest documents stand in for an engine's hits."""
 
 
 @dataclass(frozen=True)
 class TrainedOnPairs:
+    """Reports on a model that was trained on pairs, and on how it did on those that were held out."""
+
     model: str
+    """Its id."""
     path: str
     architecture: Architecture
     device: str
@@ -52,14 +56,23 @@ def train_pairs(
     config: TrainingConfig = TrainingConfig(),
     progress: Progress = SILENT,
 ) -> TrainedOnPairs:
-    """`fields` names the one field that the model would embed in an index. By default it is the second column."""
+    """Train a model on a table of pairs, each a query and a document that suits it, and write it to `out`.
+
+    `columns` names the query's column and the document's. `fields` names the one field that the model would embed in
+    an index. By default it is the second column.
+
+    Raises `InvalidInput` if the table or the arguments are wrong, and `Unsupported` if a package is missing.
+    """
     start = time.monotonic()
     config = config.for_labels(progress)
     fields = config.check(Path(out), fields)
     if len(fields) > 1 and not config.parent:
-        raise DssmError("A pair has one document text. Give --fields one name.")
+        raise InvalidInput("A pair has one document text. Give `fields` one name.")
     with open_pairs(Path(path), columns, config.seed, progress) as table:
-        check_names(fields := fields or table.columns[1:])
+        fields = fields or table.columns[1:]
+        check_names(fields)
+
+        # These import torch, which is slow and optional, so they wait until the checks have passed.
         from dssm_encoder.training.distillation import DistillationSet, distil
         from dssm_encoder.training.export import export
         from dssm_encoder.training.trainer import fit_pairs
@@ -68,26 +81,28 @@ def train_pairs(
         pairs = table.after(len(held))
         sample = pairs.read(0, config.sample)
         with config.running(progress, Path(path), table.columns) as loop:
-            documents = [_as_document(text, fields) for text in sorted({text for _, text in sample})]
+            sample_texts = sorted({text for _, text in sample})
+            documents = [_as_document(text, fields) for text in sample_texts]
             towers = config.first_towers(documents, loop)
-            before = _accuracy(towers, held, fields)
-            if teacher := config.load_teacher(loop):
-                distillation_set = DistillationSet.from_teacher(
-                    teacher, documents, sorted({query for query, _ in sample})
-                )
+            accuracy_before = _accuracy(towers, held, fields)
+            teacher = config.load_teacher(loop)
+            if teacher:
+                sample_queries = sorted({query for query, _ in sample})
+                distillation_set = DistillationSet.from_teacher(teacher, documents, sample_queries)
                 distil(towers, distillation_set, loop, "Learning the corpus")
-            began = time.monotonic()
-            seen = fit_pairs(towers, towers.document_bags(documents), pairs, loop, epochs=config.recipe.epochs)
-            rate = seen / (time.monotonic() - began)
-            # An engine's candidates are each query's nearest documents, or about that.
-            nearest = np.sort(_cosines(towers, sample[:_HELD_OUT], fields), axis=1)[:, -_RIVALS:]
-            bundle = loop.context.once(
+
+            fitting_start = time.monotonic()
+            pairs_read = fit_pairs(towers, towers.document_bags(documents), pairs, loop, epochs=config.recipe.epochs)
+            pairs_a_second = pairs_read / (time.monotonic() - fitting_start)
+
+            neutral = _neutral_cosine(towers, sample[:_HELD_OUT], fields)
+            bundle = loop.context.run_on_leader(
                 lambda: export(
                     towers,
                     Path(out),
                     fields=fields,
                     weight=config.unchecked_weight,
-                    neutral=float(np.clip(nearest.mean(), -1, 1)),
+                    neutral=neutral,
                     query=config.parent.manifest.query if config.parent else None,
                     known=config.known,
                     teacher=config.taught_by,
@@ -99,14 +114,14 @@ def train_pairs(
         path=str(out),
         architecture=bundle.manifest.architecture,
         device=loop.context.device.type,
-        processes=loop.context.size,
+        processes=loop.context.world_size,
         seconds=time.monotonic() - start,
         columns=table.columns,
         fields=fields,
         pairs=len(pairs),
-        pairs_a_second=rate,
+        pairs_a_second=pairs_a_second,
         held_out=len(held),
-        accuracy_before=before,
+        accuracy_before=accuracy_before,
         accuracy=_accuracy(towers, held, fields),
         weight=bundle.manifest.weight,
     )
@@ -117,12 +132,24 @@ def _as_document(text: str, fields: Sequence[str]) -> list[str]:
 
 
 def _cosines(towers: "TwoTowers", pairs: Sequence[Pair], fields: Sequence[str]) -> Floats:
-    queries = towers.query.encode(towers.query_bags(query for query, _ in pairs))
-    return queries @ towers.document.encode(towers.document_bags(_as_document(text, fields) for _, text in pairs)).T
+    """[pairs, pairs]: each pair's query with each pair's document."""
+    queries = towers.query_bags(query for query, _ in pairs)
+    documents = towers.document_bags(_as_document(text, fields) for _, text in pairs)
+    return towers.query.encode(queries) @ towers.document.encode(documents).T
+
+
+def _neutral_cosine(towers: "TwoTowers", pairs: Sequence[Pair], fields: Sequence[str]) -> float:
+    """The mean cosine of an engine's candidates, which are each query's nearest documents, or about that."""
+    ascending = np.sort(_cosines(towers, pairs, fields), axis=1)
+    nearest = ascending[:, -_CANDIDATES:]
+    return float(np.clip(nearest.mean(), -1, 1))
 
 
 def _accuracy(towers: "TwoTowers", pairs: Sequence[Pair], fields: Sequence[str]) -> float | None:
     if len(pairs) < 2:
         return None
-    nearest, right = _cosines(towers, pairs, fields).argmax(axis=1), set(pairs)
-    return float(np.mean([(query, pairs[at][1]) in right for (query, _), at in zip(pairs, nearest, strict=True)]))
+    queries = [query for query, _ in pairs]
+    documents = [document for _, document in pairs]
+    nearest = [documents[position] for position in _cosines(towers, pairs, fields).argmax(axis=1)]
+    right_pairs = set(pairs)
+    return float(np.mean([pair in right_pairs for pair in zip(queries, nearest, strict=True)]))

@@ -1,7 +1,7 @@
 """Joins judgments with what the index holds and what BM25 finds."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,10 +18,10 @@ from dssm_reranker.backends.preflight import check_fields
 from dssm_reranker.backends.searcher import Hit, Searcher
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts, sample_ids
-from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments
+from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments, relevant_documents
 from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.training.hold_out import HoldOut, hold_out
 
 _TRAINING_DEPTH = 50
@@ -33,6 +33,8 @@ _STAND_INS = 200
 
 @dataclass(frozen=True)
 class Labels:
+    """Holds the judged queries that the user gave: to train on, and to choose the weight on."""
+
     train: list[JudgedQuery]
     """Each has a relevant document in the index."""
     dev: list[JudgedQuery]
@@ -40,6 +42,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class TrainingData:
+    """Holds all that training needs from an index, so that it asks the cluster nothing more."""
+
     documents: dict[str, list[str]]
     """By id, the text of each field of every document that is sampled, judged or found."""
     sample: list[str]
@@ -54,27 +58,31 @@ class TrainingData:
     """By each query's text."""
 
     def to_bytes(self) -> bytes:
+        """Serialise the data for a checkpoint."""
         return json.dumps(self, default=vars).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """Read what `to_bytes` wrote."""
         return TypeAdapter(cls).validate_python(json.loads(content))
 
     def examples(self, queries: Sequence[JudgedQuery], positions: Mapping[str, int]) -> list[Example]:
-        """They name only the documents that have a position."""
-        examples = [
-            Example(
-                query.text,
-                grades={positions[id]: grade for id, grade in query.grades.items() if grade > 0 and id in positions},
-                bm25={positions[id]: score for id, score in self.hits[query.text][:_TRAINING_DEPTH] if id in positions},
-                noisy=query.from_clicks,
-            )
-            for query in queries
-        ]
-        return [example for example in examples if example.grades]
+        """Turn judged queries into the trainer's examples, which name only the documents that have a position.
+
+        A query that is left with no relevant document is dropped.
+        """
+        examples = []
+        for query in queries:
+            hits = self.hits[query.text][:_TRAINING_DEPTH]
+            grades = {positions[id]: grade for id, grade in query.grades.items() if grade > 0 and id in positions}
+            bm25 = {positions[id]: score for id, score in hits if id in positions}
+            if grades:
+                examples.append(Example(query.text, grades, bm25, noisy=query.from_clicks))
+        return examples
 
 
 def check_index(cluster: Cluster, index: str, fields: Sequence[str]) -> Target:
+    """Check that an index can be read and that its `fields` can be embedded. Returns what its name stands for."""
     check_names(fields)
     target = Target.to_read(cluster, index)
     check_fields(cluster, target.indexes, fields)
@@ -82,71 +90,114 @@ def check_index(cluster: Cluster, index: str, fields: Sequence[str]) -> Target:
 
 
 def check_names(fields: Sequence[str]) -> None:
-    if not 0 < len(set(fields)) == len(fields) <= MAX_FIELDS:
-        raise DssmError(f"Give --fields from 1 to {MAX_FIELDS} different fields, such as title,brand.")
+    """Check that a model may embed fields of these names, or raise `InvalidInput`."""
+    has_repeats = len(set(fields)) < len(fields)
+    if has_repeats or not 1 <= len(fields) <= MAX_FIELDS:
+        raise InvalidInput(f"Give `fields` from 1 to {MAX_FIELDS} different fields, such as title,brand.")
     for field in fields:
         if field.startswith("_") or field.partition(".")[0] == VECTORS or "*" in field:
-            raise DssmError(f"{field!r} can't be embedded. Give --fields the full names of the documents' own fields.")
+            raise InvalidInput(
+                f"{field!r} can't be embedded. Give `fields` the full names of the documents' own fields."
+            )
 
 
 def read_labels(
     cluster: Cluster, target: Target, judgments: str | Path | None, dev_judgments: str | Path | None, progress: Progress
 ) -> Labels:
-    queries, dev = (read_judgments(path, progress) if path else [] for path in (judgments, dev_judgments))
+    """Read the training and dev judgments, and check their ids against the index.
+
+    A query that is in both is kept for dev. Raises `InvalidInput` if `judgments` then has nothing to train on.
+    """
+    queries = read_judgments(judgments, progress) if judgments else []
+    dev = read_judgments(dev_judgments, progress) if dev_judgments else []
     dev_texts = {query.text for query in dev}
-    unseen = [query for query in queries if query.text not in dev_texts]
-    if queries and not unseen:
-        raise DssmError(f"Every query in {judgments} is in {dev_judgments} too. Leave out --dev, to hold some out.")
-    if len(unseen) < len(queries):
-        progress.note(
-            f"{len(queries) - len(unseen):,} queries are in {dev_judgments} too, and are left out of training."
-        )
-    present = check_ids_match(cluster, target, judged_documents(unseen), str(judgments), progress)
+    not_in_dev = [query for query in queries if query.text not in dev_texts]
+    if queries and not not_in_dev:
+        raise InvalidInput(f"Every query in {judgments} is in {dev_judgments} too. Leave out `dev`, to hold some out.")
+    in_both = len(queries) - len(not_in_dev)
+    if in_both:
+        progress.note(f"{in_both:,} queries are in {dev_judgments} too, and are left out of training.")
+
+    present = check_ids_match(cluster, target, judged_documents(not_in_dev), str(judgments), progress)
     check_ids_match(cluster, target, judged_documents(dev), str(dev_judgments), progress)
-    train = [query for query in unseen if any(query.grades[id] > 0 for id in query.grades.keys() & present)]
+    train = [query for query in not_in_dev if relevant_documents([query]) & present]
     if queries and not train:
-        raise DssmError(f"No relevant document of {judgments} is in {target.name!r}. Judge more queries.")
+        raise InvalidInput(f"No relevant document of {judgments} is in {target.name!r}. Judge more queries.")
     return Labels(train, dev)
 
 
 def gather(
     searcher: Searcher, fields: Sequence[str], labels: Labels, known: Known | None, sample_size: int, seed: int
 ) -> TrainingData:
-    cluster, target, progress = searcher.cluster, searcher.target, searcher.progress
-    held = hold_out(labels.train, seed, known, at_random=len(labels.dev) < _ENOUGH_DEV)
+    """Collect the training data: hold queries out, sample the index, search for each query, and read the documents.
+
+    `known` is as for `hold_out`. Raises `InvalidInput` if a field has no text, or the searches find nothing.
+    """
+    cluster = searcher.cluster
+    target = searcher.target
+    dev_is_enough = len(labels.dev) >= _ENOUGH_DEV
+    held = hold_out(labels.train, seed, known, at_random=not dev_is_enough)
     checks = labels.dev + held.queries + held.cold_start_queries
-    dev = labels.dev if len(labels.dev) >= _ENOUGH_DEV else checks
-    texts = read_texts(cluster, target, sample_ids(cluster, target, sample_size), fields, progress)
+    dev = labels.dev if dev_is_enough else checks
+
+    sampled_ids = sample_ids(cluster, target, sample_size)
+    texts = read_texts(cluster, target, sampled_ids, fields, searcher.progress)
     sample = sorted(id for id, document in texts.items() if any(document))
     if not sample:
-        raise DssmError(f"No document in {target.name!r} has text in {', '.join(fields)}. Check --index and --fields.")
-    checks = checks or _stand_ins({id: texts[id] for id in sample[:_STAND_INS]})
-    hits = _candidates(searcher, checks, DEFAULT_WINDOW, "Searching dev queries")
-    hits |= _candidates(searcher, _besides(labels.train, hits), _TRAINING_DEPTH, "Searching training queries")
-    if not any(hits.values()):
-        raise DssmError(
-            f"{searcher.template.name} finds nothing in {target.name!r} for any query. Check its fields and filters."
+        raise InvalidInput(
+            f"No document in {target.name!r} has text in {', '.join(fields)}. Check `index` and `fields`."
         )
-    ids = {hit.id for found in hits.values() for hit in found} | judged_documents(labels.train)
-    texts |= read_texts(cluster, target, ids - texts.keys(), fields, progress)
+    if not checks:
+        checks = _stand_in_queries({id: texts[id] for id in sample[:_STAND_INS]})
+
+    hits = _search_all(searcher, checks, labels.train)
+    needed_ids = judged_documents(labels.train)
+    for found in hits.values():
+        needed_ids.update(hit.id for hit in found)
+    texts |= read_texts(cluster, target, needed_ids - texts.keys(), fields, searcher.progress)
     for position, field in enumerate(fields):
         if not any(document[position] for document in texts.values()):
-            raise DssmError(f"No document that was found has {field!r} in its _source. Leave it out of --fields.")
-    return TrainingData(dict(sorted(texts.items())), sample, labels.train, held, dev, checks, hits)
+            raise InvalidInput(f"No document that was found has {field!r} in its _source. Leave it out of `fields`.")
+    return TrainingData(
+        documents=dict(sorted(texts.items())),
+        sample=sample,
+        train=labels.train,
+        held=held,
+        dev=dev,
+        checks=checks,
+        hits=hits,
+    )
 
 
-def _besides(queries: Sequence[JudgedQuery], texts: Collection[str]) -> list[JudgedQuery]:
-    return [query for query in queries if query.text not in texts]
+def _stand_in_queries(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuery]:
+    """Spans of the documents, each with its own document as the relevant one."""
+    ids = list(documents)
+    spans = pseudo_queries(list(documents.values()))
+    last_spans = list(spans.items())[-_STAND_INS:]
+    return [JudgedQuery(span, span, {ids[source]: 1}) for span, source in last_spans]
 
 
-def _stand_ins(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuery]:
-    ids, spans = list(documents), list(pseudo_queries(list(documents.values())).items())[-_STAND_INS:]
-    return [JudgedQuery(span, span, {ids[source]: 1}) for span, source in spans]
+def _search_all(
+    searcher: Searcher, checks: Sequence[JudgedQuery], train: Sequence[JudgedQuery]
+) -> dict[str, list[Hit]]:
+    hits = _search(searcher, checks, DEFAULT_WINDOW, "Searching dev queries")
+    remaining = [query for query in train if query.text not in hits]
+    hits |= _search(searcher, remaining, _TRAINING_DEPTH, "Searching training queries")
+    if not any(hits.values()):
+        raise InvalidInput(
+            f"{searcher.template.name} finds nothing in {searcher.target.name!r} for any query. "
+            "Check its fields and filters."
+        )
+    return hits
 
 
-def _candidates(searcher: Searcher, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
+def _search(searcher: Searcher, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
+    """BM25's hits, by query text. A query from clicks keeps only those that users were shown."""
     found = searcher.rank([query.text for query in queries], None, depth, step)
-    return {q.text: _shown(q, hits) if q.from_clicks else hits for q, hits in zip(queries, found, strict=True)}
+    hits_by_text = {}
+    for query, hits in zip(queries, found, strict=True):
+        hits_by_text[query.text] = _shown(query, hits) if query.from_clicks else hits
+    return hits_by_text
 
 
 def _shown(query: JudgedQuery, hits: Sequence[Hit]) -> list[Hit]:
