@@ -1,5 +1,7 @@
 """The trainer's parts, against plain formulas and against each other."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -17,6 +19,7 @@ from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.stored_weights import load_towers
 from dssm_encoder.training.trainer import fit_examples, untrained
+from dssm_reranker.errors import Busy
 from support import CATALOGUE, FIELDS, FORMAT_1, FORMAT_1_COSINE, FORMAT_1_DOCUMENT, Notes, Stop, StopAt, small
 
 DOCUMENTS = [field_texts(source, FIELDS) for source in CATALOGUE.values()]
@@ -99,6 +102,16 @@ def test_processes_divide_each_epoch_between_them():
         for steps in ([0, 1, 2, 3], [4, 5, 6, 7])
     )
     assert sorted(first) == sorted(second) == list(range(100)) != list(first) != list(second)
+
+
+def test_the_leaders_error_keeps_its_class_between_processes(monkeypatch):
+    def overloaded():
+        raise Busy("The engine is overloaded.", 429)
+
+    monkeypatch.setattr(DistributedContext, "gather", lambda _, value: [pickle.loads(pickle.dumps(value)), None])
+    with pytest.raises(Busy) as raised:
+        DistributedContext(torch.device("cpu"), 0, 2).run_on_leader(overloaded)
+    assert (str(raised.value), raised.value.status) == ("The engine is overloaded.", 429)
 
 
 @pytest.mark.parametrize("architecture", ["bag", "cdssm"])

@@ -19,6 +19,20 @@ _TIMEOUT = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
+class _Failure:
+    """An error on its way between processes. One whose constructor takes more than a message would not unpickle."""
+
+    kind: type[DssmError]
+    message: str
+    attributes: dict[str, Any]
+
+    def as_error(self) -> DssmError:
+        error = self.kind.__new__(self.kind, self.message)
+        vars(error).update(self.attributes)
+        return error
+
+
+@dataclass(frozen=True)
 class DistributedContext:
     """Gives a process its device and its place among the processes that train together, and lets them share values."""
 
@@ -62,10 +76,10 @@ class DistributedContext:
             try:
                 outcome = work()
             except DssmError as error:
-                outcome = DssmError(str(error))  # A subclass may not unpickle.
+                outcome = _Failure(type(error), str(error), vars(error))
         outcome = self.gather(outcome)[0]
-        if isinstance(outcome, DssmError):
-            raise outcome
+        if isinstance(outcome, _Failure):
+            raise outcome.as_error()
         result: _Value = outcome
         return result
 
