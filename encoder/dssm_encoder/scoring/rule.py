@@ -11,10 +11,12 @@ DEFAULT_WINDOW = 100
 MAX_WINDOW = 10_000
 
 
-def mix(bm25: Floats, cosine: Floats, weight: float) -> Floats:
-    """Scores that are never below BM25, and equal it at weight 0.
+def reranked_score(bm25: Floats, cosine: Floats, weight: float) -> Floats:
+    """Combine BM25 scores and cosines into the scores that hits are ordered by.
 
-    >>> mix(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
+    A score is never below BM25's, and equals it at weight 0.
+
+    >>> reranked_score(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
     2.0
     """
     return np.asarray(bm25 * np.exp(weight * (1 + cosine)), np.float32)
