@@ -22,7 +22,7 @@ _NAMES_IN_2 = {
 
 def java_sources() -> list[Path]:
     package = Path(__file__).parent
-    in_wheel, in_checkout = package / "java", package.parent / "src/main/java"
+    in_wheel, in_checkout = package / "java", package.parent
     return sorted((in_wheel if in_wheel.is_dir() else in_checkout).rglob("*.java"))
 
 
