@@ -1,33 +1,58 @@
-"""Checks the Java: its format, and that it compiles with no warning for each supported OpenSearch."""
+"""Checks the Java: its format, what each part may import, and that it compiles with no warning for each OpenSearch."""
 
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from dssm_plugin import NodeError, build_plugin, conda
-from dssm_plugin.build import java_sources
+from dssm_plugin.build import compile_java, find_javac
 from dssm_plugin.node import install_opensearch
+from dssm_plugin.sources import ALL_SOURCE_SETS, CORE, LUCENE, java_sources
 
 VERSIONS = ("3.5.0", "2.19.1")
+ROOT = Path(__file__).parents[1]
 
 
 def main() -> None:
+    """Run every check, and exit with the first problem."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", action="store_true", help="reformat the sources first")
-    mode = ["--replace"] if parser.parse_args().format else ["--dry-run", "--set-exit-if-changed"]
-    prefix = conda.install("google-java-format", ["google-java-format"])
-    java, jar = prefix / "lib/jvm/bin/java", prefix / "libexec/google-java-format/google-java-format.jar"
-    root = Path(__file__).parents[1]
-    sources = [*java_sources(), *root.glob("tests/*/*.java"), *root.glob("benchmarks/*/*.java")]
-    if subprocess.call([java, "-jar", jar, *mode, *sources]):
-        raise SystemExit("The files above are not formatted. Run: make format")
-    with tempfile.TemporaryDirectory() as scratch:
+    arguments = parser.parse_args()
+    try:
+        _check_format(rewrite=arguments.format)
         for version in VERSIONS:
-            try:
-                build_plugin(install_opensearch(version), Path(scratch, "plugin.zip"), strict=True)
-            except NodeError as error:
-                raise SystemExit(str(error)) from error
+            _check_compiles(install_opensearch(version))
+    except NodeError as error:
+        raise SystemExit(str(error)) from error
+
+
+def _check_format(*, rewrite: bool) -> None:
+    prefix = conda.install("google-java-format", ["google-java-format"])
+    java = prefix / "lib/jvm/bin/java"
+    formatter = prefix / "libexec/google-java-format/google-java-format.jar"
+    mode = ["--replace"] if rewrite else ["--dry-run", "--set-exit-if-changed"]
+    sources = [*java_sources(*ALL_SOURCE_SETS), *ROOT.glob("tests/*/*.java"), *ROOT.glob("benchmarks/*/*.java")]
+    if subprocess.call([java, "-jar", formatter, *mode, *sources]):
+        raise SystemExit("The files above are not formatted. Run: make format")
+
+
+def _check_compiles(home: Path) -> None:
+    """Each part is compiled with only what it may import, so that another engine's adapter can reuse it."""
+    javac = find_javac(home)
+    lucene_jars = sorted(home.glob("lib/lucene-*.jar"))
+    with tempfile.TemporaryDirectory() as scratch:
+        core_classes = Path(scratch, "core")
+        _compile_alone(javac, CORE, [], core_classes)
+        _compile_alone(javac, LUCENE, [core_classes, *lucene_jars], Path(scratch, "lucene"))
+        build_plugin(home, Path(scratch, "plugin.zip"), strict=True)
+
+
+def _compile_alone(javac: str, source_set: str, class_path: Sequence[Path], classes: Path) -> None:
+    problems = compile_java(javac, java_sources(source_set), class_path, classes, strict=True)
+    if problems:
+        raise SystemExit(f"plugin/{source_set} does not compile without the engine:\n{problems}")
 
 
 if __name__ == "__main__":

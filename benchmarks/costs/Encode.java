@@ -5,9 +5,9 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.Function;
-import org.dssm.model.FieldText;
-import org.dssm.model.Json;
-import org.dssm.model.Model;
+import org.dssm.core.model.FieldText;
+import org.dssm.core.Json;
+import org.dssm.core.model.Model;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
 

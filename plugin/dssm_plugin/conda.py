@@ -12,7 +12,9 @@ from dssm_plugin.errors import NodeError
 
 
 def cache_dir() -> Path:
-    if chosen := os.environ.get("DSSM_CACHE"):
+    """Return the folder for downloads and builds: DSSM_CACHE, or else the platform's usual one."""
+    chosen = os.environ.get("DSSM_CACHE")
+    if chosen:
         return Path(chosen).absolute()
     # Root's node runs as another user, who can't read under root's home.
     return site_cache_path("dssm-rerank") if os.geteuid() == 0 else user_cache_path("dssm-rerank")

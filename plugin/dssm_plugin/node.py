@@ -1,11 +1,9 @@
 """A real OpenSearch node on loopback, for demos, tests and benchmarks."""
 
 import contextlib
-import hashlib
 import http.client
 import json
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -16,11 +14,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock
-
 from dssm_plugin import conda
-from dssm_plugin.build import PLUGIN_NAME, build_plugin, java_sources
+from dssm_plugin.build import PLUGIN_NAME
 from dssm_plugin.errors import NodeError
+from dssm_plugin.node_home import cached_plugin, lay_out_home
+from dssm_plugin.node_user import NodeUser
 
 DEFAULT_VERSION = "3.5.0"
 _FULL_VERSIONS = {"2": "2.19.1", "2.19": "2.19.1", "3": DEFAULT_VERSION, "3.5": DEFAULT_VERSION}
@@ -29,6 +27,7 @@ _STOP_SECONDS = 20
 
 
 def free_port() -> int:
+    """Find a port on loopback that nothing listens on now."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
 
@@ -62,10 +61,12 @@ class LocalNode:
         self.version = _FULL_VERSIONS.get(version, version)
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._plugin, self._data, self._settings = plugin, data, dict(settings or {})
-        self._other_plugins, self._java_options = other_plugins, (f"-Xms{heap}", f"-Xmx{heap}", *java_options)
-        # OpenSearch refuses to run as root.
-        self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        self._plugin = plugin
+        self._data = data
+        self._settings = dict(settings or {})
+        self._other_plugins = other_plugins
+        self._java_options = (f"-Xms{heap}", f"-Xmx{heap}", *java_options)
+        self._user = NodeUser()
         self._process: subprocess.Popen[bytes] | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -87,30 +88,22 @@ class LocalNode:
         self._check_port()
         self._installation = install_opensearch(self.version)
         self._jdk = self._installation.parents[1] / "lib/jvm"
-        # Root's own temporary folder may be closed to other users.
-        scratch = tempfile.TemporaryDirectory(prefix="dssm-node-", dir="/tmp" if self._user else None)
+        scratch = tempfile.TemporaryDirectory(prefix="dssm-node-", dir=self._user.temporary_root)
         self.home = Path(self._cleanup.enter_context(scratch))
-        for entry in self._installation.iterdir():
-            if entry.name in ("bin", "config"):
-                shutil.copytree(entry, self.home / entry.name)
-            elif entry.name in ("lib", "modules", "agent"):
-                (self.home / entry.name).symlink_to(entry)
-        for name in ("logs", "plugins", "tmp"):
-            (self.home / name).mkdir()
+        lay_out_home(self.home, self._installation)
         if self._plugin:
-            shutil.unpack_archive(self._built_plugin(), self.home / "plugins" / PLUGIN_NAME)
+            built = cached_plugin(self._installation, self.version, self._jdk)
+            shutil.unpack_archive(built, self.home / "plugins" / PLUGIN_NAME)
         for archive in self._other_plugins:
             shutil.unpack_archive(archive, self.home / "plugins" / archive.stem)
         (self.home / "config/opensearch.yml").write_text(json.dumps(self._configuration()))
 
     def start(self) -> None:
         """Launch the process, without waiting for it. After `stop`, this restarts the node on its data."""
-        if self._user:
-            for path in (self.home, *self.home.rglob("*")):
-                os.chown(path, self._user.pw_uid, self._user.pw_gid, follow_symlinks=False)
-        self._check_access(self._installation, "-r", "Set DSSM_CACHE to a folder that it can reach")
+        self._user.take_over(self.home)
+        self._user.check_installation(self._installation)
         if self._data:
-            self._claim_data(self._data)
+            self._user.claim_data(self._data)
         environment = {
             "PATH": os.environ.get("PATH", os.defpath),
             "OPENSEARCH_JAVA_HOME": str(self._jdk),
@@ -126,11 +119,11 @@ class LocalNode:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **self._identity(),
+                **self._user.process_options(),
             )
 
     def wait_until_ready(self, nodes: int = 1) -> None:
-        """Until it takes writes, in a cluster of at least `nodes`."""
+        """Wait until the node takes writes, in a cluster of at least `nodes`. Raises `NodeError` if it never does."""
         deadline = time.monotonic() + _START_SECONDS
         while self.running and time.monotonic() < deadline:
             if self._is_healthy(nodes):
@@ -139,23 +132,26 @@ class LocalNode:
         raise NodeError(f"OpenSearch {self.version} did not start. Its log ends:\n{self.log()[-2000:]}")
 
     def wait(self) -> None:
-        """Serve until interrupted."""
+        """Serve until interrupted. Raises `NodeError` if the node stops by itself."""
         if self._process:
             self._process.wait()
         raise NodeError(f"OpenSearch stopped by itself. Its log ends:\n{self.log()[-2000:]}")
 
     @property
     def running(self) -> bool:
+        """Whether the process has been started, and has not ended."""
         return self._process is not None and self._process.poll() is None
 
     def log(self) -> str:
+        """Read all that the node has written to its console."""
         return (self.home / "logs/console.log").read_text(errors="replace")
 
     def stop(self, *, kill: bool = False) -> None:
         """End the process and its helpers; with `kill`, as a power cut would."""
         if self._process is None:
             return
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         try:
             if not kill:
                 process.terminate()
@@ -167,6 +163,7 @@ class LocalNode:
             process.wait()
 
     def close(self) -> None:
+        """Stop the node and delete its home. It is shut down cleanly only if its data is kept."""
         with self._cleanup:
             self.stop(kill=self._data is None)
 
@@ -184,35 +181,12 @@ class LocalNode:
             **self._settings,
         }
 
-    def _built_plugin(self) -> Path:
-        digest = hashlib.sha256(b"".join(source.read_bytes() for source in java_sources())).hexdigest()
-        built = conda.cache_dir() / "plugins" / f"{self.version}-{digest[:16]}.zip"
-        built.parent.mkdir(exist_ok=True)
-        with FileLock(built.parent / "build.lock"):
-            if not built.exists():
-                build_plugin(self._installation, built.with_suffix(".part"), jdk=self._jdk)
-                built.with_suffix(".part").rename(built)
-        return built
-
-    def _identity(self) -> dict[str, Any]:
-        return {"user": self._user.pw_uid, "group": self._user.pw_gid, "extra_groups": []} if self._user else {}
-
-    def _claim_data(self, data: Path) -> None:
-        data.mkdir(parents=True, exist_ok=True)
-        if self._user and not any(data.iterdir()):
-            os.chown(data, self._user.pw_uid, self._user.pw_gid)
-        self._check_access(data, "-w", "Give --data a new folder that it can reach, such as one under /var/tmp")
-
-    def _check_access(self, path: Path, flag: str, advice: str) -> None:
-        if self._user and subprocess.call(["test", flag, path.absolute()], **self._identity()):
-            raise NodeError(f"OpenSearch won't run as root, and the user 'nobody' has no access to {path}. {advice}.")
-
     def _check_port(self) -> None:
         try:
             socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
             reason = os.strerror(error.errno or 0)
-            raise NodeError(f"Can't listen on port {self.port}: {reason}. Choose another with --port.") from error
+            raise NodeError(f"Can't listen on port {self.port}: {reason}. Choose another with `port`.") from error
 
     def _is_healthy(self, nodes: int) -> bool:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
@@ -228,17 +202,20 @@ class LocalNode:
 def local_cluster(
     version: str, plugins: Sequence[bool], *, settings: Mapping[str, Any] | None = None, **options: Any
 ) -> Iterator[list[LocalNode]]:
-    """A node for each of `plugins`, which says whether it has the plugin. `options` are LocalNode's."""
+    """Run a cluster of local nodes for the length of a `with` block.
+
+    It has a node for each of `plugins`, which says whether that one has the plugin. `options` are `LocalNode`'s.
+    """
     ports = {f"node-{number}": free_port() for number in range(len(plugins))}
     shared = {
         "discovery.seed_hosts": [f"127.0.0.1:{port}" for port in ports.values()],
         "cluster.initial_cluster_manager_nodes": list(ports),
         **(settings or {}),
     }
-    nodes = [
-        LocalNode(version, plugin=plugin, settings=shared | {"node.name": name, "transport.port": port}, **options)
-        for (name, port), plugin in zip(ports.items(), plugins, strict=True)
-    ]
+    nodes = []
+    for name, plugin in zip(ports, plugins, strict=True):
+        own = {"node.name": name, "transport.port": ports[name]}
+        nodes.append(LocalNode(version, plugin=plugin, settings=shared | own, **options))
     with contextlib.ExitStack() as stack:
         for node in nodes:
             stack.callback(node.close)

@@ -6,10 +6,10 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import org.dssm.model.FieldText;
-import org.dssm.model.Json;
-import org.dssm.model.Model;
-import org.dssm.model.QuerySyntax;
+import org.dssm.core.model.FieldText;
+import org.dssm.core.Json;
+import org.dssm.core.model.Model;
+import org.dssm.core.query.QuerySyntax;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
 

@@ -1,4 +1,4 @@
-package org.dssm.model;
+package org.dssm.core;
 
 import java.util.Arrays;
 

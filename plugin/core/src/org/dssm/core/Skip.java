@@ -1,9 +1,9 @@
-package org.dssm.plugin;
+package org.dssm.core;
 
 import java.util.Locale;
 
 /** Why a search kept BM25's order. docs/reference.md explains each. */
-enum Skip {
+public enum Skip {
   NOT_ENABLED,
   SWITCHED_OFF,
   BM25_ARM,
@@ -27,15 +27,23 @@ enum Skip {
   /**
    * Ends the planning of a search. Made once and without a stack trace, so that throwing is cheap.
    */
-  final Signal signal = new Signal(this);
+  public final Signal signal = new Signal(this);
 
-  String label() {
+  /** Skips the search for this reason, if the condition holds. */
+  public void when(boolean condition) throws Signal {
+    if (condition) {
+      throw signal;
+    }
+  }
+
+  /** Its name in the stats. */
+  public String label() {
     return name().toLowerCase(Locale.ROOT);
   }
 
-  static final class Signal extends Exception {
+  public static final class Signal extends Exception {
     private static final long serialVersionUID = 1;
-    final Skip reason;
+    public final Skip reason;
 
     private Signal(Skip reason) {
       super(null, null, false, false);

@@ -1,4 +1,4 @@
-package org.dssm.plugin;
+package org.dssm.core;
 
 import java.util.EnumMap;
 import java.util.Map;
@@ -6,49 +6,48 @@ import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.LongAdder;
-import org.apache.logging.log4j.LogManager;
-import org.apache.logging.log4j.Logger;
 
 /** One node's counters since it started, and its warnings. */
-final class Stats {
-  private static final Logger LOGGER = LogManager.getLogger(Stats.class);
+public final class Stats {
   private static final long QUIET_NANOS = TimeUnit.MINUTES.toNanos(1);
 
-  final LongAdder reranked = new LongAdder();
-  final LongAdder scoredHits = new LongAdder();
-  final LongAdder missingVectors = new LongAdder();
-  final LongAdder overBudget = new LongAdder();
-  final LongAdder restrictedHits = new LongAdder();
-  final LongAdder shardErrors = new LongAdder();
-  final LongAdder embedded = new LongAdder();
-  final LongAdder notEmbedded = new LongAdder();
-  final LongAdder planNanos = new LongAdder();
-  final LongAdder rescoreNanos = new LongAdder();
-  final LongAdder embedNanos = new LongAdder();
+  public final LongAdder reranked = new LongAdder();
+  public final LongAdder scoredHits = new LongAdder();
+  public final LongAdder missingVectors = new LongAdder();
+  public final LongAdder overBudget = new LongAdder();
+  public final LongAdder restrictedHits = new LongAdder();
+  public final LongAdder shardErrors = new LongAdder();
+  public final LongAdder embedded = new LongAdder();
+  public final LongAdder notEmbedded = new LongAdder();
+  public final LongAdder planNanos = new LongAdder();
+  public final LongAdder rescoreNanos = new LongAdder();
+  public final LongAdder embedNanos = new LongAdder();
   private final Map<Skip, LongAdder> skipped = new EnumMap<>(Skip.class);
   private final Map<String, Long> lastWarned = new ConcurrentHashMap<>();
+  private final Log log;
 
-  Stats() {
+  public Stats(Log log) {
+    this.log = log;
     for (Skip reason : Skip.values()) {
       skipped.put(reason, new LongAdder());
     }
   }
 
-  void skip(Skip reason) {
+  public void skip(Skip reason) {
     skipped.get(reason).increment();
   }
 
   /** Logs each fixed {@code message} about once a minute at most, however heavy the traffic. */
-  void warn(String message, Exception cause) {
+  public void warn(String message, Exception cause) {
     long now = System.nanoTime();
     Long last = lastWarned.get(message);
     if (last == null || now - last > QUIET_NANOS) {
       lastWarned.put(message, now);
-      LOGGER.warn(message, cause);
+      log.warn(message, cause);
     }
   }
 
-  Map<String, Object> snapshot() {
+  public Map<String, Object> snapshot() {
     Map<String, Object> reasons = new TreeMap<>();
     skipped.forEach((reason, count) -> reasons.put(reason.label(), count.sum()));
     Map<String, Object> counters = new TreeMap<>();

@@ -1,4 +1,4 @@
-package org.dssm.plugin;
+package org.dssm.lucene;
 
 import java.io.IOException;
 import java.util.ArrayList;

@@ -1,36 +1,29 @@
-package org.dssm.plugin;
+package org.dssm.lucene;
 
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.StoredFields;
-import org.dssm.model.Model;
-import org.dssm.model.StoredVector;
-import org.opensearch.common.lucene.Lucene;
-import org.opensearch.common.settings.Setting;
-import org.opensearch.common.unit.TimeValue;
-import org.opensearch.core.index.shard.ShardId;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.node.ShardKey;
+import org.dssm.core.search.Scoring;
 
 /** The vectors of one search's hits on one shard, for which it may encode for a limited time. */
 final class HitVectors {
-  static final Setting<TimeValue> BUDGET =
-      Setting.timeSetting(
-          "dssm.encoding_budget",
-          TimeValue.timeValueMillis(12),
-          TimeValue.ZERO,
-          Setting.Property.NodeScope,
-          Setting.Property.Dynamic);
-
-  private final ShardId shard;
+  private final ShardKey shard;
   private final Scoring scoring;
   private final NodeServices node;
+  private final SegmentAccess access;
   private final AtomicLong nanosLeft;
 
-  HitVectors(ShardId shard, Scoring scoring, NodeServices node) {
+  HitVectors(ShardKey shard, Scoring scoring, NodeServices node, SegmentAccess access) {
     this.shard = shard;
     this.scoring = scoring;
     this.node = node;
-    nanosLeft = new AtomicLong(node.budget().nanos());
+    this.access = access;
+    nanosLeft = new AtomicLong(node.budgetNanos());
   }
 
   /** For one thread. */
@@ -43,13 +36,13 @@ final class HitVectors {
     private StoredFields sources;
 
     InSegment(LeafReader visible) throws IOException {
-      LeafReader segment = Lucene.segmentReader(visible);
+      LeafReader segment = access.unwrap(visible);
       if (FieldSecurity.hidesAny(scoring.sourceFields(), visible, segment)) {
         readable = visible;
         shared = null;
       } else {
         readable = segment;
-        shared = new SegmentVectors(segment, shard.getIndex(), scoring.field(), node.cache());
+        shared = new SegmentVectors(segment, shard.index(), scoring.field(), node.cache(), access);
       }
     }
 
@@ -85,7 +78,7 @@ final class HitVectors {
       try {
         sources = sources == null ? readable.storedFields() : sources;
         return shared == null
-            ? SegmentVectors.encode(SourceText.of(sources, doc, model.fields()), model)
+            ? SegmentVectors.encode(access.texts(sources, doc, model.fields()), model)
             : shared.make(doc, sources, model);
       } catch (IOException | RuntimeException e) {
         node.stats().shardErrors.increment();

@@ -1,13 +1,15 @@
-package org.dssm.plugin;
+package org.dssm.lucene;
 
 import java.io.IOException;
 import java.util.List;
+import org.apache.lucene.index.IndexReader;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.StoredFields;
-import org.dssm.model.FieldText;
-import org.dssm.model.Model;
-import org.dssm.model.StoredVector;
-import org.opensearch.core.index.Index;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.model.FieldText;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.VectorCache;
 
 /**
  * The fresh vectors of one segment's documents, by one tower: stored, cached, or encoded now. For
@@ -18,18 +20,20 @@ import org.opensearch.core.index.Index;
  */
 final class SegmentVectors {
   private final LeafReader segment;
-  private final Index index;
+  private final IndexId index;
   private final String field;
   private final VectorCache cache;
+  private final SegmentAccess access;
   private final VectorField stored;
   private VectorCache.Segment cached;
 
-  SegmentVectors(LeafReader segment, Index index, String field, VectorCache cache)
+  SegmentVectors(LeafReader segment, IndexId index, String field, VectorCache cache, SegmentAccess access)
       throws IOException {
     this.segment = segment;
     this.index = index;
     this.field = field;
     this.cache = cache;
+    this.access = access;
     stored = new VectorField(segment, field);
   }
 
@@ -50,7 +54,7 @@ final class SegmentVectors {
 
   /** From the document's source. The cache keeps the result. */
   StoredVector make(int doc, StoredFields sources, Model model) throws IOException {
-    List<String> texts = SourceText.of(sources, doc, model.fields());
+    List<String> texts = access.texts(sources, doc, model.fields());
     StoredVector unchecked = unchecked(doc);
     if (unchecked != null && unchecked.isFresh(texts, model.dimensions())) {
       cached().put(doc, VectorCache.STORED_IS_FRESH);
@@ -68,7 +72,12 @@ final class SegmentVectors {
 
   VectorCache.Segment cached() {
     if (cached == null) {
-      cached = cache.of(segment, index, field);
+      IndexReader.CacheHelper core = segment.getCoreCacheHelper();
+      cached =
+          cache.of(
+              new VectorCache.Key(core.getKey(), index, field),
+              segment.maxDoc(),
+              drop -> core.addClosedListener(closed -> drop.run()));
     }
     return cached;
   }
@@ -78,7 +87,7 @@ final class SegmentVectors {
     if (!FieldText.any(texts)) {
       return VectorCache.NO_TEXT;
     }
-    byte[] packed = StoredVector.pack(model.encodeDocument(texts), texts);
+    byte[] packed = model.storedVector(texts);
     return new StoredVector(packed, 0, packed.length);
   }
 }

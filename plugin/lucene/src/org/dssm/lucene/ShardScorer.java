@@ -1,66 +1,66 @@
-package org.dssm.plugin;
+package org.dssm.lucene;
 
 import java.io.IOException;
 import java.util.List;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
+import org.apache.lucene.search.Query;
 import org.apache.lucene.search.ScoreMode;
 import org.apache.lucene.search.Weight;
 import org.apache.lucene.util.Bits;
-import org.dssm.model.Mix;
-import org.dssm.model.StoredVector;
-import org.opensearch.common.lucene.Lucene;
-import org.opensearch.common.lucene.search.function.LeafScoreFunction;
-import org.opensearch.core.index.shard.ShardId;
-import org.opensearch.index.query.QueryBuilder;
-import org.opensearch.index.query.QueryShardContext;
-import org.opensearch.index.query.Rewriteable;
+import org.dssm.core.Stats;
+import org.dssm.core.deployment.Filter;
+import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.search.Scoring;
 
 /** Scores one shard's documents, and explains those scores, for both the window and every match. */
-final class ShardScorer {
+public final class ShardScorer {
   private final Scoring scoring;
   private final Stats stats;
+  private final SegmentAccess access;
   private final HitVectors vectors;
   private final Weight pin;
   private final Weight bury;
 
-  private ShardScorer(Scoring scoring, QueryShardContext context, NodeServices node)
-      throws IOException {
+  private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node) throws IOException {
     this.scoring = scoring;
     stats = node.stats();
-    vectors = new HitVectors(new ShardId(context.index(), context.getShardId()), scoring, node);
-    pin = filter(scoring.pin(), context);
-    bury = filter(scoring.bury(), context);
+    access = shard.access();
+    vectors = new HitVectors(shard.key(), scoring, node, access);
+    pin = weightOf(scoring.pin(), shard);
+    bury = weightOf(scoring.bury(), shard);
   }
 
   /**
-   * If a pin or bury filter doesn't fit this index, the shard keeps BM25's order, which respects
+   * The scorer of one search on one shard. If a pin or bury filter doesn't fit this index, the shard keeps BM25's order, which respects
    * both.
    */
-  static ShardScorer of(List<Scoring> scorings, QueryShardContext context, NodeServices node)
+  public static ShardScorer of(List<Scoring> scorings, SearchedShard shard, NodeServices node)
       throws IOException {
-    Scoring scoring = Scoring.of(context.index().getName(), scorings);
+    Scoring scoring = Scoring.of(shard.key().index().name(), scorings);
     try {
-      return new ShardScorer(scoring, context, node);
+      return new ShardScorer(scoring, shard, node);
     } catch (RuntimeException e) {
       node.stats().shardErrors.increment();
       node.stats().warn("a pin or bury filter can't run, so searches keep BM25's order", e);
       return new ShardScorer(
-          Scoring.constant(scoring.indexes(), scoring.neutralFactor()), context, node);
+          Scoring.constant(scoring.indexes(), scoring.neutralFactor()), shard, node);
     }
   }
 
-  Mix mix() {
-    return scoring.mix();
+  ScoringRule rule() {
+    return scoring.rule();
   }
 
-  Segment segment(LeafReaderContext segment) throws IOException {
+  public Segment segment(LeafReaderContext segment) throws IOException {
     return new Segment(segment);
   }
 
   /** Its documents must be asked for in order, but by {@link #encodedCosine}. */
-  final class Segment extends LeafScoreFunction {
+  public final class Segment {
     final int docBase;
     private final HitVectors.InSegment inSegment;
     private final Bits pinned;
@@ -76,31 +76,29 @@ final class ShardScorer {
       buried = matches(bury, segment);
     }
 
-    @Override
-    public double score(int doc, float bm25) throws IOException {
-      return mix().score(bm25, cosine(doc));
+    public float score(int doc, float bm25) throws IOException {
+      return rule().score(bm25, cosine(doc));
     }
 
-    @Override
-    public Explanation explainScore(int doc, Explanation bm25) throws IOException {
-      Mix mix = mix();
+    public Explanation explain(int doc, Explanation bm25) throws IOException {
+      ScoringRule rule = rule();
       float cosine = cosine(doc);
-      String rule =
-          (mix.scale() == 1 ? "" : mix.scale() + " (to level the indexes) * ")
+      String formula =
+          (rule.scale() == 1 ? "" : rule.scale() + " (to level the indexes) * ")
               + "exp(weight * (1 + cosine))";
       Explanation factor =
           Explanation.match(
-              mix.factor(cosine),
-              "dssm model " + scoring.model() + ": " + rule + ", from:",
-              Explanation.match(mix.weight(), "weight"),
+              rule.factor(cosine),
+              "dssm model " + scoring.model() + ": " + formula + ", from:",
+              Explanation.match(rule.weight(), "weight"),
               Explanation.match(cosine, origin));
       return Explanation.match(
-          mix.score(bm25.getValue().floatValue(), cosine), "product of:", bm25, factor);
+          rule.score(bm25.getValue().floatValue(), cosine), "product of:", bm25, factor);
     }
 
     /** NaN if the document must be encoded. */
     float knownCosine(int doc) throws IOException {
-      if (mix().weight() == 0) {
+      if (rule().weight() == 0) {
         return from("cosine, unused", 0);
       }
       stats.scoredHits.increment();
@@ -138,20 +136,17 @@ final class ShardScorer {
     }
   }
 
-  private static Weight filter(QueryBuilder filter, QueryShardContext context) throws IOException {
+  private static Weight weightOf(Filter filter, SearchedShard shard) throws IOException {
     if (filter == null) {
       return null;
     }
-    IndexSearcher searcher = context.searcher();
-    // Not context.toQuery, which would forget the named queries of the search itself.
-    return searcher.createWeight(
-        searcher.rewrite(Rewriteable.rewrite(filter, context, true).toQuery(context)),
-        ScoreMode.COMPLETE_NO_SCORES,
-        1);
+    IndexSearcher searcher = shard.searcher();
+    Query rewritten = searcher.rewrite(shard.toQuery(filter));
+    return searcher.createWeight(rewritten, ScoreMode.COMPLETE_NO_SCORES, 1);
   }
 
-  private static Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
-    return Lucene.asSequentialAccessBits(
-        segment.reader().maxDoc(), filter == null ? null : filter.scorerSupplier(segment));
+  private Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
+    int documents = segment.reader().maxDoc();
+    return access.asBits(filter == null ? null : filter.scorerSupplier(segment), documents);
   }
 }

@@ -1,7 +1,6 @@
-package org.dssm.plugin;
+package org.dssm.lucene;
 
 import java.io.IOException;
-import java.util.Map;
 import org.apache.lucene.document.BinaryDocValuesField;
 import org.apache.lucene.index.BinaryDocValues;
 import org.apache.lucene.index.IndexableField;
@@ -9,8 +8,7 @@ import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.store.ByteArrayDataInput;
 import org.apache.lucene.store.ByteArrayDataOutput;
 import org.apache.lucene.util.BytesRef;
-import org.dssm.model.StoredVector;
-import org.opensearch.cluster.metadata.MappingMetadata;
+import org.dssm.core.model.StoredVector;
 
 /**
  * One segment's stored vectors of one tower, read in order of document.
@@ -19,13 +17,7 @@ import org.opensearch.cluster.metadata.MappingMetadata;
  * that the shard made from the very document that it indexed has one more byte after that, which
  * the engine ignores. Such a vector can't be stale. One that came in {@code _source} can.
  */
-final class VectorField {
-  /** The object, in the mapping, that holds a field for each tower. */
-  static final String PARENT = "dssm";
-
-  /** The key, in such a field's {@code meta}, of its deployment's mark. */
-  static final String MARK = "dssm";
-
+public final class VectorField {
   private static final byte MADE_ON_SHARD = 1;
   private static final int MAX_FRAMING_BYTES = 7;
 
@@ -56,7 +48,8 @@ final class VectorField {
     return madeOnShard;
   }
 
-  static IndexableField madeOnShard(String name, byte[] vector) throws IOException {
+  /** The field to index for a vector that the shard has just made. */
+  public static IndexableField madeOnShard(String name, byte[] vector) throws IOException {
     byte[] framed = new byte[vector.length + MAX_FRAMING_BYTES];
     ByteArrayDataOutput output = new ByteArrayDataOutput(framed);
     output.writeVInt(1);
@@ -64,17 +57,5 @@ final class VectorField {
     output.writeBytes(vector, vector.length);
     output.writeByte(MADE_ON_SHARD);
     return new BinaryDocValuesField(name, new BytesRef(framed, 0, output.getPosition()));
-  }
-
-  /** Whether the mapping has a field for the vectors of the deployment with this mark. */
-  static boolean isMarked(MappingMetadata mapping, String mark) {
-    Map<?, ?> root = mapping == null ? Map.of() : mapping.sourceAsMap();
-    Map<?, ?> fields = child(child(child(root, "properties"), PARENT), "properties");
-    return fields.keySet().stream()
-        .anyMatch(tower -> mark.equals(child(child(fields, tower), "meta").get(MARK)));
-  }
-
-  private static Map<?, ?> child(Map<?, ?> parent, Object key) {
-    return parent.get(key) instanceof Map<?, ?> child ? child : Map.of();
   }
 }

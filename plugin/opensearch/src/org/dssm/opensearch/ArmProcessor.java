@@ -1,8 +1,11 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
+import org.dssm.core.Skip;
+import org.dssm.core.Stats;
+import org.dssm.core.search.Enrolment;
+import org.dssm.core.search.Interleaving;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.action.search.SearchResponse;
 import org.opensearch.action.support.ContextPreservingActionListener;
@@ -22,6 +25,9 @@ import org.opensearch.search.profile.SearchProfileShardResults;
 /** {@code dssm_arm}: names the arm in a response, and puts an interleaved page in its place. */
 final class ArmProcessor extends AbstractProcessor implements SearchResponseProcessor {
   static final String TYPE = "dssm_arm";
+
+  /** Under this key, the request processor hands over a search's {@link Enrolment}. */
+  static final String ENROLMENT = "dssm.enrolment";
 
   private final ThreadContext threads;
   private final Stats stats;
@@ -44,49 +50,50 @@ final class ArmProcessor extends AbstractProcessor implements SearchResponseProc
       SearchResponse response,
       PipelineProcessingContext context,
       ActionListener<SearchResponse> listener) {
-    if (!(context.getAttribute(Trial.KEY) instanceof Trial trial)) {
+    if (!(context.getAttribute(ENROLMENT) instanceof Enrolment enrolment)) {
       listener.onResponse(response);
-    } else if (trial.draft() == null) {
-      listener.onResponse(named(response, trial, null));
+    } else if (enrolment.interleaving() == null) {
+      listener.onResponse(named(response, enrolment, null));
     } else {
       var caller = ContextPreservingActionListener.wrapPreservingContext(listener, threads);
-      trial
-          .draft()
-          .page(response.getHits().getHits())
-          .thenApply(page -> named(response, trial, page))
+      enrolment
+          .interleaving()
+          .page(OpenSearchHit.allOf(response))
+          .thenApply(page -> named(response, enrolment, page))
           .exceptionally(failure -> plain(response, new IllegalStateException(failure)))
           .thenAccept(answer -> ActionListener.completeWith(caller, () -> answer));
     }
   }
 
-  private SearchResponse named(SearchResponse response, Trial trial, Interleaving.Page page) {
+  private SearchResponse named(SearchResponse response, Enrolment enrolment, Interleaving.Page page) {
     try {
-      SearchHits hits = response.getHits();
-      if (page != null) {
-        hits =
-            new SearchHits(
-                page.hits().toArray(SearchHit[]::new), hits.getTotalHits(), hits.getMaxScore());
-      }
+      SearchHits hits = page == null ? response.getHits() : hitsOf(page, response.getHits());
       for (int rank = 0; rank < hits.getHits().length; rank++) {
-        String arm = page == null ? trial.arm() : page.teams().get(rank);
-        hits.getAt(rank).setDocumentField(TYPE, new DocumentField(TYPE, List.of(arm)));
+        String arm = page == null ? enrolment.arm() : page.teams().get(rank);
+        DocumentField field = new DocumentField(Enrolment.HIT_FIELD, List.of(arm));
+        hits.getAt(rank).setDocumentField(field.getName(), field);
       }
       List<SearchExtBuilder> ext =
           new ArrayList<>(response.getInternalResponse().getSearchExtBuilders());
-      if (trial.ubi() == null) {
-        ext.add(new RerankExt(Map.of("experiment", trial.experiment(), "arm", trial.arm())));
+      if (enrolment.queryLog() == null) {
+        ext.add(new RerankExt(enrolment.forResponse()));
       } else {
         // The UBI plugin writes a response's ext itself, and a second one would be invalid JSON.
-        Map<String, String> logged = trial.ubi().loggedAttributes();
-        logged.putAll(Map.of("dssm_experiment", trial.experiment(), "dssm_arm", trial.arm()));
-        if (page != null) {
-          logged.put("dssm_teams", String.join(",", page.teams()));
-        }
+        enrolment.addToQueryLog(page);
       }
       return with(response, hits, ext);
     } catch (RuntimeException e) {
       return plain(response, e);
     }
+  }
+
+  private static SearchHits hitsOf(Interleaving.Page page, SearchHits ofControl) {
+    SearchHit[] hits = new SearchHit[page.hits().size()];
+    for (int rank = 0; rank < hits.length; rank++) {
+      hits[rank] = ((OpenSearchHit) page.hits().get(rank)).hit();
+      hits[rank].score(page.scores().get(rank));
+    }
+    return new SearchHits(hits, ofControl.getTotalHits(), ofControl.getMaxScore());
   }
 
   private SearchResponse plain(SearchResponse response, Exception cause) {

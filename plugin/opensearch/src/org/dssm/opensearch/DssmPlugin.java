@@ -1,9 +1,16 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
+import org.dssm.core.node.Embedder;
+import org.dssm.core.node.Host;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.node.VectorCache;
+import org.dssm.core.search.Router;
+import org.dssm.lucene.HeapLayouts;
 import org.opensearch.action.ActionRequest;
 import org.opensearch.action.support.ActionFilter;
 import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
@@ -14,91 +21,103 @@ import org.opensearch.common.settings.IndexScopedSettings;
 import org.opensearch.common.settings.Setting;
 import org.opensearch.common.settings.Settings;
 import org.opensearch.common.settings.SettingsFilter;
+import org.opensearch.common.unit.TimeValue;
 import org.opensearch.core.action.ActionResponse;
-import org.opensearch.core.common.io.stream.NamedWriteableRegistry;
+import org.opensearch.core.common.unit.ByteSizeValue;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
-import org.opensearch.env.Environment;
-import org.opensearch.env.NodeEnvironment;
 import org.opensearch.index.IndexModule;
 import org.opensearch.plugins.ActionPlugin;
 import org.opensearch.plugins.IngestPlugin;
-import org.opensearch.plugins.Plugin;
 import org.opensearch.plugins.SearchPipelinePlugin;
 import org.opensearch.plugins.SearchPlugin;
-import org.opensearch.repositories.RepositoriesService;
 import org.opensearch.rest.RestController;
 import org.opensearch.rest.RestHandler;
-import org.opensearch.script.ScriptService;
 import org.opensearch.search.fetch.FetchSubPhase;
 import org.opensearch.search.pipeline.Processor;
 import org.opensearch.search.pipeline.SearchRequestProcessor;
 import org.opensearch.search.pipeline.SearchResponseProcessor;
 import org.opensearch.threadpool.ThreadPool;
-import org.opensearch.transport.client.Client;
-import org.opensearch.watcher.ResourceWatcherService;
 
 /** Wires the parts into the engine. */
-public final class DssmPlugin extends Plugin
+public final class DssmPlugin extends VersionedPlugin
     implements ActionPlugin, IngestPlugin, SearchPlugin, SearchPipelinePlugin {
-  /** Rises with any change to what nodes send each other, or read from the cluster. */
-  static final String FORMAT = "2";
-
-  static final String FORMAT_ATTRIBUTE = "dssm_format";
+  private static final Setting<ByteSizeValue> CACHE_SIZE =
+      Setting.memorySizeSetting(
+          VectorCache.SIZE_SETTING,
+          VectorCache.DEFAULT_SIZE,
+          Setting.Property.NodeScope,
+          Setting.Property.Dynamic);
+  private static final Setting<TimeValue> BUDGET =
+      Setting.timeSetting(
+          NodeServices.BUDGET_SETTING,
+          TimeValue.timeValueMillis(NodeServices.DEFAULT_BUDGET.toMillis()),
+          TimeValue.ZERO,
+          Setting.Property.NodeScope,
+          Setting.Property.Dynamic);
 
   private final RewriteHandler rewriting = new RewriteHandler();
   private NodeServices node;
-  private Router router;
+  private Coordinator coordinator;
 
   @Override
   public Settings additionalSettings() {
-    return Settings.builder().put("node.attr." + FORMAT_ATTRIBUTE, FORMAT).build();
+    String attribute = "node.attr." + NodeServices.FORMAT_ATTRIBUTE;
+    return Settings.builder().put(attribute, NodeServices.FORMAT).build();
   }
 
   @Override
-  public Collection<Object> createComponents(
-      Client client,
+  Collection<Object> start(
+      Actions actions,
       ClusterService cluster,
       ThreadPool threads,
-      ResourceWatcherService watcher,
-      ScriptService scripts,
       NamedXContentRegistry registry,
-      Environment environment,
-      NodeEnvironment nodeEnvironment,
-      NamedWriteableRegistry writeables,
-      IndexNameExpressionResolver resolver,
-      Supplier<RepositoriesService> repositories) {
-    node = new NodeServices(client, cluster, threads, registry);
-    router = new Router(node, resolver, new Reranker(registry, node), new Interleaving(client));
+      IndexNameExpressionResolver resolver) {
+    Host host = new OpenSearchHost(actions, cluster, threads, registry);
+    node = new NodeServices(host, HeapLayouts.OF_THIS_JVM);
+    coordinator = new Coordinator(node, new Router(node), cluster, resolver, registry, actions);
+    cluster.addListener(
+        event -> {
+          if (event.metadataChanged()) {
+            node.follow(new OpenSearchCluster(event.state().metadata()));
+          }
+        });
+    follow(cluster, CACHE_SIZE, size -> node.cache().resize(size.getBytes()));
+    follow(cluster, BUDGET, budget -> node.setBudgetNanos(budget.nanos()));
     return List.of(node, rewriting);
+  }
+
+  /** Applies a setting now, and whenever it changes. */
+  private static <T> void follow(ClusterService cluster, Setting<T> setting, Consumer<T> apply) {
+    apply.accept(setting.get(cluster.getSettings()));
+    cluster.getClusterSettings().addSettingsUpdateConsumer(setting, apply);
   }
 
   @Override
   public List<Setting<?>> getSettings() {
-    return List.of(VectorCache.SIZE, HitVectors.BUDGET);
+    return List.of(CACHE_SIZE, BUDGET);
   }
 
   @Override
   public List<ActionFilter> getActionFilters() {
-    return List.of(new SearchFilter(node.cluster(), node.deployments(), router));
+    return List.of(new SearchFilter(coordinator));
   }
 
   @Override
   public void onIndexModule(IndexModule index) {
-    StoreVectors storing =
-        new StoreVectors(node.cluster(), node.deployments(), node.models(), node.stats());
+    StoreVectors storing = new StoreVectors(new Embedder(node));
     index.addIndexEventListener(storing);
     index.addIndexOperationListener(storing);
-    index.addIndexEventListener(node.warmer());
+    index.addIndexEventListener(new WarmShards(node));
   }
 
   @Override
   public Map<String, org.opensearch.ingest.Processor.Factory> getProcessors(
       org.opensearch.ingest.Processor.Parameters parameters) {
     return Map.of(
-        EmbedProcessor.TYPE,
+        Embedder.PROCESSOR,
         (factories, tag, description, config) ->
-            new EmbedProcessor(tag, description, config, node.models(), node.stats()));
+            new EmbedProcessor(tag, description, config, new Embedder(node)));
   }
 
   @Override
@@ -107,7 +126,7 @@ public final class DssmPlugin extends Plugin
     return Map.of(
         RerankProcessor.TYPE,
         (factories, tag, description, ignoreFailure, config, context) ->
-            new RerankProcessor(tag, description, ignoreFailure, config, router));
+            new RerankProcessor(tag, description, ignoreFailure, config, coordinator));
   }
 
   @Override

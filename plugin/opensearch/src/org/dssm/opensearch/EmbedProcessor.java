@@ -1,13 +1,9 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
-import java.util.Base64;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.dssm.model.FieldText;
-import org.dssm.model.Json;
-import org.dssm.model.Model;
-import org.dssm.model.StoredVector;
+import org.dssm.core.Json;
+import org.dssm.core.node.Embedder;
 import org.opensearch.ingest.AbstractProcessor;
 import org.opensearch.ingest.IngestDocument;
 
@@ -16,66 +12,23 @@ import org.opensearch.ingest.IngestDocument;
  * own. If it can't make one, the write goes on without.
  */
 final class EmbedProcessor extends AbstractProcessor {
-  static final String TYPE = "dssm_embed";
+  private final List<String> models;
+  private final Embedder embedder;
 
-  private final List<String> ids;
-  private final Models models;
-  private final Stats stats;
-
-  EmbedProcessor(
-      String tag, String description, Map<String, Object> config, Models models, Stats stats) {
+  EmbedProcessor(String tag, String description, Map<String, Object> config, Embedder embedder) {
     super(tag, description);
-    this.ids = new Json(TYPE + ".models", config.remove("models")).strings();
-    this.models = models;
-    this.stats = stats;
+    this.models = new Json(Embedder.PROCESSOR + ".models", config.remove("models")).strings();
+    this.embedder = embedder;
   }
 
   @Override
   public IngestDocument execute(IngestDocument document) {
-    long start = System.nanoTime();
-    Map<String, Object> source = document.getSourceAndMetadata();
-    source.remove(VectorField.PARENT);
-    Map<String, Object> vectors = new HashMap<>();
-    for (String id : ids) {
-      try {
-        embed(models.get(id), source, vectors);
-      } catch (RuntimeException e) {
-        withoutVector("a document could not be embedded, and was written without a vector", e);
-      }
-    }
-    if (!vectors.isEmpty()) {
-      source.put(VectorField.PARENT, vectors);
-    }
-    stats.embedNanos.add(System.nanoTime() - start);
+    embedder.embedInSource(document.getSourceAndMetadata(), models);
     return document;
-  }
-
-  private void embed(Model model, Map<String, Object> source, Map<String, Object> vectors) {
-    if (model == null) {
-      withoutVector(
-          "a model is not loaded, so documents are written without its vector; dssm backfill mends"
-              + " them",
-          null);
-      return;
-    }
-    String key = model.vectorField().substring(VectorField.PARENT.length() + 1);
-    List<String> texts = FieldText.of(source, model.fields());
-    if (FieldText.any(texts) && !vectors.containsKey(key)) {
-      vectors.put(
-          key,
-          Base64.getEncoder()
-              .encodeToString(StoredVector.pack(model.encodeDocument(texts), texts)));
-      stats.embedded.increment();
-    }
-  }
-
-  private void withoutVector(String warning, Exception cause) {
-    stats.notEmbedded.increment();
-    stats.warn(warning, cause);
   }
 
   @Override
   public String getType() {
-    return TYPE;
+    return Embedder.PROCESSOR;
   }
 }

@@ -1,8 +1,13 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.List;
 import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.search.Explanation;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.RequestShape;
+import org.dssm.core.search.Scoring;
+import org.dssm.lucene.ShardScorer;
 import org.opensearch.common.lucene.search.function.CombineFunction;
 import org.opensearch.common.lucene.search.function.LeafScoreFunction;
 import org.opensearch.common.lucene.search.function.ScoreFunction;
@@ -19,7 +24,7 @@ import org.opensearch.index.query.functionscore.ScoreFunctionBuilder;
  * see it.
  */
 final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> {
-  static final String NAME = "dssm";
+  static final String NAME = RequestShape.STAGE_NAME;
 
   private final List<Scoring> scorings;
   private final NodeServices node;
@@ -31,7 +36,7 @@ final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> 
 
   EveryMatchFunction(StreamInput in, NodeServices node) throws IOException {
     super(in);
-    this.scorings = in.readList(Scoring::read);
+    this.scorings = ScoringWire.read(in);
     this.node = node;
   }
 
@@ -44,11 +49,11 @@ final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> 
 
   @Override
   protected ScoreFunction doToFunction(QueryShardContext context) throws IOException {
-    ShardScorer scorer = ShardScorer.of(scorings, context, node);
+    ShardScorer scorer = ShardScorer.of(scorings, new OpenSearchShard(context), node);
     return new ScoreFunction(CombineFunction.REPLACE) {
       @Override
       public LeafScoreFunction getLeafScoreFunction(LeafReaderContext segment) throws IOException {
-        return scorer.segment(segment);
+        return new InSegment(scorer.segment(segment));
       }
 
       @Override
@@ -68,14 +73,32 @@ final class EveryMatchFunction extends ScoreFunctionBuilder<EveryMatchFunction> 
     };
   }
 
+  private static final class InSegment extends LeafScoreFunction {
+    private final ShardScorer.Segment scores;
+
+    InSegment(ShardScorer.Segment scores) {
+      this.scores = scores;
+    }
+
+    @Override
+    public double score(int doc, float bm25) throws IOException {
+      return scores.score(doc, bm25);
+    }
+
+    @Override
+    public Explanation explainScore(int doc, Explanation bm25) throws IOException {
+      return scores.explain(doc, bm25);
+    }
+  }
+
   @Override
   protected void doWriteTo(StreamOutput out) throws IOException {
-    out.writeList(scorings);
+    ScoringWire.write(out, scorings);
   }
 
   @Override
   protected void doXContent(XContentBuilder builder, Params params) throws IOException {
-    Scoring.describe(builder, NAME, scorings);
+    ScoringWire.describe(builder, NAME, scorings);
   }
 
   @Override

@@ -1,15 +1,13 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import java.util.regex.Pattern;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.util.BytesRef;
-import org.dssm.model.JsonCut;
+import org.dssm.core.deployment.VectorMapping;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.core.common.bytes.BytesArray;
 import org.opensearch.core.common.bytes.BytesReference;
@@ -27,13 +25,9 @@ import org.opensearch.search.fetch.FetchSubPhaseProcessor;
  * parse and rewrite every hit, which costs more than the reranking does.
  */
 final class HideVectors implements FetchSubPhase {
-  private static final byte[] KEY =
-      ('"' + VectorField.PARENT + '"').getBytes(StandardCharsets.UTF_8);
-  private static final Pattern OUR_FIELD = Pattern.compile("dssm\\.[0-9a-f]{12}(_knn)?");
-
   @Override
   public FetchSubPhaseProcessor getProcessor(FetchContext context) {
-    List<String> fields = vectorFields(context.mapperService().getObjectMapper(VectorField.PARENT));
+    List<String> fields = vectorFields(context.mapperService().getObjectMapper(VectorMapping.PARENT));
     if (fields.isEmpty() || isAskedFor(context)) {
       return null;
     }
@@ -59,7 +53,7 @@ final class HideVectors implements FetchSubPhase {
     List<String> fields = new ArrayList<>();
     if (parent != null) {
       for (Mapper child : parent) {
-        if (!OUR_FIELD.matcher(child.name()).matches()) {
+        if (!VectorMapping.isVectorField(child.name())) {
           return List.of();
         }
         fields.add(child.name());
@@ -79,9 +73,7 @@ final class HideVectors implements FetchSubPhase {
     if (context.docValuesContext() != null) {
       context.docValuesContext().fields().forEach(field -> named.add(field.field));
     }
-    return named.stream()
-        .anyMatch(
-            name -> name.equals(VectorField.PARENT) || name.startsWith(VectorField.PARENT + "."));
+    return named.stream().anyMatch(VectorMapping::asksForVectors);
   }
 
   @SuppressWarnings("deprecation") // A stored source does not say which format it has.
@@ -89,11 +81,11 @@ final class HideVectors implements FetchSubPhase {
     MediaType format = MediaTypeRegistry.xContentType(source);
     if (format == MediaTypeRegistry.JSON) {
       BytesRef json = source.toBytesRef();
-      byte[] rest = JsonCut.without(json.bytes, json.offset, json.offset + json.length, KEY);
+      byte[] rest = VectorMapping.withoutVectors(json.bytes, json.offset, json.offset + json.length);
       return rest == null ? source : new BytesArray(rest);
     }
     Map<String, Object> parsed = XContentHelper.convertToMap(source, true, format).v2();
-    return parsed.remove(VectorField.PARENT) == null
+    return parsed.remove(VectorMapping.PARENT) == null
         ? source
         : BytesReference.bytes(format.contentBuilder().map(parsed));
   }

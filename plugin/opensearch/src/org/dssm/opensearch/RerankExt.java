@@ -1,12 +1,11 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.Map;
 import java.util.TreeMap;
-import org.dssm.model.Json;
+import org.dssm.core.deployment.RerankOptions;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.search.SearchExtBuilder;
@@ -32,8 +31,7 @@ final class RerankExt extends SearchExtBuilder {
   }
 
   private RerankOptions options() {
-    return RerankOptions.parse(
-        new Json("ext." + NAME, written), RerankOptions.OF_REQUEST, NamedXContentRegistry.EMPTY);
+    return RerankOptions.ofRequest(written);
   }
 
   static RerankExt parse(XContentParser parser) throws IOException {

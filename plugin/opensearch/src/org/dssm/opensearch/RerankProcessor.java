@@ -1,9 +1,13 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
+import java.util.List;
 import java.util.Map;
-import org.dssm.model.Json;
+import org.dssm.core.Json;
+import org.dssm.core.deployment.Filter;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.search.Enrolment;
 import org.opensearch.action.search.SearchRequest;
-import org.opensearch.cluster.ClusterState;
 import org.opensearch.search.pipeline.AbstractProcessor;
 import org.opensearch.search.pipeline.PipelineProcessingContext;
 import org.opensearch.search.pipeline.SearchRequestProcessor;
@@ -13,19 +17,18 @@ final class RerankProcessor extends AbstractProcessor implements SearchRequestPr
   static final String TYPE = "dssm_rerank";
 
   private final RerankOptions options;
-  private final Router router;
+  private final Coordinator coordinator;
 
   RerankProcessor(
       String tag,
       String description,
       boolean ignoreFailure,
       Map<String, Object> config,
-      Router router) {
+      Coordinator coordinator) {
     super(tag, description, ignoreFailure);
-    this.options =
-        RerankOptions.parse(
-            new Json(TYPE, config), RerankOptions.OF_PROCESSOR, router.reranker().registry());
-    this.router = router;
+    Filter.Parser filters = coordinator.node().host()::parseFilter;
+    this.options = RerankOptions.ofOperator(new Json(TYPE, config), filters);
+    this.coordinator = coordinator;
     config.clear(); // The engine refuses a processor that leaves options unread.
   }
 
@@ -37,15 +40,15 @@ final class RerankProcessor extends AbstractProcessor implements SearchRequestPr
 
   @Override
   public SearchRequest processRequest(SearchRequest request, PipelineProcessingContext context) {
-    if (context.getAttribute(Trial.KEY) == null) {
-      context.setAttribute(Trial.KEY, route(request));
+    if (context.getAttribute(ArmProcessor.ENROLMENT) == null) {
+      context.setAttribute(ArmProcessor.ENROLMENT, route(request));
     }
     return request;
   }
 
-  private Trial route(SearchRequest request) {
-    ClusterState state = router.node().cluster().state();
-    return router.route(request, router.localIndexes(request, state), options);
+  private Enrolment route(SearchRequest request) {
+    List<IndexId> indexes = coordinator.localIndexes(request, coordinator.cluster().state());
+    return coordinator.route(request, indexes, options);
   }
 
   @Override

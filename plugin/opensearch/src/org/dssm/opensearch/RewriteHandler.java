@@ -1,4 +1,4 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.List;
@@ -9,11 +9,13 @@ import org.opensearch.action.bulk.BulkShardRequest;
 import org.opensearch.action.bulk.BulkShardResponse;
 import org.opensearch.action.bulk.TransportShardBulkAction;
 import org.opensearch.action.index.IndexRequest;
+import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.action.support.ContextPreservingActionListener;
 import org.opensearch.action.support.WriteRequest;
 import org.opensearch.common.document.DocumentField;
 import org.opensearch.common.inject.Inject;
+import org.opensearch.common.util.concurrent.ThreadContext;
 import org.opensearch.core.action.ActionListener;
 import org.opensearch.core.index.shard.ShardId;
 import org.opensearch.core.xcontent.MediaTypeRegistry;
@@ -22,12 +24,10 @@ import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.index.VersionType;
 import org.opensearch.index.query.AbstractQueryBuilder;
-import org.opensearch.rest.BaseRestHandler;
 import org.opensearch.rest.RestRequest;
 import org.opensearch.rest.action.RestToXContentListener;
 import org.opensearch.search.SearchHit;
 import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.transport.client.node.NodeClient;
 
 /**
  * {@code POST _plugins/_dssm/rewrite/INDEX?preference=_shards:N&size=N}: indexes again, as they
@@ -37,7 +37,7 @@ import org.opensearch.transport.client.node.NodeClient;
  * <p>The writes go straight to the shard, so no pipeline runs. Each applies only if its document
  * hasn't changed, and keeps its version. The engine's own routes refuse those two together.
  */
-public final class RewriteHandler extends BaseRestHandler {
+public final class RewriteHandler extends VersionedRestHandler {
   private TransportShardBulkAction shardWrites;
 
   RewriteHandler() {}
@@ -59,7 +59,7 @@ public final class RewriteHandler extends BaseRestHandler {
   }
 
   @Override
-  protected RestChannelConsumer prepareRequest(RestRequest request, NodeClient client)
+  protected RestChannelConsumer prepare(RestRequest request, Actions actions, ThreadContext threads)
       throws IOException {
     SearchSourceBuilder source = new SearchSourceBuilder();
     try (XContentParser parser = request.contentParser()) {
@@ -75,12 +75,13 @@ public final class RewriteHandler extends BaseRestHandler {
             .allowPartialSearchResults(false);
     return channel -> {
       ActionListener<Rewritten> answer = new RestToXContentListener<>(channel);
-      client.search(
+      actions.execute(
+          SearchAction.INSTANCE,
           search,
           ContextPreservingActionListener.wrapPreservingContext(
               ActionListener.wrap(
                   found -> rewrite(found.getHits().getHits(), answer), answer::onFailure),
-              client.threadPool().getThreadContext()));
+              threads));
     };
   }
 

@@ -1,8 +1,12 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
-import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import org.dssm.core.deployment.Deployment;
+import org.dssm.core.deployment.Deployments;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.query.Request;
 import org.opensearch.action.ActionRequest;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
@@ -10,20 +14,18 @@ import org.opensearch.action.support.ActionFilter;
 import org.opensearch.action.support.ActionFilterChain;
 import org.opensearch.cluster.ClusterState;
 import org.opensearch.cluster.metadata.Metadata;
-import org.opensearch.cluster.service.ClusterService;
 import org.opensearch.core.action.ActionListener;
 import org.opensearch.core.action.ActionResponse;
-import org.opensearch.core.index.Index;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.tasks.Task;
 
 /**
  * Sees every search, with no setting on any index, and has those of deployed indexes reranked.
  *
- * <p>Most are changed here, before the team's search pipeline. Where our work must come after that
- * pipeline's, or goes on in the response, the search runs a copy of it that has our processors too.
+ * <p>Most are changed here, before the team's search pipeline. Where reranking must come after that
+ * pipeline, or goes on in the response, the search runs a copy of it that has the plugin's processors too.
  */
-record SearchFilter(ClusterService cluster, Deployments.Reader reader, Router router)
+record SearchFilter(Coordinator coordinator)
     implements ActionFilter {
   private static final String ARM_PREFIX = "dssm-";
 
@@ -46,24 +48,24 @@ record SearchFilter(ClusterService cluster, Deployments.Reader reader, Router ro
       try {
         onward = (Request) reranked(search);
       } catch (RuntimeException e) {
-        router.reranker().failed(e);
+        coordinator.router().failed(e);
       }
     }
     chain.proceed(task, action, onward, listener);
   }
 
   private SearchRequest reranked(SearchRequest asked) {
-    ClusterState state = cluster.state();
+    ClusterState state = coordinator.cluster().state();
     Metadata metadata = state.metadata();
     String arm = armOf(asked.pipeline(), metadata);
     SearchRequest request = arm == null ? asked : withDefaultPipeline(asked);
-    Deployments deployments = reader.in(metadata);
+    Deployments deployments = coordinator.node().deploymentsIn(new OpenSearchCluster(metadata));
     if (deployments.isEmpty() || SearchPipeline.NONE.equals(request.pipeline())) {
       return request;
     }
-    Index[] indexes = router.localIndexes(request, state);
+    List<IndexId> indexes = coordinator.localIndexes(request, state);
     List<Deployment> searched =
-        Arrays.stream(indexes).map(deployments::of).filter(Objects::nonNull).toList();
+        indexes.stream().map(deployments::of).filter(Objects::nonNull).toList();
     SearchPipeline pipeline =
         searched.isEmpty() ? null : SearchPipeline.of(request, indexes, metadata);
     if (pipeline == null || arm == null && pipeline.rerankOptions().isPresent()) {
@@ -71,8 +73,8 @@ record SearchFilter(ClusterService cluster, Deployments.Reader reader, Router ro
     }
     boolean inExperiment = searched.stream().anyMatch(one -> one.options().experiment() != null);
     boolean canRankNow = !inExperiment && arm == null && pipeline.keepsRescorer();
-    if (canRankNow || request.source() == null || Router.isCrossCluster(request)) {
-      router.route(request, indexes, RerankOptions.NONE);
+    if (canRankNow || request.source() == null || OpenSearchSearch.isCrossCluster(request)) {
+      coordinator.route(request, indexes, RerankOptions.NONE);
       return request;
     }
     SearchSourceBuilder source = request.source().shallowCopy();

@@ -1,14 +1,15 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import org.dssm.model.Json;
+import org.dssm.core.Json;
+import org.dssm.core.deployment.IndexId;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.cluster.metadata.Metadata;
-import org.opensearch.core.index.Index;
+import org.opensearch.common.settings.Settings;
 import org.opensearch.index.IndexSettings;
 import org.opensearch.ingest.IngestDocument;
 import org.opensearch.search.pipeline.PipelineConfiguration;
@@ -38,7 +39,7 @@ record SearchPipeline(Map<String, Object> definition) {
   }
 
   /** The one that the engine will run. Null if it will refuse the request instead. */
-  static SearchPipeline of(SearchRequest request, Index[] indexes, Metadata metadata) {
+  static SearchPipeline of(SearchRequest request, List<IndexId> indexes, Metadata metadata) {
     Map<String, Object> inline =
         request.source() == null ? null : request.source().searchPipelineSource();
     if (inline != null) {
@@ -51,11 +52,11 @@ record SearchPipeline(Map<String, Object> definition) {
   }
 
   /** The engine runs none where two indexes name different ones. */
-  private static String defaultOf(Index[] indexes, Metadata metadata) {
+  private static String defaultOf(List<IndexId> indexes, Metadata metadata) {
     String chosen = NONE;
-    for (Index index : indexes) {
-      String own =
-          metadata.index(index).getSettings().get(IndexSettings.DEFAULT_SEARCH_PIPELINE.getKey());
+    for (IndexId index : indexes) {
+      Settings settings = metadata.index(index.name()).getSettings();
+      String own = settings.get(IndexSettings.DEFAULT_SEARCH_PIPELINE.getKey());
       if (own != null && !own.equals(chosen)) {
         if (!chosen.equals(NONE)) {
           return NONE;
@@ -80,7 +81,7 @@ record SearchPipeline(Map<String, Object> definition) {
   }
 
   /**
-   * A copy with our processors nearest the shards: they see the request as the others leave it, and
+   * A copy with the plugin's processors nearest the shards: they see the request as the others leave it, and
    * the response before those do.
    */
   Map<String, Object> withReranking(String arm) {

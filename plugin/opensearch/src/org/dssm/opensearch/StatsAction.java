@@ -1,8 +1,9 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
+import org.dssm.core.node.NodeServices;
 import org.opensearch.action.ActionType;
 import org.opensearch.action.FailedNodeException;
 import org.opensearch.action.support.ActionFilters;
@@ -14,21 +15,20 @@ import org.opensearch.cluster.ClusterName;
 import org.opensearch.cluster.node.DiscoveryNode;
 import org.opensearch.cluster.service.ClusterService;
 import org.opensearch.common.inject.Inject;
+import org.opensearch.common.util.concurrent.ThreadContext;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.ToXContentFragment;
 import org.opensearch.core.xcontent.XContentBuilder;
-import org.opensearch.rest.BaseRestHandler;
 import org.opensearch.rest.RestRequest;
 import org.opensearch.rest.action.RestActions;
 import org.opensearch.threadpool.ThreadPool;
 import org.opensearch.transport.TransportService;
-import org.opensearch.transport.client.node.NodeClient;
 
 /** {@code GET _plugins/_dssm/stats}: every node's counters, models and cache. */
 public final class StatsAction
     extends TransportNodesAction<
-        StatsAction.Request, StatsAction.Response, StatsAction.NodeRequest, StatsAction.NodeStats> {
+        StatsAction.Request, StatsAction.Response, VersionedNodeRequest, StatsAction.NodeStats> {
   static final ActionType<Response> TYPE =
       new ActionType<>("cluster:monitor/dssm/stats", Response::new);
 
@@ -48,20 +48,20 @@ public final class StatsAction
         transport,
         filters,
         Request::new,
-        NodeRequest::new,
+        VersionedNodeRequest::new,
         ThreadPool.Names.MANAGEMENT,
         NodeStats.class);
     this.node = node;
   }
 
   @Override
-  protected NodeStats nodeOperation(NodeRequest request) {
+  protected NodeStats nodeOperation(VersionedNodeRequest request) {
     return new NodeStats(clusterService.localNode(), node.snapshot());
   }
 
   @Override
-  protected NodeRequest newNodeRequest(Request request) {
-    return new NodeRequest();
+  protected VersionedNodeRequest newNodeRequest(Request request) {
+    return new VersionedNodeRequest();
   }
 
   @Override
@@ -75,7 +75,7 @@ public final class StatsAction
     return new Response(clusterService.getClusterName(), nodes, failures);
   }
 
-  static final class Handler extends BaseRestHandler {
+  static final class Handler extends VersionedRestHandler {
     @Override
     public String getName() {
       return "dssm_stats";
@@ -87,9 +87,9 @@ public final class StatsAction
     }
 
     @Override
-    protected RestChannelConsumer prepareRequest(RestRequest request, NodeClient client) {
+    protected RestChannelConsumer prepare(RestRequest request, Actions actions, ThreadContext threads) {
       return channel ->
-          client.execute(
+          actions.execute(
               TYPE,
               new Request().timeout("10s"),
               new RestActions.NodesResponseRestListener<>(channel));
@@ -102,15 +102,6 @@ public final class StatsAction
     }
 
     Request(StreamInput in) throws IOException {
-      super(in);
-    }
-  }
-
-  @SuppressWarnings("deprecation") // On 2.19, build.py swaps in the base class that it requires.
-  static final class NodeRequest extends org.opensearch.transport.TransportRequest {
-    NodeRequest() {}
-
-    NodeRequest(StreamInput in) throws IOException {
       super(in);
     }
   }

@@ -1,12 +1,10 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.List;
-import java.util.Objects;
-import org.dssm.model.FieldText;
-import org.dssm.model.Model;
-import org.dssm.model.StoredVector;
-import org.opensearch.cluster.service.ClusterService;
+import org.dssm.core.deployment.VectorMapping;
+import org.dssm.core.node.Embedder;
+import org.dssm.lucene.VectorField;
 import org.opensearch.core.index.shard.ShardId;
 import org.opensearch.index.IndexService;
 import org.opensearch.index.engine.Engine;
@@ -28,17 +26,11 @@ import org.opensearch.index.shard.IndexingOperationListener;
  * waits.
  */
 final class StoreVectors implements IndexEventListener, IndexingOperationListener {
-  private final ClusterService cluster;
-  private final Deployments.Reader deployments;
-  private final Models models;
-  private final Stats stats;
+  private final Embedder embedder;
   private volatile MapperService mapping;
 
-  StoreVectors(ClusterService cluster, Deployments.Reader deployments, Models models, Stats stats) {
-    this.cluster = cluster;
-    this.deployments = deployments;
-    this.models = models;
-    this.stats = stats;
+  StoreVectors(Embedder embedder) {
+    this.embedder = embedder;
   }
 
   @Override
@@ -49,50 +41,35 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
   @Override
   public Engine.Index preIndex(ShardId shard, Engine.Index operation) {
     try {
-      ObjectMapper parent = mapping.getObjectMapper(VectorField.PARENT);
+      ObjectMapper parent = mapping.getObjectMapper(VectorMapping.PARENT);
       if (parent != null) {
         for (Mapper child : parent) {
           if (child instanceof FieldMapper field) {
-            store(field, operation.parsedDoc());
+            String mark = field.fieldType().meta().get(VectorMapping.MARK);
+            embedder.embedOnShard(new Parsed(operation.parsedDoc()), field.name(), mark);
           }
         }
       }
     } catch (IOException | RuntimeException e) {
-      stats.notEmbedded.increment();
-      stats.warn("a document could not be embedded, and was written without a vector", e);
+      embedder.failed(e);
     }
     return operation;
   }
 
-  private void store(FieldMapper field, ParsedDocument document) throws IOException {
-    String mark = field.fieldType().meta().get(VectorField.MARK);
-    Deployment deployment = deployments.in(cluster.state().metadata()).marked(mark);
-    if (deployment == null) {
-      return;
+  private record Parsed(ParsedDocument document) implements Embedder.Document {
+    @Override
+    public List<String> texts(List<String> fields) throws IOException {
+      return OpenSearchSegments.textsIn(document.source(), fields);
     }
-    List<Model> loaded =
-        deployment.models().stream().map(models::get).filter(Objects::nonNull).toList();
-    for (Model model : loaded) {
-      if (model.vectorField().equals(field.name())) {
-        embed(model, document);
-        return;
-      }
-    }
-    if (loaded.size() < deployment.models().size()) {
-      stats.notEmbedded.increment();
-    }
-  }
 
-  private void embed(Model model, ParsedDocument document) throws IOException {
-    long start = System.nanoTime();
-    String name = model.vectorField();
-    List<String> texts = SourceText.of(document.source(), model.fields());
-    document.rootDoc().getFields().removeIf(fromSource -> fromSource.name().equals(name));
-    if (FieldText.any(texts)) {
-      byte[] vector = StoredVector.pack(model.encodeDocument(texts), texts);
-      document.rootDoc().add(VectorField.madeOnShard(name, vector));
-      stats.embedded.increment();
+    @Override
+    public void removeVector(String field) {
+      document.rootDoc().getFields().removeIf(fromSource -> fromSource.name().equals(field));
     }
-    stats.embedNanos.add(System.nanoTime() - start);
+
+    @Override
+    public void addVector(String field, byte[] vector) throws IOException {
+      document.rootDoc().add(VectorField.madeOnShard(field, vector));
+    }
   }
 }

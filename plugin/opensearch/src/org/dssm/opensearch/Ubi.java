@@ -1,18 +1,21 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.util.Map;
+import org.dssm.core.search.Search;
 import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
 /** A request's {@code ext.ubi}. Its class is another plugin's, so only reflection can reach it. */
-record Ubi(String clientId, Map<String, String> loggedAttributes) {
+final class Ubi {
+  private Ubi() {}
+
   /** Null if the request has none. */
   @SuppressWarnings("unchecked")
-  static Ubi of(SearchSourceBuilder source) throws ReflectiveOperationException {
+  static Search.QueryLog queryLog(SearchSourceBuilder source) {
     for (SearchExtBuilder ext : source.ext()) {
       if (ext.getWriteableName().equals("ubi")) {
         Object parameters = call(ext, "getParams");
-        return new Ubi(
+        return new Search.QueryLog(
             (String) call(parameters, "getClientId"),
             (Map<String, String>) call(parameters, "getQueryAttributes"));
       }
@@ -20,7 +23,11 @@ record Ubi(String clientId, Map<String, String> loggedAttributes) {
     return null;
   }
 
-  private static Object call(Object target, String getter) throws ReflectiveOperationException {
-    return target.getClass().getMethod(getter).invoke(target);
+  private static Object call(Object target, String getter) {
+    try {
+      return target.getClass().getMethod(getter).invoke(target);
+    } catch (ReflectiveOperationException e) {
+      throw new IllegalStateException("this version of the UBI plugin can't be read", e);
+    }
   }
 }

@@ -1,23 +1,19 @@
-package org.dssm.plugin;
+package org.dssm.core.deployment;
 
-import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.dssm.model.Json;
-import org.opensearch.cluster.metadata.IndexMetadata;
-import org.opensearch.common.regex.Regex;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.dssm.core.Json;
 
 /**
- * What backends/plugin.py tells the nodes about one deployment.
+ * What backends/plugin/backend.py tells the nodes about one deployment.
  *
  * @param mark stands in the mapping of each field in which this deployment stores vectors
  * @param expressions the aliases and patterns that were deployed to
  * @param uuids of the indexes that were deployed to by their own names
  * @param warm the models whose vectors are encoded ahead of searches
  */
-record Deployment(
+public record Deployment(
     String mark,
     List<String> expressions,
     Map<String, String> uuids,
@@ -25,7 +21,7 @@ record Deployment(
     List<String> warm,
     RerankOptions options) {
 
-  static Deployment parse(Json published, NamedXContentRegistry registry) {
+  static Deployment parse(Json published, Filter.Parser filters) {
     Map<String, String> uuids = new HashMap<>();
     Json named = published.get("uuids");
     named.keys().forEach(index -> uuids.put(index, named.get(index).string()));
@@ -35,40 +31,58 @@ record Deployment(
         uuids,
         published.get("models").strings(),
         published.get("warm").strings(),
-        RerankOptions.parse(published.get("options"), RerankOptions.OF_PROCESSOR, registry));
+        RerankOptions.ofOperator(published.get("options"), filters));
   }
 
   /**
    * Whether this is the index that was deployed to, or its successor: one that has taken its name,
    * and was built with the deployment's component template.
    */
-  boolean names(IndexMetadata index, Collection<String> aliases) {
-    if (uuids.containsValue(index.getIndexUUID())) {
+  boolean names(IndexInfo index) {
+    if (uuids.containsValue(index.id().uuid())) {
       return true;
     }
     boolean tookName =
-        uuids.containsKey(index.getIndex().getName())
-            || aliases.stream().anyMatch(uuids::containsKey);
-    return tookName && VectorField.isMarked(index.mapping(), mark);
+        uuids.containsKey(index.id().name())
+            || index.aliases().stream().anyMatch(uuids::containsKey);
+    return tookName && VectorMapping.isMarked(index.mapping().get(), mark);
   }
 
   /** Whether one of the aliases or patterns stands for this index now. */
-  boolean covers(IndexMetadata index, Collection<String> aliases) {
-    return expressions.stream().anyMatch(expression -> covers(expression, index, aliases));
+  boolean covers(IndexInfo index) {
+    return expressions.stream().anyMatch(expression -> covers(expression, index));
   }
 
-  private static boolean covers(
-      String expression, IndexMetadata index, Collection<String> aliases) {
-    boolean hidden = IndexMetadata.INDEX_HIDDEN_SETTING.get(index.getSettings());
+  private static boolean covers(String expression, IndexInfo index) {
     boolean covered = false;
     for (String part : expression.split(",")) {
       boolean excludes = part.startsWith("-");
       String pattern = excludes ? part.substring(1) : part;
-      boolean byName = !hidden && Regex.simpleMatch(pattern, index.getIndex().getName());
-      if (byName || aliases.stream().anyMatch(alias -> Regex.simpleMatch(pattern, alias))) {
+      boolean byName = !index.hidden() && matches(pattern, index.id().name());
+      if (byName || index.aliases().stream().anyMatch(alias -> matches(pattern, alias))) {
         covered = !excludes;
       }
     }
     return covered;
+  }
+
+  /** A star in the pattern stands for any text. */
+  private static boolean matches(String pattern, String name) {
+    String[] pieces = pattern.split("\\*", -1);
+    if (pieces.length == 1) {
+      return pattern.equals(name);
+    }
+    if (!name.startsWith(pieces[0])) {
+      return false;
+    }
+    int matchedUpTo = pieces[0].length();
+    for (int i = 1; i < pieces.length - 1; i++) {
+      int found = name.indexOf(pieces[i], matchedUpTo);
+      if (found < 0) {
+        return false;
+      }
+      matchedUpTo = found + pieces[i].length();
+    }
+    return name.substring(matchedUpTo).endsWith(pieces[pieces.length - 1]);
   }
 }

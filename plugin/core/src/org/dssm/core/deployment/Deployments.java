@@ -1,18 +1,13 @@
-package org.dssm.plugin;
+package org.dssm.core.deployment;
 
-import java.util.ArrayList;
 import java.util.Collection;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
-import org.dssm.model.Json;
-import org.opensearch.cluster.metadata.IndexAbstraction;
-import org.opensearch.cluster.metadata.IndexMetadata;
-import org.opensearch.cluster.metadata.Metadata;
-import org.opensearch.core.index.Index;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
+import java.util.function.Predicate;
+import org.dssm.core.Json;
+import org.dssm.core.Stats;
 
 /**
  * The deployments in one state of the cluster, and which index belongs to which. The twin of
@@ -21,69 +16,72 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
  * <p>Each is published in the {@code _meta} of a component template that no index uses. So nothing
  * of it is on an index, for a copy to inherit, and one write switches every search.
  */
-final class Deployments {
+public final class Deployments {
   private static final String PREFIX = "dssm_deployment-";
 
   /** Parses each state once, when it is first asked for. */
-  static final class Reader {
-    private final NamedXContentRegistry registry;
+  public static final class Reader {
+    private final Filter.Parser filters;
     private final Stats stats;
     private volatile Deployments latest;
 
-    Reader(NamedXContentRegistry registry, Stats stats) {
-      this.registry = registry;
+    public Reader(Filter.Parser filters, Stats stats) {
+      this.filters = filters;
       this.stats = stats;
     }
 
-    Deployments in(Metadata metadata) {
+    public Deployments in(ClusterView cluster) {
       Deployments known = latest;
-      if (known == null || known.metadata != metadata) {
-        known = new Deployments(metadata, registry, stats);
+      if (known == null || !known.cluster.equals(cluster)) {
+        known = new Deployments(cluster, filters, stats);
         latest = known;
       }
       return known;
     }
   }
 
-  private final Metadata metadata;
+  private final ClusterView cluster;
   private final Map<String, Deployment> published = new TreeMap<>();
   private final Format1Deployments unmigrated;
-  private final Map<Index, Optional<Deployment>> members = new ConcurrentHashMap<>();
+  private final Map<IndexId, Optional<Deployment>> members = new ConcurrentHashMap<>();
 
-  private Deployments(Metadata metadata, NamedXContentRegistry registry, Stats stats) {
-    this.metadata = metadata;
-    metadata
-        .componentTemplates()
-        .forEach(
-            (id, template) -> {
-              try {
-                if (id.startsWith(PREFIX) && template.metadata().containsKey("plugin")) {
-                  Json instructions = new Json(id, template.metadata()).get("plugin");
-                  published.put(
-                      id.substring(PREFIX.length()), Deployment.parse(instructions, registry));
-                }
-              } catch (RuntimeException e) {
-                stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
-              }
-            });
-    unmigrated = Format1Deployments.in(metadata, published.keySet(), registry, stats);
+  private Deployments(ClusterView cluster, Filter.Parser filters, Stats stats) {
+    this.cluster = cluster;
+    for (String template : cluster.componentTemplates()) {
+      try {
+        if (template.startsWith(PREFIX)) {
+          read(template, filters);
+        }
+      } catch (RuntimeException e) {
+        stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
+      }
+    }
+    unmigrated = Format1Deployments.in(cluster, published.keySet(), filters, stats);
   }
 
-  boolean isEmpty() {
+  private void read(String template, Filter.Parser filters) {
+    Json meta = new Json(template, cluster.metaOf(template));
+    if (meta.keys().contains("plugin")) {
+      String name = template.substring(PREFIX.length());
+      published.put(name, Deployment.parse(meta.get("plugin"), filters));
+    }
+  }
+
+  public boolean isEmpty() {
     return published.isEmpty() && unmigrated.isEmpty();
   }
 
-  Collection<Deployment> published() {
+  public Collection<Deployment> published() {
     return published.values();
   }
 
-  /** Null for an index that has none. */
-  Deployment of(Index index) {
+  /** The deployment that an index belongs to, or null. */
+  public Deployment of(IndexId index) {
     return members.computeIfAbsent(index, this::find).orElse(null);
   }
 
-  /** Null if no deployment has that mark. */
-  Deployment marked(String mark) {
+  /** The deployment that has this mark, or null. */
+  public Deployment marked(String mark) {
     for (Deployment deployment : published.values()) {
       if (deployment.mark().equals(mark)) {
         return deployment;
@@ -92,23 +90,18 @@ final class Deployments {
     return null;
   }
 
-  private Optional<Deployment> find(Index member) {
-    IndexMetadata index = metadata.index(member);
+  /** One that names the index comes before one whose alias or pattern has it. */
+  private Optional<Deployment> find(IndexId id) {
+    IndexInfo index = cluster.index(id);
     if (index == null) {
       return Optional.empty();
     }
-    List<String> aliases = new ArrayList<>(index.getAliases().keySet());
-    IndexAbstraction stream =
-        metadata.getIndicesLookup().get(member.getName()).getParentDataStream();
-    if (stream != null) {
-      aliases.add(stream.getName());
-    }
-    return published.values().stream()
-        .filter(deployment -> deployment.names(index, aliases))
-        .findFirst()
+    return first(deployment -> deployment.names(index))
         .or(() -> unmigrated.of(index))
-        .or(
-            () ->
-                published.values().stream().filter(one -> one.covers(index, aliases)).findFirst());
+        .or(() -> first(deployment -> deployment.covers(index)));
+  }
+
+  private Optional<Deployment> first(Predicate<Deployment> claims) {
+    return published.values().stream().filter(claims).findFirst();
   }
 }

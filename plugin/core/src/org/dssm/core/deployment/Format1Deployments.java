@@ -1,4 +1,4 @@
-package org.dssm.plugin;
+package org.dssm.core.deployment;
 
 import java.util.HashMap;
 import java.util.List;
@@ -7,13 +7,9 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
-import org.dssm.model.Experiment;
-import org.dssm.model.Json;
-import org.opensearch.cluster.metadata.IndexMetadata;
-import org.opensearch.cluster.metadata.Metadata;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.index.IndexSettings;
-import org.opensearch.search.pipeline.PipelineConfiguration;
+import org.dssm.core.Json;
+import org.dssm.core.Stats;
+import org.dssm.core.experiment.Experiment;
 
 /**
  * Deployments of format 1, which serve until a command migrates them. An index whose final pipeline
@@ -24,17 +20,15 @@ record Format1Deployments(Map<String, Deployment> byPipeline) {
   private static final String PREFIX = "dssm-";
 
   static Format1Deployments in(
-      Metadata metadata, Set<String> migrated, NamedXContentRegistry registry, Stats stats) {
+      ClusterView cluster, Set<String> migrated, Filter.Parser filters, Stats stats) {
     Map<String, Deployment> found = new HashMap<>();
-    for (PipelineConfiguration pipeline : SearchPipeline.stored(metadata).values()) {
-      String id = pipeline.getId();
+    for (String id : cluster.searchPipelines()) {
       if (id.startsWith(PREFIX)
           && !id.contains("@")
           && !migrated.contains(id.substring(PREFIX.length()))) {
         try {
-          new SearchPipeline(pipeline.getConfigAsMap())
-              .rerankOptions()
-              .ifPresent(options -> found.put(id, parse(options, registry)));
+          cluster.rerankOptionsOf(id)
+              .ifPresent(options -> found.put(id, parse(options, filters)));
         } catch (RuntimeException e) {
           stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
         }
@@ -47,13 +41,12 @@ record Format1Deployments(Map<String, Deployment> byPipeline) {
     return byPipeline.isEmpty();
   }
 
-  Optional<Deployment> of(IndexMetadata index) {
-    String ingest = index.getSettings().get(IndexSettings.FINAL_PIPELINE.getKey(), "");
-    return Optional.ofNullable(byPipeline.get(ingest.split("\\+", 2)[0]));
+  Optional<Deployment> of(IndexInfo index) {
+    return Optional.ofNullable(byPipeline.get(index.finalPipeline().split("\\+", 2)[0]));
   }
 
-  private static Deployment parse(Json written, NamedXContentRegistry registry) {
-    RerankOptions options = RerankOptions.parse(written, RerankOptions.OF_PROCESSOR, registry);
+  private static Deployment parse(Json written, Filter.Parser filters) {
+    RerankOptions options = RerankOptions.ofOperator(written, filters);
     List<Experiment.Arm> arms =
         options.experiment() == null ? List.of() : options.experiment().arms();
     List<String> serving =

@@ -1,42 +1,35 @@
-package org.dssm.plugin;
+package org.dssm.core.deployment;
 
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Function;
-import org.dssm.model.Experiment;
-import org.dssm.model.Json;
-import org.dssm.model.Mix;
-import org.opensearch.common.xcontent.LoggingDeprecationHandler;
-import org.opensearch.common.xcontent.json.JsonXContent;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.core.xcontent.XContentParser;
-import org.opensearch.index.query.AbstractQueryBuilder;
-import org.opensearch.index.query.QueryBuilder;
+import org.dssm.core.Json;
+import org.dssm.core.experiment.Experiment;
+import org.dssm.core.model.ScoringRule;
 
 /**
  * How to rerank, as a deployment, a processor or a request says it. What is null is left to the
  * next of those.
  */
-record RerankOptions(
+public record RerankOptions(
     Boolean enabled,
     String words,
     String model,
     Float weight,
     Integer window,
     Boolean everyMatch,
-    QueryBuilder pin,
-    QueryBuilder bury,
+    Filter pin,
+    Filter bury,
     String clientId,
     String arm,
     Experiment experiment) {
-  static final int DEFAULT_WINDOW = 100;
-  static final int MAX_WINDOW = 10_000;
-  static final RerankOptions NONE =
+  public static final int DEFAULT_WINDOW = 100;
+  public static final int MAX_WINDOW = 10_000;
+  public static final RerankOptions NONE =
       new RerankOptions(null, null, null, null, null, null, null, null, null, null, null);
-  static final List<String> OF_REQUEST =
+  private static final List<String> OF_REQUEST =
       List.of("enabled", "words", "model", "weight", "window", "every_match", "client_id");
-  static final List<String> OF_PROCESSOR =
+  private static final List<String> OF_OPERATOR =
       List.of(
           "enabled",
           "model",
@@ -48,7 +41,17 @@ record RerankOptions(
           "arm",
           "experiment");
 
-  static RerankOptions parse(Json options, List<String> known, NamedXContentRegistry registry) {
+  /** Reads a request's {@code ext.dssm}, which has no filters. Throws if an option is wrong. */
+  public static RerankOptions ofRequest(Map<String, Object> written) {
+    return parse(new Json("ext.dssm", written), OF_REQUEST, filter -> null);
+  }
+
+  /** Reads the options of a deployment or a search processor. Throws if one is wrong. */
+  public static RerankOptions ofOperator(Json written, Filter.Parser filters) {
+    return parse(written, OF_OPERATOR, filters);
+  }
+
+  private static RerankOptions parse(Json options, List<String> known, Filter.Parser filters) {
     for (String key : options.keys()) {
       if (!known.contains(key)) {
         throw new IllegalArgumentException(
@@ -59,14 +62,12 @@ record RerankOptions(
         optional(options.get("enabled"), Json::bool),
         optional(options.get("words"), Json::string),
         optional(options.get("model"), Json::string),
-        optional(options.get("weight"), weight -> weight.number(0, Mix.MAX_WEIGHT)),
+        optional(options.get("weight"), weight -> weight.number(0, ScoringRule.MAX_WEIGHT)),
         optional(options.get("window"), window -> window.integer(1, MAX_WINDOW)),
         optional(options.get("every_match"), Json::bool),
-        optional(options.get("pin"), filter -> query(filter, registry)),
-        optional(options.get("bury"), filter -> query(filter, registry)),
-        optional(
-            options.get("client_id"),
-            id -> id.value() instanceof Number number ? number.toString() : id.string()),
+        optional(options.get("pin"), filters::parse),
+        optional(options.get("bury"), filters::parse),
+        optional(options.get("client_id"), RerankOptions::clientId),
         optional(options.get("arm"), Json::string),
         optional(options.get("experiment"), Experiment::parse));
   }
@@ -75,7 +76,7 @@ record RerankOptions(
    * These options, with the gaps filled from {@code base}. A weight chosen for one model is not
    * used for another.
    */
-  RerankOptions over(RerankOptions base) {
+  public RerankOptions over(RerankOptions base) {
     boolean sameModel = model == null || model.equals(base.model);
     return new RerankOptions(
         either(enabled, base.enabled),
@@ -91,7 +92,8 @@ record RerankOptions(
         either(experiment, base.experiment));
   }
 
-  RerankOptions in(Experiment.Arm served) {
+  /** These options, with the model and weight of an experiment's arm. */
+  public RerankOptions in(Experiment.Arm served) {
     return new RerankOptions(
         enabled,
         words,
@@ -114,14 +116,8 @@ record RerankOptions(
     return value.isNull() ? null : read.apply(value);
   }
 
-  private static QueryBuilder query(Json filter, NamedXContentRegistry registry) {
-    try (var json = JsonXContent.contentBuilder().value(filter.value());
-        XContentParser parser =
-            JsonXContent.jsonXContent.createParser(
-                registry, LoggingDeprecationHandler.INSTANCE, json.toString())) {
-      return AbstractQueryBuilder.parseInnerQueryBuilder(parser);
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
+  /** A number stands for its text. The twin of client_id.py. */
+  private static String clientId(Json id) {
+    return id.value() instanceof Number number ? number.toString() : id.string();
   }
 }

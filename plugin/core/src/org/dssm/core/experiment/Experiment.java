@@ -1,10 +1,13 @@
-package org.dssm.model;
+package org.dssm.core.experiment;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
+import org.dssm.core.Json;
+import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.StoredVector;
 
-/** An online experiment, and which arm a client is in. The twin of experiment.py. */
+/** An online experiment, and which arm a client is in. The twin of experiments/definition.py. */
 public record Experiment(String name, List<Arm> arms, boolean interleaved) {
   /** With no model, it is BM25. */
   public record Arm(String name, String model, Float weight, int share) {}
@@ -20,7 +23,7 @@ public record Experiment(String name, List<Arm> arms, boolean interleaved) {
     return new Arm(
         arm.get("name").string(),
         bm25 ? null : arm.get("model").string(),
-        bm25 ? null : arm.get("weight").number(0, Mix.MAX_WEIGHT),
+        bm25 ? null : arm.get("weight").number(0, ScoringRule.MAX_WEIGHT),
         arm.get("share").integer(1, 10_000));
   }
 
@@ -33,6 +36,7 @@ public record Experiment(String name, List<Arm> arms, boolean interleaved) {
     return arms.stream().filter(one -> one.name.equals(arm)).findFirst().orElse(null);
   }
 
+  /** The arm that a client is always in, by the hash of its id and the arms' shares. */
   public Arm assign(String clientId) {
     long slot = Long.remainderUnsigned(hash(clientId), arms.stream().mapToInt(Arm::share).sum());
     int arm = 0;
@@ -42,7 +46,15 @@ public record Experiment(String name, List<Arm> arms, boolean interleaved) {
     return arms.get(arm);
   }
 
-  public long hash(String text) {
+  /**
+   * Seeds the coin of an interleaved search. It differs from query to query, by the id of the
+   * control's best hit, and is the same for each page of one.
+   */
+  public long coinSeed(String clientId, String bestHit) {
+    return hash(clientId + ":" + bestHit);
+  }
+
+  private long hash(String text) {
     byte[] salted = (name + ":" + text).getBytes(StandardCharsets.UTF_8);
     return ByteBuffer.wrap(StoredVector.sha256(salted)).getLong();
   }

@@ -1,4 +1,4 @@
-package org.dssm.model;
+package org.dssm.core.experiment;
 
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.SplittableRandom;
 
-/** Team-draft interleaving (Radlinski, Kurup and Joachims, 2008). */
+/** Team-draft interleaving (Radlinski, Kurup and Joachims, 2008). The twin of team_draft.py. */
 public final class TeamDraft {
   /** The document at {@code rank} in the ranking of {@code team}, which is 0 or 1. */
   public record Pick(int team, int rank, boolean agreed) {}

@@ -1,8 +1,9 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.Map;
+import org.dssm.core.Json;
 
 /** Folds text by the bundle's own table, never by the JDK's Unicode data. See alphabet.py. */
 final class Alphabet {

@@ -1,4 +1,4 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.math.BigDecimal;
 import java.math.MathContext;

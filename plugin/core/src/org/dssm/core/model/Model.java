@@ -1,6 +1,7 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.util.List;
+import org.dssm.core.Json;
 
 /** A loaded bundle. Immutable, and so safe for any thread. */
 public final class Model {
@@ -8,6 +9,9 @@ public final class Model {
   public static final int FORMAT = 2;
 
   public static final int MAX_BYTES = 256 << 20;
+
+  /** How much of a text is read. */
+  public static final int MAX_CHARACTERS = 10_000;
 
   private static final List<String> ARCHITECTURES = List.of("bag", "dssm", "cdssm", "lstm");
 
@@ -28,7 +32,7 @@ public final class Model {
     fields = manifest.get("fields").strings();
     vectorField = manifest.get("vector_field").string();
     manifest.get("vector_field").require(vectorField.matches("dssm\\.[0-9a-f]{12}"), "dssm.<hash>");
-    weight = manifest.get("weight").number(0, Mix.MAX_WEIGHT);
+    weight = manifest.get("weight").number(0, ScoringRule.MAX_WEIGHT);
     neutral = manifest.get("neutral").number(-1, 1);
     bytes = weights.length;
     dimensions = manifest.get("dimensions").integer(1, MAX_BYTES);
@@ -39,14 +43,19 @@ public final class Model {
     documentTower = new Tower(towers.get("document"), stored, hashing, fields.size(), dimensions);
   }
 
-  /** Null if the words have no features. */
-  public float[] encodeQuery(String words) {
-    return queryTower.encode(List.of(words));
+  /** The unit vector of a query text, or null if that has no features. */
+  public float[] encodeQuery(String text) {
+    return queryTower.encode(List.of(text));
   }
 
-  /** From the text of each of {@link #fields}. Null if none has features. */
+  /** The unit vector of the text of each of {@link #fields}, or null if none has features. */
   public float[] encodeDocument(List<String> texts) {
     return documentTower.encode(texts);
+  }
+
+  /** A document's vector in the form that an index holds. See {@link StoredVector}. */
+  public byte[] storedVector(List<String> texts) {
+    return StoredVector.pack(encodeDocument(texts), texts);
   }
 
   public int[] features(String text) {

@@ -1,4 +1,4 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;

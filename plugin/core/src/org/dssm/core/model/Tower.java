@@ -1,12 +1,13 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
-import static org.dssm.model.Vectors.addProduct;
-import static org.dssm.model.Vectors.addScaled;
-import static org.dssm.model.Vectors.length;
-import static org.dssm.model.Vectors.tanh;
+import static org.dssm.core.model.Vectors.addProduct;
+import static org.dssm.core.model.Vectors.addScaled;
+import static org.dssm.core.model.Vectors.length;
+import static org.dssm.core.model.Vectors.tanh;
 
 import java.util.ArrayList;
 import java.util.List;
+import org.dssm.core.Json;
 
 /** The forward pass, over the bytes of weights.bin. */
 final class Tower {

@@ -1,4 +1,4 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 /** The loops that a forward pass is made of. */
 final class Vectors {

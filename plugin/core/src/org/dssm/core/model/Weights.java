@@ -1,8 +1,9 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import org.dssm.core.Json;
 
 /**
  * The bytes of weights.bin. A tensor's shape and place are checked before anything is allocated.

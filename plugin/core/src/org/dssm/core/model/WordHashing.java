@@ -1,13 +1,13 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.List;
 import java.util.zip.CRC32;
+import org.dssm.core.Json;
 
 /** Text to the rows of a tower's first layer. The twin of word_hashing.py. */
 record WordHashing(Alphabet alphabet, int tableRows, boolean words, String input) {
-  static final int MAX_CHARACTERS = 10_000;
   private static final int MAX_WORDS = 100;
   private static final int PROJECTIONS = 8;
   private static final List<String> INPUTS = List.of("trigrams", "words", "projection");
@@ -21,7 +21,7 @@ record WordHashing(Alphabet alphabet, int tableRows, boolean words, String input
   }
 
   List<int[]> rowsByWord(String text) {
-    return Arrays.stream(alphabet.fold(text, MAX_CHARACTERS).split(" "))
+    return Arrays.stream(alphabet.fold(text, Model.MAX_CHARACTERS).split(" "))
         .filter(word -> !word.isEmpty())
         .limit(MAX_WORDS)
         .map(this::hash)
@@ -30,7 +30,7 @@ record WordHashing(Alphabet alphabet, int tableRows, boolean words, String input
 
   /** A row for each occurrence of a feature: word by word, then the pairs. */
   int[] rows(String text) {
-    return hash(alphabet.fold(text, MAX_CHARACTERS));
+    return hash(alphabet.fold(text, Model.MAX_CHARACTERS));
   }
 
   private int[] hash(String folded) {

@@ -1,10 +1,11 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
-import static org.dssm.model.Vectors.addProduct;
-import static org.dssm.model.Vectors.tanh;
+import static org.dssm.core.model.Vectors.addProduct;
+import static org.dssm.core.model.Vectors.tanh;
 
 import java.util.Arrays;
 import java.util.List;
+import org.dssm.core.Json;
 
 /** Pools a field's words in their order. manifest.py describes the tensors. */
 interface WordReader {

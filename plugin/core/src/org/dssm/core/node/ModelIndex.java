@@ -1,35 +1,27 @@
-package org.dssm.plugin;
+package org.dssm.core.node;
 
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.Base64;
 import java.util.HexFormat;
-import org.dssm.model.Json;
-import org.dssm.model.Model;
-import org.dssm.model.StoredVector;
-import org.opensearch.action.get.GetResponse;
-import org.opensearch.common.unit.TimeValue;
-import org.opensearch.common.xcontent.XContentHelper;
-import org.opensearch.common.xcontent.json.JsonXContent;
-import org.opensearch.transport.client.Client;
+import java.util.Map;
+import org.dssm.core.Json;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.StoredVector;
 
 /** Reads a bundle out of the hidden index that registry.py writes. Blocks. */
-record ModelIndex(Client client) {
+record ModelIndex(Host host) {
   private static final String INDEX = ".dssm-models";
   private static final int FORMAT = 1;
   private static final int MAX_ALPHABET_BYTES = 4 << 20;
-  private static final TimeValue TIMEOUT = TimeValue.timeValueSeconds(30);
+  private static final Duration TIMEOUT = Duration.ofSeconds(30);
 
   /** Refuses a model of more than {@code room} bytes before it allocates for it. */
   Model read(String id, long room) {
     Json entry = document(id);
     entry.get("format").integer(1, FORMAT);
-    Json manifest =
-        parse(
-            "manifest",
-            verified(
-                "manifest.json",
-                entry.get("manifest").string().getBytes(StandardCharsets.UTF_8),
-                entry));
+    byte[] manifestText = entry.get("manifest").string().getBytes(StandardCharsets.UTF_8);
+    Json manifest = parse("manifest", verified("manifest.json", manifestText, entry));
     int size = manifest.get("files").get("weights.bin").get("size").integer(1, Model.MAX_BYTES);
     if (size > room) {
       throw new IllegalStateException(
@@ -68,17 +60,14 @@ record ModelIndex(Client client) {
   }
 
   private Json document(String id) {
-    GetResponse response = client.prepareGet(INDEX, id).get(TIMEOUT);
-    if (!response.isExists()) {
+    Map<String, Object> source = host.document(INDEX, id, TIMEOUT);
+    if (source == null) {
       throw new IllegalStateException("[" + id + "] is not in " + INDEX);
     }
-    return new Json(id, response.getSourceAsMap());
+    return new Json(id, source);
   }
 
-  private static Json parse(String name, byte[] json) {
-    return new Json(
-        name,
-        XContentHelper.convertToMap(
-            JsonXContent.jsonXContent, new String(json, StandardCharsets.UTF_8), false));
+  private Json parse(String name, byte[] json) {
+    return new Json(name, host.parseJson(new String(json, StandardCharsets.UTF_8)));
   }
 }

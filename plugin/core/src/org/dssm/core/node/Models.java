@@ -1,5 +1,6 @@
-package org.dssm.plugin;
+package org.dssm.core.node;
 
+import java.time.Duration;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -7,21 +8,15 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
-import org.apache.logging.log4j.LogManager;
-import org.apache.logging.log4j.Logger;
-import org.dssm.model.Model;
-import org.opensearch.cluster.metadata.Metadata;
-import org.opensearch.common.unit.TimeValue;
-import org.opensearch.common.util.concurrent.ThreadContext;
-import org.opensearch.ingest.IngestMetadata;
-import org.opensearch.threadpool.ThreadPool;
+import org.dssm.core.deployment.ClusterView;
+import org.dssm.core.deployment.Deployments;
+import org.dssm.core.model.Model;
 
 /**
  * Holds in memory exactly the models that a deployment or an ingest pipeline names. They load in
  * the background, so no search or write ever waits for one, or can cause one to be loaded.
  */
-final class Models {
-  private static final Logger LOGGER = LogManager.getLogger(Models.class);
+public final class Models {
   private static final long FIRST_RETRY_MILLIS = 250;
   private static final long LONGEST_RETRY_MILLIS = 10_000;
 
@@ -29,23 +24,37 @@ final class Models {
     volatile Model model;
     volatile String error;
     volatile int failures;
+
+    Map<String, Object> snapshot() {
+      Model loaded = model;
+      if (loaded != null) {
+        return Map.of("loaded", true, "size_in_bytes", loaded.bytes());
+      }
+      String problem = Objects.toString(error, "loading");
+      return Map.of("loaded", false, "failures", failures, "error", problem);
+    }
   }
 
   private final Map<String, Slot> slots = new ConcurrentHashMap<>();
   private final ModelIndex index;
-  private final ThreadPool threads;
+  private final Host host;
   private final Runnable onLoaded;
 
-  Models(ModelIndex index, ThreadPool threads, Runnable onLoaded) {
-    this.index = index;
-    this.threads = threads;
+  Models(Host host, Runnable onLoaded) {
+    this.index = new ModelIndex(host);
+    this.host = host;
     this.onLoaded = onLoaded;
   }
 
-  /** Null unless the model is loaded. */
-  Model get(String id) {
+  /** The model with this id, or null unless it is loaded. */
+  public Model get(String id) {
     Slot slot = slots.get(id);
     return slot == null ? null : slot.model;
+  }
+
+  /** Those of these models that are loaded. */
+  List<Model> loaded(List<String> ids) {
+    return ids.stream().map(this::get).filter(Objects::nonNull).toList();
   }
 
   /** Whether a loaded model has its vectors in this field. */
@@ -56,16 +65,10 @@ final class Models {
   }
 
   /** Starts to load the models that are newly named, and forgets those that no longer are. */
-  void follow(Metadata metadata, Deployments deployments) {
+  void follow(ClusterView cluster, Deployments deployments) {
     Set<String> wanted = new HashSet<>();
     deployments.published().forEach(deployment -> wanted.addAll(deployment.models()));
-    IngestMetadata pipelines = metadata.custom(IngestMetadata.TYPE);
-    if (pipelines != null) {
-      pipelines
-          .getPipelines()
-          .values()
-          .forEach(pipeline -> findModels(pipeline.getConfigAsMap(), wanted));
-    }
+    cluster.ingestPipelines().forEach(pipeline -> findModels(pipeline, wanted));
     slots.keySet().retainAll(wanted);
     for (String id : wanted) {
       Slot slot = new Slot();
@@ -77,21 +80,7 @@ final class Models {
 
   Map<String, Object> snapshot() {
     Map<String, Object> models = new TreeMap<>();
-    slots.forEach(
-        (id, slot) -> {
-          Model model = slot.model;
-          models.put(
-              id,
-              model != null
-                  ? Map.of("loaded", true, "size_in_bytes", model.bytes())
-                  : Map.of(
-                      "loaded",
-                      false,
-                      "failures",
-                      slot.failures,
-                      "error",
-                      Objects.toString(slot.error, "loading")));
-        });
+    slots.forEach((id, slot) -> models.put(id, slot.snapshot()));
     return models;
   }
 
@@ -99,7 +88,7 @@ final class Models {
     if (config instanceof List<?> items) {
       items.forEach(item -> findModels(item, ids));
     } else if (config instanceof Map<?, ?> object) {
-      if (object.get(EmbedProcessor.TYPE) instanceof Map<?, ?> options
+      if (object.get(Embedder.PROCESSOR) instanceof Map<?, ?> options
           && options.get("models") instanceof List<?> models) {
         models.forEach(id -> ids.add(String.valueOf(id)));
       }
@@ -108,8 +97,7 @@ final class Models {
   }
 
   private void schedule(String id, Slot slot, long millis) {
-    threads.scheduleUnlessShuttingDown(
-        TimeValue.timeValueMillis(millis), ThreadPool.Names.GENERIC, () -> load(id, slot));
+    host.schedule(Duration.ofMillis(millis), () -> load(id, slot));
   }
 
   /** One at a time, so that two models can't both be given the last of the room. */
@@ -117,28 +105,32 @@ final class Models {
     if (slots.get(id) != slot) {
       return;
     }
-    // The node reads as itself, whoever's request changed the cluster.
-    ThreadContext.StoredContext caller = threads.getThreadContext().stashContext();
-    try (caller) {
-      long used =
-          slots.values().stream()
-              .map(other -> other.model)
-              .filter(Objects::nonNull)
-              .mapToLong(Model::bytes)
-              .sum();
-      slot.model = index.read(id, Runtime.getRuntime().maxMemory() / 4 - used);
-      LOGGER.info("loaded model [{}]", id);
+    try {
+      slot.model = index.read(id, roomLeft());
+      host.log().info("loaded model [" + id + "]");
       onLoaded.run();
     } catch (RuntimeException e) {
-      String error = Objects.toString(e.getMessage(), e.toString());
-      if (!error.equals(slot.error)) {
-        LOGGER.warn("model [{}] is not loaded, and will be tried again: {}", id, error);
-      }
-      slot.error = error;
-      schedule(
-          id,
-          slot,
-          Math.min(FIRST_RETRY_MILLIS << Math.min(slot.failures++, 16), LONGEST_RETRY_MILLIS));
+      retryLater(id, slot, Objects.toString(e.getMessage(), e.toString()));
     }
+  }
+
+  /** Models may take a quarter of the heap. */
+  private long roomLeft() {
+    long used =
+        slots.values().stream()
+            .map(slot -> slot.model)
+            .filter(Objects::nonNull)
+            .mapToLong(Model::bytes)
+            .sum();
+    return Runtime.getRuntime().maxMemory() / 4 - used;
+  }
+
+  private void retryLater(String id, Slot slot, String error) {
+    if (!error.equals(slot.error)) {
+      host.log().warn("model [" + id + "] is not loaded, and will be tried again: " + error, null);
+    }
+    slot.error = error;
+    int doublings = Math.min(slot.failures++, 16);
+    schedule(id, slot, Math.min(FIRST_RETRY_MILLIS << doublings, LONGEST_RETRY_MILLIS));
   }
 }

@@ -1,79 +1,99 @@
-package org.dssm.plugin;
+package org.dssm.core.node;
 
+import java.time.Duration;
 import java.util.Map;
 import java.util.TreeMap;
-import org.opensearch.cluster.service.ClusterService;
-import org.opensearch.common.unit.TimeValue;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.threadpool.ThreadPool;
-import org.opensearch.transport.client.Client;
+import org.dssm.core.Stats;
+import org.dssm.core.deployment.ClusterView;
+import org.dssm.core.deployment.Deployments;
 
 /** What lives as long as a node does, and is shared by its searches and writes. */
 public final class NodeServices {
-  private final Stats stats = new Stats();
-  private final VectorCache cache = new VectorCache();
-  private final ClusterService cluster;
+  /** Rises with any change to what nodes send each other, or read from the cluster. */
+  public static final String FORMAT = "2";
+
+  /** The node attribute in which each node gives its {@link #FORMAT}. */
+  public static final String FORMAT_ATTRIBUTE = "dssm_format";
+
+  public static final String BUDGET_SETTING = "dssm.encoding_budget";
+  public static final Duration DEFAULT_BUDGET = Duration.ofMillis(12);
+
+  private final Host host;
+  private final Stats stats;
+  private final VectorCache cache;
   private final Deployments.Reader deployments;
   private final Models models;
   private final Warmer warmer;
-  private volatile TimeValue budget;
+  private volatile long budgetNanos = DEFAULT_BUDGET.toNanos();
 
-  NodeServices(
-      Client client, ClusterService cluster, ThreadPool threads, NamedXContentRegistry registry) {
-    this.cluster = cluster;
-    deployments = new Deployments.Reader(registry, stats);
-    models = new Models(new ModelIndex(client), threads, () -> warmer().reconsider());
-    warmer = new Warmer(cluster, threads, deployments, models, cache, stats);
-    cluster.addListener(
-        event -> {
-          if (event.metadataChanged()) {
-            models.follow(event.state().metadata(), deployments.in(event.state().metadata()));
-            warmer.reconsider();
-          }
-        });
-    cache.resize(VectorCache.SIZE.get(cluster.getSettings()));
-    cluster.getClusterSettings().addSettingsUpdateConsumer(VectorCache.SIZE, cache::resize);
-    budget = HitVectors.BUDGET.get(cluster.getSettings());
-    cluster.getClusterSettings().addSettingsUpdateConsumer(HitVectors.BUDGET, set -> budget = set);
+  public NodeServices(Host host, HeapLayout heap) {
+    this.host = host;
+    stats = new Stats(host.log());
+    cache = new VectorCache(heap);
+    deployments = new Deployments.Reader(host::parseFilter, stats);
+    models = new Models(host, () -> warmer().reconsider());
+    warmer = new Warmer(host, this::deployments, models, cache, stats);
   }
 
-  Map<String, Object> snapshot() {
+  /** Loads and drops models and cached vectors. Call it whenever the metadata changes. */
+  public void follow(ClusterView cluster) {
+    models.follow(cluster, deployments.in(cluster));
+    warmer.reconsider();
+  }
+
+  /** This node's part of the stats. */
+  public Map<String, Object> snapshot() {
     // Models first: one that is seen as loaded then counts in whether the cache is warming.
     Map<String, Object> loaded = models.snapshot();
     Map<String, Object> cached = new TreeMap<>(cache.snapshot());
     cached.put("warming", warmer.isWarming());
     Map<String, Object> all = new TreeMap<>(stats.snapshot());
-    all.put("name", cluster.localNode().getName());
+    all.put("name", host.nodeName());
     all.put("models", loaded);
     all.put("cache", cached);
     return all;
   }
 
-  ClusterService cluster() {
-    return cluster;
+  /** Whether every data node can read what this one adds to a search. */
+  public boolean dataNodesShareFormat() {
+    return host.everyDataNodeHas(FORMAT_ATTRIBUTE, FORMAT);
   }
 
-  Deployments.Reader deployments() {
-    return deployments;
+  /** The deployments as they are now. */
+  public Deployments deployments() {
+    return deployments.in(host.cluster());
   }
 
-  Models models() {
+  public Deployments deploymentsIn(ClusterView cluster) {
+    return deployments.in(cluster);
+  }
+
+  /** How long one search may spend encoding hits on one shard. */
+  public long budgetNanos() {
+    return budgetNanos;
+  }
+
+  public void setBudgetNanos(long nanos) {
+    budgetNanos = nanos;
+  }
+
+  public Host host() {
+    return host;
+  }
+
+  public Models models() {
     return models;
   }
 
-  VectorCache cache() {
+  public VectorCache cache() {
     return cache;
   }
 
-  Warmer warmer() {
+  public Warmer warmer() {
     return warmer;
   }
 
-  Stats stats() {
+  public Stats stats() {
     return stats;
-  }
-
-  TimeValue budget() {
-    return budget;
   }
 }

@@ -1,4 +1,4 @@
-package org.dssm.plugin;
+package org.dssm.core.node;
 
 import java.util.ArrayDeque;
 import java.util.Arrays;
@@ -8,13 +8,9 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.BiPredicate;
-import org.apache.lucene.index.IndexReader;
-import org.apache.lucene.index.LeafReader;
-import org.apache.lucene.util.RamUsageEstimator;
-import org.dssm.model.StoredVector;
-import org.opensearch.common.settings.Setting;
-import org.opensearch.core.common.unit.ByteSizeValue;
-import org.opensearch.core.index.Index;
+import java.util.function.Consumer;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.model.StoredVector;
 
 /**
  * The vectors that one node has encoded, within a limit of heap. A segment never changes, so its
@@ -23,28 +19,29 @@ import org.opensearch.core.index.Index;
  * <p>Reads take no lock. When the cache is full, a clock hand goes round the pages, and evicts what
  * no search has read since it last passed.
  */
-final class VectorCache {
-  static final Setting<ByteSizeValue> SIZE =
-      Setting.memorySizeSetting(
-          "dssm.cache.size", "10%", Setting.Property.NodeScope, Setting.Property.Dynamic);
+public final class VectorCache {
+  public static final String SIZE_SETTING = "dssm.cache.size";
+  public static final String DEFAULT_SIZE = "10%";
 
   /** Stands for a vector that came in {@code _source}, and was found to be of the right text. */
-  static final StoredVector STORED_IS_FRESH = new StoredVector(new byte[0], 0, 0);
+  public static final StoredVector STORED_IS_FRESH = new StoredVector(new byte[0], 0, 0);
 
   /** Stands for a document with no text. It has no cosine. */
-  static final StoredVector NO_TEXT = new StoredVector(new byte[0], 0, 0);
+  public static final StoredVector NO_TEXT = new StoredVector(new byte[0], 0, 0);
 
   private static final int PAGE = 256;
-  private static final long PAGE_BYTES = 64 + PAGE * (long) RamUsageEstimator.NUM_BYTES_OBJECT_REF;
   private static final int MAX_PAGES_SWEPT = 16;
 
   /** The rest is kept for the documents that searches ask for. */
   private static final double WARMED_SHARE = 0.9;
 
-  private record Key(IndexReader.CacheKey segment, Index index, String field) {}
+  /** Names the vectors of one tower in one segment, for which any object may stand. */
+  public record Key(Object segment, IndexId index, String field) {}
 
-  final LongAdder hits = new LongAdder();
-  final LongAdder misses = new LongAdder();
+  public final LongAdder hits = new LongAdder();
+  public final LongAdder misses = new LongAdder();
+  private final HeapLayout heap;
+  private final long pageBytes;
   private final Map<Key, Segment> segments = new ConcurrentHashMap<>();
   private final Deque<Page> clock = new ArrayDeque<>();
   private volatile long limit;
@@ -52,32 +49,41 @@ final class VectorCache {
   private long vectors;
   private long evictions;
 
-  /** The segment must stay open for as long as the result is used. */
-  Segment of(LeafReader segment, Index index, String field) {
-    IndexReader.CacheHelper core = segment.getCoreCacheHelper();
+  VectorCache(HeapLayout heap) {
+    this.heap = heap;
+    pageBytes = 64 + PAGE * (long) heap.referenceBytes();
+  }
+
+  /**
+   * The cached vectors of a segment, which must stay open for as long as the result is used.
+   *
+   * @param onClose is given, once, what must run when the segment closes
+   */
+  public Segment of(Key key, int documents, Consumer<Runnable> onClose) {
     return segments.computeIfAbsent(
-        new Key(core.getKey(), index, field),
-        key -> {
-          core.addClosedListener(closed -> drop(key));
-          return new Segment(segment.maxDoc());
+        key,
+        absent -> {
+          onClose.accept(() -> drop(key));
+          return new Segment(documents);
         });
   }
 
   /** Frees the vectors of every other index and field. */
-  void retain(BiPredicate<Index, String> wanted) {
+  void retain(BiPredicate<IndexId, String> wanted) {
     segments.keySet().stream()
         .filter(key -> !wanted.test(key.index, key.field))
         .forEach(this::drop);
   }
 
-  void resize(ByteSizeValue size) {
-    limit = size.getBytes();
+  /** Sets the limit. A cache that is already over it starts afresh. */
+  public void resize(long limitBytes) {
+    limit = limitBytes;
     if (bytes > limit) {
       retain((index, field) -> false);
     }
   }
 
-  boolean hasRoomToWarm() {
+  public boolean hasRoomToWarm() {
     return bytes < WARMED_SHARE * limit;
   }
 
@@ -119,28 +125,28 @@ final class VectorCache {
   }
 
   /** The vectors of one segment, by one tower. */
-  final class Segment {
+  public final class Segment {
     private final AtomicReferenceArray<Page> pages;
     private boolean dropped;
 
     /** The first document that the warmer hasn't seen. */
-    volatile int warmedUpTo;
+    public volatile int warmedUpTo;
 
     private Segment(int documents) {
       pages = new AtomicReferenceArray<>(documents / PAGE + 1);
     }
 
     /** Null if nothing is known of the document. */
-    StoredVector get(int doc) {
+    public StoredVector get(int doc) {
       Page page = pages.get(doc / PAGE);
       return page == null ? null : page.get(doc % PAGE);
     }
 
     /** It is left out if no room can be made quickly. */
-    void put(int doc, StoredVector vector) {
+    public void put(int doc, StoredVector vector) {
       byte[] entry = entryFor(vector);
       synchronized (VectorCache.this) {
-        if (dropped || !makeRoom(sizeOf(entry) + PAGE_BYTES)) {
+        if (dropped || !makeRoom(sizeOf(entry) + pageBytes)) {
           return;
         }
         Page page = pages.get(doc / PAGE);
@@ -148,7 +154,7 @@ final class VectorCache {
           page = new Page(this, doc / PAGE);
           pages.set(page.number, page);
           clock.addLast(page);
-          bytes += PAGE_BYTES;
+          bytes += pageBytes;
         }
         if (page.entries.compareAndSet(doc % PAGE, null, entry) && entry.length > 0) {
           bytes += sizeOf(entry);
@@ -207,7 +213,7 @@ final class VectorCache {
       }
       if (!needed) {
         segment.pages.set(number, null);
-        bytes -= PAGE_BYTES;
+        bytes -= pageBytes;
       }
       return !needed;
     }
@@ -223,7 +229,7 @@ final class VectorCache {
     return entry;
   }
 
-  private static long sizeOf(byte[] entry) {
-    return entry.length == 0 ? 0 : RamUsageEstimator.sizeOf(entry);
+  private long sizeOf(byte[] entry) {
+    return entry.length == 0 ? 0 : heap.sizeOf(entry);
   }
 }

@@ -1,10 +1,11 @@
-package org.dssm.model;
+package org.dssm.core.query;
 
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.dssm.core.model.Model;
 
 /**
  * The words of a query string, without its operators, exclusions and {@code field:value} filters.
@@ -27,7 +28,7 @@ public final class QuerySyntax {
     List<String> free = new ArrayList<>();
     List<String> fielded = new ArrayList<>();
     Matcher term =
-        TERM.matcher(query.substring(0, Math.min(query.length(), WordHashing.MAX_CHARACTERS)));
+        TERM.matcher(query.substring(0, Math.min(query.length(), Model.MAX_CHARACTERS)));
     while (term.find()) {
       String text = term.group("text");
       if (term.group("not") == null && !OPERATORS.contains(text)) {

@@ -1,76 +1,62 @@
-package org.dssm.plugin;
+package org.dssm.core.query;
 
-import java.util.Arrays;
-import java.util.Collection;
 import java.util.List;
-import org.opensearch.action.search.SearchRequest;
-import org.opensearch.index.query.BoolQueryBuilder;
-import org.opensearch.index.query.QueryBuilder;
-import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
-import org.opensearch.index.query.functionscore.ScriptScoreFunctionBuilder;
-import org.opensearch.search.aggregations.AggregationBuilder;
-import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
-import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.search.rescore.QueryRescorerBuilder;
-import org.opensearch.search.rescore.RescorerBuilder;
-import org.opensearch.search.sort.ScoreSortBuilder;
-import org.opensearch.search.sort.SortBuilder;
-import org.opensearch.search.sort.SortOrder;
+import org.dssm.core.Skip;
 
 /**
  * Which requests can take reranking without failing, or changing in any other way. The twin of
- * request_shape.py.
+ * query/shape.py.
  */
-final class RequestShape {
+public final class RequestShape {
+  /** The name of the plugin's rescorer, and of its score function. */
+  public static final String STAGE_NAME = "dssm";
+
+  private static final String STORED_SCRIPT_PREFIX = "dssm-factor-";
+
   private RequestShape() {}
 
-  static void check(SearchRequest request, boolean everyMatch) throws Skip.Signal {
-    SearchSourceBuilder source = request.source();
-    skipIf(request.scroll() != null, Skip.SCROLL);
-    skipIf(source.size() == 0, Skip.SIZE_ZERO);
-    skipIf(source.query() == null, Skip.NO_WORDS);
-    skipIf(source.query().getName().equals("hybrid"), Skip.HYBRID);
-    skipIf(isReranked(source), Skip.ALREADY_RERANKED);
-    List<SortBuilder<?>> sorts = source.sorts() == null ? List.of() : source.sorts();
-    skipIf(!sorts.isEmpty() && sorts.stream().noneMatch(RequestShape::isBestFirst), Skip.SORT);
+  /**
+   * Whether every match can be reranked, in place of a window. A request's own rescorers must run
+   * first, and leave it no sort or collapse to get around.
+   */
+  public static boolean allowsEveryMatch(Request request) {
+    return request.rescorers().isEmpty();
+  }
+
+  /** Throws the first reason why the request can't be reranked, if there is one. */
+  public static void check(Request request, boolean everyMatch) throws Skip.Signal {
+    Skip.SCROLL.when(request.scrolls());
+    Skip.SIZE_ZERO.when(request.size() == 0);
+    Skip.HYBRID.when(request.isHybrid());
+    Skip.NO_WORDS.when(request.query() == null);
+    Skip.ALREADY_RERANKED.when(isReranked(request));
+    List<Request.SortKey> sort = request.sort();
+    Skip.SORT.when(!sort.isEmpty() && sort.stream().noneMatch(Request.SortKey::isBestFirst));
     if (!everyMatch) {
-      skipIf(sorts.size() > 1 || source.searchAfter() != null, Skip.SORT);
-      skipIf(source.collapse() != null, Skip.COLLAPSE);
-      skipIf(
-          source.aggregations() != null
-              && hasTopHits(source.aggregations().getAggregatorFactories()),
-          Skip.TOP_HITS);
+      Skip.SORT.when(sort.size() > 1 || request.searchesAfter());
+      Skip.COLLAPSE.when(request.collapses());
+      Skip.TOP_HITS.when(hasTopHits(request.aggregations()));
     }
   }
 
-  /** Whether the hits are simply the best by score, so that they can be put in any order. */
-  static boolean isPlainRanking(SearchRequest request) {
+  /**
+   * Whether the hits are simply the best by score, and have ids to tell them apart, so that they
+   * can be put in any order.
+   */
+  public static boolean isPlainRanking(Request request) {
     try {
       check(request, false);
-      // With stored_fields: _none_, hits have no ids to tell them apart.
-      return request.source().storedFields() == null
-          || request.source().storedFields().fetchFields();
+      return request.returnsIds();
     } catch (Skip.Signal skip) {
       return false;
     }
   }
 
-  static void skipIf(boolean condition, Skip reason) throws Skip.Signal {
-    if (condition) {
-      throw reason.signal;
-    }
-  }
-
-  private static boolean isBestFirst(SortBuilder<?> sort) {
-    return sort instanceof ScoreSortBuilder && sort.order() == SortOrder.DESC;
-  }
-
   /** With a rescorer, such an aggregation fetches a whole window of documents for every bucket. */
-  private static boolean hasTopHits(Collection<AggregationBuilder> aggregations) {
-    for (AggregationBuilder aggregation : aggregations) {
-      if (aggregation instanceof TopHitsAggregationBuilder hits
-              && (hits.sorts() == null || hits.sorts().stream().allMatch(RequestShape::isBestFirst))
-          || hasTopHits(aggregation.getSubAggregations())) {
+  private static boolean hasTopHits(List<Request.Aggregation> aggregations) {
+    for (Request.Aggregation aggregation : aggregations) {
+      boolean byScore = aggregation.sort().stream().allMatch(Request.SortKey::isBestFirst);
+      if ((aggregation.isTopHits() && byScore) || hasTopHits(aggregation.inner())) {
         return true;
       }
     }
@@ -81,28 +67,30 @@ final class RequestShape {
    * A pipeline may hold the processor twice, and the engine reuses a query for collapsed inner
    * hits.
    */
-  private static boolean isReranked(SearchSourceBuilder source) {
-    return source.rescores() != null && source.rescores().stream().anyMatch(RequestShape::isOurs)
-        || isWrapped(source.query());
-  }
-
-  private static boolean isOurs(RescorerBuilder<?> rescorer) {
-    return rescorer instanceof WindowRescorer
-        || rescorer instanceof QueryRescorerBuilder stock && isWrapped(stock.getRescoreQuery());
-  }
-
-  /** While a cluster moves to the plugin, its applications may still add the stored script. */
-  private static boolean isOurs(FunctionScoreQueryBuilder.FilterFunctionBuilder function) {
-    return function.getScoreFunction() instanceof EveryMatchFunction
-        || function.getScoreFunction() instanceof ScriptScoreFunctionBuilder stock
-            && stock.getScript().getIdOrCode().startsWith("dssm-factor-");
-  }
-
-  private static boolean isWrapped(QueryBuilder query) {
-    if (query instanceof BoolQueryBuilder bool) {
-      return bool.must().stream().anyMatch(RequestShape::isWrapped);
+  private static boolean isReranked(Request request) {
+    for (Request.Rescorer rescorer : request.rescorers()) {
+      if (rescorer.name().equals(STAGE_NAME)) {
+        return true;
+      }
+      if (rescorer.query() != null && reranks(rescorer.query())) {
+        return true;
+      }
     }
-    return query instanceof FunctionScoreQueryBuilder function
-        && Arrays.stream(function.filterFunctionBuilders()).anyMatch(RequestShape::isOurs);
+    return reranks(request.query());
+  }
+
+  private static boolean reranks(Clause clause) {
+    for (Clause.ScoreFunction function : clause.scoreFunctions()) {
+      // While a cluster moves to the plugin, its applications may still add the stored script.
+      if (function.name().equals(STAGE_NAME) || function.script().startsWith(STORED_SCRIPT_PREFIX)) {
+        return true;
+      }
+    }
+    for (Clause inner : clause.must()) {
+      if (reranks(inner)) {
+        return true;
+      }
+    }
+    return false;
   }
 }

@@ -1,28 +1,27 @@
-package org.dssm.plugin;
-
-import static org.dssm.plugin.RequestShape.skipIf;
+package org.dssm.core.search;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import org.dssm.model.Mix;
-import org.dssm.model.Model;
-import org.opensearch.action.search.SearchRequest;
-import org.opensearch.cluster.ClusterState;
-import org.opensearch.cluster.node.DiscoveryNode;
-import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.search.builder.SearchSourceBuilder;
+import org.dssm.core.Skip;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.ScoringRule;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.QueryText;
+import org.dssm.core.query.RequestShape;
 
-/** On the coordinator: encodes a search's words, and adds the stage that the shards will run. */
-record Reranker(NamedXContentRegistry registry, NodeServices node) {
+/** On the coordinator: encodes the query text, and adds the stage that the shards will run. */
+record Reranker(NodeServices node) {
 
-  /** Changes the request in one last step, or not at all. Never throws. */
-  void rerank(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel) {
+  /** Changes the search in one last step, or not at all. Never throws. */
+  void rerank(Search search, Map<String, RerankOptions> indexes, Skip withNoModel) {
     try {
-      plan(request, indexes, withNoModel);
+      plan(search, indexes, withNoModel);
       node.stats().reranked.increment();
     } catch (Skip.Signal skip) {
       node.stats().skip(skip.reason);
@@ -36,53 +35,44 @@ record Reranker(NamedXContentRegistry registry, NodeServices node) {
     node.stats().warn("a search could not be reranked, and kept BM25's order", cause);
   }
 
-  private void plan(SearchRequest request, Map<String, RerankOptions> indexes, Skip withNoModel)
+  private void plan(Search search, Map<String, RerankOptions> indexes, Skip withNoModel)
       throws Skip.Signal, IOException {
     Map<RerankOptions, List<String>> groups = new LinkedHashMap<>();
     List<String> plain = new ArrayList<>();
-    indexes.forEach(
-        (index, options) ->
-            (options.model() == null
-                    ? plain
-                    : groups.computeIfAbsent(options, key -> new ArrayList<>()))
-                .add(index));
-    skipIf(groups.isEmpty(), withNoModel);
+    for (Map.Entry<String, RerankOptions> index : indexes.entrySet()) {
+      if (index.getValue().model() == null) {
+        plain.add(index.getKey());
+      } else {
+        groups.computeIfAbsent(index.getValue(), options -> new ArrayList<>()).add(index.getKey());
+      }
+    }
+    withNoModel.when(groups.isEmpty());
 
-    SearchSourceBuilder source = request.source();
-    // A request's own rescorers must run first, and leave it no sort or collapse to get around.
     boolean everyMatch =
         groups.keySet().stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
-            && (source.rescores() == null || source.rescores().isEmpty());
-    RequestShape.check(request, everyMatch);
-    checkNodes(node.cluster().state());
+            && RequestShape.allowsEveryMatch(search);
+    RequestShape.check(search, everyMatch);
+    checkNodes();
 
     List<Scoring> scorings = new ArrayList<>();
-    int window = 0;
     for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
-      scorings.add(scoring(group.getValue(), group.getKey(), source));
-      window =
-          Math.max(
-              window,
-              Objects.requireNonNullElse(group.getKey().window(), RerankOptions.DEFAULT_WINDOW));
+      scorings.add(scoring(group.getValue(), group.getKey(), search));
     }
-    skipIf(scorings.stream().allMatch(scoring -> scoring.mix().weight() == 0), Skip.ZERO_WEIGHT);
+    Skip.ZERO_WEIGHT.when(scorings.stream().allMatch(scoring -> scoring.rule().weight() == 0));
     if (!plain.isEmpty()) {
       scorings.add(Scoring.constant(plain, 1));
     }
+
     // The request cache could keep, for good, a ranking that ran out of time to encode.
-    request.requestCache(false);
+    search.bypassRequestCache();
     if (everyMatch) {
-      source.query(
-          new EveryMatchFunction(levelled(scorings), node)
-              .around(source.query(), source.minScore()));
+      search.rerankEveryMatch(Scoring.levelled(scorings));
     } else {
-      source.addRescorer(
-          new WindowRescorer(levelled(scorings), Boolean.TRUE.equals(source.explain()), node)
-              .windowSize(window));
+      search.rerankWindow(Scoring.levelled(scorings), largestWindow(groups.keySet()));
     }
   }
 
-  private Scoring scoring(List<String> indexes, RerankOptions options, SearchSourceBuilder source)
+  private Scoring scoring(List<String> indexes, RerankOptions options, Search search)
       throws Skip.Signal, IOException {
     Model model = node.models().get(options.model());
     if (model == null) {
@@ -92,46 +82,41 @@ record Reranker(NamedXContentRegistry registry, NodeServices node) {
               null);
       throw Skip.MODEL_NOT_READY.signal;
     }
-    float[] query =
-        model.encodeQuery(
-            options.words() != null
-                ? options.words()
-                : QueryWords.find(source.query(), model.fields(), registry));
-    skipIf(query == null, Skip.NO_FEATURES);
-    Mix mix = new Mix(Objects.requireNonNullElse(options.weight(), model.weight()), 1);
+    String text = options.words();
+    if (text == null) {
+      text = QueryText.find(search.query(), model.fields());
+    }
+    float[] query = model.encodeQuery(text);
+    Skip.NO_FEATURES.when(query == null);
+    float weight = Objects.requireNonNullElse(options.weight(), model.weight());
     return new Scoring(
         indexes,
         options.model(),
         model.vectorField(),
         model.fields(),
         query,
-        mix,
+        new ScoringRule(weight, 1),
         model.neutral(),
         options.pin(),
         options.bury());
   }
 
-  /**
-   * Gives a neutral document the same factor in every index, or the largest weight would bury the
-   * others' hits.
-   */
-  private static List<Scoring> levelled(List<Scoring> scorings) {
-    float largest = scorings.stream().map(Scoring::neutralFactor).reduce(1f, Math::max);
-    return scorings.stream().map(scoring -> scoring.scaledTo(largest)).toList();
+  private static int largestWindow(Collection<RerankOptions> groups) {
+    int largest = 0;
+    for (RerankOptions options : groups) {
+      int window = Objects.requireNonNullElse(options.window(), RerankOptions.DEFAULT_WINDOW);
+      largest = Math.max(largest, window);
+    }
+    return largest;
   }
 
-  /** A data node that can't read our part of a search would fail its shards. */
-  private void checkNodes(ClusterState state) throws Skip.Signal {
-    for (DiscoveryNode member : state.nodes()) {
-      boolean holdsShards = member.isDataNode() || member.isSearchNode();
-      if (holdsShards
-          && !DssmPlugin.FORMAT.equals(member.getAttributes().get(DssmPlugin.FORMAT_ATTRIBUTE))) {
-        node.stats()
-            .warn(
-                "a data node lacks this version of the plugin, so searches keep BM25's order",
-                null);
-        throw Skip.PLUGIN_MISSING.signal;
-      }
+  /** A data node that can't read the plugin's part of a search would fail its shards. */
+  private void checkNodes() throws Skip.Signal {
+    if (!node.dataNodesShareFormat()) {
+      node.stats()
+          .warn(
+              "a data node lacks this version of the plugin, so searches keep BM25's order", null);
+      throw Skip.PLUGIN_MISSING.signal;
     }
   }
 }

@@ -1,133 +1,128 @@
-package org.dssm.plugin;
+package org.dssm.core.search;
 
-import static org.dssm.plugin.RequestShape.skipIf;
-
-import java.util.Arrays;
+import java.util.Collection;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
-import java.util.Objects;
-import org.dssm.model.Experiment;
-import org.opensearch.OpenSearchException;
-import org.opensearch.action.search.SearchRequest;
-import org.opensearch.cluster.ClusterState;
-import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
-import org.opensearch.core.index.Index;
-import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.search.pipeline.PipelinedRequest;
+import org.dssm.core.Skip;
+import org.dssm.core.deployment.Deployment;
+import org.dssm.core.deployment.Deployments;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.experiment.Experiment;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.RequestShape;
 
 /** On the coordinator: decides how a search is ranked, by its own options, or its client's arm. */
-record Router(
-    NodeServices node,
-    IndexNameExpressionResolver resolver,
-    Reranker reranker,
-    Interleaving interleaving) {
+public final class Router {
+  private final NodeServices node;
+  private final Reranker reranker;
 
-  /** Those of this cluster. None if the engine is going to refuse their names. */
-  Index[] localIndexes(SearchRequest request, ClusterState state) {
-    String[] local =
-        Arrays.stream(request.indices()).filter(name -> !isRemote(name)).toArray(String[]::new);
-    if (local.length == 0 && request.indices().length > 0) {
-      return Index.EMPTY_ARRAY;
-    }
-    try {
-      return resolver.concreteIndices(state, request.indicesOptions(), true, local);
-    } catch (OpenSearchException | IllegalArgumentException e) {
-      return Index.EMPTY_ARRAY;
-    }
+  public Router(NodeServices node) {
+    this.node = node;
+    reranker = new Reranker(node);
   }
 
   /**
-   * Whether it spans clusters, or is the part of such a search that another cluster has sent here.
-   * Reranking one part would bury the hits of the others.
+   * Has a search reranked, or counts why it isn't. Never throws.
+   *
+   * @param searched the indexes of this cluster that it reaches
+   * @param defaults fill the gaps in its own options, before those of each index's deployment do
+   * @return its part in an experiment, or null
    */
-  static boolean isCrossCluster(SearchRequest request) {
-    if (Arrays.stream(request.indices()).anyMatch(Router::isRemote)) {
-      return true;
-    }
-    if (request.remoteAddress() == null && !(request instanceof PipelinedRequest)) {
-      return false;
-    }
-    // The engine shows whose part this is only in a request's description.
-    SearchRequest bare = new SearchRequest(request).source(new SearchSourceBuilder());
-    return !bare.toString().contains("localClusterAlias=null");
-  }
-
-  private static boolean isRemote(String name) {
-    return name.indexOf(':') > 0 && !name.startsWith("<");
-  }
-
-  /** Returns the search's part in an experiment, or null. Never throws. */
-  Trial route(SearchRequest request, Index[] searched, RerankOptions ofProcessor) {
+  public Enrolment route(Search search, List<IndexId> searched, RerankOptions defaults) {
     long start = System.nanoTime();
     try {
-      skipIf(request.source() == null, Skip.NO_WORDS);
-      RerankOptions asked = RerankExt.optionsOf(request.source()).over(ofProcessor);
-      skipIf(Boolean.FALSE.equals(asked.enabled()), Skip.SWITCHED_OFF);
-      skipIf(isCrossCluster(request), Skip.REMOTE_INDEX);
+      Skip.NO_WORDS.when(!search.hasBody());
+      RerankOptions asked = search.options().over(defaults);
+      Skip.SWITCHED_OFF.when(Boolean.FALSE.equals(asked.enabled()));
+      // Reranking one cluster's part would bury the hits of the others.
+      Skip.REMOTE_INDEX.when(search.isCrossCluster());
       Map<String, RerankOptions> indexes = optionsByIndex(searched, asked);
-      Experiment experiment =
-          indexes.values().stream()
-              .map(RerankOptions::experiment)
-              .filter(Objects::nonNull)
-              .findFirst()
-              .orElse(null);
+      Experiment experiment = firstExperiment(indexes.values());
       if (experiment != null && asked.model() == null && asked.weight() == null) {
-        return enrol(request, asked, indexes, experiment);
+        return enrol(search, asked, indexes, experiment);
       }
-      reranker.rerank(request, indexes, Skip.NOT_ENABLED);
+      reranker.rerank(search, indexes, Skip.NOT_ENABLED);
     } catch (Skip.Signal skip) {
       node.stats().skip(skip.reason);
-    } catch (ReflectiveOperationException | RuntimeException e) {
-      reranker.failed(e);
+    } catch (RuntimeException e) {
+      failed(e);
     } finally {
       node.stats().planNanos.add(System.nanoTime() - start);
     }
     return null;
   }
 
-  private Map<String, RerankOptions> optionsByIndex(Index[] searched, RerankOptions asked) {
-    Deployments deployments = node.deployments().in(node.cluster().state().metadata());
+  /** Counts and logs a search that an error has left in BM25's order. */
+  public void failed(Exception cause) {
+    reranker.failed(cause);
+  }
+
+  private Map<String, RerankOptions> optionsByIndex(List<IndexId> searched, RerankOptions asked) {
+    Deployments deployments = node.deployments();
     Map<String, RerankOptions> indexes = new LinkedHashMap<>();
-    for (Index index : searched) {
+    for (IndexId index : searched) {
       Deployment deployment = deployments.of(index);
-      indexes.put(index.getName(), deployment == null ? asked : asked.over(deployment.options()));
+      indexes.put(index.name(), deployment == null ? asked : asked.over(deployment.options()));
     }
     return indexes;
   }
 
-  /** A search that an arm can't rerank still belongs to that arm, as its user does. */
-  private Trial enrol(
-      SearchRequest request,
+  private static Experiment firstExperiment(Collection<RerankOptions> indexes) {
+    for (RerankOptions options : indexes) {
+      if (options.experiment() != null) {
+        return options.experiment();
+      }
+    }
+    return null;
+  }
+
+  /**
+   * A search that an arm can't rerank still belongs to that arm, as its user does. One with no arm
+   * is served by the control.
+   */
+  private Enrolment enrol(
+      Search search,
       RerankOptions asked,
       Map<String, RerankOptions> indexes,
-      Experiment experiment)
-      throws ReflectiveOperationException {
-    Ubi ubi = Ubi.of(request.source());
-    String client = asked.clientId() == null && ubi != null ? ubi.clientId() : asked.clientId();
-    boolean known = client != null && !client.isBlank();
+      Experiment experiment) {
+    Search.QueryLog queryLog = search.queryLog();
+    String client = clientId(asked, queryLog);
     Experiment.Arm arm = null;
-    Trial trial = null;
+    Interleaving interleaving = null;
     if (asked.arm() != null) {
       arm = experiment.named(asked.arm());
-    } else if (known && !experiment.interleaved()) {
+    } else if (client != null && !experiment.interleaved()) {
       arm = experiment.assign(client);
-    } else if (known && RequestShape.isPlainRanking(request)) {
-      var draft =
-          interleaving.start(
-              request, experiment, client, (copy, team) -> serve(copy, indexes, experiment, team));
-      trial = new Trial(experiment.name(), Interleaving.ARM, ubi, draft);
+    } else if (client != null && RequestShape.isPlainRanking(search)) {
+      interleaving =
+          new Interleaving(
+              search, experiment, client, (copy, team) -> serve(copy, indexes, experiment, team));
     }
-    serve(request, indexes, experiment, arm == null ? experiment.control() : arm);
-    return arm == null ? trial : new Trial(experiment.name(), arm.name(), ubi, null);
+    serve(search, indexes, experiment, arm == null ? experiment.control() : arm);
+    if (interleaving != null) {
+      return new Enrolment(experiment.name(), Interleaving.ARM, queryLog, interleaving);
+    }
+    return arm == null ? null : new Enrolment(experiment.name(), arm.name(), queryLog, null);
+  }
+
+  /** Null if the search gives none, or a blank one. */
+  private static String clientId(RerankOptions asked, Search.QueryLog queryLog) {
+    String id = asked.clientId();
+    if (id == null && queryLog != null) {
+      id = queryLog.clientId();
+    }
+    return id == null || id.isBlank() ? null : id;
   }
 
   private void serve(
-      SearchRequest request,
+      Search search,
       Map<String, RerankOptions> indexes,
       Experiment experiment,
       Experiment.Arm arm) {
     Map<String, RerankOptions> served = new LinkedHashMap<>(indexes);
     served.replaceAll((index, own) -> experiment.equals(own.experiment()) ? own.in(arm) : own);
-    reranker.rerank(request, served, Skip.BM25_ARM);
+    reranker.rerank(search, served, Skip.BM25_ARM);
   }
 }

@@ -1,97 +1,65 @@
-package org.dssm.plugin;
+package org.dssm.core.search;
 
-import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
-import org.dssm.model.Mix;
-import org.opensearch.core.common.io.stream.StreamInput;
-import org.opensearch.core.common.io.stream.StreamOutput;
-import org.opensearch.core.common.io.stream.Writeable;
-import org.opensearch.core.xcontent.XContentBuilder;
-import org.opensearch.index.query.QueryBuilder;
+import org.dssm.core.deployment.Filter;
+import org.dssm.core.model.ScoringRule;
 
 /**
  * All that the shards of some indexes need to rerank one search. Only hits with no stored vector
  * need its model loaded there.
  */
-record Scoring(
+public record Scoring(
     List<String> indexes,
     String model,
     String field,
     List<String> sourceFields,
     float[] query,
-    Mix mix,
+    ScoringRule rule,
     float neutral,
-    QueryBuilder pin,
-    QueryBuilder bury)
-    implements Writeable {
+    Filter pin,
+    Filter bury) {
 
   /** For an index with no model: every score is multiplied by {@code scale}. */
-  static Scoring constant(List<String> indexes, float scale) {
+  public static Scoring constant(List<String> indexes, float scale) {
     return new Scoring(
-        indexes, "none", "", List.of(), new float[0], new Mix(0, scale), 0, null, null);
+        indexes, "none", "", List.of(), new float[0], new ScoringRule(0, scale), 0, null, null);
   }
 
   /** The one for {@code index}; if an alias has moved since the search began, the first. */
-  static Scoring of(String index, List<Scoring> scorings) {
+  public static Scoring of(String index, List<Scoring> scorings) {
     return scorings.stream()
         .filter(scoring -> scoring.indexes.contains(index))
         .findFirst()
         .orElse(scorings.get(0));
   }
 
-  float neutralFactor() {
-    return mix.factor(neutral);
+  /** What the score of a document with the neutral cosine is multiplied by. */
+  public float neutralFactor() {
+    return rule.factor(neutral);
   }
 
-  Scoring scaledTo(float neutralFactor) {
+  /**
+   * Gives a neutral document the same factor in every index, or the largest weight would bury the
+   * others' hits.
+   */
+  static List<Scoring> levelled(List<Scoring> scorings) {
+    float largest = scorings.stream().map(Scoring::neutralFactor).reduce(1f, Math::max);
+    return scorings.stream().map(scoring -> scoring.scaledTo(largest)).toList();
+  }
+
+  private Scoring scaledTo(float neutralFactor) {
     return new Scoring(
         indexes,
         model,
         field,
         sourceFields,
         query,
-        new Mix(mix.weight(), neutralFactor / neutralFactor()),
+        new ScoringRule(rule.weight(), neutralFactor / neutralFactor()),
         neutral,
         pin,
         bury);
-  }
-
-  static Scoring read(StreamInput in) throws IOException {
-    return new Scoring(
-        in.readStringList(),
-        in.readString(),
-        in.readString(),
-        in.readStringList(),
-        in.readFloatArray(),
-        new Mix(in.readFloat(), in.readFloat()),
-        in.readFloat(),
-        in.readOptionalNamedWriteable(QueryBuilder.class),
-        in.readOptionalNamedWriteable(QueryBuilder.class));
-  }
-
-  @Override
-  public void writeTo(StreamOutput out) throws IOException {
-    out.writeStringCollection(indexes);
-    out.writeString(model);
-    out.writeString(field);
-    out.writeStringCollection(sourceFields);
-    out.writeFloatArray(query);
-    out.writeFloat(mix.weight());
-    out.writeFloat(mix.scale());
-    out.writeFloat(neutral);
-    out.writeOptionalNamedWriteable(pin);
-    out.writeOptionalNamedWriteable(bury);
-  }
-
-  /** What slow logs and task lists show. */
-  static void describe(XContentBuilder builder, String name, List<Scoring> scorings)
-      throws IOException {
-    builder
-        .startObject(name)
-        .field("models", scorings.stream().map(Scoring::model).toList())
-        .endObject();
   }
 
   @Override
@@ -107,6 +75,6 @@ record Scoring(
   }
 
   private List<Object> parts() {
-    return Arrays.asList(indexes, model, field, mix, neutral, pin, bury);
+    return Arrays.asList(indexes, model, field, rule, neutral, pin, bury);
   }
 }

@@ -1,12 +1,17 @@
-package org.dssm.plugin;
+package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.SegmentReader;
 import org.apache.lucene.index.StoredFields;
-import org.dssm.model.FieldText;
+import org.apache.lucene.search.ScorerSupplier;
+import org.apache.lucene.util.Bits;
+import org.dssm.core.model.FieldText;
+import org.dssm.lucene.SegmentAccess;
+import org.opensearch.common.lucene.Lucene;
 import org.opensearch.common.lucene.index.SequentialStoredFieldsLeafReader;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.core.common.bytes.BytesReference;
@@ -15,26 +20,38 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.index.fieldvisitor.FieldsVisitor;
 
-/** Reads the text of a model's fields from {@code _source}, and skips over all else. */
-final class SourceText {
-  private SourceText() {}
+/** Reads segments, and the sources in them, as OpenSearch writes and wraps them. */
+enum OpenSearchSegments implements SegmentAccess {
+  ACCESS;
 
-  /** Fast for neighbouring documents, and slow for scattered ones. */
-  static StoredFields inOrder(LeafReader segment) throws IOException {
+  @Override
+  public SegmentReader unwrap(LeafReader visible) {
+    return Lucene.segmentReader(visible);
+  }
+
+  @Override
+  public Bits asBits(ScorerSupplier matches, int documents) throws IOException {
+    return Lucene.asSequentialAccessBits(documents, matches);
+  }
+
+  @Override
+  public StoredFields inOrder(LeafReader segment) throws IOException {
     return segment instanceof SequentialStoredFieldsLeafReader sequential
         ? sequential.getSequentialStoredFieldsReader()
         : segment.storedFields();
   }
 
-  /** A nested document has no source, and so no text. */
-  static List<String> of(StoredFields segment, int doc, List<String> fields) throws IOException {
+  @Override
+  public List<String> texts(StoredFields sources, int doc, List<String> fields) throws IOException {
     FieldsVisitor visitor = new FieldsVisitor(true);
-    segment.document(doc, visitor);
-    return visitor.source() == null ? FieldText.of(Map.of(), fields) : of(visitor.source(), fields);
+    sources.document(doc, visitor);
+    BytesReference source = visitor.source();
+    return source == null ? FieldText.of(Map.of(), fields) : textsIn(source, fields);
   }
 
+  /** Reads the text of these fields, and skips over all else. */
   @SuppressWarnings("deprecation") // A stored source does not say which format it has.
-  static List<String> of(BytesReference source, List<String> fields) throws IOException {
+  static List<String> textsIn(BytesReference source, List<String> fields) throws IOException {
     Map<String, Object> wanted = new HashMap<>();
     try (XContentParser parser =
         XContentHelper.createParser(

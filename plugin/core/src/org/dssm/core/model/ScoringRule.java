@@ -1,12 +1,12 @@
-package org.dssm.model;
+package org.dssm.core.model;
 
 /**
- * The scoring rule. The twin of scoring.py.
+ * Turns a BM25 score and a cosine into the reranked score. The twin of scoring/rule.py.
  *
  * @param scale 1, except in a search over indexes whose models or weights differ, where it makes
  *     their scores comparable
  */
-public record Mix(float weight, float scale) {
+public record ScoringRule(float weight, float scale) {
   public static final float MAX_WEIGHT = 10;
 
   public float factor(float cosine) {

@@ -1,0 +1,46 @@
+package org.dssm.core.query;
+
+import java.util.List;
+
+/** The parts of a search request that decide whether it can be reranked. */
+public interface Request {
+  /** One key of a sort. */
+  record SortKey(boolean byScore, boolean descending) {
+    boolean isBestFirst() {
+      return byScore && descending;
+    }
+  }
+
+  /** An aggregation, and those inside it. Only a {@code top_hits} has a {@code sort}. */
+  record Aggregation(boolean isTopHits, List<SortKey> sort, List<Aggregation> inner) {}
+
+  /** A rescorer. Its {@code query} is null unless it scores by one. */
+  record Rescorer(String name, Clause query) {}
+
+  /** Null if it has none. */
+  Clause query();
+
+  /** The rank of its first hit, counted from 0. */
+  int from();
+
+  /** How many hits it asks for, or the engine's default. */
+  int size();
+
+  List<SortKey> sort();
+
+  List<Aggregation> aggregations();
+
+  List<Rescorer> rescorers();
+
+  boolean scrolls();
+
+  boolean searchesAfter();
+
+  boolean collapses();
+
+  /** Whether scores from several queries are combined after the shards have answered. */
+  boolean isHybrid();
+
+  /** False with {@code stored_fields: _none_}. */
+  boolean returnsIds();
+}

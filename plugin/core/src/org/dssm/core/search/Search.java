@@ -1,0 +1,49 @@
+package org.dssm.core.search;
+
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.query.Request;
+
+/** One search on its coordinating node, which the core reads, and then has changed. */
+public interface Search extends Request {
+  /** A hit in the engine's own form. */
+  interface Hit {
+    String id();
+
+    /** Tells it from every other hit, of any index or shard. */
+    String key();
+
+    float score();
+  }
+
+  /** The UBI plugin's record of a search. It logs whatever is added to {@code attributes}. */
+  record QueryLog(String clientId, Map<String, String> attributes) {}
+
+  /** If it has none, nothing else may be asked of it. */
+  boolean hasBody();
+
+  /** Those in its {@code ext.dssm}. */
+  RerankOptions options();
+
+  /** Whether it spans clusters, or is the part of such a search that another has sent here. */
+  boolean isCrossCluster();
+
+  /** Null unless the search is being logged. */
+  QueryLog queryLog();
+
+  void bypassRequestCache();
+
+  /** Has each shard rerank its best {@code window} hits, after any other rescorers. */
+  void rerankWindow(List<Scoring> scorings, int window);
+
+  /** Has each shard rerank inside the query, where sorts and collapsing see the new scores. */
+  void rerankEveryMatch(List<Scoring> scorings);
+
+  /** A copy that asks only for the best hits. Nothing logs it, or reranks it again. */
+  Search firstHits(int count);
+
+  /** Runs it as its caller. It fails if any shard does. */
+  CompletableFuture<List<Hit>> run();
+}

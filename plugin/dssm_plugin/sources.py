@@ -1,0 +1,30 @@
+"""The plugin's Java source sets, in a wheel or in a checkout."""
+
+from pathlib import Path
+
+CORE = "core/src"
+"""Decides how a request is reranked, and imports only the JDK."""
+LUCENE = "lucene/src"
+"""Reads vectors and scores hits, and imports only the core and Lucene."""
+OPENSEARCH = "opensearch/src"
+OPENSEARCH_2 = "opensearch/src-2"
+OPENSEARCH_3 = "opensearch/src-3"
+
+ALL_SOURCE_SETS = (CORE, LUCENE, OPENSEARCH, OPENSEARCH_2, OPENSEARCH_3)
+
+
+def source_sets_for(opensearch_version: str) -> tuple[str, ...]:
+    """Name the source sets that make up the plugin for one version of OpenSearch."""
+    versioned = OPENSEARCH_2 if opensearch_version.startswith("2.") else OPENSEARCH_3
+    return CORE, LUCENE, OPENSEARCH, versioned
+
+
+def java_sources(*source_sets: str) -> list[Path]:
+    """List the Java files of these source sets, in a fixed order."""
+    package = Path(__file__).parent
+    in_wheel = package / "java"
+    root = in_wheel if in_wheel.is_dir() else package.parent
+    sources: list[Path] = []
+    for source_set in source_sets:
+        sources += sorted((root / source_set).rglob("*.java"))
+    return sources

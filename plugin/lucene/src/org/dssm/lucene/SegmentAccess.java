@@ -1,0 +1,24 @@
+package org.dssm.lucene;
+
+import java.io.IOException;
+import java.util.List;
+import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.SegmentReader;
+import org.apache.lucene.index.StoredFields;
+import org.apache.lucene.search.ScorerSupplier;
+import org.apache.lucene.util.Bits;
+
+/** The ways of reading a segment that depend on the engine. */
+public interface SegmentAccess {
+  /** The segment itself, under any wrapper that security or the engine has put around it. */
+  SegmentReader unwrap(LeafReader visible);
+
+  /** A reader of sources that is fast for neighbouring documents, and slow for scattered ones. */
+  StoredFields inOrder(LeafReader segment) throws IOException;
+
+  /** The text of each of these fields in a document's source. A nested document has no text. */
+  List<String> texts(StoredFields sources, int doc, List<String> fields) throws IOException;
+
+  /** Which documents match, to be asked in order. None do, if {@code matches} is null. */
+  Bits asBits(ScorerSupplier matches, int documents) throws IOException;
+}

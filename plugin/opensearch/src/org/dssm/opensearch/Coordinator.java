@@ -1,0 +1,47 @@
+package org.dssm.opensearch;
+
+import java.util.Arrays;
+import java.util.List;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.search.Enrolment;
+import org.dssm.core.search.Router;
+import org.opensearch.OpenSearchException;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.cluster.ClusterState;
+import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
+import org.opensearch.cluster.service.ClusterService;
+import org.opensearch.core.index.Index;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+
+/** Hands searches to the core's router, for both the action filter and the search processor. */
+record Coordinator(
+    NodeServices node,
+    Router router,
+    ClusterService cluster,
+    IndexNameExpressionResolver resolver,
+    NamedXContentRegistry registry,
+    Actions actions) {
+
+  /** Returns the search's part in an experiment, or null. Never throws. */
+  Enrolment route(SearchRequest request, List<IndexId> indexes, RerankOptions defaults) {
+    return router.route(new OpenSearchSearch(request, registry, node, actions), indexes, defaults);
+  }
+
+  /** The searched indexes of this cluster. None if the engine is going to refuse their names. */
+  List<IndexId> localIndexes(SearchRequest request, ClusterState state) {
+    String[] names = request.indices();
+    String[] local =
+        Arrays.stream(names).filter(name -> !IndexId.isRemote(name)).toArray(String[]::new);
+    if (local.length == 0 && names.length > 0) {
+      return List.of();
+    }
+    try {
+      Index[] indexes = resolver.concreteIndices(state, request.indicesOptions(), true, local);
+      return Arrays.stream(indexes).map(OpenSearchCluster::idOf).toList();
+    } catch (OpenSearchException | IllegalArgumentException e) {
+      return List.of();
+    }
+  }
+}
