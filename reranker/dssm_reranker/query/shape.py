@@ -5,28 +5,60 @@ from typing import Any
 
 from dssm_reranker.query.skip import listed, skip_if
 
+_STORED_SCRIPT_PREFIX = "dssm-factor-"
+
 
 def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
-    """Raises `Skip`."""
+    """Check that a search body can be reranked, in a window or on every match. Raises `Skip` with the first reason."""
+    query = body.get("query") or {}
     skip_if(body.get("size") in (0, "0"), "size_zero")
-    skip_if("knn" in body or "retriever" in body or "hybrid" in (body.get("query") or ()), "hybrid")
-    skip_if(not body.get("query"), "no_words")
-    sorts = _sorts(body)
-    skip_if(sorts and not any(sorts), "sort")
+    skip_if("knn" in body or "retriever" in body or "hybrid" in query, "hybrid")
+    skip_if(not query, "no_words")
+    skip_if(_is_reranked(body), "already_reranked")
+    best_first = _best_first_by_key(body)
+    skip_if(best_first and not any(best_first), "sort")
+    # A request's own rescorers must run first, so it is reranked in a window after all.
     if not every_match or body.get("rescore"):
-        skip_if(len(sorts) > 1 or body.get("search_after"), "sort")
+        skip_if(len(best_first) > 1 or body.get("search_after"), "sort")
         skip_if(body.get("collapse"), "collapse")
         skip_if(_has_top_hits(body), "top_hits")
 
 
-def _sorts(body: Mapping[str, Any]) -> list[bool]:
+def _best_first_by_key(body: Mapping[str, Any]) -> list[bool]:
     """For each key of the sort, whether it is by score, best first."""
-    sorts: list[Mapping[Any, Any]] = [s if isinstance(s, dict) else {s: {}} for s in listed(body.get("sort"))]
-    keys = [key for sort in sorts for key in sort.items()]
-    orders = [(field, order.get("order", "desc") if isinstance(order, dict) else order) for field, order in keys]
-    return [field == "_score" and str(order).lower() == "desc" for field, order in orders]
+    best_first = []
+    for sort in listed(body.get("sort")):
+        keys: Mapping[Any, Any] = sort if isinstance(sort, dict) else {sort: {}}
+        for field, options in keys.items():
+            order = options.get("order", "desc") if isinstance(options, dict) else options
+            best_first.append(field == "_score" and str(order).lower() == "desc")
+    return best_first
 
 
 def _has_top_hits(parent: Mapping[str, Any]) -> bool:
-    aggregations = (parent.get("aggs") or parent.get("aggregations") or {}).values()
-    return any(("top_hits" in one and all(_sorts(one["top_hits"]))) or _has_top_hits(one) for one in aggregations)
+    """With a rescorer, a `top_hits` by score fetches a whole window of documents for every bucket."""
+    aggregations = parent.get("aggs") or parent.get("aggregations") or {}
+    for aggregation in aggregations.values():
+        by_score = "top_hits" in aggregation and all(_best_first_by_key(aggregation["top_hits"]))
+        if by_score or _has_top_hits(aggregation):
+            return True
+    return False
+
+
+def _is_reranked(body: Mapping[str, Any]) -> bool:
+    """A wrapped client may send its searches through the gateway."""
+    rescorers: list[Any] = listed(body.get("rescore"))
+    queries = [rescorer.get("query", {}).get("rescore_query", {}) for rescorer in rescorers]
+    return any(_has_stored_script(query) for query in [*queries, body["query"]])
+
+
+def _has_stored_script(query: Any) -> bool:
+    if "bool" in query:
+        return any(_has_stored_script(clause) for clause in listed(query["bool"].get("must")))
+    function_score = query.get("function_score", {})
+    # A single function may stand in the clause itself.
+    for function in function_score.get("functions", [function_score]):
+        script = function.get("script_score", {}).get("script")
+        if isinstance(script, dict) and str(script.get("id")).startswith(_STORED_SCRIPT_PREFIX):
+            return True
+    return False

@@ -5,39 +5,60 @@ import re
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 
 _TERM = re.compile(
-    r"(?P<not>[-!]|NOT +)?\+?(?:(?P<field>[^ :()\"\\]++):)?"
-    r"(?P<text>\"[^\"]*+\"|\([^()]*+\)|[\[{][^\]}]*+[\]}]|[^ ()\"^~]++)(?:[\^~][0-9.]*+)*+"
+    r"""
+    (?P<excluded> [-!] | NOT\ + )?
+    \+?
+    (?: (?P<field> [^ :()"\\]++ ) : )?
+    (?P<text>
+        "[^"]*+"                # a phrase
+      | \( [^()]*+ \)           # a group
+      | [\[{] [^\]}]*+ [\]}]    # a range
+      | [^ ()"^~]++             # a word
+    )
+    (?: [\^~] [0-9.]*+ )*+      # boosts and fuzziness
+    """,
+    re.VERBOSE,
 )
 _OPERATORS = {"AND", "OR", "&&", "||", "|", "+"}
 _RESERVED = re.compile(r"[-+=&|!(){}\[\]^\"~*?:\\/]|\b(?:AND|OR|NOT)\b")
+_UNESCAPABLE = re.compile("[<>]")
 
 
 def words_in(query: str, *, fields: bool) -> str:
-    """The words, without operators, exclusions and filters. If all terms name a field, the first is the words.
+    """Reduce a query string to its query text, without operators, exclusions and filters.
 
-    Only `query_string` has `fields`.
+    Only `query_string` has `fields`. If all terms name a field, the first is the query text.
 
     >>> words_in("blue AND mug^2 -tin brand:acme", fields=True)
     'blue mug'
     """
-    free, fielded = [], []
-    for term in _TERM.finditer(query[:MAX_CHARACTERS]):
+    free = []
+    fielded = []
+    for term in _TERM.finditer(_head(query)):
         text = term["text"]
-        if term["not"] is None and text not in _OPERATORS:
-            words = words_in(text[1:-1], fields=fields) if text.startswith("(") else text
-            if term["field"] is None:
-                free.append(words)
-            elif fields:
-                fielded.append(words)
-            else:
-                free.append(f"{term['field']} {words}")
+        if term["excluded"] or text in _OPERATORS:
+            continue
+        if text.startswith("("):
+            text = words_in(text[1:-1], fields=fields)
+        if term["field"] is None:
+            free.append(text)
+        elif fields:
+            fielded.append(text)
+        else:
+            free.append(f"{term['field']} {text}")
     return fielded[0] if fielded and not free else " ".join(free)
 
 
-def escaped(words: str) -> str:
-    r"""`words` as `query_string` must be given them, to take nothing in them for syntax.
+def escaped(text: str) -> str:
+    r"""Escape text, so that `query_string` takes nothing in it for syntax. `<` and `>` can't be, and become spaces.
 
     >>> print(escaped('12" pan OR pot'))
     12\" pan \OR pot
     """
-    return _RESERVED.sub(r"\\\g<0>", re.sub("[<>]", " ", words))  # Those two can't be escaped.
+    return _RESERVED.sub(r"\\\g<0>", _UNESCAPABLE.sub(" ", text))
+
+
+def _head(query: str) -> str:
+    """The part of a query string that is read. It is counted in UTF-16 units, as the plugin counts it."""
+    units = query[:MAX_CHARACTERS].encode("utf-16-le", "surrogatepass")
+    return units[: 2 * MAX_CHARACTERS].decode("utf-16-le", "surrogatepass")

@@ -1,4 +1,4 @@
-"""query.json: the team's own search body, with a placeholder for the user's words."""
+"""query.json: the team's own search body, with a placeholder for the query text."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.errors import DssmError
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.syntax import escaped
@@ -15,14 +15,15 @@ from dssm_reranker.query.text import MAX_DEPTH, find_words
 
 PLACEHOLDER = "%SearchText%"
 _PROBE = "dssmprobe"
-_NAME_THE_WORDS = f'Have the application send them too, as "ext": {{"dssm": {{"words": "{PLACEHOLDER}"}}}}'
-_SCORE_EVERY_MATCH = "Add --every-match, which reranks every match instead of a window"
+_SEND_THE_TEXT = f'Have the application send them too, as "ext": {{"dssm": {{"words": "{PLACEHOLDER}"}}}}'
+_SCORE_EVERY_MATCH = "Add `every_match=True`, which reranks every match instead of a window"
 _WHY = {
     "size_zero": "its size is 0. Ask for hits",
-    "no_words": f"{PLACEHOLDER} is in no full-text clause that scores. {_NAME_THE_WORDS}",
-    "ambiguous_words": f"the user's words can't be told from the other text that it matches. {_NAME_THE_WORDS}",
-    "too_deep": f"its clauses nest more than {MAX_DEPTH} deep. {_NAME_THE_WORDS}",
+    "no_words": f"{PLACEHOLDER} is in no full-text clause that scores. {_SEND_THE_TEXT}",
+    "ambiguous_words": f"the user's words can't be told from the other text that it matches. {_SEND_THE_TEXT}",
+    "too_deep": f"its clauses nest more than {MAX_DEPTH} deep. {_SEND_THE_TEXT}",
     "hybrid": "a hybrid query's scores are combined after the shards have answered. Use its lexical query alone",
+    "already_reranked": "it already has the stored script that reranks. Remove that",
     "sort": f"it has a sort other than by score alone. If the score comes first: {_SCORE_EVERY_MATCH}",
     "collapse": f"it collapses hits. {_SCORE_EVERY_MATCH}",
     "top_hits": f"it has a top_hits aggregation. {_SCORE_EVERY_MATCH}",
@@ -33,49 +34,65 @@ _WHY = {
 
 @dataclass(frozen=True)
 class QueryTemplate:
+    """The search that an application sends, which training and evaluation replay for each judged query."""
+
     body: Mapping[str, Any]
     name: str = "query.json"
+    """What error messages call it."""
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
+        """Read a template from a JSON file. Raises `InvalidInput` if it is no search body with the placeholder."""
         try:
             body = json.loads(Path(path).read_bytes())
         except OSError as error:
-            raise DssmError(f"Can't read {path}: {error.strerror}.") from error
+            raise InvalidInput(f"Can't read {path}: {error.strerror}.") from error
         except (ValueError, RecursionError) as error:
-            raise DssmError(f"{path} is not valid JSON: {error}. It should hold the body of a _search.") from error
+            message = f"{path} is not valid JSON: {error}. It should hold the body of a _search."
+            raise InvalidInput(message) from error
         if not isinstance(body, dict) or not isinstance(body.get("query"), dict):
-            raise DssmError(f'{path} should hold the whole body of a _search, such as {{"query": {{"match": ...}}}}.')
+            example = '{"query": {"match": ...}}'
+            raise InvalidInput(f"{path} should hold the whole body of a _search, such as {example}.")
         if PLACEHOLDER not in json.dumps(body["query"]):
-            raise DssmError(f"The query in {path} has no {PLACEHOLDER}. Put that where the user's words go.")
+            raise InvalidInput(f"The query in {path} has no {PLACEHOLDER}. Put that where the user's words go.")
         return cls(body, str(path))
 
-    def fill(self, words: str) -> Json:
-        """The request for `words`, which stay text whatever they hold.
+    def fill(self, text: str) -> Json:
+        """Make the request for a query text, which stays text whatever it holds.
 
         >>> QueryTemplate({"query": {"match": {"title": "%SearchText%"}}}).fill('12" pan')
         {'query': {'match': {'title': '12" pan'}}}
         """
-        return dict(_filled(self.body, words))
+        return dict(_filled(self.body, text))
 
     def check_rerankable(self, model_fields: Sequence[str], *, every_match: bool) -> None:
-        """Raises, saying why, if the plugin would leave this request in BM25's order."""
+        """Check that this request would be reranked. Raises `InvalidInput`, saying why, if it would be skipped."""
         try:
-            body = self.fill(_PROBE)
-            asked = body.get("ext", {}).get("dssm", {})
-            skip_if(asked.get("enabled") is False, "switched_off")
-            skip_if(body.get("search_pipeline") == "_none", "no_pipeline")
-            check_shape(body, every_match=asked.get("every_match", every_match))
-            skip_if(_PROBE not in (asked.get("words") or find_words(body["query"], model_fields)), "ambiguous_words")
+            _check_filled(self.fill(_PROBE), model_fields, every_match)
         except Skip as skip:
-            raise DssmError(f"{self.name} would not be reranked: {_WHY[skip.reason]}.") from None
+            raise InvalidInput(f"{self.name} would not be reranked: {_WHY[skip.reason]}.") from None
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            raise DssmError(f"{self.name} is not a valid search. Send it to _search to see what is wrong.") from error
+            message = f"{self.name} is not a valid search. Send it to _search to see what is wrong."
+            raise InvalidInput(message) from error
 
 
-def _filled(value: Any, words: str) -> Any:
+def _check_filled(body: Json, model_fields: Sequence[str], every_match: bool) -> None:
+    options = body.get("ext", {}).get("dssm", {})
+    skip_if(options.get("enabled") is False, "switched_off")
+    skip_if(body.get("search_pipeline") == "_none", "no_pipeline")
+    check_shape(body, every_match=options.get("every_match", every_match))
+    text = options.get("words")
+    if text is None:
+        text = find_words(body["query"], model_fields)
+    skip_if(_PROBE not in text, "ambiguous_words")
+
+
+def _filled(value: Any, text: str) -> Any:
     if isinstance(value, Mapping):
-        return {key: _filled(item, escaped(words) if key == "query_string" else words) for key, item in value.items()}
+        filled = {}
+        for key, item in value.items():
+            filled[key] = _filled(item, escaped(text) if key == "query_string" else text)
+        return filled
     if isinstance(value, list):
-        return [_filled(item, words) for item in value]
-    return value.replace(PLACEHOLDER, words) if isinstance(value, str) else value
+        return [_filled(item, text) for item in value]
+    return value.replace(PLACEHOLDER, text) if isinstance(value, str) else value

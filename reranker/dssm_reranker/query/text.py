@@ -1,118 +1,154 @@
-"""Finds what the user typed: the text of the full-text clauses that score. QueryWords.java is its twin."""
+"""Finds the query text, which is what the user typed, in the full-text clauses that score.
+
+QueryText.java is the twin of `find_words`.
+"""
 
 import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from dssm_reranker.query.skip import listed, skip_if
 from dssm_reranker.query.syntax import escaped, words_in
 
 MAX_DEPTH = 20
 _EVERY_FIELD = 1000
-_INNER_QUERY = {"function_score": "query", "script_score": "query", "nested": "query", "boosting": "positive"}
-_MATCHES = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
+_SCORING_KEYS = {
+    "bool": ("must", "should"),
+    "dis_max": ("queries",),
+    "function_score": ("query",),
+    "script_score": ("query",),
+    "nested": ("query",),
+    "boosting": ("positive",),
+}
+"""For each kind of compound clause, the keys that hold the clauses which score."""
+_ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
+_WITH_SYNTAX = ("query_string", "simple_query_string")
+_ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", *_WITH_SYNTAX)
 
 
 @dataclass(frozen=True)
-class _Clause:
+class _TextClause:
     text: object
     fields: Sequence[str]
+    """`*` if it names none."""
+    required: bool
+
+
+class _Likelihood(NamedTuple):
+    """How likely a text is to be the user's. An earlier member outweighs all later ones."""
+
+    fields: int
+    in_a_model_field: bool
     required: bool
 
 
 def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
-    """Of several texts: the one sought in most fields, then in a field of the model, then in a required clause.
+    """Find the query text in a query. Raises `Skip` if there is none, or no telling which it is.
 
-    Raises `Skip` if there is none, or no telling.
+    Of several texts, it is the one sought in most fields, then in a field of the model, then in a required clause.
 
     >>> find_words({"bool": {"must": {"match": {"title": "mug"}}, "filter": {"match": {"shop": "uk"}}}}, ["title"])
     'mug'
     """
-    by_text: dict[str, list[_Clause]] = {}
-    for clause in _clauses(query, required=True, depth=1):
-        exact_value = clause.fields and all(field.endswith(".keyword") for field in clause.fields)
-        if isinstance(clause.text, str) and clause.text and not exact_value:
-            by_text.setdefault(clause.text, []).append(clause)
-    skip_if(not by_text, "no_words")
-    if len(by_text) == 1:
-        return next(iter(by_text))
-    ranked = sorted(((_likelihood(clauses, model_fields), text) for text, clauses in by_text.items()), reverse=True)
-    skip_if(ranked[0][0] == ranked[1][0], "ambiguous_words")
-    return ranked[0][1]
+    clauses_by_text: dict[str, list[_TextClause]] = {}
+    for clause in _text_clauses(query, required=True, depth=1):
+        is_exact_value = all(field.endswith(".keyword") for field in clause.fields)
+        if isinstance(clause.text, str) and clause.text and not is_exact_value:
+            clauses_by_text.setdefault(clause.text, []).append(clause)
+    skip_if(not clauses_by_text, "no_words")
+    if len(clauses_by_text) == 1:
+        return next(iter(clauses_by_text))
+    likelihoods = {text: _likelihood(clauses, model_fields) for text, clauses in clauses_by_text.items()}
+    best, runner_up, *_ = sorted(likelihoods, key=lambda text: likelihoods[text], reverse=True)
+    skip_if(likelihoods[best] == likelihoods[runner_up], "ambiguous_words")
+    return best
 
 
-def without_words(query: Any, words: str, title: str, fields: list[str]) -> Any:
-    """A copy in which the clauses that seek `words` in `title` match everything. Their fields are added to `fields`.
+def without_words(query: Any, text: str, title: str, fields: list[str]) -> Any:
+    """Copy a query, making the clauses that seek `text` in the field `title` match everything.
 
-    Any other clause may be a filter, and stays. So does one with the syntax to hold filters of its own.
+    Their fields are added to `fields`. Any other clause may be a filter, and stays. So does one with the syntax to
+    hold filters of its own.
 
     >>> without_words({"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}, "uk", "name", [])
     {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
     """
     if not isinstance(query, dict):
-        return query and [without_words(clause, words, title, fields) for clause in query]
+        return [without_words(clause, text, title, fields) for clause in query] if query else query
     [(kind, options)] = query.items()
     if kind == "wrapper":
-        return without_words(_unwrapped(options), words, title, fields)
-    if (clause := _text_clause(kind, options, True)) and clause.text == words:
-        has_syntax = kind.endswith("query_string") and escaped(options["query"]) != options["query"]
-        if not has_syntax and any(covers(field, title) for field in clause.fields or ["*"]):
-            fields += clause.fields or ["*"]
+        return without_words(_unwrapped(options), text, title, fields)
+    clause = _text_clause(kind, options, required=True)
+    if clause and clause.text == text:
+        has_syntax = kind in _WITH_SYNTAX and escaped(options["query"]) != options["query"]
+        if not has_syntax and any(covers(field, title) for field in clause.fields):
+            fields.extend(clause.fields)
             return {"match_all": {}}
-    scoring = {"bool": ("must", "should"), "dis_max": ("queries",)}.get(kind, (_INNER_QUERY.get(kind),))
-    inner = {key: without_words(options[key], words, title, fields) for key in scoring if key in options}
-    return {kind: options | inner}
+    changed = {}
+    for key in _SCORING_KEYS.get(kind, ()):
+        if key in options:
+            changed[key] = without_words(options[key], text, title, fields)
+    return {kind: options | changed}
 
 
 def covers(sought: str, field: str) -> bool:
-    """Whether a clause's field, or pattern of fields, is `field` or one of its multi-fields."""
-    return f"{sought}.".startswith(f"{field}.") or fnmatchcase(field, sought)
+    """Tell whether a clause's field, or pattern of fields, is `field` or one of its multi-fields."""
+    return _is_within(sought, field) or fnmatchcase(field, sought)
+
+
+def _is_within(sought: str, field: str) -> bool:
+    return f"{sought}.".startswith(f"{field}.")
 
 
 def _unwrapped(options: Any) -> object:
     return json.loads(base64.b64decode(options["query"]))
 
 
-def _likelihood(clauses: Sequence[_Clause], model_fields: Sequence[str]) -> tuple[int, bool, bool]:
-    fields = {field for clause in clauses for field in clause.fields or ["*"]}
-    return (
-        _EVERY_FIELD if any("*" in field for field in fields) else len(fields),
-        any(f"{field}.".startswith(f"{ours}.") for field in fields for ours in model_fields),
-        any(clause.required for clause in clauses),
+def _likelihood(clauses: Sequence[_TextClause], model_fields: Sequence[str]) -> _Likelihood:
+    fields: set[str] = set()
+    for clause in clauses:
+        fields.update(clause.fields)
+    has_pattern = any("*" in field for field in fields)
+    return _Likelihood(
+        fields=_EVERY_FIELD if has_pattern else len(fields),
+        in_a_model_field=any(_is_within_any(field, model_fields) for field in fields),
+        required=any(clause.required for clause in clauses),
     )
 
 
-def _clauses(query: Any, required: bool, depth: int) -> Iterator[_Clause]:
+def _is_within_any(sought: str, fields: Sequence[str]) -> bool:
+    return any(_is_within(sought, field) for field in fields)
+
+
+def _text_clauses(query: Any, required: bool, depth: int) -> Iterator[_TextClause]:
     skip_if(depth > MAX_DEPTH, "too_deep")
     for kind, options in (query or {}).items():
-        inner: list[tuple[object, bool]] = []
-        if kind == "bool":
-            must = listed(options.get("must"))
-            inner = [(clause, required) for clause in must]
-            inner += [(clause, required and not must) for clause in listed(options.get("should"))]
-        elif kind == "dis_max":
-            inner = [(clause, required) for clause in listed(options.get("queries"))]
-        elif kind in _INNER_QUERY:
-            inner = [(options.get(_INNER_QUERY[kind]), required)]
-        elif kind == "wrapper":
-            inner = [(_unwrapped(options), required)]
-        elif clause := _text_clause(kind, options, required):
+        clause = _text_clause(kind, options, required)
+        if clause:
             yield clause
-        for child, child_required in inner:
-            yield from _clauses(child, child_required, depth + 1)
+        if kind == "wrapper":
+            yield from _text_clauses(_unwrapped(options), required, depth + 1)
+        for key in _SCORING_KEYS.get(kind, ()):
+            is_optional = key == "should" and bool(options.get("must"))
+            # With no query, a `function_score` wraps a `match_all`, which counts toward the depth.
+            left_out: list[object] = [{}] if key == "query" else []
+            for inner in listed(options.get(key)) or left_out:
+                yield from _text_clauses(inner, required and not is_optional, depth + 1)
 
 
-def _text_clause(kind: str, options: Any, required: bool) -> _Clause | None:
-    if kind in _MATCHES:
+def _text_clause(kind: str, options: Any, required: bool) -> _TextClause | None:
+    if kind in _ON_ONE_FIELD:
         [(field, value)] = options.items()
-        return _Clause(value.get("query") if isinstance(value, dict) else value, [field], required)
-    if kind not in ("multi_match", "combined_fields", "query_string", "simple_query_string"):
+        text = value.get("query") if isinstance(value, dict) else value
+        return _TextClause(text, [field], required)
+    if kind not in _ON_SEVERAL_FIELDS:
         return None
     text = options.get("query")
-    if kind.endswith("query_string"):
+    if kind in _WITH_SYNTAX:
         text = words_in(str(text), fields=kind == "query_string")
-    fields = listed(options.get("default_field") or options.get("fields"))
-    return _Clause(text, [str(field).partition("^")[0] for field in fields], required)
+    boosted_fields = listed(options.get("default_field") or options.get("fields"))
+    fields = [str(field).partition("^")[0] for field in boosted_fields]
+    return _TextClause(text, fields or ["*"], required)
