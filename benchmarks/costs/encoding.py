@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -24,40 +24,51 @@ from dssm_plugin.node import install_opensearch
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _BATCH = 16
+_TIMED_DOCUMENTS = 5000
+
+
+class _Seconds(NamedTuple):
+    query: float
+    document: float
 
 
 def measure(bench: Bench) -> None:
-    encoder, (warming, queries) = Encoder(bench.model()), bench.queries
-    sources = list(bench.documents(len(bench.originals) + 5000))
-    warm_sources, sources = sources[:-5000], sources[-5000:]
+    """Print how long each encoder takes for a query and a document, and the figures that go with those."""
+    encoder = Encoder(bench.model())
+    warm_queries, queries = bench.queries
+    all_sources = list(bench.documents(len(bench.originals) + _TIMED_DOCUMENTS))
+    warm_sources = all_sources[:-_TIMED_DOCUMENTS]
+    sources = all_sources[-_TIMED_DOCUMENTS:]
     texts = [" ".join(encoder.texts_of(source)) for source in sources[:320]]
 
-    minilm, batches = _transformer(MINILM), _batches(texts)
-    theirs = _each(lambda words: minilm([words]), queries[:500], warming[:50]), _per_text(minilm, batches)
-    encoder.encode_documents(warm_sources)
-    ours = (
-        _each(lambda words: encoder.encode_queries([words]), queries, warming),
-        _per_text(encoder.encode_documents, [sources]),
+    minilm = _transformer(MINILM)
+    in_minilm = _Seconds(
+        query=_median_seconds(lambda query: minilm([query]), queries[:500], warm_queries[:50]),
+        document=_seconds_per_text(minilm, _batches(texts)),
     )
-    java = _in_java(bench, {"queries": [warming, queries], "documents": [warm_sources, sources]})
+    encoder.encode_documents(warm_sources)
+    in_python = _Seconds(
+        query=_median_seconds(lambda query: encoder.encode_queries([query]), queries, warm_queries),
+        document=_seconds_per_text(encoder.encode_documents, [sources]),
+    )
+    java = _in_java(bench, {"queries": [warm_queries, queries], "documents": [warm_sources, sources]})
+    in_plugin = _Seconds(java["query"], java["document"])
 
     heading("encoder", "one query", "as fast as MiniLM, times", "a document", "as fast as MiniLM, times")
-    for name, seconds in {"MiniLM": theirs, "the plugin": (java["query"], java["document"]), "Python": ours}.items():
-        row(
-            name,
-            *(
-                cell
-                for one, slow in zip(seconds, theirs, strict=True)
-                for cell in (f"{1e6 * one:,.1f} µs", f"{slow / one:,.0f}")
-            ),
-        )
+    for name, seconds in {"MiniLM": in_minilm, "the plugin": in_plugin, "Python": in_python}.items():
+        row(name, *_cells(seconds.query, in_minilm.query), *_cells(seconds.document, in_minilm.document))
 
     heading("other", "figure")
     row("heap for a loaded model", f"{java['heap'] / 1e6:.1f} MB")
-    row("`dssm --help`", f"{_each(_help, range(11), [0]):.2f} s")
-    score, window = load_cross_encoder(), sorted(texts[:100], key=len)
-    taken = _each(lambda words: score(words, window), queries[:5], warming[:1])
+    row("`dssm --help`", f"{_median_seconds(_help, range(11), [0]):.2f} s")
+    score = load_cross_encoder()
+    window = sorted(texts[:100], key=len)
+    taken = _median_seconds(lambda query: score(query, window), queries[:5], warm_queries[:1])
     row("a cross-encoder over 100 hits, in PyTorch, on every core", f"{1000 * taken:,.0f} ms")
+
+
+def _cells(seconds: float, baseline_seconds: float) -> tuple[str, str]:
+    return f"{1e6 * seconds:,.1f} µs", f"{baseline_seconds / seconds:,.0f}"
 
 
 def _transformer(name: str) -> Callable[..., Any]:
@@ -71,7 +82,10 @@ def _transformer(name: str) -> Callable[..., Any]:
 
     def run(texts: Sequence[str]) -> Any:
         encoded = tokenizer.encode_batch(texts)
-        return session.run(None, {key: np.array([getattr(e, part) for e in encoded]) for key, part in inputs.items()})
+        feeds = {}
+        for input_name, attribute in inputs.items():
+            feeds[input_name] = np.array([getattr(encoding, attribute) for encoding in encoded])
+        return session.run(None, feeds)
 
     return run
 
@@ -82,8 +96,7 @@ def _batches(texts: Sequence[str]) -> list[list[str]]:
     return [ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH)]
 
 
-def _each(work: Callable[[Any], object], items: Sequence[Any], warming: Sequence[Any]) -> float:
-    """The median, in seconds."""
+def _median_seconds(work: Callable[[Any], object], items: Sequence[Any], warming: Sequence[Any]) -> float:
     times = []
     for item in (*warming, *items):
         start = time.perf_counter()
@@ -92,7 +105,7 @@ def _each(work: Callable[[Any], object], items: Sequence[Any], warming: Sequence
     return median(times[len(warming) :])
 
 
-def _per_text(work: Callable[[Any], object], batches: Sequence[Sequence[Any]]) -> float:
+def _seconds_per_text(work: Callable[[Any], object], batches: Sequence[Sequence[Any]]) -> float:
     start = time.perf_counter()
     for batch in batches:
         work(batch)

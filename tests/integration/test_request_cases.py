@@ -1,91 +1,79 @@
-"""Which requests are reranked, and for which words: one table, for the plugin and for its Python twin."""
-
-import base64
-import json
+"""The cases of tests/cases/ that are about a request, on a real node in each mode."""
 
 import pytest
 
-from dssm_reranker.query.shape import check_shape
-from dssm_reranker.query.skip import Skip
+from dssm_reranker.experiments.team_draft import coin_seed, draft
+from dssm_reranker.operations import experimenting
 from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.query.text import MAX_DEPTH, find_words
-from support import FIELDS, match, ranking, refused
+from dssm_reranker.serving.hiding import hide_vectors
+from shared_cases import body_of, each_case, request_of
+from support import FIELDS, ids, match, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
-WORDS = "blue cup"
-TITLE = {"match": {"title": WORDS}}
-BRAND = {"match": {"brand": "brand1"}}
 
 
-def nested(depth):
-    return match() if depth == 1 else {"bool": {"must": nested(depth - 1)}}
+def on_node(condition):
+    return lambda case: case.get("on_node", True) and condition(case)
 
 
-FOUND = [
-    match(),
-    TITLE,
-    {"match": {"title": {"query": WORDS, "fuzziness": 1}}},
-    {"match_bool_prefix": {"title": WORDS}},
-    {"multi_match": {"query": WORDS, "lenient": True}},
-    {
-        "function_score": {
-            "query": {"bool": {"must": [match()], "filter": [BRAND], "must_not": {"match": {"title": "x"}}}}
-        }
-    },
-    {"bool": {"must": [BRAND, match()]}},
-    {"bool": {"must": [BRAND, TITLE]}},
-    {"bool": {"must": [TITLE, {"match": {"title.keyword": "blue tin mug"}}]}},
-    {"bool": {"must": TITLE, "should": {"match": {"title": "oak"}}}},
-    {"bool": {"should": [TITLE, {"match_phrase": {"description": WORDS}}, {"match": {"title": "oak"}}]}},
-    {"dis_max": {"queries": [TITLE, {"match_phrase_prefix": {"title": WORDS}}]}},
-    {"boosting": {"positive": TITLE, "negative": {"match": {"title": "oak"}}, "negative_boost": 0.5}},
-    {"script_score": {"query": match(), "script": {"source": "_score * 2"}}},
-    {"wrapper": {"query": base64.b64encode(json.dumps(TITLE).encode()).decode()}},
-    {"query_string": {"query": "(blue OR cup^2) AND brand:brand1 -oak", "fields": ["title"]}},
-    {"query_string": {"query": "title:(blue cup) AND brand:brand1"}},
-    {"simple_query_string": {"query": "blue | cup -oak", "fields": ["title^2"]}},
-    nested(MAX_DEPTH),
-]
-SKIPPED = [
-    ({"sort": [{"price": "asc"}]}, "sort"),
-    ({"sort": {"_score": "asc"}}, "sort"),
-    ({"sort": ["_score", "sku"]}, "sort"),
-    ({"sort": ["_score", "sku"], "search_after": [1000, "a"]}, "sort"),
-    ({"collapse": {"field": "brand"}}, "collapse"),
-    ({"aggs": {"by": {"terms": {"field": "brand"}, "aggs": {"top": {"top_hits": {}}}}}}, "top_hits"),
-    ({"size": 0}, "size_zero"),
-    ({"query": {"match_all": {}}}, "no_words"),
-    ({"query": {"bool": {"filter": match()}}}, "no_words"),
-    ({"query": {"constant_score": {"filter": match()}}}, "no_words"),
-    ({"query": {"match": {"price": 37}}}, "no_words"),
-    ({"query": {"bool": {"must": [TITLE, {"match": {"description": "useful"}}]}}}, "ambiguous_words"),
-    ({"query": nested(MAX_DEPTH + 1)}, "too_deep"),
-]
+def is_skipped_by_its_body(case):
+    return case["outcome"] != "reranked" and "url" not in case
 
 
-@pytest.mark.parametrize("query", FOUND, ids=range(len(FOUND)))
-def test_the_users_words_are_found(live, query):
-    assert find_words(query, FIELDS) == WORDS
-    told = ranking(live.search(query=query, ext={"dssm": {"words": WORDS}}))
+def is_sorted_by_score_alone(case):
+    return case["outcome"] == "reranked" and case["body"].keys() == {"sort"} and "options" not in case
+
+
+def assert_passes_through(live, case, reason):
+    # `Shop.search` adds a query to a body that has none.
+    with live.counting() as counts:
+        response = live.request("POST", "_search", body=request_of(case))
+    plain = live.cluster.plain_search(live.name, body_of(case))
+    if live.scripted:
+        hide_vectors(plain)
+    assert (response["hits"], response.get("aggregations")) == (plain["hits"], plain.get("aggregations"))
+    assert counts == {reason: 1}
+
+
+@each_case("query_text", "queries", where=on_node(lambda case: "text" in case))
+def test_the_query_text_is_found(live, case, version):
+    if case.get("needs_opensearch_3") and version.startswith("2"):
+        pytest.skip("OpenSearch 2 has no such query")
+    query = case["query"]
+    told = ranking(live.search(query=query, ext={"dssm": {"words": case["text"]}}))
     assert ranking(live.search(query=query)) == told != ranking(live.bm25(query=query))
 
 
-@pytest.mark.parametrize("sort", ["_score", ["_score"], [{"_score": {"order": "desc"}}]])
-def test_a_sort_by_score_alone_is_reranked(live, sort):
-    check_shape({"query": match(), "sort": sort}, every_match=False)
-    assert ranking(live.search(sort=sort)) == ranking(live.search())
+@each_case("query_text", "queries", where=on_node(lambda case: "skipped" in case))
+def test_a_request_with_no_clear_query_text_passes_through_and_is_counted(live, case):
+    assert_passes_through(live, {"body": {"query": case["query"]}}, case["skipped"])
 
 
-@pytest.mark.parametrize(("body", "reason"), SKIPPED, ids=range(len(SKIPPED)))
-def test_a_request_that_cannot_be_reranked_passes_through_and_is_counted(live, body, reason):
-    body = {"query": match()} | body
-    with pytest.raises(Skip, match=reason):
-        check_shape(body, every_match=False)
-        find_words(body["query"], FIELDS)
+@each_case("request_shapes", where=on_node(is_skipped_by_its_body))
+def test_a_request_that_cannot_be_reranked_passes_through_and_is_counted(live, case):
+    assert_passes_through(live, case, case["outcome"])
+
+
+@each_case("request_shapes", where=on_node(lambda case: not is_skipped_by_its_body(case)))
+def test_any_other_request_succeeds_and_is_counted_as_its_case_says(live, case):
     with live.counting() as counts:
-        response, plain = live.search(**body), live.bm25(**body)
-    assert (response["hits"], response.get("aggregations")) == (plain["hits"], plain.get("aggregations"))
-    assert counts == {reason: 1}
+        assert ranking(live.search(case.get("url"), **request_of(case)))
+    assert counts == {case["outcome"]: 1}
+
+
+@each_case("request_shapes", where=on_node(is_sorted_by_score_alone))
+def test_a_sort_by_score_alone_is_reranked(live, case):
+    assert ranking(live.search(**case["body"])) == ranking(live.search())
+
+
+def test_both_modes_toss_the_same_coin_for_an_interleaved_page(shop, model):
+    shop.deploy(model).backfill()
+    rankings = ids(shop.bm25()), ids(shop.search(ext={"dssm": {"model": model.manifest.id}}))
+    experiment = experimenting.start(shop.cluster, shop.name, interleave=True).experiment
+    for client_id in map(str, range(5)):
+        picks = draft(*rankings, coin_seed(experiment.name, client_id, rankings[0][0]))
+        page = shop.search(ext={"dssm": {"client_id": client_id}})
+        assert ids(page) == [rankings[pick.team][pick.rank] for pick in picks]
 
 
 def test_words_with_no_features_keep_bm25s_order(live):

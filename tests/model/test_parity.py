@@ -1,21 +1,16 @@
 """torch, ONNX Runtime and Java make the same features and, within a tolerance, the same vectors."""
 
-import json
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from java_programs import java_program
 
 from dssm_encoder import Encoder
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
-from dssm_plugin import build_plugin
-from dssm_plugin.node import install_opensearch
 from dssm_reranker.query.syntax import words_in
 
 SAME_WEIGHTS = 1e-5
@@ -54,16 +49,18 @@ values = st.recursive(
 
 
 class Implementations:
-    def __init__(self, bundle, towers, java):
-        self.towers, self.java, self.onnx = towers, java, Encoder(bundle.path)
+    def __init__(self, bundle, towers, ask):
+        self.towers = towers
         self.hashing = towers.hashing
+        self.onnx = Encoder(bundle.path)
+        self._ask = ask
 
     def ask_java(self, query, source):
-        print(json.dumps({"query": query, "source": source}), file=self.java.stdin, flush=True)
-        return json.loads(self.java.stdout.readline())
+        return self._ask(query=query, source=source)
 
     def check(self, query, source):
-        java, texts = self.ask_java(query, source), field_texts(source, FIELDS)
+        java = self.ask_java(query, source)
+        texts = field_texts(source, FIELDS)
         assert java["rows"] == self.hashing.rows(query)
         assert java["field_rows"] == [self.hashing.rows(text) for text in texts]
         in_onnx = self.onnx.encode_queries([query])[0], self.onnx.encode_documents([source])[0]
@@ -80,25 +77,15 @@ class Implementations:
         return java
 
 
-@pytest.fixture(scope="module")
-def java_command(version, tmp_path_factory):
-    home, built = install_opensearch(version), tmp_path_factory.mktemp("plugin")
-    build_plugin(home, built / "plugin.zip")
-    shutil.unpack_archive(built / "plugin.zip", built)
-    java, source = home / "../../lib/jvm/bin/java", Path(__file__).with_name("Parity.java")
-    return [java, "-cp", f"{home}/lib/*:{built}/dssm-rerank.jar", source]
-
-
 @pytest.fixture(
     scope="module",
     params=["bag trigrams", "dssm trigrams", "cdssm trigrams", "lstm trigrams", "dssm words", "cdssm projection"],
 )
-def implementations(request, make_model, java_command):
+def implementations(request, make_model, version):
     architecture, input = request.param.split()
     bundle, towers = make_model(architecture, FIELDS, input=input)
-    command = [*java_command, bundle.path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield Implementations(bundle, towers, process)
+    with java_program("Parity.java", version, bundle.path) as ask:
+        yield Implementations(bundle, towers, ask)
 
 
 @pytest.mark.parametrize(("query", "source"), CASES, ids=range(len(CASES)))

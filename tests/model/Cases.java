@@ -1,0 +1,259 @@
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import org.dssm.core.Json;
+import org.dssm.core.Log;
+import org.dssm.core.Skip;
+import org.dssm.core.deployment.ClusterView;
+import org.dssm.core.deployment.Filter;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.IndexInfo;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.experiment.Experiment;
+import org.dssm.core.experiment.TeamDraft;
+import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.HeapLayout;
+import org.dssm.core.node.Host;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.QuerySyntax;
+import org.dssm.core.query.QueryText;
+import org.dssm.core.search.Enrolment;
+import org.dssm.core.search.Router;
+import org.dssm.core.search.Search;
+import org.dssm.opensearch.DssmPlugin;
+import org.dssm.opensearch.OpenSearchSearch;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.common.settings.Settings;
+import org.opensearch.common.xcontent.XContentHelper;
+import org.opensearch.common.xcontent.json.JsonXContent;
+import org.opensearch.core.xcontent.DeprecationHandler;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.core.xcontent.XContentParser;
+import org.opensearch.index.query.MatchAllQueryBuilder;
+import org.opensearch.plugins.SearchPlugin;
+import org.opensearch.search.SearchModule;
+import org.opensearch.search.builder.SearchSourceBuilder;
+
+/**
+ * Answers each line {"rule": ..., ...} with what the core makes of it. No node runs: the engine's
+ * jars only parse the JSON and the requests.
+ */
+final class Cases {
+  private static final NamedXContentRegistry REGISTRY =
+      new NamedXContentRegistry(
+          new SearchModule(Settings.EMPTY, List.of(new DssmPlugin(), new HybridPlugin()))
+              .getNamedXContents());
+
+  public static void main(String[] arguments) throws IOException {
+    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    var output = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+    for (String line; (line = input.readLine()) != null; ) {
+      Object answer = answer(new Json("case", parse(line)));
+      output.println(JsonXContent.contentBuilder().value(answer).toString());
+    }
+  }
+
+  private static Object answer(Json question) throws IOException {
+    return switch (question.get("rule").string()) {
+      case "score" ->
+          new ScoringRule(number(question.get("weight")), 1)
+              .score(number(question.get("bm25")), number(question.get("cosine")));
+      case "pack" -> pack(question);
+      case "is_fresh" -> isFresh(question);
+      case "query_text" -> queryText(question);
+      case "query_string" ->
+          QuerySyntax.words(question.get("written").string(), question.get("fields").bool());
+      case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
+      case "route" -> route(question);
+      case "draft" -> draft(question);
+      default -> throw new IllegalArgumentException("no such rule in " + question);
+    };
+  }
+
+  private static String pack(Json question) {
+    float[] vector = null;
+    if (!question.get("vector").isNull()) {
+      List<Json> values = question.get("vector").items();
+      vector = new float[values.size()];
+      for (int i = 0; i < vector.length; i++) {
+        vector[i] = number(values.get(i));
+      }
+    }
+    return HexFormat.of().formatHex(StoredVector.pack(vector, question.get("texts").strings()));
+  }
+
+  private static boolean isFresh(Json question) {
+    byte[] stored = HexFormat.of().parseHex(question.get("stored").string().replace(" ", ""));
+    return new StoredVector(stored, 0, stored.length)
+        .isFresh(question.get("texts").strings(), question.get("dimensions").integer(1, 100));
+  }
+
+  private static Map<String, String> queryText(Json question) throws IOException {
+    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null);
+    try {
+      return Map.of("text", QueryText.find(search.query(), question.get("fields").strings()));
+    } catch (Skip.Signal skip) {
+      return Map.of("skipped", skip.reason.label());
+    }
+  }
+
+  private static Map<String, Object> route(Json question) throws IOException {
+    SearchRequest request = request(question).indices(question.get("target").string().split(","));
+    Json url = question.get("url");
+    if (!url.get("scroll").isNull()) {
+      request.scroll(url.get("scroll").string());
+    }
+    if (!url.get("sort").isNull()) {
+      request.source().sort(url.get("sort").string());
+    }
+    FakeNode host = new FakeNode(question);
+    NodeServices node = new NodeServices(host, new HeapLayout(4, 16, 8));
+    node.follow(host);
+    Search search = new OpenSearchSearch(request, REGISTRY, node, null);
+    List<IndexId> indexes = List.of(new IndexId("shop", "uuid"));
+    Enrolment enrolment = new Router(node).route(search, indexes, RerankOptions.NONE);
+
+    Map<String, Object> answer = new HashMap<>();
+    answer.put("counted", counted(new Json("stats", node.snapshot())));
+    answer.put("arm", enrolment == null ? null : enrolment.arm());
+    return answer;
+  }
+
+  private static List<String> counted(Json stats) {
+    List<String> counted = new ArrayList<>();
+    if (number(stats.get("reranked")) > 0) {
+      counted.add("reranked");
+    }
+    Json skipped = stats.get("skipped");
+    skipped.keys().stream().filter(reason -> number(skipped.get(reason)) > 0).forEach(counted::add);
+    return counted;
+  }
+
+  private static List<List<Object>> draft(Json question) {
+    List<String> first = question.get("first").strings();
+    Experiment experiment = new Experiment(question.get("experiment").string(), List.of(), true);
+    long seed = experiment.coinSeed(question.get("client_id").string(), first.get(0));
+    return TeamDraft.draft(first, question.get("second").strings(), seed).stream()
+        .map(pick -> List.<Object>of(pick.team(), pick.rank(), pick.agreed()))
+        .toList();
+  }
+
+  private static SearchRequest request(Json question) throws IOException {
+    try (XContentParser parser =
+        JsonXContent.jsonXContent.createParser(
+            REGISTRY, DeprecationHandler.IGNORE_DEPRECATIONS, question.get("body").string())) {
+      return new SearchRequest().source(SearchSourceBuilder.fromXContent(parser));
+    }
+  }
+
+  private static float number(Json value) {
+    return ((Number) value.value()).floatValue();
+  }
+
+  private static Map<String, Object> parse(String json) {
+    return XContentHelper.convertToMap(JsonXContent.jsonXContent, json, false);
+  }
+
+  /** A cluster with one deployment, whose model loads at once or never. */
+  private record FakeNode(Json question) implements Host, ClusterView, Log {
+    @Override
+    public Set<String> componentTemplates() {
+      return Set.of("dssm_deployment-shop");
+    }
+
+    @Override
+    public Map<String, Object> metaOf(String componentTemplate) {
+      return Map.of("plugin", question.get("published").value());
+    }
+
+    @Override
+    public List<Map<String, Object>> ingestPipelines() {
+      return List.of();
+    }
+
+    @Override
+    public IndexInfo index(IndexId id) {
+      return new IndexInfo(id, List.of(), false, "", Map::of);
+    }
+
+    @Override
+    public boolean everyDataNodeHas(String attribute, String value) {
+      return question.get("every_node_has_plugin").bool();
+    }
+
+    @Override
+    public void schedule(Duration delay, Runnable task) {
+      if (delay.isZero()) {
+        task.run();
+      }
+    }
+
+    @Override
+    @SuppressWarnings("unchecked")
+    public Map<String, Object> document(String index, String id, Duration timeout) {
+      return (Map<String, Object>) question.get("documents").get(id).value();
+    }
+
+    @Override
+    public Map<String, Object> parseJson(String object) {
+      return parse(object);
+    }
+
+    @Override
+    public Filter parseFilter(Json query) {
+      throw new UnsupportedOperationException("no case pins or buries");
+    }
+
+    @Override
+    public String nodeName() {
+      return "fake";
+    }
+
+    @Override
+    public ClusterView cluster() {
+      return this;
+    }
+
+    @Override
+    public Log log() {
+      return this;
+    }
+
+    @Override
+    public void info(String message) {}
+
+    @Override
+    public void warn(String message, Exception cause) {
+      System.err.println(message + ": " + cause);
+    }
+  }
+
+  /** Stands in for the plugin that has the hybrid query, of which only the name matters here. */
+  private static final class HybridPlugin implements SearchPlugin {
+    @Override
+    public List<QuerySpec<?>> getQueries() {
+      return List.of(new QuerySpec<>("hybrid", MatchAllQueryBuilder::new, HybridPlugin::parse));
+    }
+
+    private static MatchAllQueryBuilder parse(XContentParser parser) throws IOException {
+      parser.skipChildren();
+      return new MatchAllQueryBuilder() {
+        @Override
+        public String getWriteableName() {
+          return "hybrid";
+        }
+      };
+    }
+  }
+}

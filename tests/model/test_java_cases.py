@@ -1,0 +1,103 @@
+"""Java's side of the rules that Python has too, with no node. tests/unit/test_cases.py asks the same questions."""
+
+import base64
+import hashlib
+import json
+
+import pytest
+from java_programs import java_program
+
+from shared_cases import arms_of, each_case, in_mode, page_of, query_string_of, read, request_of, search_by_client
+from support import FIELDS, FORMAT_2
+
+MODEL = "model"
+
+
+@pytest.fixture(scope="module")
+def java(version):
+    with java_program("Cases.java", version) as ask:
+        yield ask
+
+
+def registry_documents():
+    """The documents in which a cluster keeps the model."""
+    manifest = (FORMAT_2 / "manifest.json").read_text()
+    documents = {MODEL: {"format": 1, "manifest": manifest, "sha256": hashlib.sha256(manifest.encode()).hexdigest()}}
+    for name in ("alphabet.json", "weights.bin"):
+        documents[f"{MODEL}:{name}:0"] = {"data": base64.b64encode((FORMAT_2 / name).read_bytes()).decode()}
+    return documents
+
+
+def published(case):
+    """What the nodes are told about the deployment of a case."""
+    options = {} if case.get("state") == "disabled" else {"model": MODEL, "weight": 1}
+    if "experiment" in case:
+        arms = arms_of(case["experiment"], MODEL)
+        options["experiment"] = {"name": case["experiment"]["name"], "arms": arms, "interleaved": False}
+    return {"mark": "shop", "expressions": ["shop"], "uuids": {}, "models": [MODEL], "warm": [], "options": options}
+
+
+def routed(case, java):
+    return java(
+        rule="route",
+        published=published(case),
+        documents={} if case.get("state") == "loading" else registry_documents(),
+        every_node_has_plugin=case.get("state") != "plugin_missing",
+        target=case.get("target", "shop"),
+        url=case.get("url", {}),
+        body=json.dumps(request_of(case)),
+    )
+
+
+@each_case("scores")
+def test_the_score(case, java):
+    assert java(rule="score", **case) == pytest.approx(case["score"], rel=1e-6)
+
+
+@each_case("stored_vectors", "packing")
+def test_the_bytes_of_a_stored_vector(case, java):
+    assert bytes.fromhex(java(rule="pack", **case)) == bytes.fromhex(case["stored"])
+
+
+@each_case("stored_vectors", "freshness")
+def test_whether_a_stored_vector_is_fresh(case, java):
+    assert java(rule="is_fresh", **case) == case["fresh"]
+
+
+@each_case("query_text", "queries")
+def test_the_query_text_or_why_there_is_none(case, java, version):
+    if case.get("needs_opensearch_3") and version.startswith("2"):
+        pytest.skip("OpenSearch 2 has no such query")
+    found = java(rule="query_text", body=json.dumps({"query": case["query"]}), fields=FIELDS)
+    assert found == {key: case[key] for key in ("text", "skipped") if key in case}
+
+
+@each_case("query_text", "query_strings")
+def test_a_query_string_without_its_syntax(case, java):
+    assert java(rule="query_string", written=query_string_of(case), fields=True) == case["query_string"]
+    assert java(rule="query_string", written=query_string_of(case), fields=False) == case["simple_query_string"]
+
+
+@each_case("request_shapes", where=in_mode("plugin"))
+def test_which_requests_are_reranked(case, java):
+    assert routed(case, java)["counted"] == [case["outcome"]]
+
+
+@each_case("skip_reasons", where=in_mode("plugin"))
+def test_the_reason_that_is_counted(case, java):
+    assert routed(case, java)["counted"] == [case["outcome"]]
+
+
+def test_the_plugin_counts_exactly_the_listed_reasons(java):
+    reasons = read("skip_reasons")
+    assert sorted(java(rule="reasons")) == sorted(reasons["in_both_modes"] + reasons["only_with_the_plugin"])
+
+
+@each_case("arms")
+def test_the_arm_of_a_client(case, java):
+    assert routed(search_by_client(case), java)["arm"] == case["arm"]
+
+
+@each_case("team_drafts")
+def test_the_interleaved_page(case, java):
+    assert page_of(case, java(rule="draft", **case)) == case["page"]

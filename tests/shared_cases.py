@@ -1,0 +1,69 @@
+"""Reads tests/cases/, where each rule that exists in both Java and Python has one file of cases.
+
+A case with `only` is for one mode. One with `"on_node": false` needs something that the tests' nodes lack.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import match
+
+
+def read(rule):
+    return json.loads((Path(__file__).with_name("cases") / f"{rule}.json").read_text(encoding="utf-8"))
+
+
+def each_case(rule, section="cases", where=lambda case: True):
+    """Runs a test for each case in one list of a rule's file."""
+    cases = [case for case in read(rule)[section] if where(case)]
+    return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
+
+
+def in_mode(mode):
+    return lambda case: case.get("only", mode) == mode
+
+
+def body_of(case):
+    """The search body of a case, without its options."""
+    body = {"query": match()} | case["body"]
+    return {key: value for key, value in body.items() if value is not None}
+
+
+def request_of(case):
+    """The search body of a case, with its options."""
+    ext = {"ext": {"dssm": case["options"]}} if "options" in case else {}
+    return body_of(case) | ext
+
+
+def search_by_client(case):
+    """Turns a case of arms.json into a search like those of skip_reasons.json."""
+    [experiment] = [one for one in read("arms")["experiments"] if one["name"] == case["experiment"]]
+    return {"body": {}, "options": {"client_id": case["client_id"]}, "experiment": experiment}
+
+
+def arms_of(experiment, model_id):
+    """The arms of a case's experiment, as a deployment has them. Each serves the model, unless it says `bm25`."""
+    arms = []
+    for arm in experiment["arms"]:
+        ranking = {"model": None, "weight": None} if arm.get("bm25") else {"model": model_id, "weight": 1.0}
+        arms.append({"name": arm["name"], "share": arm["share"], **ranking})
+    return arms
+
+
+def query_string_of(case):
+    """A case may start with a very long word, which is excluded so that it stays out of the answer."""
+    if "after_excluded_word" not in case:
+        return case["written"]
+    word = case["after_excluded_word"]
+    return "-" + word["letter"] * word["times"] + case["written"]
+
+
+def page_of(case, picks):
+    """Spells out a draft's (team, rank, agreed) as team_drafts.json does: each document, then who chose it."""
+    page = []
+    for team, rank, agreed in picks:
+        ranking = ("first", "second")[team]
+        page.append([case[ranking][rank], "both" if agreed else ranking])
+    return page

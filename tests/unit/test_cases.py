@@ -1,0 +1,130 @@
+"""Python's side of the rules that Java has too. tests/model/test_java_cases.py asks Java the same questions."""
+
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dssm_encoder import Encoder
+from dssm_encoder.formats import stored_vector
+from dssm_encoder.scoring.rule import mix
+from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, Step
+from dssm_reranker.experiments.definition import Experiment
+from dssm_reranker.experiments.team_draft import coin_seed, draft
+from dssm_reranker.query.skip import Skip
+from dssm_reranker.query.syntax import words_in
+from dssm_reranker.query.template import QueryTemplate
+from dssm_reranker.query.text import find_words
+from dssm_reranker.serving.catalog import Snapshot
+from dssm_reranker.serving.counts import Counts
+from dssm_reranker.serving.router import route
+from dssm_reranker.serving.search_request import Search
+from shared_cases import arms_of, each_case, in_mode, page_of, query_string_of, read, request_of, search_by_client
+from support import FIELDS, FORMAT_2, QUERY, refused
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return Encoder(FORMAT_2)
+
+
+def deployment_of(case, manifest):
+    experiments = []
+    if "experiment" in case:
+        name = case["experiment"]["name"]
+        arms = arms_of(case["experiment"], manifest.id)
+        now = datetime.now(UTC)
+        experiments.append(Experiment(name=name, arms=arms, metric="ctr", interleaved=False, clients=1, started=now))
+    return Deployment(
+        name="shop",
+        mode="script",
+        models=[DeployedModel.of(manifest)],
+        steps=[Step(model=manifest.id, weight=1, ranking=Ranking())],
+        enabled=case.get("state") != "disabled",
+        experiments=experiments,
+    )
+
+
+def routed(case, encoder):
+    """Routes a search to an engine that finds nothing. Returns what was counted, and the response."""
+    encoders = {} if case.get("state") == "loading" else {encoder.manifest.id: encoder}
+    index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000)
+    snapshot = Snapshot({"shop": deployment_of(case, encoder.manifest)}, encoders, {"shop": [index]})
+    counts = Counts()
+    steps = route(snapshot, counts, Search(case.get("target", "shop"), case.get("url", {}), request_of(case)))
+    next(steps)
+    with pytest.raises(StopIteration) as end:
+        steps.send({"_shards": {"failed": 0}, "hits": {"hits": []}})
+    counted = [name.removeprefix("skipped.") for name in counts.snapshot().elements()]
+    return counted, end.value.value
+
+
+@each_case("scores")
+def test_the_score(case):
+    [score] = mix(np.float32([case["bm25"]]), np.float32([case["cosine"]]), case["weight"])
+    assert float(score) == pytest.approx(case["score"], rel=1e-6)
+
+
+@each_case("stored_vectors", "packing")
+def test_the_bytes_of_a_stored_vector(case):
+    vector = case["vector"] or [0, 0]
+    assert stored_vector.pack(np.float32([vector]), [case["texts"]]) == [bytes.fromhex(case["stored"])]
+
+
+@each_case("stored_vectors", "freshness")
+def test_whether_a_stored_vector_is_fresh(case):
+    assert stored_vector.is_fresh(bytes.fromhex(case["stored"]), case["texts"], case["dimensions"]) == case["fresh"]
+
+
+@each_case("query_text", "queries")
+def test_the_query_text_or_why_there_is_none(case):
+    if "text" in case:
+        assert find_words(case["query"], FIELDS) == case["text"]
+    else:
+        with pytest.raises(Skip, match=case["skipped"]):
+            find_words(case["query"], FIELDS)
+
+
+@each_case("query_text", "query_strings")
+def test_a_query_string_without_its_syntax(case):
+    assert words_in(query_string_of(case), fields=True) == case["query_string"]
+    assert words_in(query_string_of(case), fields=False) == case["simple_query_string"]
+
+
+@each_case("request_shapes", where=in_mode("script"))
+def test_which_requests_are_reranked(case, encoder):
+    counted, _ = routed(case, encoder)
+    assert counted == [case["outcome"]]
+
+
+@each_case("skip_reasons", where=in_mode("script"))
+def test_the_reason_that_is_counted(case, encoder):
+    counted, _ = routed(case, encoder)
+    assert counted == [case["outcome"]]
+
+
+def test_every_reason_has_a_case():
+    reasons = read("skip_reasons")
+    listed = {*reasons["in_both_modes"], *reasons["only_with_the_plugin"], *reasons["only_in_script_mode"]}
+    tested = {case["outcome"] for case in reasons["cases"] + read("request_shapes")["cases"]}
+    tested |= {case["skipped"] for case in read("query_text")["queries"] if "skipped" in case}
+    # Only an engine's answer shows `no_vectors`.
+    assert tested - {"reranked"} == listed - {"no_vectors"}
+
+
+@each_case("arms")
+def test_the_arm_of_a_client(case, encoder):
+    _, response = routed(search_by_client(case), encoder)
+    assert response.get("ext", {}).get("dssm", {}).get("arm") == case["arm"]
+
+
+@each_case("team_drafts")
+def test_the_interleaved_page(case):
+    seed = coin_seed(case["experiment"], case["client_id"], case["first"][0])
+    assert page_of(case, draft(case["first"], case["second"], seed)) == case["page"]
+
+
+def test_a_template_that_sends_an_empty_query_text_is_refused():
+    with refused("would not be reranked"):
+        QueryTemplate(QUERY | {"ext": {"dssm": {"words": ""}}}).check_rerankable(FIELDS, every_match=False)
