@@ -33,7 +33,7 @@ final class Parity {
           texts.stream().map(model::features).map(Arrays::toString).toList(),
           Arrays.toString(model.encodeQuery(query)),
           Arrays.toString(model.encodeDocument(texts)),
-          Arrays.toString(QuerySyntax.words(query, true).codePoints().toArray()));
+          Arrays.toString(QuerySyntax.withoutSyntax(query, true).codePoints().toArray()));
     }
   }
 

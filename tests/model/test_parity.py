@@ -11,7 +11,7 @@ from java_programs import java_program
 from dssm_encoder import Encoder
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
-from dssm_reranker.query.syntax import words_in
+from dssm_reranker.query.syntax import without_syntax
 
 SAME_WEIGHTS = 1e-5
 """Between ONNX Runtime and Java, which read the same bytes."""
@@ -97,7 +97,7 @@ def test_all_three_agree_on_the_table_of_cases(implementations, query, source):
 @given(query=texts, source=st.dictionaries(st.sampled_from(["title", "content", "content.text"]), values))
 def test_all_three_agree_on_generated_text(implementations, query, source):
     java = implementations.check(query, source)
-    assert java["words"] == list(map(ord, words_in(query, fields=True)))
+    assert java["words"] == list(map(ord, without_syntax(query, fields=True)))
 
 
 @pytest.mark.parametrize("implementations", ["bag trigrams"], indirect=True)

@@ -13,9 +13,9 @@ from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, 
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
 from dssm_reranker.query.skip import Skip
-from dssm_reranker.query.syntax import words_in
+from dssm_reranker.query.syntax import without_syntax
 from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.query.text import find_words
+from dssm_reranker.query.text import find_query_text
 from dssm_reranker.serving.catalog import Snapshot
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.router import route
@@ -80,16 +80,16 @@ def test_whether_a_stored_vector_is_fresh(case):
 @each_case("query_text", "queries")
 def test_the_query_text_or_why_there_is_none(case):
     if "text" in case:
-        assert find_words(case["query"], FIELDS) == case["text"]
+        assert find_query_text(case["query"], FIELDS) == case["text"]
     else:
         with pytest.raises(Skip, match=case["skipped"]):
-            find_words(case["query"], FIELDS)
+            find_query_text(case["query"], FIELDS)
 
 
 @each_case("query_text", "query_strings")
 def test_a_query_string_without_its_syntax(case):
-    assert words_in(query_string_of(case), fields=True) == case["query_string"]
-    assert words_in(query_string_of(case), fields=False) == case["simple_query_string"]
+    assert without_syntax(query_string_of(case), fields=True) == case["query_string"]
+    assert without_syntax(query_string_of(case), fields=False) == case["simple_query_string"]
 
 
 @each_case("request_shapes", where=in_mode("script"))

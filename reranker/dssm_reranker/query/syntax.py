@@ -1,4 +1,4 @@
-"""The syntax of `query_string` and `simple_query_string`. QuerySyntax.java is the twin of `words_in`."""
+"""The syntax of `query_string` and `simple_query_string`. QuerySyntax.java is the twin of `without_syntax`."""
 
 import re
 
@@ -24,12 +24,12 @@ _RESERVED = re.compile(r"[-+=&|!(){}\[\]^\"~*?:\\/]|\b(?:AND|OR|NOT)\b")
 _UNESCAPABLE = re.compile("[<>]")
 
 
-def words_in(query: str, *, fields: bool) -> str:
+def without_syntax(query: str, *, fields: bool) -> str:
     """Reduce a query string to its query text, without operators, exclusions and filters.
 
     Only `query_string` has `fields`. If all terms name a field, the first is the query text.
 
-    >>> words_in("blue AND mug^2 -tin brand:acme", fields=True)
+    >>> without_syntax("blue AND mug^2 -tin brand:acme", fields=True)
     'blue mug'
     """
     free = []
@@ -39,7 +39,7 @@ def words_in(query: str, *, fields: bool) -> str:
         if term["excluded"] or text in _OPERATORS:
             continue
         if text.startswith("("):
-            text = words_in(text[1:-1], fields=fields)
+            text = without_syntax(text[1:-1], fields=fields)
         if term["field"] is None:
             free.append(text)
         elif fields:

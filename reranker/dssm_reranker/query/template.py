@@ -11,7 +11,7 @@ from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.syntax import escaped
-from dssm_reranker.query.text import MAX_DEPTH, find_words
+from dssm_reranker.query.text import MAX_DEPTH, find_query_text
 
 PLACEHOLDER = "%SearchText%"
 _PROBE = "dssmprobe"
@@ -83,7 +83,7 @@ def _check_filled(body: Json, model_fields: Sequence[str], every_match: bool) ->
     check_shape(body, every_match=options.get("every_match", every_match))
     text = options.get("words")
     if text is None:
-        text = find_words(body["query"], model_fields)
+        text = find_query_text(body["query"], model_fields)
     skip_if(_PROBE not in text, "ambiguous_words")
 
 

@@ -1,6 +1,6 @@
 """Finds the query text, which is what the user typed, in the full-text clauses that score.
 
-QueryText.java is the twin of `find_words`.
+QueryText.java is the twin of `find_query_text`.
 """
 
 import base64
@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.syntax import escaped, words_in
+from dssm_reranker.query.syntax import escaped, without_syntax
 
 MAX_DEPTH = 20
 _EVERY_FIELD = 1000
@@ -45,12 +45,13 @@ class _Likelihood(NamedTuple):
     required: bool
 
 
-def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
+def find_query_text(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
     """Find the query text in a query. Raises `Skip` if there is none, or no telling which it is.
 
     Of several texts, it is the one sought in most fields, then in a field of the model, then in a required clause.
 
-    >>> find_words({"bool": {"must": {"match": {"title": "mug"}}, "filter": {"match": {"shop": "uk"}}}}, ["title"])
+    >>> query = {"bool": {"must": {"match": {"title": "mug"}}, "filter": {"match": {"shop": "uk"}}}}
+    >>> find_query_text(query, ["title"])
     'mug'
     """
     clauses_by_text: dict[str, list[_TextClause]] = {}
@@ -67,20 +68,21 @@ def find_words(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
     return best
 
 
-def without_words(query: Any, text: str, title: str, fields: list[str]) -> Any:
+def without_query_text(query: Any, text: str, title: str, fields: list[str]) -> Any:
     """Copy a query, making the clauses that seek `text` in the field `title` match everything.
 
     Their fields are added to `fields`. Any other clause may be a filter, and stays. So does one with the syntax to
     hold filters of its own.
 
-    >>> without_words({"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}, "uk", "name", [])
+    >>> query = {"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}
+    >>> without_query_text(query, "uk", "name", [])
     {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
     """
     if not isinstance(query, dict):
-        return [without_words(clause, text, title, fields) for clause in query] if query else query
+        return [without_query_text(clause, text, title, fields) for clause in query] if query else query
     [(kind, options)] = query.items()
     if kind == "wrapper":
-        return without_words(_unwrapped(options), text, title, fields)
+        return without_query_text(_unwrapped(options), text, title, fields)
     clause = _text_clause(kind, options, required=True)
     if clause and clause.text == text:
         has_syntax = kind in _WITH_SYNTAX and escaped(options["query"]) != options["query"]
@@ -90,7 +92,7 @@ def without_words(query: Any, text: str, title: str, fields: list[str]) -> Any:
     changed = {}
     for key in _SCORING_KEYS.get(kind, ()):
         if key in options:
-            changed[key] = without_words(options[key], text, title, fields)
+            changed[key] = without_query_text(options[key], text, title, fields)
     return {kind: options | changed}
 
 
@@ -148,7 +150,7 @@ def _text_clause(kind: str, options: Any, required: bool) -> _TextClause | None:
         return None
     text = options.get("query")
     if kind in _WITH_SYNTAX:
-        text = words_in(str(text), fields=kind == "query_string")
+        text = without_syntax(str(text), fields=kind == "query_string")
     boosted_fields = listed(options.get("default_field") or options.get("fields"))
     fields = [str(field).partition("^")[0] for field in boosted_fields]
     return _TextClause(text, fields or ["*"], required)

@@ -12,7 +12,7 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.record import Ranking
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.text import find_words
+from dssm_reranker.query.text import find_query_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ def _functions(scoring: Scoring, query: Json, query_text: str | None, level: flo
 
     manifest = encoder.manifest
     if query_text is None:
-        query_text = find_words(query, manifest.fields)
+        query_text = find_query_text(query, manifest.fields)
     [vector] = encoder.encode_queries([query_text])
     skip_if(not vector.any(), "no_features")
 

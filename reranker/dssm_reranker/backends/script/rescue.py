@@ -16,7 +16,7 @@ from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.engine import Engine
 from dssm_reranker.deployment.embedding import KNN
 from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.text import covers, find_words, without_words
+from dssm_reranker.query.text import covers, find_query_text, without_query_text
 
 NEAREST = 20
 MAX_SCANNED = 100_000
@@ -45,9 +45,9 @@ class Rescue:
         """Prepares the rescue of a search, or raises `Skip`. Without a `query_text`, that is found in the query."""
         skip_if("min_score" in body, "min_score")
         model_fields = encoder.manifest.fields
-        text_in_query = find_words(body["query"], model_fields)
+        text_in_query = find_query_text(body["query"], model_fields)
         searched_fields: list[str] = []
-        filters = without_words(body["query"], text_in_query, model_fields[0], searched_fields)
+        filters = without_query_text(body["query"], text_in_query, model_fields[0], searched_fields)
         skip_if(not searched_fields, "no_words")
         if query_text is None:
             query_text = text_in_query

@@ -8,7 +8,7 @@ import java.util.regex.Pattern;
 import org.dssm.core.model.Model;
 
 /**
- * The words of a query string, without its operators, exclusions and {@code field:value} filters.
+ * Reduces a query string to its query text, without operators, exclusions and {@code field:value} filters. The twin of query/syntax.py.
  */
 public final class QuerySyntax {
   private static final Pattern TERM =
@@ -22,9 +22,9 @@ public final class QuerySyntax {
 
   /**
    * Only {@code query_string} has {@code fields}. If all terms name one, the first is taken for the
-   * words.
+   * query text.
    */
-  public static String words(String query, boolean fields) {
+  public static String withoutSyntax(String query, boolean fields) {
     List<String> free = new ArrayList<>();
     List<String> fielded = new ArrayList<>();
     Matcher term =
@@ -33,7 +33,7 @@ public final class QuerySyntax {
       String text = term.group("text");
       if (term.group("not") == null && !OPERATORS.contains(text)) {
         String words =
-            text.startsWith("(") ? words(text.substring(1, text.length() - 1), fields) : text;
+            text.startsWith("(") ? withoutSyntax(text.substring(1, text.length() - 1), fields) : text;
         if (term.group("field") == null) {
           free.add(words);
         } else if (fields) {

@@ -89,8 +89,8 @@ public final class QueryText {
     }
     return switch (text.syntax()) {
       case PLAIN -> written;
-      case SIMPLE_QUERY_STRING -> QuerySyntax.words(written, false);
-      case QUERY_STRING -> QuerySyntax.words(written, true);
+      case SIMPLE_QUERY_STRING -> QuerySyntax.withoutSyntax(written, false);
+      case QUERY_STRING -> QuerySyntax.withoutSyntax(written, true);
     };
   }
 
