@@ -16,10 +16,10 @@ from dssm_reranker.query.skip import Skip
 from dssm_reranker.query.syntax import without_syntax
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.query.text import find_query_text
-from dssm_reranker.serving.catalog import Snapshot
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.router import route
-from dssm_reranker.serving.search_request import Search
+from dssm_reranker.serving.search_request import SearchRequest
+from dssm_reranker.serving.snapshot import Snapshot
 from shared_cases import arms_of, each_case, in_mode, page_of, query_string_of, read, request_of, search_by_client
 from support import FIELDS, FORMAT_2, QUERY, refused
 
@@ -52,7 +52,8 @@ def routed(case, encoder):
     index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000)
     snapshot = Snapshot({"shop": deployment_of(case, encoder.manifest)}, encoders, {"shop": [index]})
     counts = Counts()
-    steps = route(snapshot, counts, Search(case.get("target", "shop"), case.get("url", {}), request_of(case)))
+    search = SearchRequest(case.get("target", "shop"), case.get("url", {}), request_of(case))
+    steps = route(snapshot, counts, search)
     next(steps)
     with pytest.raises(StopIteration) as end:
         steps.send({"_shards": {"failed": 0}, "hits": {"hits": []}})

@@ -17,4 +17,6 @@ def mix(bm25: Floats, cosine: Floats, weight: float) -> Floats:
     >>> mix(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
     2.0
     """
-    return np.asarray(bm25 * np.exp(weight * (1 + cosine)), np.float32)
+    with np.errstate(over="ignore"):
+        uncapped = bm25 * np.exp(weight * (1 + cosine))
+    return np.asarray(np.clip(uncapped, bm25, np.finfo(np.float32).max), np.float32)

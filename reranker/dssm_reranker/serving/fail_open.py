@@ -84,7 +84,7 @@ class FailOpenReranker:
         for index in self.indexes:
             by_deployment.setdefault(index.deployment, []).append(index)
         scorings = [self._scoring(indexes) for indexes in by_deployment.values()]
-        skip_if(not any(scoring.encoder for scoring in scorings), "bm25_arm" if self.arm else "not_enabled")
+        skip_if(not any(scoring.has_model for scoring in scorings), "bm25_arm" if self.arm else "not_enabled")
         skip_if("scroll" in search.params, "scroll")
         return scorings
 
@@ -95,15 +95,15 @@ class FailOpenReranker:
         model, weight = self._model_and_weight(deployment)
         if model is None:
             return Scoring(indexes, None, 0, deployment.ranking)
-        encoder = self.snapshot.encoders.get(model)
-        if encoder is None:
-            raise Skip("model_not_ready")
-        if weight is None:
-            weight = encoder.manifest.weight
         ranking = deployment.ranking
         if self.options.window is not None or self.options.every_match is not None:
             overrides = self.options.model_dump(include={"window", "every_match"}, exclude_none=True)
             ranking = ranking.but(**overrides)
+        encoder = self.snapshot.encoders.get(model)
+        if encoder is None:
+            return Scoring(indexes, None, 0, ranking, awaits_model=True)
+        if weight is None:
+            weight = encoder.manifest.weight
         return Scoring(indexes, encoder, weight, ranking)
 
     def _model_and_weight(self, deployment: Deployment) -> tuple[str | None, float | None]:

@@ -9,7 +9,8 @@ from dssm_encoder.errors import first_problem
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.experiments.definition import BOTH, INTERLEAVED, Arm, Experiment
-from dssm_reranker.experiments.team_draft import draft
+from dssm_reranker.experiments.team_draft import coin_seed, draft
+from dssm_reranker.query.client_id import client_id_text
 from dssm_reranker.query.shape import check_shape
 from dssm_reranker.query.skip import Skip
 from dssm_reranker.serving.counts import Counts
@@ -38,7 +39,7 @@ def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
         except ValidationError as error:
             return _bad_request(f"[ext.dssm] is wrong at {first_problem(error)}")
         search = search.without_options()
-    if has_point_in_time or ":" in search.target:
+    if options.enabled is not False and (has_point_in_time or ":" in search.target):
         counts.skip("point_in_time" if has_point_in_time else "remote_index")
         return (yield search)
 
@@ -74,14 +75,14 @@ def _route_in_experiment(
     client_id = reranker.options.client_id
     if client_id is None and isinstance(ubi, dict):
         client_id = ubi.get("client_id")
-    client = "" if client_id is None else str(client_id)
+    client = client_id_text(client_id)
 
     arm = None
     if arm_name is not None:
         arm = next((arm for arm in experiment.arms if arm.name == arm_name), None)
-    elif client.strip() and not experiment.interleaved:
+    elif client and not experiment.interleaved:
         arm = experiment.assign(client)
-    elif client.strip() and ubi is None:
+    elif client and ubi is None:
         page = _page(search)
         if page:
             return (yield from _interleave(reranker, search, experiment, client, page))
@@ -149,8 +150,7 @@ def _interleave(
 
     rankings = first, hits_of(others)
     keys = ([(hit["_index"], hit["_id"], hit.get("_routing")) for hit in hits] for hits in rankings)
-    # The coin differs from query to query, and is the same for each page of one.
-    picks = draft(next(keys), next(keys), ascii((experiment.name, client, first[0]["_id"])))
+    picks = draft(next(keys), next(keys), coin_seed(experiment.name, client, first[0]["_id"]))
     # The arms' scores differ in scale. The control's keep the page in order of score.
     hits = []
     for position, pick in enumerate(picks):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.skip import listed
 from dssm_reranker.serving.hiding import is_asked_for
 
 Steps = Generator["SearchRequest", Json, Json]
@@ -44,7 +45,9 @@ class SearchRequest:
         if "q" in params:
             overrides["query"] = {"query_string": {"query": params["q"]}}
         if "sort" in params:
-            overrides["sort"] = [_sort_key(key) for key in params["sort"].split(",")]
+            # The engine adds these keys to the body's.
+            in_url = [_sort_key(key) for key in params["sort"].split(",")]
+            overrides["sort"] = [*listed(self.body.get("sort")), *in_url]
         return overrides
 
     @property

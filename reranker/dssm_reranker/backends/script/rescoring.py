@@ -23,6 +23,13 @@ class Scoring:
     encoder: Encoder | None
     weight: float
     ranking: Ranking
+    awaits_model: bool = False
+    """Whether it has no encoder only because its model is not loaded."""
+
+    @property
+    def has_model(self) -> bool:
+        """Whether a model is meant to score these hits."""
+        return self.encoder is not None or self.awaits_model
 
     @property
     def neutral_factor(self) -> float:
@@ -36,12 +43,13 @@ def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, fr
     Without a `query_text`, that is found in the query. `from_url` has the parts of the search that its URL gives.
     """
     whole = {**body, **from_url}
-    with_model = [scoring for scoring in scorings if scoring.encoder]
+    with_model = [scoring for scoring in scorings if scoring.has_model]
     every_match = all(scoring.ranking.every_match for scoring in with_model)
     # A request's own rescorers must run first, and leave it no sort or collapse to get around.
     if body.get("rescore") or "query" in from_url:
         every_match = False
     check_shape(whole, every_match=every_match)
+    skip_if(any(scoring.awaits_model for scoring in scorings), "model_not_ready")
 
     # A neutral document gets the same factor in every index, or the largest weight would bury the others' hits.
     largest = max(scoring.neutral_factor for scoring in scorings)
@@ -74,7 +82,7 @@ def _functions(scoring: Scoring, query: Json, query_text: str | None, level: flo
     if among_others:
         in_its_indexes.append({"terms": {"_index": [index.name for index in scoring.indexes]}})
     encoder = scoring.encoder
-    if not encoder or not scoring.weight:
+    if not encoder:
         return [_only_for(in_its_indexes, {"weight": level})]
 
     manifest = encoder.manifest
@@ -82,6 +90,8 @@ def _functions(scoring: Scoring, query: Json, query_text: str | None, level: flo
         query_text = find_query_text(query, manifest.fields)
     [vector] = encoder.encode_queries([query_text])
     skip_if(not vector.any(), "no_features")
+    if not scoring.weight:
+        return [_only_for(in_its_indexes, {"weight": level})]
 
     functions = []
     if scoring.ranking.pin:
