@@ -6,10 +6,10 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import org.dssm.model.FieldText;
-import org.dssm.model.Json;
-import org.dssm.model.Model;
-import org.dssm.model.QuerySyntax;
+import org.dssm.core.model.FieldText;
+import org.dssm.core.Json;
+import org.dssm.core.model.Model;
+import org.dssm.core.query.QuerySyntax;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
 
@@ -33,7 +33,7 @@ final class Parity {
           texts.stream().map(model::features).map(Arrays::toString).toList(),
           Arrays.toString(model.encodeQuery(query)),
           Arrays.toString(model.encodeDocument(texts)),
-          Arrays.toString(QuerySyntax.words(query, true).codePoints().toArray()));
+          Arrays.toString(QuerySyntax.withoutSyntax(query, true).codePoints().toArray()));
     }
   }
 

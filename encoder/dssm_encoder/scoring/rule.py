@@ -1,4 +1,4 @@
-"""The scoring rule. Mix.java is its twin."""
+"""The scoring rule. ScoringRule.java is its twin."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,4 +19,6 @@ def reranked_score(bm25: Floats, cosine: Floats, weight: float) -> Floats:
     >>> reranked_score(np.float32([2, 2]), np.float32([-1, 0]), weight=1).round(2).tolist()[0]
     2.0
     """
-    return np.asarray(bm25 * np.exp(weight * (1 + cosine)), np.float32)
+    with np.errstate(over="ignore"):
+        uncapped = bm25 * np.exp(weight * (1 + cosine))
+    return np.asarray(np.clip(uncapped, bm25, np.finfo(np.float32).max), np.float32)

@@ -1,0 +1,88 @@
+package org.dssm.core.deployment;
+
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.dssm.core.Json;
+
+/**
+ * What backends/plugin/backend.py tells the nodes about one deployment.
+ *
+ * @param mark stands in the mapping of each field in which this deployment stores vectors
+ * @param expressions the aliases and patterns that were deployed to
+ * @param uuids of the indexes that were deployed to by their own names
+ * @param warm the models whose vectors are encoded ahead of searches
+ */
+public record Deployment(
+    String mark,
+    List<String> expressions,
+    Map<String, String> uuids,
+    List<String> models,
+    List<String> warm,
+    RerankOptions options) {
+
+  static Deployment parse(Json published, Filter.Parser filters) {
+    Map<String, String> uuids = new HashMap<>();
+    Json named = published.get("uuids");
+    named.keys().forEach(index -> uuids.put(index, named.get(index).string()));
+    return new Deployment(
+        published.get("mark").string(),
+        published.get("expressions").strings(),
+        uuids,
+        published.get("models").strings(),
+        published.get("warm").strings(),
+        RerankOptions.ofOperator(published.get("options"), filters));
+  }
+
+  /**
+   * Whether this is the index that was deployed to, or its successor: one that has taken its name,
+   * and was built with the deployment's component template.
+   */
+  boolean names(IndexInfo index) {
+    if (uuids.containsValue(index.id().uuid())) {
+      return true;
+    }
+    boolean tookName =
+        uuids.containsKey(index.id().name())
+            || index.aliases().stream().anyMatch(uuids::containsKey);
+    return tookName && VectorMapping.isMarked(index.mapping().get(), mark);
+  }
+
+  /** Whether one of the aliases or patterns stands for this index now. */
+  boolean covers(IndexInfo index) {
+    return expressions.stream().anyMatch(expression -> covers(expression, index));
+  }
+
+  private static boolean covers(String expression, IndexInfo index) {
+    boolean covered = false;
+    for (String part : expression.split(",")) {
+      boolean excludes = part.startsWith("-");
+      String pattern = excludes ? part.substring(1) : part;
+      boolean byName = !index.hidden() && matches(pattern, index.id().name());
+      if (byName || index.aliases().stream().anyMatch(alias -> matches(pattern, alias))) {
+        covered = !excludes;
+      }
+    }
+    return covered;
+  }
+
+  /** A star in the pattern stands for any text. */
+  private static boolean matches(String pattern, String name) {
+    String[] pieces = pattern.split("\\*", -1);
+    if (pieces.length == 1) {
+      return pattern.equals(name);
+    }
+    if (!name.startsWith(pieces[0])) {
+      return false;
+    }
+    int matchedUpTo = pieces[0].length();
+    for (int i = 1; i < pieces.length - 1; i++) {
+      int found = name.indexOf(pieces[i], matchedUpTo);
+      if (found < 0) {
+        return false;
+      }
+      matchedUpTo = found + pieces[i].length();
+    }
+    return name.substring(matchedUpTo).endsWith(pieces[pieces.length - 1]);
+  }
+}

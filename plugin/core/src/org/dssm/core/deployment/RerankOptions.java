@@ -1,0 +1,123 @@
+package org.dssm.core.deployment;
+
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+import org.dssm.core.Json;
+import org.dssm.core.experiment.Experiment;
+import org.dssm.core.model.ScoringRule;
+
+/**
+ * How to rerank, as a deployment, a processor or a request says it. What is null is left to the
+ * next of those.
+ */
+public record RerankOptions(
+    Boolean enabled,
+    String words,
+    String model,
+    Float weight,
+    Integer window,
+    Boolean everyMatch,
+    Filter pin,
+    Filter bury,
+    String clientId,
+    String arm,
+    Experiment experiment) {
+  public static final int DEFAULT_WINDOW = 100;
+  public static final int MAX_WINDOW = 10_000;
+  public static final RerankOptions NONE =
+      new RerankOptions(null, null, null, null, null, null, null, null, null, null, null);
+  private static final List<String> OF_REQUEST =
+      List.of("enabled", "words", "model", "weight", "window", "every_match", "client_id");
+  private static final List<String> OF_OPERATOR =
+      List.of(
+          "enabled",
+          "model",
+          "weight",
+          "window",
+          "every_match",
+          "pin",
+          "bury",
+          "arm",
+          "experiment");
+
+  /** Reads a request's {@code ext.dssm}, which has no filters. Throws if an option is wrong. */
+  public static RerankOptions ofRequest(Map<String, Object> written) {
+    return parse(new Json("ext.dssm", written), OF_REQUEST, filter -> null);
+  }
+
+  /** Reads the options of a deployment or a search processor. Throws if one is wrong. */
+  public static RerankOptions ofOperator(Json written, Filter.Parser filters) {
+    return parse(written, OF_OPERATOR, filters);
+  }
+
+  private static RerankOptions parse(Json options, List<String> known, Filter.Parser filters) {
+    for (String key : options.keys()) {
+      if (!known.contains(key)) {
+        throw new IllegalArgumentException(
+            "[" + options.path() + "] has no option [" + key + "]; it has " + known);
+      }
+    }
+    return new RerankOptions(
+        optional(options.get("enabled"), Json::bool),
+        optional(options.get("words"), Json::string),
+        optional(options.get("model"), Json::string),
+        optional(options.get("weight"), weight -> weight.number(0, ScoringRule.MAX_WEIGHT)),
+        optional(options.get("window"), window -> window.integer(1, MAX_WINDOW)),
+        optional(options.get("every_match"), Json::bool),
+        optional(options.get("pin"), filters::parse),
+        optional(options.get("bury"), filters::parse),
+        optional(options.get("client_id"), RerankOptions::clientId),
+        optional(options.get("arm"), Json::string),
+        optional(options.get("experiment"), Experiment::parse));
+  }
+
+  /**
+   * These options, with the gaps filled from {@code base}. A weight chosen for one model is not
+   * used for another.
+   */
+  public RerankOptions over(RerankOptions base) {
+    boolean sameModel = model == null || model.equals(base.model);
+    return new RerankOptions(
+        either(enabled, base.enabled),
+        either(words, base.words),
+        either(model, base.model),
+        either(weight, sameModel ? base.weight : null),
+        either(window, base.window),
+        either(everyMatch, base.everyMatch),
+        either(pin, base.pin),
+        either(bury, base.bury),
+        either(clientId, base.clientId),
+        either(arm, base.arm),
+        either(experiment, base.experiment));
+  }
+
+  /** These options, with the model and weight of an experiment's arm. */
+  public RerankOptions in(Experiment.Arm served) {
+    return new RerankOptions(
+        enabled,
+        words,
+        served.model(),
+        served.weight(),
+        window,
+        everyMatch,
+        pin,
+        bury,
+        null,
+        null,
+        null);
+  }
+
+  private static <T> T either(T first, T second) {
+    return first != null ? first : second;
+  }
+
+  private static <T> T optional(Json value, Function<Json, T> read) {
+    return value.isNull() ? null : read.apply(value);
+  }
+
+  /** A number stands for its text. The twin of client_id.py. */
+  private static String clientId(Json id) {
+    return id.value() instanceof Number number ? number.toString() : id.string();
+  }
+}

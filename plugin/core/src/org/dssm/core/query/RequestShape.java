@@ -1,0 +1,96 @@
+package org.dssm.core.query;
+
+import java.util.List;
+import org.dssm.core.Skip;
+
+/**
+ * Which requests can take reranking without failing, or changing in any other way. The twin of
+ * query/shape.py.
+ */
+public final class RequestShape {
+  /** The name of the plugin's rescorer, and of its score function. */
+  public static final String STAGE_NAME = "dssm";
+
+  private static final String STORED_SCRIPT_PREFIX = "dssm-factor-";
+
+  private RequestShape() {}
+
+  /**
+   * Whether every match can be reranked, in place of a window. A request's own rescorers must run
+   * first, and leave it no sort or collapse to get around.
+   */
+  public static boolean allowsEveryMatch(Request request) {
+    return request.rescorers().isEmpty();
+  }
+
+  /** Throws the first reason why the request can't be reranked, if there is one. */
+  public static void check(Request request, boolean everyMatch) throws Skip.Signal {
+    Skip.SCROLL.when(request.scrolls());
+    Skip.SIZE_ZERO.when(request.size() == 0);
+    Skip.HYBRID.when(request.isHybrid());
+    Skip.NO_WORDS.when(request.query() == null);
+    Skip.ALREADY_RERANKED.when(isReranked(request));
+    List<Request.SortKey> sort = request.sort();
+    Skip.SORT.when(!sort.isEmpty() && sort.stream().noneMatch(Request.SortKey::isBestFirst));
+    if (!everyMatch) {
+      Skip.SORT.when(sort.size() > 1 || request.searchesAfter());
+      Skip.COLLAPSE.when(request.collapses());
+      Skip.TOP_HITS.when(hasTopHits(request.aggregations()));
+    }
+  }
+
+  /**
+   * Whether the hits are simply the best by score, and have ids to tell them apart, so that they
+   * can be put in any order.
+   */
+  public static boolean isPlainRanking(Request request) {
+    try {
+      check(request, false);
+      return request.returnsIds();
+    } catch (Skip.Signal skip) {
+      return false;
+    }
+  }
+
+  /** With a rescorer, such an aggregation fetches a whole window of documents for every bucket. */
+  private static boolean hasTopHits(List<Request.Aggregation> aggregations) {
+    for (Request.Aggregation aggregation : aggregations) {
+      boolean byScore = aggregation.sort().stream().allMatch(Request.SortKey::isBestFirst);
+      if ((aggregation.isTopHits() && byScore) || hasTopHits(aggregation.inner())) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /**
+   * A pipeline may hold the processor twice, and the engine reuses a query for collapsed inner
+   * hits.
+   */
+  private static boolean isReranked(Request request) {
+    for (Request.Rescorer rescorer : request.rescorers()) {
+      if (rescorer.name().equals(STAGE_NAME)) {
+        return true;
+      }
+      if (rescorer.query() != null && reranks(rescorer.query())) {
+        return true;
+      }
+    }
+    return reranks(request.query());
+  }
+
+  private static boolean reranks(Clause clause) {
+    for (Clause.ScoreFunction function : clause.scoreFunctions()) {
+      // While a cluster moves to the plugin, its applications may still add the stored script.
+      if (function.name().equals(STAGE_NAME) || function.script().startsWith(STORED_SCRIPT_PREFIX)) {
+        return true;
+      }
+    }
+    for (Clause inner : clause.must()) {
+      if (reranks(inner)) {
+        return true;
+      }
+    }
+    return false;
+  }
+}

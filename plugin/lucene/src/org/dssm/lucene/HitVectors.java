@@ -1,0 +1,97 @@
+package org.dssm.lucene;
+
+import java.io.IOException;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.StoredFields;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.node.ShardKey;
+import org.dssm.core.search.Scoring;
+
+/** The vectors of one search's hits on one shard, for which it may encode for a limited time. */
+final class HitVectors {
+  private final ShardKey shard;
+  private final Scoring scoring;
+  private final NodeServices node;
+  private final SegmentAccess access;
+  private final AtomicLong nanosLeft;
+
+  HitVectors(ShardKey shard, Scoring scoring, NodeServices node, SegmentAccess access) {
+    this.shard = shard;
+    this.scoring = scoring;
+    this.node = node;
+    this.access = access;
+    nanosLeft = new AtomicLong(node.budgetNanos());
+  }
+
+  /** For one thread. */
+  final class InSegment {
+    private final LeafReader readable;
+
+    /** Null for a user who may not see all of the model's fields. */
+    private final SegmentVectors shared;
+
+    private StoredFields sources;
+
+    InSegment(LeafReader visible) throws IOException {
+      LeafReader segment = access.unwrap(visible);
+      if (FieldSecurity.hidesAny(scoring.sourceFields(), visible, segment)) {
+        readable = visible;
+        shared = null;
+      } else {
+        readable = segment;
+        shared = new SegmentVectors(segment, shard.index(), scoring.field(), node.cache(), access);
+      }
+    }
+
+    /** Null if the hit must be encoded. Hits must be asked for in order. */
+    StoredVector known(int doc) throws IOException {
+      if (shared == null) {
+        node.stats().restrictedHits.increment();
+        return null;
+      }
+      StoredVector vector = shared.known(doc);
+      if (vector == null) {
+        node.cache().misses.increment();
+        if (doc >= shared.cached().warmedUpTo) {
+          node.warmer().searchMetNewSegment(shard);
+        }
+      } else if (!shared.wasStored()) {
+        node.cache().hits.increment();
+      }
+      return vector;
+    }
+
+    /** For a hit that isn't {@link #known}, in any order. Null if it can't be had in time. */
+    StoredVector encoded(int doc) throws IOException {
+      Model model = node.models().get(scoring.model());
+      if (model == null) {
+        return secondBest(doc);
+      }
+      if (nanosLeft.get() <= 0) {
+        node.stats().overBudget.increment();
+        return secondBest(doc);
+      }
+      long start = System.nanoTime();
+      try {
+        sources = sources == null ? readable.storedFields() : sources;
+        return shared == null
+            ? SegmentVectors.encode(access.texts(sources, doc, model.fields()), model)
+            : shared.make(doc, sources, model);
+      } catch (IOException | RuntimeException e) {
+        node.stats().shardErrors.increment();
+        node.stats().warn("a hit could not be encoded, and got the neutral cosine", e);
+        return null;
+      } finally {
+        nanosLeft.addAndGet(start - System.nanoTime());
+      }
+    }
+
+    /** A vector that came in the source is nearly always fresh, and so beats the neutral cosine. */
+    private StoredVector secondBest(int doc) throws IOException {
+      return shared == null ? null : shared.unchecked(doc);
+    }
+  }
+}
