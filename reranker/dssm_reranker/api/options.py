@@ -49,7 +49,7 @@ class TrainingOptions(TypedDict, total=False):
 
 def template_of(query: Query) -> QueryTemplate:
     """Reads and checks a query, whichever way it is given."""
-    return QueryTemplate.checked(query, "The query") if isinstance(query, Mapping) else QueryTemplate.read(query)
+    return QueryTemplate.checked(query, "the given search") if isinstance(query, Mapping) else QueryTemplate.read(query)
 
 
 def logs_of(files: Files, options: LogOptions) -> "Logs":

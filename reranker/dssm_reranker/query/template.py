@@ -50,12 +50,17 @@ class QueryTemplate:
         except (ValueError, RecursionError) as error:
             message = f"{path} is not valid JSON: {error}. It should hold the body of a _search."
             raise InvalidInput(message) from error
-        if not isinstance(body, dict) or not isinstance(body.get("query"), dict):
+        return cls.checked(body, str(path))
+
+    @classmethod
+    def checked(cls, body: object, name: str) -> Self:
+        """Make a template of a search body. Raises `InvalidInput`, which calls it `name`, if it can't be one."""
+        if not isinstance(body, Mapping) or not isinstance(body.get("query"), dict):
             example = '{"query": {"match": ...}}'
-            raise InvalidInput(f"{path} should hold the whole body of a _search, such as {example}.")
+            raise InvalidInput(f"{name} should hold the whole body of a _search, such as {example}.")
         if PLACEHOLDER not in json.dumps(body["query"]):
-            raise InvalidInput(f"The query in {path} has no {PLACEHOLDER}. Put that where the user's words go.")
-        return cls(body, str(path))
+            raise InvalidInput(f"The query in {name} has no {PLACEHOLDER}. Put that where the user's words go.")
+        return cls(body, name)
 
     def fill(self, text: str) -> Json:
         """Make the request for a query text, which stays text whatever it holds.
