@@ -48,7 +48,6 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     original = SearchRequest(target, dict(request.params), body, trimmed="filter_path" in request.params)
 
     steps = route(catalog.snapshot, catalog.counts, original)
-    response = Response(400, None)
     answer = None
     while True:
         try:
@@ -56,7 +55,7 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         except StopIteration as end:
             result = end.value
             break
-        response = yield request if sent is original else _rewritten(request, sent)
+        response: Response = yield request if sent is original else _rewritten(request, sent)
         answer = response.json
         if response.status >= 400:
             cause = (answer or {}).get("error", "unreadable")

@@ -41,8 +41,8 @@ def bulk(catalog: Catalog, request: Request, index: str) -> Exchange:
     response: Response = yield replace(request, body=b"\n".join(lines))
     if response.status == 413 and lines != original_lines:  # The vectors took it past the engine's limit.
         catalog.counts.add("not_embedded", len(writes))
-        response = yield request
-        return response
+        without_vectors: Response = yield request
+        return without_vectors
     answer = response.json or {}
     items = answer.get("items", ())
     if len(items) != len(writes) or not answer.get("errors"):
