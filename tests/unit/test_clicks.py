@@ -206,6 +206,18 @@ def test_json_reads_the_same_as_a_marked_list_and_under_ubis_names(judge):
     assert judge("\ufeff" + json.dumps(rows, indent=1))[1] == judge(renamed)[1] == judge(SHOWN)[1]
 
 
+@pytest.mark.parametrize("padding", [0, 40_000_000], ids=["small", "longer than a line may be"])
+def test_ubi_lines_that_end_in_a_bare_carriage_return_are_read(judge, padding):
+    hovers = [event("1", "hover", "a", note="x" * 100_000)] * (padding // 100_000)
+    log = ndjson(query("1", "mug", ["a", "b"]), event("1", "click", "b", 2), *hovers)
+    assert judge(log.replace("\n", "\r"))[1] == {"mug": {"b": 3, "a": 0}}
+
+
+def test_a_broken_first_line_of_ubi_is_the_only_one_lost(judge):
+    result, grades = judge('{"query_id": }\n' + ndjson(query("1", "mug"), event("1", "click", "b", 1)))
+    assert (result.read[0].records["broken lines"], grades) == (1, {"mug": {"b": 3}})
+
+
 def test_an_empty_ubi_query_id_is_no_id(judge):
     def log(id):
         return ndjson(*(event(id, "click", "ab"[n == 0], 1, client_id=n, user_query="mug") for n in range(9)))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import duckdb
 from opensearchpy import OpenSearchException
 from opensearchpy.helpers import scan
 
@@ -71,7 +72,7 @@ def read_ubi(
 ) -> dict[str, int]:
     """Adds a file's UBI queries and events to `events`, and returns how many records of each kind there were."""
     with explain_read_errors(path):
-        _create_ubi_table(db, _records_sql(path, head))
+        _create_ubi_table(db, _records_sql(db, path, head))
     time = time_sql(db, "ubi", path, dates)
     note_other_actions(db, "ubi", path, progress)
     _add_to_events(db, time)
@@ -105,7 +106,7 @@ def export_ubi(cluster: Cluster, indexes: str, out: Path, progress: Progress) ->
         raise Unavailable(f"Could not read {indexes} to the end: {error}. Run this again.") from error
 
 
-def _records_sql(path: Path, head: Sequence[str]) -> str:
+def _records_sql(db: Database, path: Path, head: Sequence[str]) -> str:
     """Returns the SQL for a table with the `json` of each record, which is NULL for a broken line."""
     is_search_response = re.match(r'\{\s*"took"', "".join(head).lstrip())
     if is_search_response:
@@ -113,8 +114,20 @@ def _records_sql(path: Path, head: Sequence[str]) -> str:
     first_line = next(line.strip() for line in head if line.strip())
     if first_line.startswith("{") and first_line.endswith("}"):
         # Read line by line, a record that was cut short is the only one lost.
-        return f"read_ndjson_objects({reader_arguments(path)}, ignore_errors = true)"
+        by_line = f"read_ndjson_objects({reader_arguments(path)}, ignore_errors = true)"
+        if not _lines_run_together(db, by_line, first_line):
+            return by_line
     return json_records_sql(path, head)
+
+
+def _lines_run_together(db: Database, by_line: str, first_line: str) -> bool:
+    """Tells whether the reader `by_line` loses a first line that is sound, as it does if lines end in a bare CR."""
+    try:
+        [(lost,)] = db.execute(f"SELECT json IS NULL AND json_valid(?) FROM {by_line} LIMIT 1", [first_line]).fetchall()
+    except duckdb.InvalidInputException:
+        # To that reader, a large file of this kind is one line that is too long.
+        return True
+    return bool(lost)
 
 
 def _create_ubi_table(db: Database, records: str) -> None:
