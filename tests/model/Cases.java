@@ -73,7 +73,8 @@ final class Cases {
       case "is_fresh" -> isFresh(question);
       case "query_text" -> queryText(question);
       case "query_string" ->
-          QuerySyntax.withoutSyntax(question.get("written").string(), question.get("fields").bool());
+          QuerySyntax.withoutSyntax(
+              question.get("written").string(), question.get("fields").bool());
       case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
       case "route" -> route(question);
       case "draft" -> draft(question);

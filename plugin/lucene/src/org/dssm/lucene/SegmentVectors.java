@@ -27,7 +27,8 @@ final class SegmentVectors {
   private final VectorField stored;
   private VectorCache.Segment cached;
 
-  SegmentVectors(LeafReader segment, IndexId index, String field, VectorCache cache, SegmentAccess access)
+  SegmentVectors(
+      LeafReader segment, IndexId index, String field, VectorCache cache, SegmentAccess access)
       throws IOException {
     this.segment = segment;
     this.index = index;

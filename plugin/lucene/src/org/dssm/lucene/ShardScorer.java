@@ -35,8 +35,8 @@ public final class ShardScorer {
   }
 
   /**
-   * The scorer of one search on one shard. If a pin or bury filter doesn't fit this index, the shard keeps BM25's order, which respects
-   * both.
+   * The scorer of one search on one shard. If a pin or bury filter doesn't fit this index, the
+   * shard keeps BM25's order, which respects both.
    */
   public static ShardScorer of(List<Scoring> scorings, SearchedShard shard, NodeServices node)
       throws IOException {

@@ -65,7 +65,8 @@ final class ArmProcessor extends AbstractProcessor implements SearchResponseProc
     }
   }
 
-  private SearchResponse named(SearchResponse response, Enrolment enrolment, Interleaving.Page page) {
+  private SearchResponse named(
+      SearchResponse response, Enrolment enrolment, Interleaving.Page page) {
     try {
       SearchHits hits = page == null ? response.getHits() : hitsOf(page, response.getHits());
       for (int rank = 0; rank < hits.getHits().length; rank++) {

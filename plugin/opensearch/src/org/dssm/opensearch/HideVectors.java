@@ -27,7 +27,8 @@ import org.opensearch.search.fetch.FetchSubPhaseProcessor;
 final class HideVectors implements FetchSubPhase {
   @Override
   public FetchSubPhaseProcessor getProcessor(FetchContext context) {
-    List<String> fields = vectorFields(context.mapperService().getObjectMapper(VectorMapping.PARENT));
+    List<String> fields =
+        vectorFields(context.mapperService().getObjectMapper(VectorMapping.PARENT));
     if (fields.isEmpty() || isAskedFor(context)) {
       return null;
     }
@@ -81,7 +82,8 @@ final class HideVectors implements FetchSubPhase {
     MediaType format = MediaTypeRegistry.xContentType(source);
     if (format == MediaTypeRegistry.JSON) {
       BytesRef json = source.toBytesRef();
-      byte[] rest = VectorMapping.withoutVectors(json.bytes, json.offset, json.offset + json.length);
+      byte[] rest =
+          VectorMapping.withoutVectors(json.bytes, json.offset, json.offset + json.length);
       return rest == null ? source : new BytesArray(rest);
     }
     Map<String, Object> parsed = XContentHelper.convertToMap(source, true, format).v2();

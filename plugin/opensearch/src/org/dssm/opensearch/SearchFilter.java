@@ -23,10 +23,10 @@ import org.opensearch.tasks.Task;
  * Sees every search, with no setting on any index, and has those of deployed indexes reranked.
  *
  * <p>Most are changed here, before the team's search pipeline. Where reranking must come after that
- * pipeline, or goes on in the response, the search runs a copy of it that has the plugin's processors too.
+ * pipeline, or goes on in the response, the search runs a copy of it that has the plugin's
+ * processors too.
  */
-record SearchFilter(Coordinator coordinator)
-    implements ActionFilter {
+record SearchFilter(Coordinator coordinator) implements ActionFilter {
   private static final String ARM_PREFIX = "dssm-";
 
   /** After security, which may narrow the indexes. */

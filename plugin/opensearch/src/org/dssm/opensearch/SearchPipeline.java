@@ -21,7 +21,10 @@ record SearchPipeline(Map<String, Object> definition) {
   private static final String REQUEST = "request_processors";
   private static final String RESPONSE = "response_processors";
 
-  /** These neither change the query's text or its least score, nor write the request out and parse it again. */
+  /**
+   * These neither change the query's text or its least score, nor write the request out and parse
+   * it again.
+   */
   private static final Set<String> KEEP_A_RESCORER = Set.of("filter_query", "oversample");
 
   static Map<String, PipelineConfiguration> stored(Metadata metadata) {
@@ -81,8 +84,8 @@ record SearchPipeline(Map<String, Object> definition) {
   }
 
   /**
-   * A copy with the plugin's processors nearest the shards: they see the request as the others leave it, and
-   * the response before those do.
+   * A copy with the plugin's processors nearest the shards: they see the request as the others
+   * leave it, and the response before those do.
    */
   Map<String, Object> withReranking(String arm) {
     Map<String, Object> options = arm == null ? Map.of() : Map.of("arm", arm);

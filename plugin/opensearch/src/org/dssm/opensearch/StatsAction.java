@@ -87,7 +87,8 @@ public final class StatsAction
     }
 
     @Override
-    protected RestChannelConsumer prepare(RestRequest request, Actions actions, ThreadContext threads) {
+    protected RestChannelConsumer prepare(
+        RestRequest request, Actions actions, ThreadContext threads) {
       return channel ->
           actions.execute(
               TYPE,

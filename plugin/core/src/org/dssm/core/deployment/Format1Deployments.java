@@ -27,8 +27,7 @@ record Format1Deployments(Map<String, Deployment> byPipeline) {
           && !id.contains("@")
           && !migrated.contains(id.substring(PREFIX.length()))) {
         try {
-          cluster.rerankOptionsOf(id)
-              .ifPresent(options -> found.put(id, parse(options, filters)));
+          cluster.rerankOptionsOf(id).ifPresent(options -> found.put(id, parse(options, filters)));
         } catch (RuntimeException e) {
           stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
         }

@@ -8,7 +8,8 @@ import java.util.regex.Pattern;
 import org.dssm.core.model.Model;
 
 /**
- * Reduces a query string to its query text, without operators, exclusions and {@code field:value} filters. The twin of query/syntax.py.
+ * Reduces a query string to its query text, without operators, exclusions and {@code field:value}
+ * filters. The twin of query/syntax.py.
  */
 public final class QuerySyntax {
   private static final Pattern TERM =
@@ -27,13 +28,14 @@ public final class QuerySyntax {
   public static String withoutSyntax(String query, boolean fields) {
     List<String> free = new ArrayList<>();
     List<String> fielded = new ArrayList<>();
-    Matcher term =
-        TERM.matcher(query.substring(0, Math.min(query.length(), Model.MAX_CHARACTERS)));
+    Matcher term = TERM.matcher(query.substring(0, Math.min(query.length(), Model.MAX_CHARACTERS)));
     while (term.find()) {
       String text = term.group("text");
       if (term.group("not") == null && !OPERATORS.contains(text)) {
         String words =
-            text.startsWith("(") ? withoutSyntax(text.substring(1, text.length() - 1), fields) : text;
+            text.startsWith("(")
+                ? withoutSyntax(text.substring(1, text.length() - 1), fields)
+                : text;
         if (term.group("field") == null) {
           free.add(words);
         } else if (fields) {

@@ -82,7 +82,8 @@ public final class RequestShape {
   private static boolean reranks(Clause clause) {
     for (Clause.ScoreFunction function : clause.scoreFunctions()) {
       // While a cluster moves to the plugin, its applications may still add the stored script.
-      if (function.name().equals(STAGE_NAME) || function.script().startsWith(STORED_SCRIPT_PREFIX)) {
+      if (function.name().equals(STAGE_NAME)
+          || function.script().startsWith(STORED_SCRIPT_PREFIX)) {
         return true;
       }
     }
