@@ -1,4 +1,4 @@
-"""The scoring rule. Mix.java is its twin."""
+"""The scoring rule. ScoringRule.java is its twin."""
 
 import numpy as np
 from numpy.typing import NDArray
