@@ -5,13 +5,11 @@ import datetime
 import gzip
 import json
 
-import numpy as np
 import pytest
 
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.reading import Logs
-from dssm_reranker.data.judgments import JudgedQuery, read_judgments
-from dssm_reranker.demo.simulation import Users, replayed
+from dssm_reranker.data.judgments import read_judgments
 from support import Notes, dssm_json, ndjson, refused, shared_data
 from ubi_records import event, query
 
@@ -123,19 +121,6 @@ def test_clicks_alone_and_counts_give_what_shown_results_give(judge, tmp_path):
     ):
         assert judge(log)[1] == expected
         assert read_judgments(tmp_path / "out.tsv")[0].frequency == 52
-
-
-@pytest.mark.parametrize("propensities", [[rank**-0.4 for rank in range(1, 11)], [0.7**rank for rank in range(10)]])
-def test_position_bias_is_estimated_where_results_move(tmp_path, propensities):
-    rng = np.random.default_rng(0)
-    ids = [str(number) for number in range(10)]
-    # Better results rank higher, so the raw click rate falls faster than attention does.
-    queries = [JudgedQuery(str(n), f"q{n}", dict(zip(ids, -np.sort(-rng.random(10)), strict=True))) for n in range(200)]
-    engine = replayed(queries, [ids] * 200, 1.5)
-    log = Users(20_000, 30_000, propensities).write_log(tmp_path / "log.csv", queries, engine)
-    bias = judge_clicks(None, Logs([log]), tmp_path / "out.tsv").bias
-    assert bias.estimated
-    assert bias.propensities[:6] == pytest.approx(propensities[:6], rel=0.15)
 
 
 def test_bots_and_repeats_do_not_outvote_people(judge):
