@@ -8,7 +8,7 @@ import pytest
 
 from dssm_encoder import Encoder
 from dssm_encoder.formats import stored_vector
-from dssm_encoder.scoring.rule import mix
+from dssm_encoder.scoring.rule import reranked_score
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, Step
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
@@ -63,7 +63,7 @@ def routed(case, encoder):
 
 @each_case("scores")
 def test_the_score(case):
-    [score] = mix(np.float32([case["bm25"]]), np.float32([case["cosine"]]), case["weight"])
+    [score] = reranked_score(np.float32([case["bm25"]]), np.float32([case["cosine"]]), case["weight"])
     assert float(score) == pytest.approx(case["score"], rel=1e-6)
 
 
