@@ -1,4 +1,4 @@
-"""The way into the API, and the calls that are about a whole cluster."""
+"""`connect`, where the API starts, and the calls that are not about one index."""
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
@@ -23,7 +23,7 @@ def connect(url: object = DEFAULT_URL, *, progress: Progress = SILENT) -> "Conne
     """Connects to a cluster. No request is sent until a call needs one.
 
     With a `url`, credentials come from the environment. In its place you can give a client of opensearch-py or of
-    elasticsearch, whose hosts and credentials are used. `progress` hears how long calls are getting on.
+    elasticsearch, whose hosts and credentials are used. Slow calls report their progress to `progress`.
     """
     if isinstance(url, str):
         return Connection(Cluster.connect(url), progress)
@@ -38,7 +38,7 @@ class Connection:
         self._progress = progress
 
     def index(self, name: str) -> SearchIndex:
-        """Gives the calls for an index, an alias, a pattern or a comma-separated list."""
+        """Returns the `SearchIndex` for an index, an alias, a pattern or a comma-separated list."""
         return SearchIndex(self.cluster, name, self._progress)
 
     def judge_clicks(
@@ -54,21 +54,24 @@ class Connection:
     ) -> "Judged":
         """Turns click logs into a file of judgments.
 
-        With `index`, the log's ids are checked against its `_id`s, or looked up in its `id_field`. Searches from
-        `split` on go to a second file, with `.later` in its name.
+        With `index`, documents that the index doesn't have are dropped. If the log names documents by a field other
+        than `_id`, give that field as `id_field`. Searches made on or after `split` go to a second file, which is
+        named like `out` with `.later` added.
         """
         from dssm_reranker.clicks.judging import judge_clicks
 
         if id_field and not index:
             raise InvalidInput("`id_field` needs `index`.")
-        moment = split if split is None or isinstance(split, datetime) else datetime.combine(split, time())
+        split_time = None
+        if split is not None:
+            split_time = split if isinstance(split, datetime) else datetime.combine(split, time())
         return judge_clicks(
             self.cluster,
             logs_of(logs, options),
             Path(out),
             index=index,
             id_field=id_field,
-            split=moment,
+            split=split_time,
             keep_bots=keep_bots,
             progress=self._progress,
         )
@@ -83,7 +86,11 @@ class Connection:
         clients_per_day: float | None = None,
         **options: Unpack[LogOptions],
     ) -> "SampleSize":
-        """Says how many clients and days an A/B test needs to find a relative `effect`, from a recent log."""
+        """Works out from a recent log how many clients and days an A/B test needs.
+
+        `effect` is the smallest gain worth finding: 0.05 is 5% of the metric's mean. `shares` has each arm's share of
+        the clients, with the control's first. `clients_per_day` replaces the log's own rate of new clients.
+        """
         from dssm_reranker.experiments.sample_size import sample_size
         from dssm_reranker.operations.experimenting import measure_traffic
 

@@ -27,7 +27,7 @@ from dssm_reranker.operations.removal import Removed
 from dssm_reranker.operations.side_by_side import SideBySide, side_by_side
 from dssm_reranker.operations.status import Status, status
 
-# These take a second to import, so the calls that need them do that. A `disable` is then quick.
+# These modules are slow to load, so each is imported inside the call that needs it. That keeps `disable` quick.
 if TYPE_CHECKING:
     from dssm_reranker.evaluation.comparison import Evaluation
     from dssm_reranker.experiments.analysis import Report
@@ -56,7 +56,8 @@ class SearchIndex:
     ) -> "Trained":
         """Trains a model on judgments, a teacher or both, and writes it to the folder `out`. It only reads the index.
 
-        `fields` are those to embed. `dev` has judgments to choose the weight on, in place of held-out queries.
+        `fields` are the document fields that the model reads. `dev` is a file of further judgments, on which the
+        weight is chosen. docs/models.md says when held-out queries are used as well.
         """
         from dssm_reranker.training.on_index import train
 
@@ -76,7 +77,8 @@ class SearchIndex:
     def deploy(self, model: "File | Trained", *, knn: bool | None = None) -> Deployed:
         """Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change.
 
-        `model` is a folder, or what `train` returned. In script mode, `knn` also fills a k-NN field, for rescues.
+        `model` is a folder, or what `train` returned. In script mode, `knn=True` stores the vectors in a k-NN field
+        too, which a large index needs if it is to rescue searches that find nothing.
         """
         folder = getattr(model, "path", model)
         return deploy(self._cluster, str(folder), self.name, knn=knn, progress=self._progress)
@@ -89,9 +91,10 @@ class SearchIndex:
         dry_run: bool = False,
         rerun_final_pipeline: bool = False,
     ) -> Backfilled:
-        """Stores vectors in the index, for old documents and new, beside live writes.
+        """Stores a vector with each document, and has later writes store one too. It is safe beside live writes.
 
-        `rate` is in documents a second. It raises `WouldHarm`, before any write, if it might change a document.
+        `slices` is the number of threads that write, and `rate` limits them to so many documents a second in all.
+        Raises `WouldHarm`, before any write, if writing a document again might change it.
         """
         if (slices is not None and slices < 1) or (rate is not None and not rate > 0):
             raise InvalidInput("`slices` and `rate` must be above 0.")
@@ -106,7 +109,10 @@ class SearchIndex:
         )
 
     def search(self, words: str, *, query: Query, model: str | None = None, size: int = 10) -> SideBySide:
-        """Runs one search by BM25 and reranked. The model needn't be enabled."""
+        """Searches for the query text `words` twice, with and without the model, and returns both rankings.
+
+        `model` is the id of a deployed model, which needn't be enabled. The default is the model that serves.
+        """
         return side_by_side(self._cluster, self.name, template_of(query), words, model=model, size=size)
 
     def evaluate(
@@ -121,9 +127,10 @@ class SearchIndex:
         html: File | None = None,
         runs: File | None = None,
     ) -> "Evaluation":
-        """Scores BM25 and the deployed `models`, or else all of them, on judged queries.
+        """Scores BM25 and each deployed model on judged queries. To score only some, give their ids as `models`.
 
-        It can also write a report to the page `html`, and TREC runs to the folder `runs`.
+        It can also write a report to the file `html`, and TREC runs to the folder `runs`. docs/evaluation.md explains
+        `topics` and `shown_only`.
         """
         from dssm_reranker.operations.evaluate import evaluate
 
@@ -153,10 +160,11 @@ class SearchIndex:
         rescue: bool | None = None,
         force: bool = False,
     ) -> Serving:
-        """Reranks the index's searches, or changes how. A setting that is left out keeps its value.
+        """Switches reranking on, or changes its model or settings. A setting that is left out keeps its value.
 
-        `model` is an id, and is needed only where several could be meant. `pin` and `bury` are filters, and `{}` clears
-        one. `force` skips the checks that the model can rank this index.
+        `model` is a model's id, and can be left out if there is only one candidate. `pin` and `bury` are filters for
+        the hits that reranking must never lower and never raise, and `{}` clears one. `force` skips the checks that
+        the model can rank this index.
         """
         return life_cycle.enable(
             self._cluster,
@@ -173,27 +181,30 @@ class SearchIndex:
         )
 
     def disable(self) -> Serving:
-        """Gives every search plain BM25, and stops any experiment."""
+        """Switches reranking off, so that every search gets BM25's order, and stops any experiment."""
         return life_cycle.disable(self._cluster, self.name)
 
     def rollback(self) -> Serving:
-        """Undoes the last `enable`, or the start of an experiment."""
+        """Ends the running experiment, or else undoes the last `enable`. Each call goes one step further back."""
         return life_cycle.rollback(self._cluster, self.name)
 
     def repair(self) -> Serving:
-        """Puts back what the cluster has lost of the deployment. No model changes."""
+        """Restores any part of the deployment that is missing from the cluster. It changes no model or setting."""
         return life_cycle.repair(self._cluster, self.name)
 
     def remove(self, *, model: str | None = None) -> Removed:
-        """Retires a model that isn't serving."""
+        """Removes a model that isn't serving. The next backfill drops its stored vectors."""
         return removal.remove(self._cluster, self.name, model=model)
 
     def remove_all(self) -> Removed:
-        """Undoes the whole deployment."""
+        """Removes the deployment, with all its models. The next backfill drops their stored vectors."""
         return removal.remove_all(self._cluster, self.name)
 
     def status(self, *, verify: bool = False) -> Status:
-        """Says what searches get, and what is wrong. `verify` also compares each stored vector with its text."""
+        """Reports how searches are ranked now, and lists any problems.
+
+        `verify` also checks each stored vector against its document's text.
+        """
         return status(self._cluster, self.name, verify=verify)
 
     def start_experiment(
@@ -206,10 +217,10 @@ class SearchIndex:
         clients: int = 10_000,
         force: bool = False,
     ) -> "Started":
-        """Shares the index's clients among arms. With none given, what serves now meets the new model.
+        """Starts an A/B test, or interleaving. By default, it compares the current ranking with the new model.
 
-        Each arm is `[NAME=]RANKER[:SHARE]`, where RANKER is `bm25` or a model's id. The first is the control.
-        `clients` is the planned size.
+        Each of `arms` is a ranking to compare, written `[NAME=]RANKER[:SHARE]`, as in `bm25:90`. RANKER is `bm25` or a
+        model's id. The first arm is the control. `clients` is the planned number of users, from `plan_experiment`.
         """
         from dssm_reranker.operations import experimenting
 
@@ -228,7 +239,10 @@ class SearchIndex:
     def report_experiment(
         self, logs: Files = (), *, name: str | None = None, html: File | None = None, **options: Unpack[LogOptions]
     ) -> "Report":
-        """Says ship, stop or keep going, for the latest experiment or the one with this `name`."""
+        """Analyses an experiment's click logs, and gives a verdict: ship, stop or keep going.
+
+        It reports on the latest experiment, unless you give another's `name`.
+        """
         from dssm_reranker.operations import experimenting
 
         return experimenting.report(
@@ -241,7 +255,7 @@ class SearchIndex:
         )
 
     def stop_experiment(self) -> Serving:
-        """Ends the experiment. Every client gets what served before it."""
+        """Ends the experiment. Every client goes back to the ranking from before it started."""
         from dssm_reranker.operations import experimenting
 
         return experimenting.stop(self._cluster, self.name)

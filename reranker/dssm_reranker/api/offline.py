@@ -39,9 +39,10 @@ def score_run(run: File, judgments: File, *, progress: Progress = SILENT) -> "Ru
 def plan_experiment(
     baseline: float, *, effect: float = 0.05, shares: Sequence[int] = (1, 1), clients_per_day: float | None = None
 ) -> "SampleSize":
-    """Says how many clients an A/B test needs, from the metric's mean alone.
+    """Works out how many clients an A/B test needs, from `baseline`, which is the metric's mean today.
 
-    It takes each client to search once. `Connection.plan_experiment` reads a log instead, and mostly needs fewer.
+    It assumes the worst case, in which each client searches only once. `Connection.plan_experiment` measures a log
+    instead, and usually finds that fewer clients are enough.
     """
     from dssm_reranker.experiments.sample_size import Traffic, sample_size
 

@@ -1,4 +1,4 @@
-"""Arguments that several calls take."""
+"""The types of arguments that several calls share, and the functions that check and convert them."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,12 +23,13 @@ class LogOptions(TypedDict, total=False):
     """How click logs are found and read."""
 
     ubi: bool
-    """Reads the cluster's own UBI indexes too."""
+    """Whether to read the cluster's User Behavior Insights (UBI) indexes, as well as any files."""
     ubi_indexes: str | None
-    """Reads these, comma-separated, in their place."""
+    """The UBI indexes to read, comma-separated, if they don't have the usual names."""
     headers: Mapping[str, str]
-    """For a role such as `doc_id`, the header that a table has for it."""
+    """Maps a standard column name to the header that your table uses, as in `{"doc_id": "sku"}`."""
     dates: Literal["day-first", "month-first"] | None
+    """How to read a date such as 01/02/2026."""
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -48,12 +49,12 @@ class TrainingOptions(TypedDict, total=False):
 
 
 def template_of(query: Query) -> QueryTemplate:
-    """Reads and checks a query, whichever way it is given."""
+    """Makes a checked template from a search body, or from the file that holds one."""
     return QueryTemplate.checked(query, "the given search") if isinstance(query, Mapping) else QueryTemplate.read(query)
 
 
 def logs_of(files: Files, options: LogOptions) -> "Logs":
-    """Gathers the files and options that say where clicks are."""
+    """Combines log files and their options into one `Logs`. Raises `InvalidInput` if there is nothing to read."""
     from dssm_reranker.clicks.logs.reading import Logs
 
     _check_known(options, LogOptions)
@@ -65,7 +66,7 @@ def logs_of(files: Files, options: LogOptions) -> "Logs":
 
 
 def training_config_of(options: TrainingOptions) -> "TrainingConfig":
-    """Fills in the defaults of training."""
+    """Makes a `TrainingConfig` from keyword options, with defaults for those that were left out."""
     from dssm_reranker.training.config import TrainingConfig
 
     _check_known(options, TrainingOptions)
@@ -80,17 +81,18 @@ def optional_path(file: File | None) -> Path | None:
 
 
 def as_list(given: Files) -> list[File]:
-    """Takes one item where a list is expected, so that a string is never read letter by letter."""
+    """Puts a single path into a list, so that a string is never read letter by letter."""
     return [given] if isinstance(given, str | Path) else list(given)
 
 
 def names_in(given: str | Sequence[str]) -> list[str]:
-    """Takes names as a list, or as the command line does: in one string, with commas."""
+    """Returns a list of names, given either a list or one comma-separated string."""
     names = given.split(",") if isinstance(given, str) else given
     return [name.strip() for name in names if name.strip()]
 
 
-def _check_known(options: Mapping[str, object], kind: type) -> None:
-    unknown = sorted(options.keys() - kind.__annotations__.keys())
+def _check_known(options: Mapping[str, object], option_type: type) -> None:
+    """Rejects a misspelt keyword, which `**options` would otherwise accept in silence."""
+    unknown = sorted(options.keys() - option_type.__annotations__.keys())
     if unknown:
         raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")

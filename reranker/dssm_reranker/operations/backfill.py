@@ -1,6 +1,8 @@
-"""Stores vectors in an index: new writes get theirs from now on, and old documents are written again.
+"""Stores a vector with each document of an index.
 
-It keeps no state: what is left to do is a query. So it resumes from anywhere, and a second run writes nothing.
+A backfill first maps the vector fields, so that new writes get vectors, and then writes the existing documents again.
+It saves no progress, because the index itself shows which documents still need writing. So an interrupted backfill can
+simply be run again, and one that has nothing to do writes nothing.
 """
 
 from collections.abc import Sequence
@@ -31,16 +33,17 @@ class Backfilled:
     """What a backfill wrote, and what it left."""
 
     documents: int
+    """All the documents of the indexes that take writes, counted at the start."""
     written: int
     conflicts: int
-    """Documents that the application changed or deleted first."""
+    """Documents that the application changed or deleted before the backfill could write them."""
     remaining: int
-    """Documents still to write: all of them in a dry run; otherwise those that were outdated as it ended."""
+    """Documents that still need writing. In a dry run, these are the ones that a real run would write."""
     dry_run: bool = False
     mode: Mode | None = None
-    """None where only vectors are left of a deployment."""
+    """None if the deployment had been removed, so that the backfill only dropped its vectors."""
     skipped: dict[str, str] = field(default_factory=dict)
-    """Why each of these indexes takes no writes."""
+    """The indexes that were skipped because they take no writes, each with the reason."""
 
 
 def backfill(
@@ -53,22 +56,25 @@ def backfill(
     rerun_final_pipeline: bool = False,
     progress: Progress = SILENT,
 ) -> Backfilled:
-    """Gives every document the vectors that it should have, and no others, beside live writes.
+    """Stores each deployed model's vector with every document, and drops the vectors of removed models.
 
-    `rate` is in documents a second. There is a slice for each shard, from 2 to 8, unless `slices` is given.
+    `slices` is the number of threads that write. The default is one for each shard, but at least 2 and at most 8.
+    `rate` limits them to so many documents a second in all.
     Raises `WouldHarm`, having written nothing, if a rewrite could change a document.
     """
+    # `locate_to_change` may migrate an old deployment, which a dry run must not do.
     target = Target.find(cluster, index) if dry_run else locate_to_change(cluster, index)
     if _was_removed(cluster, target):
-        deployment = in_best_mode(cluster, Deployment(name=""))  # With no models, it drops every vector.
+        # A stand-in deployment with no models makes the rewriter drop every vector.
+        deployment = in_best_mode(cluster, Deployment(name=""))
         mode = None
     else:
         deployment = target.require_whole().deployment
         mode = deployment.mode
-    skipped = {index.name: f"it has {index.write_block}" for index in target.indexes if index.write_block}
-    indexes = [index for index in target.indexes if index.name not in skipped]
+    skipped = {member.name: f"it has {member.write_block}" for member in target.indexes if member.write_block}
+    indexes = [member for member in target.indexes if member.name not in skipped]
     _check_some_take_writes(target, skipped)
-    rewriter = _harmless_rewriter(cluster, indexes, deployment, rerun_final_pipeline)
+    rewriter = _checked_rewriter(cluster, indexes, deployment, rerun_final_pipeline)
     counting.refresh(cluster, indexes)
     documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
@@ -81,18 +87,23 @@ def backfill(
     throttle = Throttle(slices or _default_slices(indexes), rate)
     passes = Passes(cluster, rewriter, throttle, progress, skipped)
     remaining = passes.until_done(indexes)
+    # The passes add to `skipped` any index that was blocked while they ran.
     _check_some_take_writes(target, skipped)
     return Backfilled(documents, passes.written, passes.conflicts, remaining, dry_run, mode, skipped)
 
 
 def _was_removed(cluster: Cluster, target: Target) -> bool:
-    """Tells whether `remove_all()` has left only vectors. Nothing else lets a backfill drop them all."""
+    """Tells whether `remove_all()` removed the deployment, and left its stored vectors to be dropped.
+
+    A missing deployment is not enough, since it may have been lost, or the index may be a copy. So every vector field
+    must also have the mark that `remove_all()` puts in its mapping. k-NN fields have no mark, and are ignored.
+    """
     if target.saved:
         return False
-    found: set[str | None] = set()
+    marks_found: set[str | None] = set()
     for marks in read_marks(cluster, target.indexes).values():
-        found.update(mark for field, mark in marks.items() if not field.endswith(KNN))
-    return found == {REMOVED}
+        marks_found.update(mark for field, mark in marks.items() if not field.endswith(KNN))
+    return marks_found == {REMOVED}
 
 
 def _default_slices(indexes: Sequence[Index]) -> int:
@@ -100,22 +111,24 @@ def _default_slices(indexes: Sequence[Index]) -> int:
     return min(max(most_shards, _MIN_SLICES), _MAX_SLICES)
 
 
-def _harmless_rewriter(
+def _checked_rewriter(
     cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, rerun_final_pipeline: bool
 ) -> Rewriter:
+    """Returns the backend's rewriter, or raises `WouldHarm` if writing a document again could change it."""
     backend = backend_for(cluster, deployment.mode)
     backend.check_cluster()
-    retired = sorted(mapped_fields(cluster, indexes) - fields_of(deployment))
+    retired_fields = sorted(mapped_fields(cluster, indexes) - fields_of(deployment))
     try:
         preflight.check_rewritable(cluster, indexes)
         preflight.check_whole_documents_are_seen(cluster, indexes)
         check_terms_survive(cluster, indexes)
-        return backend.rewriter(indexes, deployment, retired, rerun_final_pipeline)
+        return backend.rewriter(indexes, deployment, retired_fields, rerun_final_pipeline)
     except WouldHarm as harm:
         raise WouldHarm(f"Nothing was written: {harm}. The plugin works without a backfill.") from harm
 
 
 def _check_some_take_writes(target: Target, skipped: dict[str, str]) -> None:
+    """Raises `NotReady` if every index was skipped."""
     if len(skipped) == len(target.indexes):
         cause = next(iter(skipped.values()))
         raise NotReady(f"{target.name!r} takes no writes: {cause}. The plugin works without a backfill.")
