@@ -45,7 +45,7 @@ class NoSuchIndex(InvalidInput):
 
 
 class NotReady(DssmError):
-    """Another step must come first, such as a backfill, or the end of an experiment. Nothing was changed."""
+    """Another step must come first, such as a backfill, or the end of an experiment."""
 
 
 class NotDeployed(NotReady):

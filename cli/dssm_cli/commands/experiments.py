@@ -94,8 +94,6 @@ def plan(
     """Say how many clients and days an A/B test needs."""
     if (baseline is None) != bool(files or ubi or ubi_indexes):
         raise BadParameter("Give either a recent log, or --baseline.")
-    if share and len(share) < 2:
-        raise BadParameter("Give --share once for each arm.")
     shares = share or (1, 1)
     if baseline is None:
         options = log_options(files, ubi, ubi_indexes, column, dates)

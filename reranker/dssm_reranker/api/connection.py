@@ -1,7 +1,8 @@
 """`connect`, where the API starts, and the calls that are not about one index."""
 
+import os
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -19,12 +20,14 @@ if TYPE_CHECKING:
     from dssm_reranker.serving.server import Listening
 
 
-def connect(url: object = DEFAULT_URL, *, progress: Progress = SILENT) -> "Connection":
+def connect(url: object = None, *, progress: Progress = SILENT) -> "Connection":
     """Connects to a cluster. No request is sent until a call needs one.
 
-    With a `url`, credentials come from the environment. In its place you can give a client of opensearch-py or of
-    elasticsearch, whose hosts and credentials are used. Slow calls report their progress to `progress`.
+    The `url` is DSSM_URL by default, and credentials come from the environment too. In its place you can give a client
+    of opensearch-py or of elasticsearch, whose hosts and credentials are used. Slow calls report to `progress`.
     """
+    if url is None:
+        url = os.environ.get("DSSM_URL") or DEFAULT_URL
     if isinstance(url, str):
         return Connection(Cluster.connect(url), progress)
     return Connection(Cluster(own_client(url)), progress)
@@ -62,16 +65,13 @@ class Connection:
 
         if id_field and not index:
             raise InvalidInput("`id_field` needs `index`.")
-        split_time = None
-        if split is not None:
-            split_time = split if isinstance(split, datetime) else datetime.combine(split, time())
         return judge_clicks(
             self.cluster,
             logs_of(logs, options),
             Path(out),
             index=index,
             id_field=id_field,
-            split=split_time,
+            split=None if split is None else _as_log_time(split),
             keep_bots=keep_bots,
             progress=self._progress,
         )
@@ -109,3 +109,10 @@ class Connection:
         from dssm_reranker.serving.server import serve
 
         serve(self.cluster, host, port, max_body, on_ready)
+
+
+def _as_log_time(moment: date) -> datetime:
+    """A log's times are read as UTC, and carry no zone."""
+    if not isinstance(moment, datetime):
+        return datetime.combine(moment, time())
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

@@ -68,6 +68,8 @@ def sample_size(
     `shares` has each arm's, the control's first. `clients_per_day` replaces the traffic's own rate of new clients.
     Raises `InvalidInput` if the metric never varies, or can't rise by that much.
     """
+    if len(shares) < 2 or min(shares) < 1:
+        raise InvalidInput("Give `shares` for each of two or more arms. Each must be at least 1.")
     if not (traffic.mean > 0 and traffic.deviation > 0):
         raise InvalidInput("The metric never varies in this traffic, so no effect on it can be planned for.")
     absolute_effect = effect * traffic.mean

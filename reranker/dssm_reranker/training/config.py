@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from dssm_encoder.encoder import Device
 from dssm_encoder.formats.bundle import Bundle, check_destination
@@ -52,6 +52,14 @@ class TrainingConfig:
     """The default is CUDA, where there is one."""
     checkpoint: Path | None = None
     """A folder to save progress in, and to resume from."""
+
+    def __post_init__(self) -> None:
+        for name, kind in {"architecture": Architecture, "input": Input, "loss": Loss, "device": Device}.items():
+            given = getattr(self, name)
+            if given is not None and given not in get_args(kind):
+                raise InvalidInput(f"`{name}` can't be {given!r}. Give one of: {', '.join(get_args(kind))}.")
+        if self.epochs is not None and self.epochs < 1:
+            raise InvalidInput("`epochs` must be at least 1.")
 
     @cached_property
     def parent(self) -> Bundle | None:
