@@ -114,7 +114,7 @@ def _take_device(device: Device | None) -> torch.device:
     local_rank = int(os.environ.get("LOCAL_RANK", 0))
     gpus = torch.cuda.device_count()
     if local_rank >= gpus:
-        raise InvalidInput(f"This machine has {gpus} GPUs. Give torchrun --nproc-per-node {gpus}.")
+        raise InvalidInput(f"This machine has {gpus} GPUs. Have torchrun start at most {gpus} processes on it.")
     gpu = torch.device("cuda", local_rank)
     torch.cuda.set_device(gpu)
     return gpu

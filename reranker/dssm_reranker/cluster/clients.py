@@ -17,7 +17,8 @@ def own_client(client: object) -> OpenSearch:
     """
     options = _of_elasticsearch(client) if is_elasticsearch(client) else _of_opensearch(client)
     headers = {**(options.get("headers") or {}), PASS_THROUGH: "true"}
-    return OpenSearch(**options | {"headers": headers, "max_retries": 0, "pool_maxsize": _POOL_SIZE})
+    options.update(headers=headers, max_retries=0, pool_maxsize=_POOL_SIZE)
+    return OpenSearch(**options)
 
 
 def is_elasticsearch(client: object) -> bool:
