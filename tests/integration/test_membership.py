@@ -96,7 +96,7 @@ def test_a_search_that_brings_its_own_pipeline_is_reranked_once(live, processor,
 
 @pytest.mark.modes("plugin")
 def test_a_least_score_that_the_teams_pipeline_sets_applies_to_bm25(new_shop, cluster, model):
-    threshold = {"request_processors": [{"script": {"source": "ctx._source['min_score'] = 3.0f"}}]}
+    threshold = {"request_processors": [{"script": {"source": "ctx._source['min_score'] = 2.4f"}}]}
     cluster.request("PUT", "_search", "pipeline", "threshold", body=threshold)
     shop, query = new_shop(settings={"search.default_pipeline": "threshold"}), match("blue tin")
     before = shop.search(query=query, size=100)
