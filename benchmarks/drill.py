@@ -106,6 +106,7 @@ class Drill:
         self.say("a node killed")
         time.sleep(10)
         self.nodes[2].start()
+        self.nodes[2].wait_until_ready()  # A busy cluster may still be green, not having noticed the loss.
         self.wait_for_green()
         traffic.node_is_down = False
         self.say("the node is back")
