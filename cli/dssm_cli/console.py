@@ -118,7 +118,7 @@ class _Log(_Notes):
             self._done_at_start = done
             self._started = self._logged = now
             print(f"{step}...", file=sys.stderr, flush=True)
-        elif now - self._logged >= _LOG_SECONDS and total and done > self._done_at_start:
+        elif now - self._logged >= _LOG_SECONDS and total and self._done_at_start < done < total:
             self._logged = now
             left = (total - done) * (now - self._started) / (done - self._done_at_start)
             print(f"{step}: {done:,} of {total:,}, about {left:,.0f} s left", file=sys.stderr, flush=True)
