@@ -21,7 +21,8 @@ def evaluation(result: dssm.Evaluation) -> None:
         chance = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
         say("", f"{model.model} is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
         say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
-        segments(model.segments)
+        # A segment that holds every query would only repeat the gain above.
+        segments({name: part for name, part in model.segments.items() if part.queries < result.queries})
         if model.judged < result.bm25_judged - 0.05 and not result.shown_only:
             say("  It shows more unjudged hits than BM25. They count as not relevant, so it may be better than this.")
     if result.shown_only:
