@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.template import QueryTemplate
 
 if TYPE_CHECKING:
@@ -60,8 +59,6 @@ def logs_of(files: Files, options: LogOptions) -> "Logs":
     _check_known(options, LogOptions)
     paths = [Path(file) for file in as_list(files)]
     ubi_indexes = options.get("ubi_indexes") or (_UBI_INDEXES if options.get("ubi") else None)
-    if not paths and not ubi_indexes:
-        raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
     return Logs(paths, ubi_indexes, options.get("headers", {}), options.get("dates"))
 
 

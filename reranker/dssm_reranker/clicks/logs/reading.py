@@ -34,6 +34,10 @@ class Logs:
     dates: DateOrder | None = None
     """Needed only where the dates can be read both ways."""
 
+    def __post_init__(self) -> None:
+        if not self.files and not self.ubi_indexes:
+            raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
+
 
 @dataclass(frozen=True)
 class Read:
@@ -97,10 +101,8 @@ def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, .
     """Reads all the logs into the tables `searches` and `results`, and returns what each of them held.
 
     A table must have the `required` columns. `cluster` is used only for `logs.ubi_indexes`.
-    Raises `InvalidInput` if there is no log, or one is malformed.
+    Raises `InvalidInput` if a log is malformed.
     """
-    if not logs.files and not logs.ubi_indexes:
-        raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
     create_events(db)
 
     reads = []
