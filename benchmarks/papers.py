@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from baselines import Baselines, Score, by_cosine
 from cross_encoder import load_cross_encoder
 from dssm_encoder.formats.checkpoint import Checkpoint
-from dssm_encoder.formats.known import Known
 from dssm_encoder.progress import SILENT
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.teacher import Teacher
@@ -94,10 +93,10 @@ def row(name: str, variants: Sequence[Score], dev: Split, test: Split) -> str:
 
 def search(cluster: Cluster, dataset: Dataset, split: str) -> tuple[TrainingData, Split, Split]:
     dataset.load(cluster, INDEX)
-    target = check_index(cluster, INDEX, dataset.fields)
+    target = check_index(cluster, INDEX, dataset.fields, ())
     runner = QueryRunner(cluster, target, dataset.template)
     labels = read_labels(cluster, target, dataset.judgments("train"), dataset.judgments("dev"), SILENT)
-    data = gather(runner, dataset.fields, labels, Known(), TrainingConfig.sample, seed=0)
+    data = gather(runner, dataset.fields, labels, TrainingConfig())
     test = read_judgments(dataset.judgments(split))
     hits = runner.rank([query.text for query in test], None, 100)
     missing = {hit.id for found in hits for hit in found} - data.documents.keys()

@@ -9,7 +9,7 @@ from pathlib import Path
 from dssm_plugin import NodeError, build_plugin, conda
 from dssm_plugin.build import compile_java, find_javac
 from dssm_plugin.node import install_opensearch
-from dssm_plugin.sources import ALL_SOURCE_SETS, CORE, LUCENE, java_sources
+from dssm_plugin.sources import ALL_SOURCE_SETS, CORE, LUCENE, java_sources, source_sets_for
 
 VERSIONS = ("3.5.0", "2.19.1")
 ROOT = Path(__file__).parents[1]
@@ -23,7 +23,7 @@ def main() -> None:
     try:
         _check_format(rewrite=arguments.format)
         for version in VERSIONS:
-            _check_compiles(install_opensearch(version))
+            _check_compiles(version)
     except NodeError as error:
         raise SystemExit(str(error)) from error
 
@@ -38,21 +38,23 @@ def _check_format(*, rewrite: bool) -> None:
         raise SystemExit("The files above are not formatted. Run: make format")
 
 
-def _check_compiles(home: Path) -> None:
+def _check_compiles(version: str) -> None:
     """Each part is compiled with only what it may import, so that another engine's adapter can reuse it."""
+    home = install_opensearch(version)
     javac = find_javac(home)
+    lucene_sets = [source_set for source_set in source_sets_for(version) if source_set.startswith(LUCENE)]
     lucene_jars = sorted(home.glob("lib/lucene-*.jar"))
     with tempfile.TemporaryDirectory() as scratch:
         core_classes = Path(scratch, "core")
-        _compile_alone(javac, CORE, [], core_classes)
-        _compile_alone(javac, LUCENE, [core_classes, *lucene_jars], Path(scratch, "lucene"))
+        _compile_alone(javac, [CORE], [], core_classes)
+        _compile_alone(javac, lucene_sets, [core_classes, *lucene_jars], Path(scratch, "lucene"))
         build_plugin(home, Path(scratch, "plugin.zip"), strict=True)
 
 
-def _compile_alone(javac: str, source_set: str, class_path: Sequence[Path], classes: Path) -> None:
-    problems = compile_java(javac, java_sources(source_set), class_path, classes, strict=True)
+def _compile_alone(javac: str, source_sets: Sequence[str], class_path: Sequence[Path], classes: Path) -> None:
+    problems = compile_java(javac, java_sources(*source_sets), class_path, classes, strict=True)
     if problems:
-        raise SystemExit(f"plugin/{source_set} does not compile without the engine:\n{problems}")
+        raise SystemExit(f"plugin/{source_sets[0]} does not compile without the engine:\n{problems}")
 
 
 if __name__ == "__main__":

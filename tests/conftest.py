@@ -3,16 +3,21 @@ import functools
 import itertools
 import os
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
-from dssm_encoder import Bundle
+from dssm_encoder import Bundle, Encoder
+from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
+from dssm_encoder.formats.vocabulary import Vocabulary
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.rule import NumericField, ScoringRule
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.recipes import RECIPES
 from nodes import connect, start_node
-from support import CATALOGUE, FIELDS, QUERY, Shop, small
+from support import CATALOGUE, CLICKED, FIELDS, POPULAR, QUERY, Shop, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -128,6 +133,33 @@ def other_model(make_model):
     return make_model("dssm", seed=1, weight=1.0)[0]
 
 
+@pytest.fixture(scope="session")
+def learnt_model(make_model, tmp_path_factory):
+    """The same towers as `model`, under a rule with every signal."""
+    from dssm_encoder.training.export import export
+
+    plain, towers = make_model()
+    # The bar for neighbours goes where no cosine is near it, so that rounding can't matter.
+    encoder = Encoder(plain.path)
+    cosines = encoder.encode_documents(list(CATALOGUE.values())) @ encoder.encode_queries(["cup", "blue cup"]).T
+    bars = np.linspace(0.3, 0.45, 151)
+    bar = bars[np.abs(cosines.ravel() - bars[:, None]).min(axis=1).argmax()]
+    clicks = [(query, id, count) for query, counts in CLICKED.items() for id, count in counts.items()]
+    cheap = NumericField(name="price", coefficient=0.25, worst=7, best=1, neutral=0.3)
+    return export(
+        towers,
+        tmp_path_factory.mktemp("learnt"),
+        fields=FIELDS,
+        weight=2,
+        neutral=0.1,
+        query=QUERY,
+        rule=ScoringRule(coverage=0.25, clicks=1.5, popularity=0.5, numeric=[cheap], neutral_coverage=0.2),
+        memory=ClickMemory.of(clicks, POPULAR, towers.hashing.alphabet),
+        expansion=Expansion(min_cosine=0.6, familiar_cosine=bar, score=2),
+        vocabulary=Vocabulary.of([["blue", "cup", "tin", "mug"]]),
+    )
+
+
 @pytest.fixture
 def new_shop(cluster):
     """Makes an index of the catalogue, and clears it away afterwards."""
@@ -150,9 +182,15 @@ def shop(new_shop):
 @pytest.fixture
 def live(cluster, model):
     """Three shards, reranked. Tests that share it don't change it."""
-    return _live(cluster, model.path)
+    return _live(cluster, model.path, "live")
+
+
+@pytest.fixture
+def learnt(cluster, learnt_model):
+    """The same, reranked with every signal."""
+    return _live(cluster, learnt_model.path, "learnt")
 
 
 @functools.cache
-def _live(cluster, path):
-    return Shop(cluster, "live").create(shards=3).go_live(Bundle.open(path))
+def _live(cluster, path, name):
+    return Shop(cluster, name).create(shards=3).go_live(Bundle.open(path))

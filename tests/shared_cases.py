@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from dssm_encoder.scoring.rule import ScoringRule
 from support import match
 
 
@@ -19,6 +20,16 @@ def each_case(rule, section="cases", where=lambda case: True):
     """Runs a test for each case in one list of a rule's file."""
     cases = [case for case in read(rule)[section] if where(case)]
     return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
+
+
+def rule_of(case):
+    """The scoring rule of a case, with its defaults filled in."""
+    return ScoringRule(**case.get("rule", {}))
+
+
+def signals_of(case):
+    """Its cosine, coverage, clicks and popularity."""
+    return [case.get(name, 0) for name in ("cosine", "coverage", "clicks", "popularity")]
 
 
 def in_mode(mode):

@@ -61,6 +61,10 @@ CATALOGUE = {
     )
 }
 
+CLICKED = {"blue cup": {"p0": 48, "p9": 6, "p100": 2}, "mw3": {"p100": 30, "p7": 3}}
+POPULAR = {"p0": 100, "p5": 20, "p100": 40}
+"""What the model `learnt_model` remembers."""
+
 
 def small(recipe, rows=2003):
     return dataclasses.replace(recipe, featuriser=recipe.featuriser.model_copy(update={"rows": rows}))
@@ -326,7 +330,7 @@ class Shop:
                 done = counts(self.application.client).items()
                 return Counter({name.removeprefix("skipped."): n for name, n in done if "embedded" not in name})
             activity = self.activity()
-            return Counter(activity.skipped, reranked=activity.reranked)
+            return Counter(activity.skipped, reranked=activity.reranked, rescued=activity.rescued)
 
         before, change = read(), Counter()
         yield change

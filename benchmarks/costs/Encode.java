@@ -1,3 +1,5 @@
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -26,7 +28,7 @@ final class Encode {
         new Model(
             parse(Files.readString(bundle.resolve("manifest.json"))),
             parse(Files.readString(bundle.resolve("alphabet.json"))),
-            Files.readAllBytes(bundle.resolve("weights.bin")));
+            name -> read(bundle.resolve(name)));
     long heap = heap() - before;
     double query = seconds(inputs.get("queries"), words -> model.encodeQuery(words.string()));
     double document =
@@ -52,6 +54,14 @@ final class Encode {
   private static long heap() {
     System.gc();
     return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
+  }
+
+  private static byte[] read(Path file) {
+    try {
+      return Files.readAllBytes(file);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   private static Json parse(String json) {

@@ -33,6 +33,7 @@ for command in (
     deployment.remove,
     deployment.status,
     relevance.search,
+    relevance.why,
     relevance.eval,
     models.explain,
     models.similar,

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dssm_encoder.errors import InvalidInput, Unsupported
+from dssm_encoder.formats import stored_vector
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Side
+from dssm_encoder.scoring.query import EncodedQuery
 from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.text import signature
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import WordHashing
 
@@ -24,6 +27,7 @@ _BATCH_FLOATS = {"cpu": 2**17, "cuda": 2**25}
 """How large a batch's largest array may be: a CPU is fastest within its cache."""
 _CHUNK = 4096
 _VECTOR = ["vector"]
+_NO_PROBES = np.zeros((0, signature.PROBES), np.uint32)
 
 
 class Encoder:
@@ -42,6 +46,8 @@ class Encoder:
         bundle = Bundle.open(model)
         self.manifest = bundle.manifest
         self.hashing = WordHashing(self.manifest.featuriser, bundle.read_alphabet())
+        self.memory = bundle.read_memory(self.hashing.alphabet)
+        self._vocabulary = bundle.read_vocabulary()
         self._device = device
         self._towers = {side: _session(bundle.path / f"{side}.onnx", device) for side in get_args(Side)}
         self._sums_queries = not self.manifest.towers["query"].reads_words
@@ -57,6 +63,28 @@ class Encoder:
                 return cast(Floats, self._towers["query"].run(_VECTOR, inputs)[0])
         _check_is_list(queries)
         return self.encode_fields("query", [[query] for query in queries])
+
+    def encode_search(self, text: str) -> EncodedQuery:
+        """Work out all that scoring needs of a query text: its vector, its trigrams and its clicks."""
+        [vector] = self.encode_queries([text])
+        words = self.hashing.words(text)
+        expansion = self.manifest.expansion
+        return EncodedQuery(
+            text=text,
+            vector=vector,
+            probes=signature.query_probes(words) if self.manifest.vector_format == 2 else _NO_PROBES,
+            clicked=self.memory.clicked(text) if self.memory.pairs else {},
+            min_cosine=expansion.familiar_cosine if self._vocabulary.is_familiar(words) else expansion.min_cosine,
+            base_score=expansion.base_score(len(words)),
+        )
+
+    def stored_vectors(self, ids: Sequence[str | None], documents: Sequence[Sequence[str]]) -> list[bytes]:
+        """Embed documents, from the text of each one's fields, into the bytes that an index stores."""
+        packed = stored_vector.pack(self.encode_fields("document", documents), documents)
+        if self.manifest.vector_format == 1:
+            return packed
+        signatures = map(self.hashing.signature, documents)
+        return list(map(stored_vector.extended, packed, ids, signatures))
 
     def encode_documents(self, sources: Sequence[Mapping[str, Any] | str]) -> Floats:
         """Embed documents, from the model's fields in each `_source`. Returns [documents, dimensions].

@@ -21,7 +21,7 @@ from .errors import (
     Unsupported,
     WouldHarm,
 )
-from .evaluation.comparison import Evaluation, Segment
+from .evaluation.comparison import Evaluation, ModelResult, Segment
 from .evaluation.difference import Difference
 from .evaluation.metrics import PRIMARY
 from .experiments.analysis import Report
@@ -35,6 +35,7 @@ from .operations.life_cycle import Serving
 from .operations.removal import Removed
 from .operations.side_by_side import Result, SideBySide
 from .operations.status import ModelStatus, Status
+from .operations.why import Place, Why
 from .serving.client import counts, wrap, wrap_async
 from .serving.server import Listening
 from .training.on_index import Trained
@@ -61,12 +62,14 @@ __all__ = [
     "Listening",
     "LogOptions",
     "Metric",
+    "ModelResult",
     "ModelStatus",
     "NoSuchIndex",
     "NotDeployed",
     "NotPermitted",
     "NotReady",
     "Overtaken",
+    "Place",
     "Ranking",
     "Removed",
     "Report",
@@ -84,6 +87,7 @@ __all__ = [
     "TrainingOptions",
     "Unavailable",
     "Unsupported",
+    "Why",
     "WouldHarm",
     "connect",
     "counts",

@@ -141,7 +141,7 @@ def test_the_url_overrides_the_body(live):
 def test_without_the_script_or_the_model_searches_get_bm25_and_writes_succeed(shop, node, make_model, caplog):
     model = make_model(seed=11)[0]
     expected = ranking(shop.go_live(model).search())
-    shop.cluster.delete("_scripts", score_script.ID)
+    shop.cluster.delete("_scripts", score_script.SHARED_ID)
     with shop.counting() as done:
         assert ranking(shop.search()) == ranking(shop.bm25())
         [response] = shop.request("POST", "_msearch", body=ndjson({}, {"query": match()}))["responses"]

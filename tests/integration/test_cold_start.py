@@ -99,8 +99,8 @@ def test_train_and_eval_tell_known_documents_from_new(run, shop, teacher, cups, 
     shop.go_live(bundle := Bundle.open(result.path))
     hats = judge(tmp_path / "hats.csv", "hat", "hat")
     assert [list(run.evaluate(file).models[0].segments) for file in (cups, hats)] == [
-        ["known" if result.label_share else "new"],
-        ["new"],
+        ["seen", "known"] if result.label_share else ["unseen", "new"],
+        ["unseen", "new"],
     ]
     assert bundle.manifest.teacher == teacher
 

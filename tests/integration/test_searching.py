@@ -53,8 +53,9 @@ def test_with_negative_cosines_the_window_stays_above_the_tail_and_explain_adds_
         assert 1 < factor["value"] < math.exp(model.manifest.weight)
         assert hit["_score"] == hit["_explanation"]["value"] == pytest.approx(before["value"] * factor["value"])
         if not shop.scripted:
-            parts = {detail["description"]: detail["value"] for detail in factor["details"]}
-            assert factor["value"] == pytest.approx(math.exp(parts["weight"] * (1 + parts["cosine"])), rel=1e-5)
+            weight, merit = factor["details"]
+            [cosine] = merit["details"][0]["details"]
+            assert factor["value"] == pytest.approx(math.exp(weight["value"] * (1 + cosine["value"])), rel=1e-5)
 
 
 def test_every_match_gives_the_windows_scores_and_explains_them(live):
@@ -135,7 +136,7 @@ def test_templates_and_points_in_time_are_reranked_by_the_plugin_and_never_show_
 def test_a_document_with_a_missing_broken_or_stale_vector_stays_a_hit_and_is_repaired(new_shop, cluster, model):
     """The vectors arrive in `_source` before anything is deployed, so nothing replaces them."""
     tower, documents = model.manifest.vector_field.removeprefix("dssm."), dict(list(CATALOGUE.items())[:8])
-    made = embed([*documents.values(), {"title": "other"}], [Encoder(model.path)], knn=False)
+    made = embed([*documents, "other"], [*documents.values(), {"title": "other"}], [Encoder(model.path)], knn=False)
     whole = [base64.b64decode(vectors[tower]) for vectors in made]
     not_a_number = whole[5][:1] + b"\xff" * 4 + whole[5][5:]
     held = [None, whole[1][:40], b"\x09" + whole[2][1:], whole[3] + b"x", b"x", not_a_number, whole[8], whole[7]]

@@ -43,7 +43,7 @@ def test_a_model_that_was_rolled_back_returns_with_its_own_weight(shop, cluster,
 def test_following_the_advice_of_status_changes_no_model(shop, cluster, node, model, other_model):
     shop.go_live(model).deploy(other_model).backfill()
     if shop.scripted:
-        cluster.delete("_scripts", score_script.ID)
+        cluster.delete("_scripts", score_script.SHARED_ID)
     else:
         cluster.delete("_component_template", f"dssm_deployment-{shop.name}")
     broken = status(cluster, shop.name)

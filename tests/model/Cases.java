@@ -21,7 +21,10 @@ import org.dssm.core.deployment.IndexInfo;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.experiment.TeamDraft;
+import org.dssm.core.model.DocumentText;
+import org.dssm.core.model.Factor;
 import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.Signals;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.HeapLayout;
 import org.dssm.core.node.Host;
@@ -66,9 +69,7 @@ final class Cases {
 
   private static Object answer(Json question) throws IOException {
     return switch (question.get("rule").string()) {
-      case "score" ->
-          new ScoringRule(number(question.get("weight")), 1)
-              .score(number(question.get("bm25")), number(question.get("cosine")));
+      case "score" -> score(question);
       case "pack" -> pack(question);
       case "is_fresh" -> isFresh(question);
       case "query_text" -> queryText(question);
@@ -80,6 +81,17 @@ final class Cases {
       case "draft" -> draft(question);
       default -> throw new IllegalArgumentException("no such rule in " + question);
     };
+  }
+
+  private static float score(Json question) {
+    List<Float> given = question.get("signals").items().stream().map(Cases::number).toList();
+    Signals signals = new Signals(given.get(0), given.get(1), given.get(2), given.get(3));
+    double[] numbers =
+        question.get("numbers").items().stream()
+            .mapToDouble(value -> value.isNull() ? Double.NaN : value.finite())
+            .toArray();
+    float merit = ScoringRule.parse(question.get("coefficients")).merit(signals, numbers);
+    return new Factor(number(question.get("weight")), 1).score(number(question.get("bm25")), merit);
   }
 
   private static String pack(Json question) {
@@ -97,7 +109,9 @@ final class Cases {
   private static boolean isFresh(Json question) {
     byte[] stored = HexFormat.of().parseHex(question.get("stored").string().replace(" ", ""));
     return new StoredVector(stored, 0, stored.length)
-        .isFresh(question.get("texts").strings(), question.get("dimensions").integer(1, 100));
+        .isFresh(
+            new DocumentText("p1", question.get("texts").strings()),
+            question.get("dimensions").integer(1, 100));
   }
 
   private static Map<String, String> queryText(Json question) throws IOException {

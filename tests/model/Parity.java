@@ -1,14 +1,21 @@
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import org.dssm.core.Json;
+import org.dssm.core.model.DocumentText;
+import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
+import org.dssm.core.model.Signals;
+import org.dssm.core.model.StoredVector;
 import org.dssm.core.query.QuerySyntax;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
@@ -21,19 +28,52 @@ final class Parity {
         new Model(
             parse(Files.readString(bundle.resolve("manifest.json"))),
             parse(Files.readString(bundle.resolve("alphabet.json"))),
-            Files.readAllBytes(bundle.resolve("weights.bin")));
+            name -> read(bundle.resolve(name)));
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = input.readLine()) != null; ) {
       String query = parse(line).get("query").string();
       List<String> texts =
           FieldText.of((Map<?, ?>) parse(line).get("source").value(), model.fields());
       System.out.printf(
-          "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s, \"words\": %s}%n",
+          "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s, \"words\": %s,"
+              + " \"signals\": %s}%n",
           Arrays.toString(model.features(query)),
           texts.stream().map(model::features).map(Arrays::toString).toList(),
           Arrays.toString(model.encodeQuery(query)),
           Arrays.toString(model.encodeDocument(texts)),
-          Arrays.toString(QuerySyntax.withoutSyntax(query, true).codePoints().toArray()));
+          Arrays.toString(QuerySyntax.withoutSyntax(query, true).codePoints().toArray()),
+          signals(model, query, texts));
+    }
+  }
+
+  /**
+   * For the document p0: its vector's bytes past the values, its signals, and the query's bar and
+   * base score.
+   */
+  private static String signals(Model model, String text, List<String> texts) {
+    EncodedQuery query = model.encodeSearch(text);
+    byte[] stored = model.storedVector(new DocumentText("p0", texts));
+    Signals signals =
+        query == null ? null : new StoredVector(stored, 0, stored.length).signals(query, model);
+    if (signals == null) {
+      return "null";
+    }
+    String tail = HexFormat.of().formatHex(stored, 13 + model.dimensions(), stored.length);
+    return List.of(
+            '"' + tail + '"',
+            signals.coverage(),
+            signals.clicks(),
+            signals.popularity(),
+            query.minCosine(),
+            query.baseScore())
+        .toString();
+  }
+
+  private static byte[] read(Path file) {
+    try {
+      return Files.readAllBytes(file);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
     }
   }
 

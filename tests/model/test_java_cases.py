@@ -7,7 +7,18 @@ import json
 import pytest
 from java_programs import java_program
 
-from shared_cases import arms_of, each_case, in_mode, page_of, query_string_of, read, request_of, search_by_client
+from shared_cases import (
+    arms_of,
+    each_case,
+    in_mode,
+    page_of,
+    query_string_of,
+    read,
+    request_of,
+    rule_of,
+    search_by_client,
+    signals_of,
+)
 from support import FIELDS, FORMAT_2
 
 MODEL = "model"
@@ -51,7 +62,14 @@ def routed(case, java):
 
 @each_case("scores")
 def test_the_score(case, java):
-    assert java(rule="score", **case) == pytest.approx(case["score"], rel=1e-6)
+    scoring = {
+        "coefficients": rule_of(case).model_dump(),
+        "signals": signals_of(case),
+        "numbers": case.get("numbers", []),
+    }
+    assert java(rule="score", bm25=case["bm25"], weight=case["weight"], **scoring) == pytest.approx(
+        case["score"], rel=1e-6
+    )
 
 
 @each_case("stored_vectors", "packing")

@@ -10,6 +10,7 @@ from java_programs import java_program
 
 from dssm_encoder import Encoder
 from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_reranker.query.syntax import without_syntax
 
@@ -106,3 +107,37 @@ def test_java_and_python_agree_on_every_code_point(implementations):
     for start in range(0, len(codes), MAX_CHARACTERS):
         text = "".join(map(chr, codes[start : start + MAX_CHARACTERS]))
         assert implementations.ask_java(text, {})["rows"] == implementations.hashing.rows(text)
+
+
+@pytest.fixture(scope="module")
+def check_signals(learnt_model, version):
+    encoder = Encoder(learnt_model.path)
+
+    def check(text, source):
+        query, texts = encoder.encode_search(text), encoder.texts_of(source)
+        [stored] = encoder.stored_vectors(["p0"], [texts])
+        tail = stored[13 + 128 :]
+        in_java = ask(query=text, source=source)["signals"]
+        if not (tail and query.vector.any()):
+            assert in_java is None
+            return
+        [coverage] = Signatures([tail[4:]]).coverage(query.probes, np.arange(1))
+        signals = [coverage, query.clicked.get("p0", 0), encoder.memory.popularity("p0")]
+        assert in_java[0] == tail.hex()
+        assert in_java[1:] == pytest.approx([*signals, query.min_cosine, query.base_score], abs=1e-5)
+
+    with java_program("Parity.java", version, learnt_model.path) as ask:
+        yield check
+
+
+@pytest.mark.parametrize(
+    ("query", "source"), [*CASES, (" Blue,  CUP! ", CASES[0][1]), ("blue cup+", CASES[0][1])], ids=range(len(CASES) + 2)
+)
+def test_java_and_python_agree_on_the_other_signals(check_signals, query, source):
+    check_signals(query, source)
+
+
+@settings(max_examples=100)
+@given(query=texts, title=texts, description=texts)
+def test_java_and_python_agree_on_the_other_signals_of_generated_text(check_signals, query, title, description):
+    check_signals(query, {"title": title, "description": description})

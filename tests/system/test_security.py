@@ -32,6 +32,7 @@ from support import (
     cluster_settings,
     eventually,
     expected_factors,
+    ids,
     match,
     ranking,
     refused,
@@ -52,8 +53,9 @@ LIMITS = {
     "masks_brand": {"masked_fields": ["brand"]},
     "hides_description": {"fls": ["~description"]},
     "masks_description": {"masked_fields": ["description"]},
+    "sees_cheap": {"dls": json.dumps({"range": {"price": {"lt": 500}}})},
 }
-"""Roles that see only part of each document."""
+"""Roles that see only part of each document, or only some documents."""
 STAFF = list(USERS)[3:]
 USERS |= {name: [name, "dssm_serve", "dssm_train", "dssm_inspect", "dssm_backfill"] for name in LIMITS}
 SEARCH_ONLY = """
@@ -171,6 +173,20 @@ def test_a_role_is_ranked_by_what_it_may_see_and_never_fills_the_cache_for_other
             before = admin.activity().restricted_hits
             assert shop_of(user).factors(**search) == expected_factors(model, whole, "useful cup")
             assert admin.activity().restricted_hits == before
+
+
+@pytest.mark.parametrize("option", ["expand", "rescue"])
+def test_a_search_gains_no_document_that_its_user_may_not_see_or_through_a_hidden_field(
+    shop_of, admin, learnt_model, option
+):
+    admin.deploy(learnt_model).enable(**{option: True})
+    for words in ("cup", "mw3"):
+        everything = set(ids(admin.search(query=match(words), size=100)))
+        cheap = {id for id in everything if CATALOGUE[id]["price"] < 500}
+        assert cheap < everything
+        found = shop_of("sees_cheap").search(query=match(words), size=100)
+        assert (set(ids(found)), found["hits"]["total"]["value"]) == (cheap, len(cheap))
+    assert ids(shop_of("hides_description").search(query=match("cup"))) == []
 
 
 @pytest.mark.modes("script")

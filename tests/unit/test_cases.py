@@ -8,7 +8,7 @@ import pytest
 
 from dssm_encoder import Encoder
 from dssm_encoder.formats import stored_vector
-from dssm_encoder.scoring.rule import reranked_score
+from dssm_encoder.scoring.rule import Signals, reranked_score
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, Step
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
@@ -20,7 +20,18 @@ from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.router import route
 from dssm_reranker.serving.search_request import SearchRequest
 from dssm_reranker.serving.snapshot import Snapshot
-from shared_cases import arms_of, each_case, in_mode, page_of, query_string_of, read, request_of, search_by_client
+from shared_cases import (
+    arms_of,
+    each_case,
+    in_mode,
+    page_of,
+    query_string_of,
+    read,
+    request_of,
+    rule_of,
+    search_by_client,
+    signals_of,
+)
 from support import FIELDS, FORMAT_2, QUERY, refused
 
 
@@ -63,7 +74,12 @@ def routed(case, encoder):
 
 @each_case("scores")
 def test_the_score(case):
-    [score] = reranked_score(np.float32([case["bm25"]]), np.float32([case["cosine"]]), case["weight"])
+    rule = rule_of(case)
+    numbers = {
+        field.name: np.float32([value]) for field, value in zip(rule.numeric, case.get("numbers", ()), strict=True)
+    }
+    merit = rule.merit(Signals(*np.float32(signals_of(case))[:, None], numbers))
+    [score] = reranked_score(np.float32([case["bm25"]]), merit, case["weight"])
     assert float(score) == pytest.approx(case["score"], rel=1e-6)
 
 
@@ -75,7 +91,9 @@ def test_the_bytes_of_a_stored_vector(case):
 
 @each_case("stored_vectors", "freshness")
 def test_whether_a_stored_vector_is_fresh(case):
-    assert stored_vector.is_fresh(bytes.fromhex(case["stored"]), case["texts"], case["dimensions"]) == case["fresh"]
+    assert (
+        stored_vector.is_fresh(bytes.fromhex(case["stored"]), "p1", case["texts"], case["dimensions"]) == case["fresh"]
+    )
 
 
 @each_case("query_text", "queries")

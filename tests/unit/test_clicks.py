@@ -40,7 +40,7 @@ def test_grades_are_what_a_result_earned_over_how_often_it_was_examined(judge):
     result, grades = judge(SHOWN)
     best = 1 / (0.5 + 1)
     assert grades == {
-        "cup": {"p9": 3 * (0.5 / 2) / best, "p1": 0},
+        "cup": {"p9": 3 * (1 / 2) / best, "p1": 0},
         "mug": {"p9": 3, "p1": 0},
         "null": {"007": 3 * (1 / 2) / best},
     }

@@ -15,7 +15,7 @@ def deploy(
     model: Annotated[Path, Argument(help="The folder that dssm train wrote.")],
     index: Index,
     knn: Annotated[
-        bool | None, Option("--knn/--no-knn", help="Without the plugin: also fill a k-NN field, for enable --rescue.")
+        bool | None, Option("--knn/--no-knn", help="Without the plugin: also fill a k-NN field, to find neighbours by.")
     ] = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -61,9 +61,11 @@ def enable(
     ] = None,
     pin: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not fall. {} clears it.")] = None,
     bury: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not rise. {} clears it.")] = None,
+    expand: Annotated[
+        bool | None, Option("--expand/--no-expand", help="Add clicked and near documents that the query text missed.")
+    ] = None,
     rescue: Annotated[
-        bool | None,
-        Option("--rescue/--no-rescue", help="Without the plugin: give a search with no hits the nearest documents."),
+        bool | None, Option("--rescue/--no-rescue", help="Add those, and fuzzy matches, to a search with no hits.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Skip the checks of coverage and of the model's query.")] = False,
     url: Url = LOCAL,
@@ -78,6 +80,7 @@ def enable(
             every_match=every_match,
             pin=_filter(pin, "--pin"),
             bury=_filter(bury, "--bury"),
+            expand=expand,
             rescue=rescue,
             force=force,
         )

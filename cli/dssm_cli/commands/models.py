@@ -21,6 +21,9 @@ def train(
     index: Annotated[str | None, Option(help="An index, alias, pattern or comma-separated list.")] = None,
     query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the query text.")] = None,
     fields: Annotated[str, Option(help="The fields to embed, such as title,brand.", show_default=False)] = "",
+    numeric_fields: Annotated[
+        str, Option(help="Numbers to try as signals, such as rating,sales.", show_default=False)
+    ] = "",
     judgments: Annotated[Path | None, Option(help="A table with query, doc_id and grade.")] = None,
     dev: Annotated[Path | None, Option(help="Judgments to choose the weight on. [default: held-out queries]")] = None,
     teacher: Annotated[str | None, Option(help="A sentence-transformers model to distil, by name or folder.")] = None,
@@ -56,6 +59,7 @@ def train(
         "input": input,
         "loss": loss,
         "teacher": teacher,
+        "numeric_fields": numeric_fields,
         "sample": sample,
         "start_from": start_from,
         "freeze_documents": freeze_documents,

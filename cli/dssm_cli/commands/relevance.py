@@ -82,3 +82,19 @@ def search(
         result = cluster.index(index).search(words, query=query, model=model, size=size)
     warn_of_weight(result.model, result.weight)
     console.show(result, as_json, views.side_by_side)
+
+
+def why(
+    words: Annotated[str, Argument(help="What a user would type.")],
+    id: Annotated[str, Argument(metavar="DOC_ID", help="A document's _id.")],
+    index: Index,
+    query: Annotated[Path | None, Option(help="Your search body. [default: the model's own]")] = None,
+    model: Model = None,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Show a document's rank before and after reranking, and each part of its score."""
+    with connected(url) as cluster:
+        result = cluster.index(index).why(words, id, query=query, model=model)
+    warn_of_weight(result.model, result.weight)
+    console.show(result, as_json, views.why)

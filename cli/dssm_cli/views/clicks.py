@@ -9,7 +9,7 @@ from dssm_cli.console import listed, say
 def judged(result: dssm.Judged) -> None:
     for read in result.read:
         say(f"Read     {read.source}: {listed(read.records)}")
-    origin = "estimated from the log" if result.bias.estimated else "1/position, as too few results changed position"
+    origin = "estimated from the log" if result.bias.estimated else "assumed, as too few results changed position"
     curve = ", ".join(f"{result.bias.propensities[position - 1]:.2f} at {position}" for position in (2, 3, 5, 10))
     say(
         f"Found    {result.searches:,} searches, and kept {result.clicks:,} clicks",

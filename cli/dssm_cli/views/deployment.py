@@ -115,6 +115,7 @@ def _activity(counts: dssm.Activity) -> None:
         "In the whole cluster, since each node started:",
         f"  reranked  {counts.reranked:,} searches, in {each:.2f} ms each",
         f"  skipped   {skipped or 'none'}",
+        f"  widened   {counts.expanded:,} expanded, {counts.rescued:,} rescued; {counts.rescue_errors:,} errors",
         f"  scored    {counts.scored_hits:,} hits, {counts.missing_vectors:,} without a vector, "
         f"{counts.over_budget:,} past the time budget; {counts.shard_errors:,} shard errors",
         f"  cache     {cache.vectors:,} vectors in {cache.bytes / 1e6:.1f} of {cache.limit_bytes / 1e6:.0f} MB; "
@@ -128,4 +129,6 @@ def _ranking(ranking: dssm.Ranking) -> str:
     scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
     filters = {"pinning": ranking.pin, "burying": ranking.bury}
     parts = [scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)]
-    return ", ".join([*parts, "rescuing searches with no hits"] if ranking.rescue else parts)
+    parts += ["adding documents that the text missed"] if ranking.expand else []
+    parts += ["rescuing searches with no hits"] if ranking.rescue else []
+    return ", ".join(parts)

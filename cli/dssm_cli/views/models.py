@@ -21,7 +21,7 @@ def warn_of_weight(result: dssm.Trained) -> None:
         cause = "No judged query could be held out" if result.train_queries else "There are no judgments"
         warn(f"{cause} to check the model on, so its weight of {result.weight:g} is unchecked. {_CHECK}")
         return
-    dev = f"{result.dev_queries:,} dev queries"
+    dev = _dev(result)
     advice = "More judgments, other fields or a --teacher may help."
     if result.weight:
         warn(
@@ -49,12 +49,20 @@ def trained(result: dssm.Trained, index: str) -> None:
         f"Trained model {result.model} ({result.architecture}) on {' and '.join(sources)}{taught} in "
         f"{result.seconds:.0f} s on {result.device.upper()}."
     )
+    if result.remembered_pairs:
+        say(f"It remembers the clicks of {result.remembered_pairs:,} pairs of a query and a document.")
     if result.dev:
         kept = f" It keeps {result.label_share:.0%} of what the judgments taught." if result.train_queries else ""
-        say(f"Its weight is {result.weight:g}.{kept}", "")
-        metrics(f"{result.dev_queries:,} dev queries", {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
-        say("", "Of all queries that were kept out of training:")
-        segments(result.segments)
+        say(f"Its weight is {result.weight:g}.{kept}")
+        if result.weight:
+            used = [f"{name} {coefficient:.2g}" for name, coefficient in result.signals.items() if coefficient]
+            say(f"Its signals and their coefficients: {', '.join(used)}.")
+        say("")
+        metrics(_dev(result), {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
+        say("", "Of those:" if result.dev_clicks else "Of all queries that were kept out of training:")
+        segments(result.segments, of_clicks=bool(result.dev_clicks))
+    if result.expansion_gain:
+        say("", f"dssm enable --expand would add: {change(result.expansion_gain)}.")
     if result.shown_only:
         say("", SHOWN_ONLY)
     if result.same_vectors_as:
@@ -91,6 +99,10 @@ def explanation(result: dssm_encoder.Explanation) -> None:
 
 def similar(result: dssm_encoder.Similar) -> None:
     table(["text", "cosine"], ([one.text[:120], f"{one.cosine:.3f}"] for one in result.nearest))
+
+
+def _dev(result: dssm.Trained) -> str:
+    return f"{result.dev_clicks:,} later clicks" if result.dev_clicks else f"{result.dev_queries:,} dev queries"
 
 
 def _words(side: str, words: Sequence[dssm_encoder.Word]) -> None:

@@ -1,4 +1,4 @@
-"""How the results of `eval` and `search` read."""
+"""How the results of `eval`, `search` and `why` read."""
 
 from __future__ import annotations
 
@@ -13,22 +13,69 @@ SHOWN_ONLY = "This scores only the order of results that users were shown. An A/
 
 
 def evaluation(result: dssm.Evaluation) -> None:
-    rows = {"BM25": result.bm25 | {_JUDGED: result.bm25_judged}}
-    metrics(f"{result.queries:,} queries", rows | {m.model: m.metrics | {_JUDGED: m.judged} for m in result.models})
+    rows = {"BM25": result.bm25 | {_JUDGED: result.bm25_judged}, **result.baselines}
+    rows |= {model.model: model.metrics | {_JUDGED: model.judged} for model in result.models}
+    metrics(f"{result.queries:,} queries{', by frequency' if result.weighted else ''}", rows)
     for model in result.models:
-        gain = model.gain
-        than = "from" if "different" in model.verdict else "than"
-        chance = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
-        say("", f"{model.model} is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
-        say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
-        # A segment that holds every query would only repeat the gain above.
-        segments({name: part for name, part in model.segments.items() if part.queries < result.queries})
-        if model.judged < result.bm25_judged - 0.05 and not result.shown_only:
-            say("  It shows more unjudged hits than BM25. They count as not relevant, so it may be better than this.")
+        _model(model, result)
     if result.shown_only:
         say("", SHOWN_ONLY)
     if not result.models:
         say("", "No model is deployed, so there is only BM25 to score.")
+
+
+def _model(model: dssm.ModelResult, result: dssm.Evaluation) -> None:
+    gain = model.gain
+    than = "from" if "different" in model.verdict else "than"
+    chance = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
+    say("", f"{model.model} is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
+    say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
+    # A segment that holds every query would only repeat the gain above.
+    segments({name: part for name, part in model.segments.items() if part.queries < result.queries})
+    for name, over in model.over_baselines.items():
+        say(f"  Against {name}: {change(over)}.")
+    if model.expansion_gain:
+        expansion = "Of that, expansion adds" if model.expands else "dssm enable --expand would add"
+        say(f"  {expansion}: {change(model.expansion_gain)}.")
+    empty = result.bm25_no_hits
+    if empty.queries:
+        now = f" With expansion, {model.no_hits.share:.1%} do." if model.expands else ""
+        say(f"  {empty.queries:,} queries, {empty.share:.1%} of searches, find nothing by BM25.{now}")
+    if model.judged < result.bm25_judged - 0.05 and not result.shown_only:
+        say("  It shows more unjudged hits than BM25. They count as not relevant, so it may be better than this.")
+    if model.wrong and result.weighted:
+        say("")
+        rows = [
+            [one.query[:60], one.first or "none", one.best, one.rank_of_best or "not found", f"{one.frequency:,.0f}"]
+            for one in model.wrong
+        ]
+        table(
+            ["busiest queries still wrong", "first hit", "best document", "its rank", "searches"], rows, text_columns=3
+        )
+
+
+def why(result: dssm.Why) -> None:
+    def place(where: dssm.Place | None) -> str:
+        return f"rank {where.rank:,}, score {where.score:.4g}" if where else f"not in the first {result.depth:,} hits"
+
+    say(
+        f"{' '.join(result.title.split())[:80]} [{result.id}], for {result.words!r}",
+        f"  BM25      {'not found, and added by expansion' if result.added else place(result.before)}",
+        f"  reranked  {place(result.after)}",
+        "",
+    )
+    if result.override:
+        size = "largest" if result.override == "pinned" else "smallest"
+        say(f"It is {result.override}, so it gets the {size} factor.")
+        return
+    verb = "multiplies" if result.reranked else "doesn't rerank it. If it did, it would multiply"
+    say(f"Model {result.model}, at weight {result.weight:g}, {verb} its score by each of these factors.", "")
+    headers = ["signal", "value", "coefficient", "factor"]
+    rows = [[part.signal, f"{part.value:.4g}", f"{part.coefficient:g}", f"{part.factor:.4g}"] for part in result.parts]
+    if result.first not in (None, result.id):
+        headers.append(f"factor of the first hit [{result.first}]")
+        rows = [[*row, f"{part.first_factor:.4g}"] for row, part in zip(rows, result.parts, strict=True)]
+    table(headers, rows)
 
 
 def run_scores(result: dssm.RunScores) -> None:
@@ -37,13 +84,13 @@ def run_scores(result: dssm.RunScores) -> None:
 
 def side_by_side(result: dssm.SideBySide) -> None:
     ranks = {hit.id: rank for rank, hit in enumerate(result.bm25, 1)}
-    if not result.bm25:
+    if not result.bm25 and not result.reranked:
         say(f"Nothing matches {result.words!r}.")
         return
     table(
         ["", "BM25", f"reranked by {result.model}", "was"],
         (
-            [rank, _hit(before), _hit(after), ranks.get(after.id, f">{len(ranks)}") if after else ""]
+            [rank, _hit(before), _hit(after), ranks.get(after.id, "-") if after else ""]
             for rank, (before, after) in enumerate(zip_longest(result.bm25, result.reranked), 1)
         ),
         text_columns=3,
@@ -52,12 +99,17 @@ def side_by_side(result: dssm.SideBySide) -> None:
 
 def metrics(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
     columns = list(next(iter(rows.values())))
-    table([title, *columns], ([name, *(f"{row[column]:.4f}" for column in columns)] for name, row in rows.items()))
+    cells = [
+        [name, *(f"{row[column]:.4f}" if column in row else "" for column in columns)] for name, row in rows.items()
+    ]
+    table([title, *columns], cells)
 
 
-def segments(by_name: Mapping[str, dssm.Segment]) -> None:
+def segments(by_name: Mapping[str, dssm.Segment], *, of_clicks: bool = False) -> None:
     for name, segment in by_name.items():
         which = f"queries for {name} documents" if name in ("known", "new") else f"{name} queries"
+        if of_clicks:
+            which = f"clicks on {name} documents" if name in ("known", "new") else f"clicks for {name} queries"
         say(f"  {segment.queries:,} {which}: {change(segment.gain)}.")
 
 

@@ -10,18 +10,22 @@ from typing import Self
 from pydantic import ValidationError
 
 from dssm_encoder.errors import DamagedModel, InvalidInput, Unsupported, first_problem
+from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
+    CLICKS,
     FILES,
     FORMAT,
     KNOWN,
     MANIFEST,
     MAX_BUNDLE_BYTES,
+    WORDS,
     File,
     Manifest,
     model_id,
 )
+from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.text.alphabet import Alphabet
 
 _MAX_MANIFEST_BYTES = 4 * 2**20
@@ -62,6 +66,16 @@ class Bundle:
         if KNOWN not in self.manifest.files:
             return None
         return Known.from_bytes((self.path / KNOWN).read_bytes())
+
+    def read_memory(self, alphabet: Alphabet) -> ClickMemory:
+        """Read the clicks that this model remembers. Before format 3, that is none."""
+        if CLICKS not in self.manifest.files:
+            return ClickMemory.empty(alphabet)
+        return ClickMemory((self.path / CLICKS).read_bytes(), alphabet)
+
+    def read_vocabulary(self) -> Vocabulary:
+        """Read the words that this model has met. Before format 3, that is none."""
+        return Vocabulary((self.path / WORDS).read_bytes() if WORDS in self.manifest.files else b"")
 
 
 def check_destination(out: Path) -> None:

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-from dssm_encoder.scoring.rule import MAX_WEIGHT
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.rule import COSINE_ALONE, MAX_WEIGHT, ScoringRule
 from dssm_encoder.text.word_hashing import Featuriser
 
-FORMAT = 2
+FORMAT = 3
 MAX_BUNDLE_BYTES = 256 * 2**20
 MAX_FIELDS = 32
 MAX_WORD_LENGTH = 2.0
@@ -20,9 +21,16 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.bin"
 ALPHABET = "alphabet.json"
 KNOWN = "known.bin"
-FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx", KNOWN)
+CLICKS = "clicks.bin"
+WORDS = "words.bin"
+FILES = (WEIGHTS, ALPHABET, "query.onnx", "document.onnx", KNOWN, CLICKS, WORDS)
+_FileName = Literal[
+    "weights.bin", "alphabet.json", "query.onnx", "document.onnx", "known.bin", "clicks.bin", "words.bin"
+]
 Side = Literal["query", "document"]
 Architecture = Literal["bag", "dssm", "cdssm", "lstm"]
+VectorFormat = Literal[1, 2]
+"""Format 2 has a key and a signature too. A model that uses only the cosine does without them."""
 
 
 class _Record(BaseModel):
@@ -125,18 +133,27 @@ class Manifest(_Record):
     query: dict[str, Any] | None
     """The query.json that the model was trained with."""
     dev: dict[str, dict[str, float]]
-    files: dict[Literal["weights.bin", "alphabet.json", "query.onnx", "document.onnx", "known.bin"], File]
+    files: dict[_FileName, File]
     teacher: str | None = None
+    rule: ScoringRule = COSINE_ALONE
+    vector_format: VectorFormat = 1
+    expansion: Expansion = Expansion()
 
     @model_validator(mode="after")
     def _tensors_fit(self) -> Self:
-        required = set(FILES) - {KNOWN}  # Format 1 has no known.bin.
+        required = set(FILES) - {KNOWN, CLICKS, WORDS}  # Earlier formats lack those.
         if not required.issubset(self.files) or len(self.towers) != 2:
             raise ValueError("a tower or a file is not listed")
         weights_size = self.files["weights.bin"].size
         for side, tower in self.towers.items():
             if any(tensor.offset + tensor.size > weights_size for tensor in tower.tensors):
                 raise ValueError(f"a tensor of the {side} tower ends past the end of {WEIGHTS}")
+        return self
+
+    @model_validator(mode="after")
+    def _vectors_suit_the_rule(self) -> Self:
+        if self.vector_format == 1 and self.rule != COSINE_ALONE:
+            raise ValueError("vectors of format 1 give no signal but the cosine")
         return self
 
 

@@ -1,1 +1,1 @@
-"""How a cosine and BM25 become one score."""
+"""How BM25 and the other signals become one score."""

@@ -9,18 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from dssm_encoder.formats.bundle import Bundle, check_destination, describe
+from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
+    CLICKS,
     FILES,
     KNOWN,
     MANIFEST,
     WEIGHTS,
+    WORDS,
     Manifest,
     TowerLayout,
+    VectorFormat,
     content_id,
     model_id,
 )
+from dssm_encoder.formats.vocabulary import Vocabulary
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.rule import COSINE_ALONE, ScoringRule
 from dssm_encoder.text.word_hashing import Featuriser
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.stored_weights import Weights
@@ -34,6 +41,10 @@ def export(
     fields: Sequence[str],
     weight: float,
     neutral: float,
+    rule: ScoringRule = COSINE_ALONE,
+    memory: ClickMemory | None = None,
+    expansion: Expansion = Expansion(),
+    vocabulary: Vocabulary = Vocabulary(),
     query: Mapping[str, Any] | None = None,
     dev: Mapping[str, Mapping[str, float]] | None = None,
     known: Known = Known(),
@@ -49,17 +60,26 @@ def export(
     featuriser = towers.recipe.featuriser
     dimensions = towers.recipe.widths[-1]
     alphabet = towers.hashing.alphabet.model_dump_json().encode()
+    memory = memory or ClickMemory.empty(towers.hashing.alphabet)
     if documents_of:
         weights = _document_weights(documents_of)
         document_layout = documents_of.manifest.towers["document"]
+        vector_format = documents_of.manifest.vector_format
         vector_field = documents_of.manifest.vector_field
     else:
         weights = Weights()
         document_layout = weights.add(towers.document)
-        vector_field = _vector_field(weights, document_layout, alphabet, featuriser, fields)
+        vector_format = 2 if memory or rule != COSINE_ALONE else 1
+        vector_field = _vector_field(weights, document_layout, alphabet, featuriser, fields, vector_format)
     layouts = {"document": document_layout, "query": weights.add(towers.query)}
 
-    contents = {WEIGHTS: bytes(weights.content), ALPHABET: alphabet, KNOWN: known.to_bytes()}
+    contents = {
+        WEIGHTS: bytes(weights.content),
+        ALPHABET: alphabet,
+        KNOWN: known.to_bytes(),
+        CLICKS: memory.content,
+        WORDS: vocabulary.content,
+    }
     for side, layout in layouts.items():
         contents[f"{side}.onnx"] = tower_graph(layout, dimensions).SerializeToString()
     description = {
@@ -74,6 +94,9 @@ def export(
         "query": query,
         "dev": dev or {},
         "teacher": teacher,
+        "rule": rule,
+        "vector_format": vector_format,
+        "expansion": expansion,
     }
     _write(out, contents, description)
     return Bundle.open(out)
@@ -87,11 +110,16 @@ def _document_weights(bundle: Bundle) -> Weights:
 
 
 def _vector_field(
-    weights: Weights, layout: TowerLayout, alphabet: bytes, featuriser: Featuriser, fields: Sequence[str]
+    weights: Weights,
+    layout: TowerLayout,
+    alphabet: bytes,
+    featuriser: Featuriser,
+    fields: Sequence[str],
+    vector_format: VectorFormat,
 ) -> str:
     """A name that changes with anything that a document's vector depends on."""
     hashes = [hashlib.sha256(content).hexdigest() for content in (weights.content, alphabet)]
-    identity = [hashes, layout.model_dump(), featuriser.model_dump(), list(fields)]
+    identity = [hashes, layout.model_dump(), featuriser.model_dump(), list(fields), vector_format]
     return f"dssm.{content_id(identity)}"
 
 

@@ -26,6 +26,7 @@ from dssm_reranker.operations.life_cycle import Serving
 from dssm_reranker.operations.removal import Removed
 from dssm_reranker.operations.side_by_side import SideBySide, side_by_side
 from dssm_reranker.operations.status import Status, status
+from dssm_reranker.operations.why import Why, why
 
 # These modules are slow to load, so each is imported inside the call that needs it. That keeps `disable` quick.
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class SearchIndex:
         """Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change.
 
         `model` is a folder, or what `train` returned. In script mode, `knn=True` stores the vectors in a k-NN field
-        too, which a large index needs if it is to rescue searches that find nothing.
+        too, which a large index needs if it is to expand or rescue searches.
         """
         folder = getattr(model, "path", model)
         return deploy(self._cluster, str(folder), self.name, knn=knn, progress=self._progress)
@@ -114,6 +115,14 @@ class SearchIndex:
         `model` is the id of a deployed model, which needn't be enabled. The default is the model that serves.
         """
         return side_by_side(self._cluster, self.name, template_of(query), words, model=model, size=size)
+
+    def why(self, words: str, id: str, *, query: Query | None = None, model: str | None = None) -> Why:
+        """Explains the place of the document `id` in a search for the query text `words`, signal by signal.
+
+        Without a `query`, it sends the search that the model was trained with. `model` is as for `search`.
+        """
+        template = None if query is None else template_of(query)
+        return why(self._cluster, self.name, words, id, template=template, model=model)
 
     def evaluate(
         self,
@@ -157,14 +166,16 @@ class SearchIndex:
         every_match: bool | None = None,
         pin: Mapping[str, Any] | None = None,
         bury: Mapping[str, Any] | None = None,
+        expand: bool | None = None,
         rescue: bool | None = None,
         force: bool = False,
     ) -> Serving:
         """Switches reranking on, or changes its model or settings. A setting that is left out keeps its value.
 
         `model` is a model's id, and can be left out if there is only one candidate. `pin` and `bury` are filters for
-        the hits that reranking must never lower and never raise, and `{}` clears one. `force` skips the checks that
-        the model can rank this index.
+        the hits that reranking must never lower and never raise, and `{}` clears one. `expand` lets searches gain
+        documents that their text clause missed, and `rescue` does so for those that find nothing. `force` skips the
+        checks that the model can rank this index.
         """
         return life_cycle.enable(
             self._cluster,
@@ -175,6 +186,7 @@ class SearchIndex:
             every_match=every_match,
             pin=pin,
             bury=bury,
+            expand=expand,
             rescue=rescue,
             force=force,
             progress=self._progress,

@@ -35,6 +35,7 @@ class TrainingOptions(TypedDict, total=False):
     """How a model is trained. docs/models.md explains each."""
 
     teacher: str | None
+    numeric_fields: str | Sequence[str]
     sample: int
     start_from: File | None
     freeze_documents: bool
@@ -70,6 +71,7 @@ def training_config_of(options: TrainingOptions) -> "TrainingConfig":
     given: dict[str, Any] = dict(options)
     for name in ("start_from", "checkpoint"):
         given[name] = optional_path(given.get(name))
+    given["numeric_fields"] = tuple(names_in(options.get("numeric_fields", ())))
     return TrainingConfig(**given)
 
 

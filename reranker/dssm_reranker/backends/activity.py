@@ -23,6 +23,10 @@ class Activity:
 
     reranked: int
     skipped: dict[str, int]
+    expanded: int
+    """Searches that were allowed to gain documents."""
+    rescued: int
+    rescue_errors: int
     scored_hits: int
     missing_vectors: int
     over_budget: int

@@ -35,6 +35,7 @@ class Ranker(ABC):
     model: str
     weight: float
     every_match: bool
+    expand: bool
 
     @abstractmethod
     def reranked(self, body: Json, options: Json) -> Json:

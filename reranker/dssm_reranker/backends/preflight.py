@@ -12,6 +12,7 @@ from dssm_reranker.deployment.vector_mapping import marks_in, read_mappings
 from dssm_reranker.errors import EngineError, InvalidInput, Unsupported, WouldHarm
 
 _INFERENCE_TYPES = ("semantic", "semantic_text")
+_NUMERIC_TYPES = ("long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float", "unsigned_long")
 _APPEND_ONLY = "index.append_only.enabled"
 
 
@@ -31,6 +32,27 @@ def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[st
             raise InvalidInput(
                 f"{joined(indexes)} has no field {field!r} in its documents. Train with `fields` from these: "
                 f"{', '.join(choices[:40])}."
+            )
+
+
+def check_numeric_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
+    """Raises `InvalidInput` unless some index has each of `fields`, and none as anything but a number in doc values."""
+    if not fields:
+        return
+    usable: set[str] = set()
+    unusable: set[str] = set()
+    for mapping in read_mappings(cluster, indexes).values():
+        paths = dict(walk_mapping(mapping))
+        nested = tuple(f"{path}." for path, field in paths.items() if field.get("type") == "nested")
+        for path, field in paths.items():
+            is_number = field.get("type") in _NUMERIC_TYPES and field.get("doc_values") is not False
+            (usable if is_number and not path.startswith(nested) else unusable).add(path)
+    for name in fields:
+        if name not in usable - unusable:
+            choices = ", ".join(sorted(usable - unusable)[:40]) or "it has none"
+            raise InvalidInput(
+                f"{name!r} is not a numeric field with doc values in {joined(indexes)}. "
+                f"Train with `numeric_fields` from these: {choices}."
             )
 
 
@@ -98,7 +120,7 @@ def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
         if all_off | settings != needed:
             raise Unsupported(
                 f"`knn` needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
-                "was not. Rebuild it so, or leave out `knn`: a small index can be rescued without it."
+                "was not. Rebuild it so, or leave out `knn`: a small index can be expanded without it."
             )
 
 

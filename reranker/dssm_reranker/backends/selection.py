@@ -17,18 +17,13 @@ def backend_for(cluster: Cluster, mode: Mode) -> Backend:
 def in_best_mode(cluster: Cluster, deployment: Deployment) -> Deployment:
     """Puts a deployment in plugin mode once every node has the plugin, and in script mode while none has.
 
-    A deployment that uses what only script mode has stays there.
+    One with a k-NN field stays in script mode, since only that fills the field.
     """
     has_plugin = [format is not None for _, format in nodes.plugin_formats(cluster)]
-    needs_script = deployment.knn or deployment.ranking.rescue
-    stays_scripted = deployment.mode == "script" and (needs_script or not all(has_plugin))
+    stays_scripted = deployment.mode == "script" and (deployment.knn or not all(has_plugin))
     if stays_scripted or not any(has_plugin):
         return deployment.but(mode="script")
     nodes.require_plugin(cluster)
-    if needs_script:
-        raise InvalidInput(
-            "`knn` and `rescue` are for clusters without the plugin, and this one has it. Leave them out."
-        )
-    # The plugin can't rescue, so no rollback may bring that back.
-    steps = [step.but(ranking=step.ranking.but(rescue=False)) for step in deployment.steps]
-    return deployment.but(mode="plugin", steps=steps)
+    if deployment.knn:
+        raise InvalidInput("`knn` is for clusters without the plugin, and this one has it. Leave it out.")
+    return deployment.but(mode="plugin")

@@ -6,12 +6,21 @@ The SQL here has a few terms of its own:
 - A *topic* is a query text on one side of the split in time.
 - A *cell* is a topic, a document and a position, with the counts of all votes added up.
 - A search is *blind* if its log has the clicks alone, and doesn't say what else was shown.
+- A *stray* click is one that means nothing. Any result gets some, in proportion to how often it is looked at.
 - A *reformulation* is a search with a click, soon after the same client's search for another text that got none.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from dssm_reranker.clicks.position_bias import POSITIONS, PositionBias, estimate_bias
+from dssm_reranker.clicks.position_bias import (
+    DEFAULT_EXPONENT,
+    POSITIONS,
+    PositionBias,
+    estimate_bias,
+    steepest_plausible,
+)
 from dssm_reranker.data.database import Database, count_rows
 
 TOP_GRADE = 3
@@ -19,14 +28,20 @@ CART_CREDIT = 1
 """What adding to the cart adds to the 1 of its click."""
 PURCHASE_CREDIT = 2
 """What a purchase adds to the 1 of its click."""
-REFORMULATION_CREDIT = 0.5
-"""What a query earns from a click after its reformulation."""
+MAX_REFORMULATION_WORTH = 2
+"""Many who find nothing give up, so each reformulation stands for several users: at most this many."""
 REFORMULATION_SECONDS = 120
+MAX_STRAY_RATE = 0.05
 SMOOTHING = 1
 """Every pair starts with this many examinations and no click, so one lucky click earns less than many."""
 
 _MAX_CELLS = 2_000_000
 """The position bias is estimated from no more than these."""
+
+_MIN_TOPICS = 30
+"""Only over this many queries is an engine's order surely no worse than chance."""
+
+_MIN_POSITIONS = 5
 
 _VOTES = """
 CREATE TABLE with_impressions AS SELECT DISTINCT search FROM results WHERE shown > 0;
@@ -79,11 +94,13 @@ WITH timed AS (
     FROM searches WHERE client IS NOT NULL AND time IS NOT NULL
 ),
 satisfied AS (SELECT vote FROM timed WHERE clicked)
-SELECT DISTINCT failed.vote, hash(failed.query, failed.later) AS topic, doc
+SELECT failed.vote, hash(failed.query, failed.later) AS topic, failed.later, failed.client, doc,
+    max(failed.time) AS time
 FROM (FROM timed ANTI JOIN satisfied USING (vote)) AS failed
     ASOF JOIN (FROM timed WHERE clicked) AS next ON failed.client = next.client AND failed.time < next.time
     JOIN results ON results.search = next.search
 WHERE clicks > 0 AND next.later = failed.later AND next.time <= failed.time + INTERVAL {REFORMULATION_SECONDS} SECONDS
+GROUP BY ALL
 """
 
 # Only a clicked result that one query showed at several positions says anything of the bias.
@@ -94,34 +111,55 @@ WHERE pair IN (SELECT pair FROM seen GROUP BY pair HAVING count(*) > 1 AND sum(s
 ORDER BY pair, position LIMIT {_MAX_CELLS}
 """
 
-_GRADES = f"""
+_FIRST_PAGE = """
+SELECT position, (sum(shown) + (SELECT sum(blind) FROM topics))::DOUBLE AS shown, sum(clicks)::DOUBLE AS clicks
+FROM cells WHERE position <= 10 GROUP BY position ORDER BY position
+"""
+
+_ESTIMATES = """
+-- Correcting for position multiplies stray clicks too. So only what they can't explain, even by luck, counts
+-- in full. The rest keeps a little, so that a clicked result still comes before one that nobody clicked.
+CREATE MACRO genuine(earned, examinations) AS
+    greatest(earned - {stray_rate} * examinations - 2 * sqrt({stray_rate} * examinations), earned / 20);
+
+-- Users who didn't look at a result are counted from its position, or from their reformulations: whichever finds more.
+CREATE MACRO by_position(earned, examinations) AS genuine(earned, examinations) / (examinations + {smoothing});
+CREATE MACRO by_reformulations(earned, mined, examinations) AS
+    genuine(earned, examinations) + {reformulation_worth} * mined;
+CREATE MACRO wanted_rate(earned, mined, examinations, searches) AS greatest(
+    by_position(earned, examinations), by_reformulations(earned, mined, examinations) / (searches + {smoothing})
+);
+
+CREATE MACRO as_grade(rate, top_rate) AS round({top_grade} * least(rate / top_rate, 1), 3);
+"""
+
+_GRADES = """
 CREATE TABLE grades AS
 WITH direct AS (
-    SELECT topic, doc, sum(earned) AS earned, sum(shown * propensity) AS seen_examinations,
+    SELECT topic, doc, sum(earned) AS earned, sum(shown) AS shown, sum(shown * propensity) AS seen_examinations,
         sum(clicks) / nullif(sum(clicks / propensity), 0) AS typical_propensity
     FROM (SELECT *, coalesce($propensities[position], 1) AS propensity FROM cells) GROUP BY topic, doc
 ),
 mined AS (SELECT topic, doc, count(*) AS reformulated FROM reformulations GROUP BY topic, doc),
 rates AS (
-    SELECT query, later, frequency, doc,
+    SELECT topic, query, later, frequency, doc,
         -- Each blind search is taken to have shown the result where it is typically clicked.
-        coalesce(seen_examinations, 0) + coalesce(blind * typical_propensity, 0) AS all_examinations,
-        coalesce(earned / (all_examinations + {SMOOTHING}), 0)
-            + coalesce({REFORMULATION_CREDIT} * reformulated / (frequency + {SMOOTHING}), 0) AS rate
+        coalesce(shown, 0) + blind AS impressions,
+        coalesce(seen_examinations, 0) + coalesce(blind * typical_propensity, 0) AS examinations,
+        wanted_rate(coalesce(earned, 0), coalesce(reformulated, 0), examinations, frequency) AS rate
     FROM direct FULL JOIN mined USING (topic, doc) JOIN topics USING (topic)
     QUALIFY max(rate) OVER (PARTITION BY topic) > 0
 )
-SELECT query, later, doc, ceil(frequency)::BIGINT AS frequency, round(all_examinations, 2) AS examinations,
-    -- The best hundredth get the top grade.
-    round({TOP_GRADE} * least(rate / (SELECT quantile_disc(rate, 0.99) FROM rates WHERE rate > 0), 1), 3) AS grade
-FROM rates
+-- The best hundredth get the top grade.
+SELECT *, as_grade(rate, top_rate) AS grade
+FROM rates, (SELECT quantile_disc(rate, 0.99) AS top_rate FROM rates WHERE rate > 0)
 -- A result that hardly anyone saw is unjudged, not irrelevant.
-WHERE rate > 0 OR all_examinations >= 0.1
+WHERE rate > 0 OR examinations >= 0.1
 """
 
 
 def grade(db: Database) -> tuple[PositionBias, int]:
-    """Grades each query's results, into the table `grades`: query, later, doc, frequency, examinations and grade.
+    """Grades each query's results, into the table `grades`.
 
     It reads `results`, and `searches` with their `vote` and whether they are `later` than a split.
     Returns the bias that was removed, and the number of searches that were paired with a reformulation's click.
@@ -130,13 +168,24 @@ def grade(db: Database) -> tuple[PositionBias, int]:
     db.execute(_CELLS)
     db.execute(_TOPICS)
     db.execute(_REFORMULATIONS)
-    bias = _position_bias(db)
+    page = _first_page(db)
+    bias = _position_bias(db, page)
+    constants = {"stray_rate": _stray_rate(page, bias), "reformulation_worth": _reformulation_worth(db)}
+    as_sql = {name: f"{value}::DOUBLE" for name, value in constants.items()}
+    db.execute(_ESTIMATES.format(**as_sql, smoothing=SMOOTHING, top_grade=TOP_GRADE))
     db.execute(_GRADES, {"propensities": bias.propensities})
     reformulated = count_rows(db, "(SELECT DISTINCT vote FROM reformulations)")
     return bias, reformulated
 
 
-def _position_bias(db: Database) -> PositionBias:
+def _first_page(db: Database) -> list[tuple[int, float, float]]:
+    """Each of the top ten positions, with how often it was shown and clicked. A few queries give none."""
+    if count_rows(db, "(SELECT DISTINCT topic FROM cells WHERE clicks > 0)") < _MIN_TOPICS:
+        return []
+    return db.execute(_FIRST_PAGE).fetchall()
+
+
+def _position_bias(db: Database, page: Sequence[tuple[int, float, float]]) -> PositionBias:
     moved = db.execute(_MOVED_RESULTS).fetchnumpy()
     _, pair_numbers = np.unique(moved["pair"], return_inverse=True)
     return estimate_bias(
@@ -144,4 +193,17 @@ def _position_bias(db: Database) -> PositionBias:
         positions=np.asarray(moved["position"]),
         shown=np.asarray(moved["shown"]),
         clicks=np.asarray(moved["clicks"]),
+        default_exponent=steepest_plausible(*map(np.array, zip(*page, strict=True))) if page else DEFAULT_EXPONENT,
     )
+
+
+def _stray_rate(page: Sequence[tuple[int, float, float]], bias: PositionBias) -> float:
+    """How often a look ends in a stray click: no more often than at the worst position, and never often."""
+    rates = [clicks / (shown * bias.propensities[position - 1]) for position, shown, clicks in page if shown]
+    return min(*rates, MAX_STRAY_RATE) if len(rates) >= _MIN_POSITIONS else 0.0
+
+
+def _reformulation_worth(db: Database) -> float:
+    without_a_click = count_rows(db, "searches ANTI JOIN (FROM results WHERE clicks > 0) USING (search)")
+    per_reformulation = without_a_click / max(count_rows(db, "reformulations"), 1)
+    return min(max(per_reformulation, 1), MAX_REFORMULATION_WORTH)

@@ -12,11 +12,13 @@ from dssm_reranker.clicks.grading import grade
 from dssm_reranker.clicks.logs.reading import Logs, Read, read_logs
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
+from dssm_reranker.clicks.usage import measure_usage
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
 from dssm_reranker.cluster.indexes import Selection, resolve
 from dssm_reranker.data.database import Database, count_rows, read_column, sql_string, temporary_database
 from dssm_reranker.data.formulas import escape_formula_sql
+from dssm_reranker.data.judgment_files import Usage
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.errors import InvalidInput
 
@@ -24,8 +26,8 @@ _OTHER_FORMATS = {".csv", ".parquet", ".jsonl"}
 """DuckDB writes these by their suffix. Any other name gets a TSV."""
 
 _REPLACE_IDS = """
-CREATE OR REPLACE TABLE grades AS
-SELECT grades.* REPLACE (id AS doc) FROM grades JOIN (SELECT unnest(?) AS doc, unnest(?) AS id) USING (doc)
+CREATE OR REPLACE TABLE judgments AS
+SELECT judgments.* REPLACE (id AS doc) FROM judgments JOIN (SELECT unnest(?) AS doc, unnest(?) AS id) USING (doc)
 """
 
 
@@ -90,9 +92,10 @@ def judge_clicks(
         _note_missing_columns(db, progress)
         _mark_later(db, split)
         bias, reformulated = grade(db)
+        measure_usage(db)
         progress.advance("Grading", 1, 1)
 
-        documents = count_rows(db, "(SELECT DISTINCT doc FROM grades)")
+        documents = count_rows(db, "(SELECT DISTINCT doc FROM judgments)")
         if target:
             in_index = _join_to_index(db, cluster, target, id_field)
         else:
@@ -159,7 +162,7 @@ def _mark_later(db: Database, split: datetime.datetime | None) -> None:
 
 def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: str | None) -> int:
     """Keeps the grades of the documents that the index has, under their `_id`s. Returns how many those are."""
-    logged_ids = read_column(db, "SELECT DISTINCT doc FROM grades")
+    logged_ids = read_column(db, "SELECT DISTINCT doc FROM judgments")
     if id_field:
         index_ids = ids_by_field(cluster, target, id_field, logged_ids)
     else:
@@ -172,10 +175,10 @@ def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: 
 
 def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
     """Writes the grades from one side of the split. The file appears whole, or not at all."""
-    rows = f"grades WHERE later = {later}"
+    rows = f"judgments WHERE later = {later}"
     judgments = f"""
         SELECT {escape_formula_sql("query")} AS query, {escape_formula_sql("doc")} AS doc_id,
-            grade, frequency, examinations AS looks
+            grade, frequency, examinations AS looks, {", ".join(Usage._fields)}
         FROM {rows} ORDER BY 1, 3 DESC, 2
     """
     options = "" if _OTHER_FORMATS.intersection(out.suffixes) else "(HEADER, DELIMITER '\t')"

@@ -37,13 +37,15 @@ class PositionBias:
     """The chance that users examine each position, relative to the first."""
 
     estimated: bool
-    """Whether it comes from the log. Otherwise it is the default, 1 / position."""
+    """Whether it comes from the log. Otherwise it is 1 / position, or flatter if the log's clicks are."""
     propensities: list[float]
     """From position 1, where it is 1."""
 
 
-def estimate_bias(pairs: Integers, positions: Integers, shown: Doubles, clicks: Doubles) -> PositionBias:
-    """Estimates the propensities from results that moved, or gives the default if too few did.
+def estimate_bias(
+    pairs: Integers, positions: Integers, shown: Doubles, clicks: Doubles, default_exponent: float = DEFAULT_EXPONENT
+) -> PositionBias:
+    """Estimates the propensities from results that moved, or gives a power law if too few did.
 
     Each array has an entry for a pair (a query and a document, numbered from 0) at a position (from 1).
 
@@ -52,11 +54,31 @@ def estimate_bias(pairs: Integers, positions: Integers, shown: Doubles, clicks: 
     """
     model = _ClickModel(pairs, positions, shown, clicks)
     estimated = len(pairs) > 0 and model.exponent_information() >= _MIN_INFORMATION
-    parameters = _PRIOR_MEANS
+    parameters = _power_law(default_exponent)
     if estimated:
         parameters = optimize.minimize(model.loss_and_gradient, _PRIOR_MEANS, jac=True, method="L-BFGS-B").x
     propensities = np.exp(_log_propensities(parameters))
     return PositionBias(estimated, np.clip(propensities, _MIN_PROPENSITY, None).round(4).tolist())
+
+
+def steepest_plausible(positions: Integers, shown: Doubles, clicks: Doubles) -> float:
+    """Gives the default exponent, or less if the log's clicks surely fall off more slowly down the page than that.
+
+    Better results come first, on the whole, so looks can't fall off faster than clicks do. A steeper curve would make
+    the bottom of the page seem the best, and turning every ranking over would seem a gain.
+    """
+    if len(positions) < 2:
+        return DEFAULT_EXPONENT
+    model = _ClickModel(np.zeros_like(positions), positions, shown, clicks)
+    exponent = optimize.minimize_scalar(
+        lambda exponent: model.loss_and_gradient(_power_law(exponent))[0], bounds=(0, DEFAULT_EXPONENT)
+    ).x
+    is_surely_less = (DEFAULT_EXPONENT - exponent) ** 2 * model.exponent_information() > 3**2
+    return float(exponent) if is_surely_less else DEFAULT_EXPONENT
+
+
+def _power_law(exponent: float) -> Doubles:
+    return np.array([exponent, *_PRIOR_MEANS[1:]])
 
 
 def _log_propensities(parameters: Doubles) -> Doubles:

@@ -1,6 +1,6 @@
 """Reads documents, by id or at random, wherever they are routed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.text.field_text import field_texts
@@ -17,18 +17,35 @@ def read_texts(
     cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
     """Reads the text of each of `fields`, by document id. An id that no document has is left out."""
-    wanted = sorted(set(ids))
     texts: dict[str, list[str]] = {}
+    for hit in _hits_by_id(cluster, target, ids, {"_source": list(fields) or False}, progress):
+        texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
+    return texts
+
+
+def read_numbers(
+    cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str]
+) -> dict[str, dict[str, float]]:
+    """Reads each numeric field's value by document id, as a search sees it. Of several values, that is the smallest."""
+    numbers: dict[str, dict[str, float]] = {field: {} for field in fields}
+    if fields:
+        for hit in _hits_by_id(cluster, target, ids, {"_source": False, "docvalue_fields": list(fields)}, SILENT):
+            for field in numbers.keys() & hit.get("fields", {}).keys():
+                numbers[field].setdefault(hit["_id"], float(min(hit["fields"][field])))
+    return numbers
+
+
+def _hits_by_id(
+    cluster: Cluster, target: Selection, ids: Iterable[str], parts: Json, progress: Progress
+) -> Iterator[Json]:
+    wanted = sorted(set(ids))
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
         # An id can be in several indexes, so there may be more hits than ids.
         size = min(len(batch) * len(target.indexes), _MAX_HITS)
-        body = {"query": {"ids": {"values": batch}}, "size": size, "_source": list(fields) or False}
-        answer = cluster.plain_search(target.name, body, allow_partial_search_results=False)
-        for hit in answer["hits"]["hits"]:
-            texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
+        body = {"query": {"ids": {"values": batch}}, "size": size, **parts}
+        yield from cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
         progress.advance("Reading documents", start + len(batch), len(wanted))
-    return texts
 
 
 def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:

@@ -15,6 +15,29 @@ from dssm_reranker.data.formulas import unescape_formula_sql
 from dssm_reranker.data.tables import MissingColumn, read_table
 from dssm_reranker.errors import InvalidInput
 
+
+class Usage(NamedTuple):
+    """What a log says of a query and a document, beyond the grade. Each member is a column that `judge_clicks` writes.
+
+    Clicks are corrected for position and include reformulations. The log's last fifth is recent, and the rest earlier.
+    """
+
+    clicks: float
+    """Decayed by age, with the strongest client left out."""
+    popularity: float
+    """The same, of the document for all queries."""
+    earlier_grade: float
+    earlier_clicks: float
+    earlier_popularity: float
+    recent_clicks: float
+    """Not decayed, and with every client."""
+    recent_clients: float
+
+    def as_earlier(self) -> "Usage":
+        """Gives the signals as they were before the recent part."""
+        return self._replace(clicks=self.earlier_clicks, popularity=self.earlier_popularity)
+
+
 _ROLES = {
     "query_id": ("query_id", "qid", "topic"),
     "query": ("query", "query_text", "user_query", "search_term"),
@@ -22,6 +45,7 @@ _ROLES = {
     "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label"),
     "frequency": ("frequency",),
     "examinations": ("looks",),
+    **{column: (column,) for column in Usage._fields},
 }
 _TOPIC_ROLES = {
     "query_id": (*_ROLES["query_id"], "id"),
@@ -45,6 +69,8 @@ class Row(NamedTuple):
     frequency: str | None = None
     examinations: str | None = None
     """From the column `looks`, which only judgments made from clicks have."""
+    usage: Sequence[str | None] | None = None
+    """The columns of its `Usage`, if the file has them all."""
 
 
 def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query_text: bool = True) -> list[Row]:
@@ -101,9 +127,11 @@ def _read_table(db: Database, path: Path, head: Sequence[str], progress: Progres
         progress.note(f"{path} is read as a Quepid book: each grade is the mean of {', '.join(table.others)}.")
         grade_columns = list(table.others.values())
 
+    has_usage = {"examinations", *Usage._fields}.issubset(table.found)
+    usage = f"[{', '.join(Usage._fields)}]" if has_usage else "NULL"
     selected = db.execute(f"""
         SELECT row, query_id, {unescape_formula_sql("query")}, {unescape_formula_sql("doc_id")},
-            unnest([{", ".join(grade_columns)}]), frequency, examinations
+            unnest([{", ".join(grade_columns)}]), frequency, examinations, {usage}
         FROM {table.name} ORDER BY row
     """).fetchall()
     rows = [Row(*values) for values in selected]

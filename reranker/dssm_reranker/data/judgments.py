@@ -1,6 +1,7 @@
 """Which documents are good for which queries."""
 
 import math
+import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,11 +10,12 @@ from pathlib import Path
 from statistics import fmean
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.data.judgment_files import Row, read_rows
+from dssm_reranker.data.judgment_files import Row, Usage, read_rows
 from dssm_reranker.errors import InvalidInput
 
 MAX_GRADE = 10_000
-_FIRST_PAGE = 10
+_MAX_CLICKS = 1e9
+FIRST_PAGE = 10
 _THOUSANDS_SEPARATOR = re.compile(r"[,.'\s](?=\d{3}\b)")
 
 
@@ -28,13 +30,17 @@ class JudgedQuery:
     frequency: float = 1
     """How often it was searched for."""
     from_clicks: bool = False
+    clients: int = 1
+    """How many independent observations it stands for."""
+    usage: Mapping[str, Usage] = field(default_factory=dict)
+    """For each clicked document, if the judgments were made from a log."""
 
     def shown(self, bm25: Sequence[str]) -> set[str]:
         """Returns the documents that users had a chance to click: the judged ones, and the first page of `bm25`.
 
         A log says nothing of any other document, good or bad.
         """
-        return {*self.grades, *bm25[:_FIRST_PAGE]}
+        return {*self.grades, *bm25[:FIRST_PAGE]}
 
 
 def read_judgments(
@@ -79,11 +85,12 @@ class _QueryRows:
     grades: dict[str, list[float]] = field(default_factory=dict)
     frequency: float | None = None
     from_clicks: bool = False
+    usage: dict[str, Usage] = field(default_factory=dict)
 
     def judged(self, query_id: str) -> JudgedQuery:
         mean_grades = {document: fmean(grades) for document, grades in self.grades.items()}
         frequency = 1 if self.frequency is None else self.frequency
-        return JudgedQuery(query_id, self.text, mean_grades, frequency, self.from_clicks)
+        return JudgedQuery(query_id, self.text, mean_grades, frequency, self.from_clicks, usage=self.usage)
 
 
 def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tuple[Row, float]]:
@@ -125,11 +132,24 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
         query.grades.setdefault(str(row.doc_id), []).append(grade)
         if row.examinations is not None:
             query.from_clicks = True
+        if row.usage:
+            used = _usage(row, query.usage.get(str(row.doc_id)), path)
+            if grade or used.earlier_grade or used.recent_clicks:
+                query.usage[str(row.doc_id)] = used
         if row.frequency and query.frequency is None:
             query.frequency = _number_or_nan(_THOUSANDS_SEPARATOR.sub("", row.frequency))
             if not 0 <= query.frequency < math.inf:
                 raise InvalidInput(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
     return [query.judged(query_id) for query_id, query in queries.items()]
+
+
+def _usage(row: Row, so_far: Usage | None, path: Path) -> Usage:
+    """A pair has several rows if several of the log's ids are one document's. Their clicks add up."""
+    numbers = [_number_or_nan(text or "0") for text in row.usage or ()]
+    for column, text, number in zip(Usage._fields, row.usage or (), numbers, strict=True):
+        if not 0 <= number <= _MAX_CLICKS:
+            raise InvalidInput(f"Row {row.number:,} of {path} has {text!r} for {column}, not a count.")
+    return Usage(*map(operator.add, numbers, so_far)) if so_far else Usage(*numbers)
 
 
 def _number_or_nan(text: str) -> float:

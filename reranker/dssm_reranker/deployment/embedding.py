@@ -35,18 +35,20 @@ def fields_of(deployment: Deployment) -> set[str]:
     return fields
 
 
-def embed(sources: Sequence[Mapping[str, Any]], encoders: Iterable[Encoder], *, knn: bool) -> list[Json]:
+def embed(
+    ids: Sequence[str | None], sources: Sequence[Mapping[str, Any]], encoders: Iterable[Encoder], *, knn: bool
+) -> list[Json]:
     """Encodes documents, and returns for each one what it should hold under `dssm`.
 
-    A document with no text in a model's fields gets no vector of that model.
+    A document with no text in a model's fields gets no vector of that model. An id is None if the engine is to make it.
     """
     vectors: list[Json] = [{} for _ in sources]
     # Models that share a document tower share its field, so one of them encodes for all.
     encoder_by_key = {key_of(encoder.manifest.vector_field): encoder for encoder in encoders}
     for key, encoder in encoder_by_key.items():
-        for position, packed in _packed_vectors(sources, encoder).items():
+        for position, packed in _packed_vectors(ids, sources, encoder).items():
             vectors[position][key] = base64.b64encode(packed).decode()
-            knn_values = stored_vector.values(packed) if knn else None
+            knn_values = stored_vector.values(packed, encoder.manifest.dimensions) if knn else None
             if knn_values:
                 vectors[position][key + KNN] = knn_values
     return vectors
@@ -71,7 +73,9 @@ def with_vectors(document: bytes | msgspec.Raw, vectors: Json) -> bytes:
     return msgspec.json.encode(members)
 
 
-def _packed_vectors(sources: Sequence[Mapping[str, Any]], encoder: Encoder) -> dict[int, bytes]:
+def _packed_vectors(
+    ids: Sequence[str | None], sources: Sequence[Mapping[str, Any]], encoder: Encoder
+) -> dict[int, bytes]:
     """Encodes the sources that have any text. The keys are their positions."""
     positions = []
     texts = []
@@ -80,5 +84,5 @@ def _packed_vectors(sources: Sequence[Mapping[str, Any]], encoder: Encoder) -> d
         if any(field_texts):
             positions.append(position)
             texts.append(field_texts)
-    packed = stored_vector.pack(encoder.encode_fields("document", texts), texts)
+    packed = encoder.stored_vectors([ids[position] for position in positions], texts)
     return dict(zip(positions, packed, strict=True))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from dssm_encoder.formats.manifest import Manifest
+from dssm_encoder.formats.manifest import Manifest, VectorFormat
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
 from dssm_reranker.deployment import format_1
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
@@ -41,12 +41,13 @@ class DeployedModel(Record):
     weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)]
     """The bundle's, until `enable` is given another."""
     trained_weight: float
+    vector_format: VectorFormat = 1
     rolled_back: bool = False
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
         """Describes a bundle as it is when it is first deployed."""
-        shared = manifest.model_dump(include={"id", "vector_field", "fields", "dimensions", "weight"})
+        shared = manifest.model_dump(include={"id", "vector_field", "fields", "dimensions", "weight", "vector_format"})
         return cls(**shared, trained_weight=manifest.weight)
 
 
@@ -57,8 +58,10 @@ class Ranking(Record):
     every_match: bool = False
     pin: dict[str, Any] | None = None
     bury: dict[str, Any] | None = None
+    expand: bool = False
+    """Whether a search may gain the documents that were clicked for its query, and those nearest to it."""
     rescue: bool = False
-    """Whether a search that finds nothing gets the nearest documents. Only in script mode."""
+    """Whether a search that finds nothing is tried again with those, and with a fuzzy match."""
 
 
 class Step(Record):
@@ -163,6 +166,10 @@ class Deployment(Record):
             choices = ", ".join(f"{model.id} ({self.state_of(model)})" for model in self.models)
             raise InvalidInput(f"Say which model, with `model`: {choices}.")
         return candidates[0]
+
+    def named_or_serving(self, id: str | None) -> DeployedModel:
+        """Picks the model with this id; with none, the one that serves, or else the only one."""
+        return self.model(id) if id else self.serving or self.only(list(self.models))
 
     def state_of(self, model: DeployedModel) -> str:
         """Says where a model is in its life: new, serving, disabled, previous, or rolled back."""

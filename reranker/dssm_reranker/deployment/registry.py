@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
-from dssm_encoder.formats.manifest import KNOWN, MANIFEST, MAX_BUNDLE_BYTES, Manifest
+from dssm_encoder.formats.manifest import ALPHABET, CLICKS, KNOWN, MANIFEST, MAX_BUNDLE_BYTES, Manifest
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.text.alphabet import Alphabet
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.hidden_index import ensure_hidden_index
 from dssm_reranker.errors import DamagedModel, DssmError, Unsupported
@@ -77,6 +79,15 @@ def read_known(cluster: Cluster, model: str) -> Known | None:
     if KNOWN not in manifest.files:
         return None
     return Known.from_bytes(_read_file(cluster, manifest, KNOWN))
+
+
+def read_memory(cluster: Cluster, model: str) -> ClickMemory | None:
+    """Reads the clicks that a model remembers. Returns None if it has none."""
+    manifest = read_manifest(cluster, model)
+    if CLICKS not in manifest.files:
+        return None
+    alphabet = Alphabet.model_validate_json(_read_file(cluster, manifest, ALPHABET))
+    return ClickMemory(_read_file(cluster, manifest, CLICKS), alphabet) or None
 
 
 def delete(cluster: Cluster, model: str) -> None:

@@ -5,22 +5,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dssm_encoder.formats.known import Known
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.deployment.record import Mode
-from dssm_reranker.evaluation.difference import Difference
-from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, means
+from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
+from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery
 
 Rankings = Sequence[Sequence[str]]
 """The ids that each query found, best first."""
-QueryMask = NDArray[np.bool_]
-"""For each query, whether it is in a group."""
 Verdict = Literal["better", "worse", "not surely different"]
 """Whether a model's change in nDCG@10 is significant, and in which direction."""
 
 _JUDGED_DEPTH = 10
+_WRONG_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,26 @@ class Segment:
     queries: int
     bm25: float
     gain: Difference
+
+
+@dataclass(frozen=True)
+class NoHits:
+    """How many of the queries find nothing, and their share of the searches."""
+
+    queries: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Wrong:
+    """A query whose first hit is not one of its best documents."""
+
+    query: str
+    frequency: float
+    first: str | None
+    best: str
+    rank_of_best: int | None
+    """None if it isn't among the hits that were read."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +65,17 @@ class ModelResult:
     judged: float
     """The share of the top 10 that has a judgment. The rest counts as not relevant."""
     segments: dict[str, Segment]
-    """nDCG@10 for queries that seek `known` documents and `new` ones; and, given frequencies, `head` and `tail`."""
+    """nDCG@10 for queries that were `seen` in training and those `unseen`, for those that seek `known` documents and
+    `new` ones, and, given frequencies, for the `head` and the `tail`."""
+    no_hits: NoHits
+    wrong: list[Wrong]
+    """The busiest such queries."""
+    over_baselines: dict[str, Difference]
+    """In nDCG@10, over each of the evaluation's baselines."""
+    expands: bool = False
+    """Whether these figures are with expansion."""
+    expansion_gain: Difference | None = None
+    """What expansion adds, or would add, in nDCG@10 over all hits. None if the search can't be expanded."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +87,12 @@ class Evaluation:
     """Its mean in each metric."""
     bm25_judged: float
     """The share of its top 10 that has a judgment."""
+    bm25_no_hits: NoHits
+    baselines: dict[str, dict[str, float]]
+    """The metrics of `popularity` and `signals boosting`, by the clicks of the latest model that has any."""
     models: list[ModelResult]
+    weighted: bool
+    """Whether queries count by their frequency."""
     shown_only: bool = False
     """Whether hits that no user saw were left out before scoring. The judged shares count them all the same."""
     mode: Mode | None = None
@@ -77,46 +110,62 @@ class Evaluation:
         return [name for name, score in scores.items() if score < floor]
 
 
+def sample_of(queries: Sequence[JudgedQuery]) -> Sample:
+    """Weighs the queries by their frequency, which is 1 where the judgments give none."""
+    frequencies = np.array([query.frequency for query in queries], np.float64)
+    return Sample.weighted(frequencies if frequencies.any() else np.ones(len(queries)))
+
+
 def compare(
     model: str,
     weight: float,
     queries: Sequence[JudgedQuery],
     rankings: Rankings,
-    baseline: Mapping[str, PerQuery],
     scores: Mapping[str, PerQuery],
+    bm25: Mapping[str, PerQuery],
+    baselines: Mapping[str, PerQuery],
     known: Known | None,
 ) -> ModelResult:
-    """Compares a model's `scores` with BM25's `baseline`, over all the queries and over each segment of them.
+    """Compares a model's `scores` with those of `bm25`, overall and in each segment, and with the baselines' nDCG@10.
 
-    `rankings` are the model's. `known` says which documents it was trained on, if that was recorded.
+    `rankings` are the model's. `known` says what it was trained on, if that was recorded.
     """
-    gains = {metric: Difference.between(baseline[metric], scores[metric]) for metric in scores}
+    sample = sample_of(queries)
+    gains = {metric: Difference.between(bm25[metric], scores[metric], sample) for metric in scores}
     groups = head_and_tail(queries)
     if known is not None:
+        # A log's queries are put in lower case.
+        seen = np.array([known.has_query(query.text) or known.has_query(query.text.lower()) for query in queries])
         seeks_new = np.array([known.seeks_new(query.grades) for query in queries])
-        groups |= {"known": ~seeks_new, "new": seeks_new}
+        groups |= {"seen": seen, "unseen": ~seen, "known": ~seeks_new, "new": seeks_new}
     return ModelResult(
         model=model,
         weight=weight,
         verdict=_verdict(gains[PRIMARY]),
-        metrics=means(scores),
+        metrics=sample.means(scores),
         gain=gains[PRIMARY],
         gains=gains,
         judged=judged_share(queries, rankings),
-        segments=segments(groups, baseline[PRIMARY], scores[PRIMARY]),
+        segments=segments(groups, bm25[PRIMARY], scores[PRIMARY], sample),
+        no_hits=no_hits(queries, rankings),
+        wrong=_busiest_wrong(queries, rankings),
+        over_baselines={name: Difference.between(ndcg, scores[PRIMARY], sample) for name, ndcg in baselines.items()},
     )
 
 
-def segments(groups: Mapping[str, QueryMask], before: PerQuery, after: PerQuery) -> dict[str, Segment]:
+def no_hits(queries: Sequence[JudgedQuery], rankings: Rankings) -> NoHits:
+    """Counts the queries that find nothing."""
+    is_empty = np.array([not ranking for ranking in rankings], np.float64)
+    return NoHits(int(is_empty.sum()), sample_of(queries).mean(is_empty))
+
+
+def segments(groups: Mapping[str, QueryMask], before: PerQuery, after: PerQuery, sample: Sample) -> dict[str, Segment]:
     """Compares the scores `before` and `after` reranking within each group that has any queries."""
     by_name = {}
     for name, members in groups.items():
-        if members.any():
-            by_name[name] = Segment(
-                queries=int(members.sum()),
-                bm25=float(before[members].mean()),
-                gain=Difference.between(before[members], after[members]),
-            )
+        part = sample.among(members)
+        if part.size:
+            by_name[name] = Segment(part.size, part.mean(before), Difference.between(before, after, part))
     return by_name
 
 
@@ -143,6 +192,17 @@ def head_and_tail(queries: Sequence[JudgedQuery]) -> dict[str, QueryMask]:
     if not head.any():
         return {}
     return {"head": head, "tail": ~head}
+
+
+def _busiest_wrong(queries: Sequence[JudgedQuery], rankings: Rankings) -> list[Wrong]:
+    wrong = []
+    for query, ranking in zip(queries, rankings, strict=True):
+        best = max(query.grades, key=lambda id: query.grades[id])
+        first = ranking[0] if ranking else None
+        if query.grades.get(first or "", 0) < query.grades[best]:
+            rank = ranking.index(best) + 1 if best in ranking else None
+            wrong.append(Wrong(query.text, query.frequency, first, best, rank))
+    return sorted(wrong, key=lambda one: -one.frequency)[:_WRONG_LISTED]
 
 
 def _verdict(gain: Difference) -> Verdict:

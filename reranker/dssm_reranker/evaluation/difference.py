@@ -1,15 +1,62 @@
 """Whether one ranking beats another on the same queries."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from dssm_reranker.evaluation.metrics import PerQuery
 
 _MAX_CHANGE = 1.0
 """Every metric runs from 0 to 1. A t-interval does not know that, and on a few queries it reaches far beyond."""
+
+QueryMask = NDArray[np.bool_]
+"""For each query, whether it is in a group."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Says how much each query counts toward a mean, and how many independent observations it stands for."""
+
+    weights: PerQuery
+    counts: NDArray[np.int64]
+    dependence: float = 1
+    """What the variance of a mean is multiplied by, if the observations are not quite independent."""
+
+    @classmethod
+    def weighted(cls, weights: PerQuery) -> Self:
+        """Makes a sample in which each query is one observation."""
+        return cls(weights, (weights > 0).astype(np.int64))
+
+    @property
+    def size(self) -> int:
+        """The number of observations."""
+        return int(self.counts.sum())
+
+    @property
+    def effective_size(self) -> float:
+        """How many observations of equal weight would tell as much."""
+        return float(self.weights.sum() ** 2 / self.squared_weights.sum()) if self.size else 0.0
+
+    @property
+    def squared_weights(self) -> PerQuery:
+        """For each query, the sum of its observations' squared weights."""
+        return np.asarray(self.weights**2 / np.maximum(self.counts, 1))
+
+    def among(self, members: QueryMask) -> Self:
+        """Keeps only a group of the queries."""
+        return replace(self, weights=self.weights * members, counts=self.counts * members)
+
+    def mean(self, values: PerQuery) -> float:
+        """Takes the weighted mean of a value of each query. That of no query is 0."""
+        return float(self.weights @ values / self.weights.sum()) if self.size else 0.0
+
+    def means(self, per_query: Mapping[str, PerQuery]) -> dict[str, float]:
+        """Takes the weighted mean of each metric."""
+        return {name: self.mean(values) for name, values in per_query.items()}
 
 
 @dataclass(frozen=True)
@@ -21,37 +68,39 @@ class Difference:
     high: float
     p_value: float
     wins: int
-    """How many queries score higher."""
+    """How many queries score higher. Where a log's clicks were scored one by one, it counts those."""
     losses: int
-    """How many queries score lower."""
+    """How many score lower."""
 
     @classmethod
-    def between(cls, before: PerQuery, after: PerQuery) -> Self:
-        """Compares two rankings by their scores on the same queries, given in the same order."""
+    def between(cls, before: PerQuery, after: PerQuery, sample: Sample | None = None) -> Self:
+        """Compares two rankings by their scores on the same queries, which count equally unless `sample` differs."""
         changes = after - before
-        mean = float(changes.mean())
-        margin, p_value = _t_test(changes)
+        sample = sample or Sample.weighted(np.ones(len(changes)))
+        mean = sample.mean(changes)
+        margin, p_value = _t_test(changes, sample)
         return cls(
             mean=mean,
             low=max(mean - margin, -_MAX_CHANGE),
             high=min(mean + margin, _MAX_CHANGE),
             p_value=p_value,
-            wins=int((changes > 0).sum()),
-            losses=int((changes < 0).sum()),
+            wins=sample.among(changes > 0).size,
+            losses=sample.among(changes < 0).size,
         )
 
 
-def _t_test(changes: PerQuery) -> tuple[float, float]:
+def _t_test(changes: PerQuery, sample: Sample) -> tuple[float, float]:
     """Returns half the width of the mean's 95% interval, and the two-sided p-value for a mean of 0.
 
-    scipy's own paired test gives NaN for a single query, and for queries that don't change. Both are usual here.
+    scipy's own paired test takes no weights, and gives NaN for queries that don't change.
     """
-    degrees_of_freedom = len(changes) - 1
-    if degrees_of_freedom < 1:
+    if sample.size < 2:
         return _MAX_CHANGE, 1.0
+    degrees_of_freedom = max(sample.effective_size - 1, 1)
 
-    mean = float(changes.mean())
-    standard_error = float(changes.std(ddof=1) / np.sqrt(len(changes)))
+    mean = sample.mean(changes)
+    spread = sample.squared_weights @ (changes - mean) ** 2 / sample.weights.sum() ** 2
+    standard_error = float(np.sqrt(sample.dependence * spread * (degrees_of_freedom + 1) / degrees_of_freedom))
     if standard_error == 0:
         p_value = 1.0 if mean == 0 else 0.0
         return 0.0, p_value

@@ -1,6 +1,6 @@
 """nDCG and MRR, as trec_eval defines them: the gain is the grade, and an unjudged document counts as 0."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import ir_measures
 import numpy as np
@@ -65,11 +65,6 @@ def grade_scale(queries: Sequence[JudgedQuery]) -> float:
 def whole_grades(query: JudgedQuery, scale: float) -> dict[str, int]:
     """Returns a query's grades as trec_eval takes them, given the `grade_scale` of all the queries."""
     return {document: round(grade * scale) for document, grade in query.grades.items()}
-
-
-def means(per_query: Mapping[str, PerQuery]) -> dict[str, float]:
-    """Averages each metric over the queries."""
-    return {name: float(values.mean()) for name, values in per_query.items()}
 
 
 def _all_grades(queries: Sequence[JudgedQuery]) -> list[float]:

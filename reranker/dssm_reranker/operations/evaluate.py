@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
-from dssm_reranker.backends.query_runner import QueryRunner
+from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts
 from dssm_reranker.data.judgment_files import read_run
@@ -17,9 +18,10 @@ from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.evaluation.comparison import Evaluation, Rankings, compare, judged_share
+from dssm_reranker.evaluation.baselines import POPULARITY, SIGNALS_BOOSTING, by_popularity, by_signals
+from dssm_reranker.evaluation.comparison import Evaluation, Rankings, compare, judged_share, no_hits, sample_of
 from dssm_reranker.evaluation.difference import Difference
-from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer, means
+from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 from dssm_reranker.evaluation.trec_files import run_files, write_runs
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.rankers import ready_ranker
@@ -77,7 +79,8 @@ def evaluate(
 
     runner = QueryRunner(cluster, target, template, progress)
     test_set = _TestSet(runner, queries, Scorer(queries))
-    found = {"bm25": test_set.rank(None, DEPTH)}
+    bm25_hits = test_set.search(None, DEPTH)
+    found = {"bm25": _ids(bm25_hits)}
     for ranker in rankers:
         found[ranker.model] = test_set.rank(ranker, DEPTH)
 
@@ -88,16 +91,28 @@ def evaluate(
         test_set = replace(test_set, shown=shown)
     rankings = {name: test_set.scored_part(ranking) for name, ranking in found.items()}
     scores = {name: test_set.scorer.per_query(ranking) for name, ranking in rankings.items()}
+    memories = (registry.read_memory(cluster, model.id) for model in reversed(chosen))
+    baselines = test_set.baselines(bm25_hits, next(filter(None, memories), None), adding=deployment.ranking.expand)
+    baseline_ndcg = {name: metrics[PRIMARY] for name, metrics in baselines.items()}
+
     comparisons = []
-    for ranker in rankers:
-        id = ranker.model
+    for ranker, model in zip(rankers, chosen, strict=True):
+        id = model.id
         known = registry.read_known(cluster, id)
-        comparisons.append(compare(id, ranker.weight, queries, found[id], scores["bm25"], scores[id], known))
+        compared = compare(id, ranker.weight, queries, found[id], scores[id], scores["bm25"], baseline_ndcg, known)
+        if ranker.weight and template.can_widen(model.fields):
+            gain = test_set.expansion_gain(ranker, found[id])
+            compared = replace(compared, expands=ranker.expand, expansion_gain=gain)
+        comparisons.append(compared)
+    sample = sample_of(queries)
     result = Evaluation(
-        len(queries),
-        means(scores["bm25"]),
-        judged_share(queries, rankings["bm25"]),
-        comparisons,
+        queries=len(queries),
+        bm25=sample.means(scores["bm25"]),
+        bm25_judged=judged_share(queries, rankings["bm25"]),
+        bm25_no_hits=no_hits(queries, found["bm25"]),
+        baselines={name: sample.means(metrics) for name, metrics in baselines.items()},
+        models=comparisons,
+        weighted=len(set(sample.weights.tolist())) > 1,
         shown_only=shown_only,
         mode=deployment.mode if target.saved else None,
     )
@@ -119,7 +134,7 @@ def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunSco
     if not any(rankings):
         raise InvalidInput(f"No topic in {run} is a query_id in {judgments}. Give the judgments that go with the run.")
     scores = Scorer(queries).per_query(rankings)
-    return RunScores(len(queries), means(scores), judged_share(queries, rankings))
+    return RunScores(len(queries), sample_of(queries).means(scores), judged_share(queries, rankings))
 
 
 @dataclass(frozen=True)
@@ -132,14 +147,36 @@ class _TestSet:
     shown: Sequence[set[str]] | None = None
     """For each query, the only documents that are scored. With None, all are."""
 
+    def search(self, ranker: Ranker | None, depth: int) -> list[list[Hit]]:
+        """Searches for every query, and returns each one's top `depth`."""
+        step = "Searching with BM25"
+        if ranker:
+            step = f"Searching with {ranker.model} at weight {ranker.weight:g}{', expanded' if ranker.expand else ''}"
+        return self.runner.rank([query.text for query in self.queries], ranker, depth, step)
+
     def rank(self, ranker: Ranker | None, depth: int) -> Rankings:
-        """Searches for every query, and returns the ids of each one's top `depth`."""
-        step = f"Searching with {ranker.model} at weight {ranker.weight:g}" if ranker else "Searching with BM25"
-        query_texts = [query.text for query in self.queries]
-        rankings = []
-        for hits in self.runner.rank(query_texts, ranker, depth, step):
-            rankings.append([hit.id for hit in hits])
-        return rankings
+        """Does the same, and returns only the ids."""
+        return _ids(self.search(ranker, depth))
+
+    def baselines(
+        self, bm25: Sequence[Sequence[Hit]], memory: ClickMemory | None, *, adding: bool
+    ) -> dict[str, dict[str, PerQuery]]:
+        """Scores the baselines that a model's clicks allow. With `adding`, they have the reach of expansion."""
+        if memory is None:
+            return {}
+        texts = [query.text for query in self.queries]
+        rankings = {
+            POPULARITY: [by_popularity(hits, memory) for hits in bm25],
+            SIGNALS_BOOSTING: [by_signals(*pair, memory, adding=adding) for pair in zip(texts, bm25, strict=True)],
+        }
+        return {name: self.scorer.per_query(self.scored_part(ranking)) for name, ranking in rankings.items()}
+
+    def expansion_gain(self, ranker: Ranker, found: Rankings) -> Difference:
+        """Compares what a ranker has `found` with what it finds when expansion is switched the other way."""
+        other_way = self.rank(replace(ranker, expand=not ranker.expand), _TOP)
+        plain, expanded = (other_way, found) if ranker.expand else (found, other_way)
+        before, after = (self.scorer.per_query(rankings)[PRIMARY] for rankings in (plain, expanded))
+        return Difference.between(before, after, sample_of(self.queries))
 
     def scored_part(self, rankings: Rankings) -> Rankings:
         """Leaves out of each ranking the documents that are not scored."""
@@ -184,7 +221,12 @@ class _TestSet:
         for weight in sorted(set(_SWEEP) - ndcg_by_weight.keys()):
             found = self.rank(replace(ranker, weight=weight), depth)
             ndcg_by_weight[weight] = self.scorer.per_query(self.scored_part(found))[PRIMARY]
-        return {weight: Difference.between(before, ndcg_by_weight[weight]) for weight in sorted(ndcg_by_weight)}
+        sample = sample_of(self.queries)
+        return {weight: Difference.between(before, ndcg_by_weight[weight], sample) for weight in sorted(ndcg_by_weight)}
+
+
+def _ids(hits: Sequence[Sequence[Hit]]) -> Rankings:
+    return [[hit.id for hit in found] for found in hits]
 
 
 def _as_shown(ids: Sequence[str], texts: Mapping[str, list[str]], query: JudgedQuery) -> list[Shown]:

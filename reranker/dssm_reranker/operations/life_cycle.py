@@ -57,6 +57,7 @@ def enable(
     every_match: bool | None = None,
     pin: Mapping[str, Any] | None = None,
     bury: Mapping[str, Any] | None = None,
+    expand: bool | None = None,
     rescue: bool | None = None,
     force: bool = False,
     progress: Progress = SILENT,
@@ -69,7 +70,7 @@ def enable(
     target = locate_to_change(cluster, index)
     saved = target.require_whole()
     deployment = saved.deployment
-    settings = _given_settings(window=window, every_match=every_match, pin=pin, bury=bury, rescue=rescue)
+    settings = _given_settings(window=window, every_match=every_match, pin=pin, bury=bury, expand=expand, rescue=rescue)
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
     try:
@@ -127,11 +128,17 @@ def published(cluster: Cluster, saved: Saved) -> Saved:
 
 
 def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel) -> None:
-    """Raises if the model's own query.json would not be reranked, or the backend can't rank the index by it."""
+    """Raises if the model's own query.json would not be ranked as asked, or the backend can't rank the index."""
     query = registry.read_manifest(cluster, model.id).query
     if query:
         template = QueryTemplate(query, f"The query.json of model {model.id}")
         template.check_rerankable(model.fields, every_match=deployment.ranking.every_match)
+        adds_documents = deployment.ranking.expand or deployment.ranking.rescue
+        if adds_documents and not template.can_widen(model.fields):
+            raise InvalidInput(
+                f"{template.name} could gain no documents. It must have no min_score, and seek the user's words in "
+                f"{model.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."
+            )
     backend_for(cluster, deployment.mode).check_can_serve(target, deployment, model)
 
 

@@ -54,7 +54,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
             cluster.delete("_component_template", deployment.component_template)
     _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
     if all(other.mode != "script" for other in _others(cluster, deployment.name)):
-        score_script.delete(cluster)
+        score_script.delete_shared(cluster)
     stop_storing(cluster, members(cluster, deployment))
     store.delete(cluster, deployment.name)
     return deployment
@@ -87,4 +87,5 @@ def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:
     for other in _others(cluster, name):
         unused.difference_update(other.ids)
     for model in unused:
+        score_script.delete_own(cluster, model)
         registry.delete(cluster, model)

@@ -43,9 +43,7 @@ def side_by_side(
     """
     target = locate(cluster, index)
     deployment = target.require_whole().deployment
-    chosen = deployment.model(model) if model else deployment.serving
-    if chosen is None:
-        chosen = deployment.only(list(deployment.models))
+    chosen = deployment.named_or_serving(model)
     ranker = ready_ranker(cluster, target, template, chosen)
     runner = QueryRunner(cluster, target, template)
     [bm25] = runner.rank([words], None, size)

@@ -10,10 +10,9 @@ _STORED_SCRIPT_PREFIX = "dssm-factor-"
 
 def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
     """Check that a search body can be reranked, in a window or on every match. Raises `Skip` with the first reason."""
-    query = body.get("query") or {}
-    skip_if(body.get("size") in (0, "0"), "size_zero")
-    skip_if("knn" in body or "retriever" in body or "hybrid" in query, "hybrid")
-    skip_if(not query, "no_words")
+    skip_if(_wants_no_hits(body), "size_zero")
+    skip_if(_is_hybrid(body), "hybrid")
+    skip_if(not body.get("query"), "no_words")
     skip_if(_is_reranked(body), "already_reranked")
     best_first = _best_first_by_key(body)
     skip_if(best_first and not any(best_first), "sort")
@@ -24,14 +23,47 @@ def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
         skip_if(_has_top_hits(body), "top_hits")
 
 
+def allows_widening(body: Mapping[str, Any]) -> bool:
+    """Tell whether a search shows hits or facets to a person.
+
+    A count or an export must find exactly what it says, and a `min_score` is a bar for BM25's own scores.
+    """
+    counts = _wants_no_hits(body) and not (body.get("aggs") or body.get("aggregations"))
+    exports = any(field in ("_doc", "_shard_doc") for field, _ in _sort_keys(body)[:1])
+    if counts or exports or body.get("min_score") is not None or not body.get("query"):
+        return False
+    return not _is_hybrid(body) and not _is_reranked(body)
+
+
+def orders_by_score(body: Mapping[str, Any]) -> bool:
+    """Tell whether the order of any hits that a search returns depends on their scores."""
+    fields = [field for field, _ in _sort_keys(body)]
+    by_score = not fields or "_score" in fields
+    return (by_score and not _wants_no_hits(body)) or _has_top_hits(body)
+
+
+def _wants_no_hits(body: Mapping[str, Any]) -> bool:
+    return body.get("size") in (0, "0")
+
+
+def _is_hybrid(body: Mapping[str, Any]) -> bool:
+    return "knn" in body or "retriever" in body or "hybrid" in (body.get("query") or {})
+
+
+def _sort_keys(body: Mapping[str, Any]) -> list[tuple[Any, Any]]:
+    """The field and the options of each key of the sort."""
+    keys: list[tuple[Any, Any]] = []
+    for sort in listed(body.get("sort")):
+        keys += sort.items() if isinstance(sort, dict) else [(sort, {})]
+    return keys
+
+
 def _best_first_by_key(body: Mapping[str, Any]) -> list[bool]:
     """For each key of the sort, whether it is by score, best first."""
     best_first = []
-    for sort in listed(body.get("sort")):
-        keys: Mapping[Any, Any] = sort if isinstance(sort, dict) else {sort: {}}
-        for field, options in keys.items():
-            order = options.get("order", "desc") if isinstance(options, dict) else options
-            best_first.append(field == "_score" and str(order).lower() == "desc")
+    for field, options in _sort_keys(body):
+        order = options.get("order", "desc") if isinstance(options, dict) else options
+        best_first.append(field == "_score" and str(order).lower() == "desc")
     return best_first
 
 

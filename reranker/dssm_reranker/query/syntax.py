@@ -1,4 +1,4 @@
-"""The syntax of `query_string` and `simple_query_string`. QuerySyntax.java is the twin of `without_syntax`."""
+"""The syntax of `query_string` and `simple_query_string`. QuerySyntax.java is its twin, but for `escaped`."""
 
 import re
 
@@ -22,6 +22,8 @@ _TERM = re.compile(
 _OPERATORS = {"AND", "OR", "&&", "||", "|", "+"}
 _RESERVED = re.compile(r"[-+=&|!(){}\[\]^\"~*?:\\/]|\b(?:AND|OR|NOT)\b")
 _UNESCAPABLE = re.compile("[<>]")
+_ESCAPED = re.compile(r"\\.")
+_SYNTAX = re.compile(r'["()\[\]{}:<>=~^*?/|&!+\\]|(?<!\S)(-|(AND|OR|NOT)(?!\S))', re.ASCII)
 
 
 def without_syntax(query: str, *, fields: bool) -> str:
@@ -47,6 +49,15 @@ def without_syntax(query: str, *, fields: bool) -> str:
         else:
             free.append(f"{term['field']} {text}")
     return fielded[0] if fielded and not free else " ".join(free)
+
+
+def has_syntax(query: str) -> bool:
+    """Tell whether a query string may be more than words.
+
+    >>> has_syntax("t-shirt"), has_syntax("shirt -blue")
+    (False, True)
+    """
+    return bool(_SYNTAX.search(_ESCAPED.sub("_", query)))
 
 
 def escaped(text: str) -> str:

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.query.shape import check_shape
+from dssm_reranker.query.shape import allows_widening, check_shape
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.syntax import escaped
 from dssm_reranker.query.text import MAX_DEPTH, find_query_text
+from dssm_reranker.query.widening import Widening
 
 PLACEHOLDER = "%SearchText%"
 _PROBE = "dssmprobe"
@@ -79,6 +80,16 @@ class QueryTemplate:
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             message = f"{self.name} is not a valid search. Send it to _search to see what is wrong."
             raise InvalidInput(message) from error
+
+    def can_widen(self, model_fields: Sequence[str]) -> bool:
+        """Tell whether this request, which is known to be valid, could gain documents."""
+        body = self.fill(_PROBE)
+        try:
+            text = find_query_text(body["query"], model_fields)
+        except Skip:
+            return False
+        widening = Widening(text, model_fields[0], lambda clause, _: clause)
+        return allows_widening(body) and widening.apply(body["query"]) is not None
 
 
 def _check_filled(body: Json, model_fields: Sequence[str], every_match: bool) -> None:

@@ -7,15 +7,14 @@ import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.syntax import escaped, without_syntax
+from dssm_reranker.query.syntax import without_syntax
 
 MAX_DEPTH = 20
 _EVERY_FIELD = 1000
-_SCORING_KEYS = {
+SCORING_KEYS = {
     "bool": ("must", "should"),
     "dis_max": ("queries",),
     "function_score": ("query",),
@@ -25,12 +24,14 @@ _SCORING_KEYS = {
 }
 """For each kind of compound clause, the keys that hold the clauses which score."""
 _ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
-_WITH_SYNTAX = ("query_string", "simple_query_string")
-_ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", *_WITH_SYNTAX)
+WITH_SYNTAX = ("query_string", "simple_query_string")
+_ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", *WITH_SYNTAX)
 
 
 @dataclass(frozen=True)
-class _TextClause:
+class TextClause:
+    """A full-text clause: what it seeks, and where."""
+
     text: object
     fields: Sequence[str]
     """`*` if it names none."""
@@ -54,7 +55,7 @@ def find_query_text(query: Mapping[str, Any], model_fields: Sequence[str]) -> st
     >>> find_query_text(query, ["title"])
     'mug'
     """
-    clauses_by_text: dict[str, list[_TextClause]] = {}
+    clauses_by_text: dict[str, list[TextClause]] = {}
     for clause in _text_clauses(query, required=True, depth=1):
         is_exact_value = all(field.endswith(".keyword") for field in clause.fields)
         if isinstance(clause.text, str) and clause.text and not is_exact_value:
@@ -68,48 +69,17 @@ def find_query_text(query: Mapping[str, Any], model_fields: Sequence[str]) -> st
     return best
 
 
-def without_query_text(query: Any, text: str, title: str, fields: list[str]) -> Any:
-    """Copy a query, making the clauses that seek `text` in the field `title` match everything.
-
-    Their fields are added to `fields`. Any other clause may be a filter, and stays. So does one with the syntax to
-    hold filters of its own.
-
-    >>> query = {"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}
-    >>> without_query_text(query, "uk", "name", [])
-    {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
-    """
-    if not isinstance(query, dict):
-        return [without_query_text(clause, text, title, fields) for clause in query] if query else query
-    [(kind, options)] = query.items()
-    if kind == "wrapper":
-        return without_query_text(_unwrapped(options), text, title, fields)
-    clause = _text_clause(kind, options, required=True)
-    if clause and clause.text == text:
-        has_syntax = kind in _WITH_SYNTAX and escaped(options["query"]) != options["query"]
-        if not has_syntax and any(covers(field, title) for field in clause.fields):
-            fields.extend(clause.fields)
-            return {"match_all": {}}
-    changed = {}
-    for key in _SCORING_KEYS.get(kind, ()):
-        if key in options:
-            changed[key] = without_query_text(options[key], text, title, fields)
-    return {kind: options | changed}
-
-
-def covers(sought: str, field: str) -> bool:
-    """Tell whether a clause's field, or pattern of fields, is `field` or one of its multi-fields."""
-    return _is_within(sought, field) or fnmatchcase(field, sought)
-
-
-def _is_within(sought: str, field: str) -> bool:
+def is_within(sought: str, field: str) -> bool:
+    """Tell whether a clause's field is `field`, or one of its multi-fields."""
     return f"{sought}.".startswith(f"{field}.")
 
 
-def _unwrapped(options: Any) -> object:
+def unwrapped(options: Any) -> object:
+    """Decode the query inside a `wrapper`."""
     return json.loads(base64.b64decode(options["query"]))
 
 
-def _likelihood(clauses: Sequence[_TextClause], model_fields: Sequence[str]) -> _Likelihood:
+def _likelihood(clauses: Sequence[TextClause], model_fields: Sequence[str]) -> _Likelihood:
     fields: set[str] = set()
     for clause in clauses:
         fields.update(clause.fields)
@@ -122,18 +92,18 @@ def _likelihood(clauses: Sequence[_TextClause], model_fields: Sequence[str]) -> 
 
 
 def _is_within_any(sought: str, fields: Sequence[str]) -> bool:
-    return any(_is_within(sought, field) for field in fields)
+    return any(is_within(sought, field) for field in fields)
 
 
-def _text_clauses(query: Any, required: bool, depth: int) -> Iterator[_TextClause]:
+def _text_clauses(query: Any, required: bool, depth: int) -> Iterator[TextClause]:
     skip_if(depth > MAX_DEPTH, "too_deep")
     for kind, options in (query or {}).items():
-        clause = _text_clause(kind, options, required)
+        clause = text_clause(kind, options, required)
         if clause:
             yield clause
         if kind == "wrapper":
-            yield from _text_clauses(_unwrapped(options), required, depth + 1)
-        for key in _SCORING_KEYS.get(kind, ()):
+            yield from _text_clauses(unwrapped(options), required, depth + 1)
+        for key in SCORING_KEYS.get(kind, ()):
             is_optional = key == "should" and bool(options.get("must"))
             # With no query, a `function_score` wraps a `match_all`, which counts toward the depth.
             left_out: list[object] = [{}] if key == "query" else []
@@ -141,16 +111,17 @@ def _text_clauses(query: Any, required: bool, depth: int) -> Iterator[_TextClaus
                 yield from _text_clauses(inner, required and not is_optional, depth + 1)
 
 
-def _text_clause(kind: str, options: Any, required: bool) -> _TextClause | None:
+def text_clause(kind: str, options: Any, required: bool) -> TextClause | None:
+    """Read a clause of this kind. Returns None unless it is a full-text clause."""
     if kind in _ON_ONE_FIELD:
         [(field, value)] = options.items()
         text = value.get("query") if isinstance(value, dict) else value
-        return _TextClause(text, [field], required)
+        return TextClause(text, [field], required)
     if kind not in _ON_SEVERAL_FIELDS:
         return None
     text = options.get("query")
-    if kind in _WITH_SYNTAX:
+    if kind in WITH_SYNTAX:
         text = without_syntax(str(text), fields=kind == "query_string")
     boosted_fields = listed(options.get("default_field") or options.get("fields"))
     fields = [str(field).partition("^")[0] for field in boosted_fields]
-    return _TextClause(text, fields or ["*"], required)
+    return TextClause(text, fields or ["*"], required)

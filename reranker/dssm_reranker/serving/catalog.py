@@ -86,14 +86,12 @@ class Catalog:
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
                 snapshot = replace(with_indexes(cluster, snapshot), engine=cluster.engine)
-            model_ids: set[str] = set()
-            for deployment in snapshot.scripted.values():
-                model_ids.update(deployment.ids)
-            self.snapshot = replace(snapshot, encoders=self._load(model_ids))
+            models = [model for deployment in snapshot.scripted.values() for model in deployment.models]
+            self.snapshot = replace(snapshot, encoders=self._load({model.id for model in models}))
 
             problems = [failure.problem for failure in self._failures.values()]
-            if snapshot.scripted and not score_script.is_stored(cluster):
-                problems.append(f"The stored script {score_script.ID} is gone. Run `repair()`.")
+            for script in sorted(set(map(score_script.script_id, score_script.missing(cluster, models)))):
+                problems.append(f"The stored script {script} is gone. Run `repair()`.")
             if lacks_records:
                 problems.append(f"The index {store.INDEX} can't be read.")
             self.problems = problems

@@ -41,7 +41,7 @@ async def wrap_async(client: _Client) -> _Client:
 
 
 def counts(client: Any) -> Counter[str]:
-    """Counts a wrapped client's work: `reranked`, `rescued`, `embedded`, `not_embedded`, and `skipped.REASON`."""
+    """Counts a wrapped client's work: `reranked`, `expanded`, `rescued`, `embedded`, `skipped.REASON` and more."""
     if not isinstance(client.transport, Wrapper):
         raise InvalidInput("This client is not wrapped. Give the one that wrap or wrap_async returned.")
     return client.transport.catalog.counts.snapshot()

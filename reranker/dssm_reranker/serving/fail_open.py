@@ -4,30 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dssm_reranker.backends.script.rescoring import Scoring, rescored
-from dssm_reranker.backends.script.rescue import Rescue, found_nothing
-from dssm_reranker.cluster.connection import Json, reason
+from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.record import Deployment, Ranking
 from dssm_reranker.experiments.definition import Arm, Experiment
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.counts import Counts
-from dssm_reranker.serving.options import Options
-from dssm_reranker.serving.search_request import SearchRequest, Steps, failures, hits_of, note
+from dssm_reranker.serving.options import NO_OPTIONS, Options
+from dssm_reranker.serving.search_request import SearchRequest, Steps, cause_of, failed_by_our_fault, failures, note
 from dssm_reranker.serving.snapshot import Snapshot
 from dssm_reranker.serving.vector_check import VectorCheck
+from dssm_reranker.serving.widener import Widener
 
-_NOT_DUE_TO_RERANKING = (401, 429)
-_SCOPE_PARAMS = (
-    "index",
-    "routing",
-    "preference",
-    "search_pipeline",
-    "timeout",
-    "ignore_unavailable",
-    "allow_no_indices",
-    "expand_wildcards",
-)
-"""The parameters that say which documents a search may see."""
+_RANKING_OPTIONS = {"window", "every_match", "expand", "rescue"}
 _NO_RANKING = Ranking()
 
 
@@ -44,37 +33,50 @@ class FailOpenReranker:
     """The arm of `experiment` that serves the search."""
 
     def rank(self, search: SearchRequest, *, may_rescue: bool = True) -> Steps:
-        """Sends the search reranked, or as it came if that is skipped or fails. It may rescue one with no hits."""
-        scorings = []
-        reranked = None
+        """Sends the search reranked, or as it came if that is skipped or fails. It may widen or rescue it too."""
         try:
             scorings = self._scorings(search)
+        except Skip as skip:
+            self.counts.skip(skip.reason)
+            return (yield search)
+
+        widener = Widener(self.snapshot, self.counts, search, scorings, self.options.words)
+        expanded = yield from widener.expanded()
+        answer = yield from self._rerank(expanded, scorings, fallback=search, counts=self.counts)
+        if may_rescue and widener.should_rescue(answer):
+            return (yield from self._rescue(widener, scorings, answer))
+        return answer
+
+    def _rerank(
+        self, search: SearchRequest, scorings: Sequence[Scoring], fallback: SearchRequest | None, counts: Counts
+    ) -> Steps:
+        """Sends the search reranked if it can be. If that fails, and `fallback` doesn't, it gives that one's answer."""
+        sent = search
+        check = None
+        try:
             body = rescored(search.body, scorings, self.options.words, search.from_url)
             vector_fields = [scoring.encoder.manifest.vector_field for scoring in scorings if scoring.encoder]
             check = VectorCheck.of(search, vector_fields)
-            reranked = search.with_body(check.added_to(body))
+            sent = search.with_body(check.added_to(body))
         except Skip as skip:
-            self.counts.skip(skip.reason)
+            counts.skip(skip.reason)
         except Exception as error:  # Most likely the search is malformed, and the engine will say how.
+            check = None
             self._count_failure(repr(error))
 
-        answer = yield reranked or search
-        if reranked:
-            if failures(answer) and answer.get("status") not in _NOT_DUE_TO_RERANKING:
-                plain = yield search
-                reranking_is_to_blame = failures(plain) < failures(answer)
-                if reranking_is_to_blame:
-                    self._count_failure(_cause_of(answer))
-                if reranking_is_to_blame or "error" in answer:
-                    return plain
-            if check.found_none(answer):
-                self.counts.skip("no_vectors")
-                self.counts.warn("A search saw no vector", "its user's role hides the field dssm, or a backfill is due")
-            else:
-                self.counts.add("reranked")
-
-        if may_rescue and len(scorings) == 1 and scorings[0].ranking.rescue and not failures(answer):
-            return (yield from self._rescue(search, scorings[0], answer))
+        answer = yield sent
+        if fallback and sent is not fallback and failed_by_our_fault(answer):
+            plain = yield fallback
+            reranking_is_to_blame = failures(plain) < failures(answer)
+            if reranking_is_to_blame:
+                self._count_failure(cause_of(answer))
+            if reranking_is_to_blame or "error" in answer:
+                return plain
+        if check and check.found_none(answer):
+            counts.skip("no_vectors")
+            self.counts.warn("A search saw no vector", "its user's role hides the field dssm, or a backfill is due")
+        elif check:
+            counts.add("reranked")
         return answer
 
     def _scorings(self, search: SearchRequest) -> list[Scoring]:
@@ -96,9 +98,11 @@ class FailOpenReranker:
         if model is None:
             return Scoring(indexes, None, 0, deployment.ranking)
         ranking = deployment.ranking
-        if self.options.window is not None or self.options.every_match is not None:
-            overrides = self.options.model_dump(include={"window", "every_match"}, exclude_none=True)
-            ranking = ranking.but(**overrides)
+        if self.options is not NO_OPTIONS:
+            ranking = ranking.but(**self.options.model_dump(include=_RANKING_OPTIONS, exclude_none=True))
+        if ranking.expand and self.experiment and self.experiment.interleaved:
+            # An interleaved page has the control's total and facets, so neither of its rankings is expanded.
+            ranking = ranking.but(expand=False)
         encoder = self.snapshot.encoders.get(model)
         if encoder is None:
             return Scoring(indexes, None, 0, ranking, awaits_model=True)
@@ -117,30 +121,19 @@ class FailOpenReranker:
             return serving.id, weight
         return options.model, options.weight
 
-    def _rescue(self, search: SearchRequest, scoring: Scoring, original: Json) -> Steps:
-        """Returns the nearest documents if the `original` answer found nothing, and otherwise that answer."""
-        if not scoring.encoder or "q" in search.params or not found_nothing(original, search.whole):
-            return original
-        try:
-            rescue = Rescue.of(search.body, scoring.encoder, self.options.words)
-        except Exception:  # A Skip, or a query that only the engine can read.
-            return original
-        deployment = self.snapshot.deployment_of(scoring.indexes[0])
-        knn_engine = self.snapshot.engine if deployment and deployment.knn else None
-        same_scope = search.keeping(_SCOPE_PARAMS)
-
-        answer = yield same_scope.with_body(rescue.nearest(knn_engine))
-        if failures(answer) and answer.get("status") not in _NOT_DUE_TO_RERANKING:
-            rescue = rescue.by_vector_alone()  # A cluster can forbid fuzzy queries.
-            answer = yield same_scope.with_body(rescue.nearest(knn_engine))
-        if not failures(answer):
-            ids = [hit["_id"] for hit in hits_of(answer)]
-            if not ids:
-                return original
-            answer = yield search.with_body(rescue.among(ids))
+    def _rescue(self, widener: Widener, scorings: Sequence[Scoring], original: Json) -> Steps:
+        """Returns the answer of the widened search if that finds anything, and otherwise the `original`."""
+        answer = original
+        for widened in (yield from widener.rescues()):
+            # The search has been counted once already.
+            answer = yield from self._rerank(widened, scorings, fallback=None, counts=Counts())
+            if not failed_by_our_fault(answer):
+                break
         if failures(answer):
             self.counts.add("rescue_errors")
-            self.counts.warn("A search could not be rescued", reason(answer.get("error") or answer["_shards"]))
+            self.counts.warn("A search could not be rescued", cause_of(answer))
+            return original
+        if widener.found_nothing(answer):
             return original
         self.counts.add("rescued")
         note(answer, rescued=True)
@@ -149,10 +142,3 @@ class FailOpenReranker:
     def _count_failure(self, cause: str) -> None:
         self.counts.skip("error")
         self.counts.warn("A search could not be reranked, and kept BM25's order", cause)
-
-
-def _cause_of(failed_answer: Json) -> str:
-    if failed_answer.get("error"):
-        return reason(failed_answer["error"])
-    shard_failures = failed_answer["_shards"].get("failures", [""])
-    return reason(shard_failures[0])

@@ -19,6 +19,8 @@ class Options(BaseModel):
     weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)] | None = None
     window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] | None = None
     every_match: bool | None = None
+    expand: bool | None = None
+    rescue: bool | None = None
     client_id: str | int | float | None = None
 
 

@@ -4,13 +4,14 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.connection import Json, reason
 from dssm_reranker.query.skip import listed
 from dssm_reranker.serving.hiding import is_asked_for
 
 Steps = Generator["SearchRequest", Json, Json]
 """Yields searches, is given each one's answer, and returns the caller's. A failed answer has `error` and `status`."""
 
+_NOT_DUE_TO_RERANKING = (401, 429)
 _PAGING = ("from", "size")
 _SELECTIONS = ("_source", "_source_includes", "fields", "docvalue_fields")
 
@@ -41,7 +42,7 @@ class SearchRequest:
     def from_url(self) -> Json:
         """The parameters that override the body, as a body would say them."""
         params = self.params
-        overrides = {name: params[name] for name in (*_PAGING, "stored_fields") if name in params}
+        overrides = {name: params[name] for name in (*_PAGING, "stored_fields", "explain") if name in params}
         if "q" in params:
             overrides["query"] = {"query_string": {"query": params["q"]}}
         if "sort" in params:
@@ -89,6 +90,19 @@ class SearchRequest:
 def failures(answer: Json) -> float:
     """Counts the shards that failed. An error is worse than any number of them."""
     return float("inf") if "error" in answer else answer.get("_shards", {}).get("failed", 0)
+
+
+def failed_by_our_fault(answer: Json) -> bool:
+    """Tells whether a search failed in a way that a change to it could have caused."""
+    return bool(failures(answer)) and answer.get("status") not in _NOT_DUE_TO_RERANKING
+
+
+def cause_of(failed_answer: Json) -> str:
+    """Says why a search, or its first shard, failed."""
+    if failed_answer.get("error"):
+        return reason(failed_answer["error"])
+    shard_failures = failed_answer["_shards"].get("failures", [""])
+    return reason(shard_failures[0])
 
 
 def hits_of(answer: Json) -> list[Json]:

@@ -154,7 +154,8 @@ def _run(catalog: Catalog, deployment: Deployment, jobs: Sequence[_Job]) -> None
     encoders = [loaded[id] for id in deployment.ids if id in loaded]
     # A partial document can't take a key away, and no vector is better than a stale one.
     nulls = {key_of(field): None for field in fields_of(deployment)}
-    embedded = embed([job.source or {} for job in jobs], encoders, knn=deployment.knn)
+    ids = [job.write.id for job in jobs]
+    embedded = embed(ids, [job.source or {} for job in jobs], encoders, knn=deployment.knn)
     for (write, member, source), vectors in zip(jobs, embedded, strict=True):
         if member:
             values = nulls | vectors if member == "doc" else vectors

@@ -4,72 +4,114 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dssm_encoder.scoring.rule import Floats, reranked_score
+from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.scoring.rule import Floats, Signals, reranked_score
+from dssm_encoder.text.signature import Signatures, query_probes
+from dssm_encoder.text.word_hashing import WordHashing
 from dssm_reranker.backends.query_runner import Hit
 from dssm_reranker.data.judgments import JudgedQuery
-from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
+from dssm_reranker.evaluation.metrics import PerQuery, Scorer
+
+_DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Holds what is known of each document that training has read, apart from its vector."""
+
+    positions: Mapping[str, int]
+    """Each document's row, here and in any array of vectors."""
+    hashing: WordHashing
+    signatures: Signatures
+    numbers: Mapping[str, Floats]
+    """By numeric field."""
 
 
 @dataclass(frozen=True)
 class Cosines:
-    """Holds the cosine of each query with each of its candidates."""
+    """Holds the cosine of each query text with each of its candidates."""
 
     values: Floats
-    """[queries, depth]."""
+    """[texts, depth]."""
     neutral: float
     """The mean over the candidates, which a document with no vector gets."""
 
 
 class Candidates:
-    """Holds each dev query's hits from BM25, and scores their order under any model and weight.
+    """Holds the hits of each query text, with their signals, and scores any order of them for the judged queries.
 
-    `positions` gives each document's row in the vectors that will be passed.
+    Arrays over the hits are [texts, depth]. Several judged queries may have one text.
     """
 
     def __init__(
-        self, queries: Sequence[JudgedQuery], hits: Sequence[Sequence[Hit]], positions: Mapping[str, int]
+        self, queries: Sequence[JudgedQuery], hits: Mapping[str, Sequence[Hit]], corpus: Corpus, memory: ClickMemory
     ) -> None:
-        usable_hits = [_with_position(found, positions) for found in hits]
-        self._depth = max(1, *map(len, usable_hits))
-        self._ids: list[list[str]] = []
-        # A query with fewer hits is padded with candidates that sort last.
-        self._rows = np.zeros((len(queries), self._depth), np.int64)
-        self._bm25 = np.full((len(queries), self._depth), -np.inf, np.float32)
-        for query, found in enumerate(usable_hits):
-            self._ids.append([hit.id for hit in found])
-            self._rows[query, : len(found)] = [positions[hit.id] for hit in found]
-            self._bm25[query, : len(found)] = [hit.score for hit in found]
-        self._ndcg_scorer = Scorer(queries, [PRIMARY])
-        self._full_scorer = Scorer(queries)
+        self.queries = queries
+        self.texts = list(dict.fromkeys(query.text for query in queries))
+        found = [[hit for hit in hits[text] if hit.id in corpus.positions] for text in self.texts]
+        self._ids = [[hit.id for hit in of_text] for of_text in found]
+        shape = len(self.texts), max(1, *map(len, found))
+
+        # A text with fewer hits is padded with candidates that sort last.
+        self.bm25 = np.full(shape, -np.inf, np.float32)
+        self._documents = np.zeros(shape, np.int64)
+        self._coverage, self._clicks, self._popularity = np.zeros((3, *shape), np.float32)
+        for row, (text, ids) in enumerate(zip(self.texts, self._ids, strict=True)):
+            filled = row, slice(len(ids))
+            clicked = memory.clicked(text)
+            self.bm25[filled] = [hit.score for hit in found[row]]
+            self._documents[filled] = [corpus.positions[id] for id in ids]
+            probes = query_probes(corpus.hashing.words(text))
+            self._coverage[filled] = corpus.signatures.coverage(probes, self._documents[filled])
+            self._clicks[filled] = [clicked.get(id, 0) for id in ids]
+            self._popularity[filled] = [memory.popularity(id) for id in ids]
+        self.is_hit: NDArray[np.bool_] = np.isfinite(self.bm25)
+        self._numbers = {field: values[self._documents] for field, values in corpus.numbers.items()}
+
+        rows = {text: row for row, text in enumerate(self.texts)}
+        self.rows = np.array([rows[query.text] for query in queries])
+        """The row of each judged query's text."""
+        self.grades = np.zeros((len(queries), shape[1]), np.float32)
+        """[queries, depth]."""
+        for position, query in enumerate(queries):
+            ids = self._ids[rows[query.text]]
+            self.grades[position, : len(ids)] = [query.grades.get(id, 0) for id in ids]
+        self._ideal = np.array([_ideal_dcg(query) for query in queries])
 
     def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
-        """Compute each query's cosine with its candidates. Where either has no vector, it is the neutral one."""
-        by_query = [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._rows, strict=True)]
-        values = np.stack(by_query)
+        """Compute each text's cosine with its candidates. Where either has no vector, it is the neutral one."""
+        by_text = [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._documents, strict=True)]
+        values = np.stack(by_text)
         query_has_vector = np.asarray(query_vectors.any(axis=1))
         document_has_vector = np.asarray(document_vectors.any(axis=1))
-        is_hit = np.isfinite(self._bm25)
-        has_cosine = is_hit & document_has_vector[self._rows] & query_has_vector[:, None]
+        has_cosine = self.is_hit & document_has_vector[self._documents] & query_has_vector[:, None]
         neutral = float(values[has_cosine].mean()) if has_cosine.any() else 0.0
         return Cosines(np.where(has_cosine, values, np.float32(neutral)), neutral)
 
-    def metrics(self, cosines: Cosines, weight: float) -> dict[str, PerQuery]:
-        """Compute every metric for each query, after reranking at this weight."""
-        return self._full_scorer.per_query(self._reranked(cosines, weight, self._depth))
+    def signals(self, cosines: Cosines) -> Signals:
+        """Put some towers' cosines beside the signals that don't depend on the towers."""
+        return Signals(cosines.values, self._coverage, self._clicks, self._popularity, self._numbers)
 
-    def ndcg(self, cosines: Cosines, weight: float) -> PerQuery:
-        """Compute nDCG@10 for each query, after reranking at this weight."""
-        return self._ndcg_scorer.per_query(self._reranked(cosines, weight, 10))[PRIMARY]
+    def ndcg(self, merit: Floats, weight: float) -> PerQuery:
+        """Compute nDCG@10 for each judged query, after reranking. It is `metrics`' own, only many times faster."""
+        top = self._orders(merit, weight)[self.rows, : len(_DISCOUNTS)]
+        gains = np.take_along_axis(self.grades, top, axis=1)
+        return np.asarray(gains @ _DISCOUNTS[: gains.shape[1]] / self._ideal)
 
-    def _reranked(self, cosines: Cosines, weight: float, depth: int) -> list[list[str]]:
-        scores = reranked_score(self._bm25, cosines.values, weight)
-        orders = np.argsort(-scores, axis=1, kind="stable")[:, :depth]
+    def metrics(self, merit: Floats, weight: float) -> dict[str, PerQuery]:
+        """Compute every metric for each judged query, after reranking."""
         rankings = []
-        for ids, order in zip(self._ids, orders.tolist(), strict=True):
+        for ids, order in zip(self._ids, self._orders(merit, weight).tolist(), strict=True):
             rankings.append([ids[rank] for rank in order[: len(ids)]])
-        return rankings
+        return Scorer(self.queries).per_query([rankings[row] for row in self.rows])
+
+    def _orders(self, merit: Floats, weight: float) -> NDArray[np.int64]:
+        return np.argsort(-reranked_score(self.bm25, merit, weight), axis=1, kind="stable")
 
 
-def _with_position(hits: Sequence[Hit], positions: Mapping[str, int]) -> list[Hit]:
-    return [hit for hit in hits if hit.id in positions]
+def _ideal_dcg(query: JudgedQuery) -> float:
+    """A query with no relevant document gets 1, so that it scores 0."""
+    best = sorted(query.grades.values(), reverse=True)[: len(_DISCOUNTS)]
+    return float(best @ _DISCOUNTS[: len(best)]) or 1.0

@@ -14,9 +14,11 @@ from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import Architecture, Manifest
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.scoring.rule import MAX_NUMERIC_FIELDS
 from dssm_encoder.text.word_hashing import Input
 from dssm_encoder.training.recipes import RECIPES, Loss, Recipe
 from dssm_reranker.errors import InvalidInput, Unsupported
+from dssm_reranker.training.setting import Setting
 
 if TYPE_CHECKING:
     from dssm_encoder.training.loop import Loop
@@ -41,6 +43,8 @@ class TrainingConfig:
     """A sentence-transformers model to distil, by name or folder."""
     sample: int = 20_000
     """How many documents are distilled, at most."""
+    numeric_fields: Sequence[str] = ()
+    """The documents' own numbers to try as signals."""
     start_from: Path | None = None
     """The folder of a model to continue from: the new model's parent."""
     freeze_documents: bool = False
@@ -60,6 +64,8 @@ class TrainingConfig:
                 raise InvalidInput(f"`{name}` can't be {given!r}. Give one of: {', '.join(get_args(kind))}.")
         if self.epochs is not None and self.epochs < 1:
             raise InvalidInput("`epochs` must be at least 1.")
+        if len(self.numeric_signals) > MAX_NUMERIC_FIELDS:
+            raise InvalidInput(f"Give `numeric_fields` at most {MAX_NUMERIC_FIELDS} fields.")
 
     @cached_property
     def parent(self) -> Bundle | None:
@@ -74,16 +80,27 @@ class TrainingConfig:
         return self.parent.read_known() or Known()
 
     @property
-    def inherited_weight(self) -> float | None:
-        """The parent's weight, where it still applies. A teacher remakes the towers, and then it says nothing."""
+    def inherited(self) -> Setting | None:
+        """The parent's weight and rule, where they still apply. A teacher remakes the towers, and then they don't."""
         if self.parent is None or self.teacher:
             return None
-        return self.parent.manifest.weight
+        return Setting(1.0, self.parent.manifest.weight, self.parent.manifest.rule)
 
     @property
-    def unchecked_weight(self) -> float:
-        """The weight that the model gets when there are no dev queries to choose one on."""
-        return 1.0 if self.inherited_weight is None else self.inherited_weight
+    def unchecked(self) -> Setting:
+        """The setting that the model gets when there are no dev queries to choose one on."""
+        return self.inherited or Setting(0.0 if self.teacher else 1.0, 1.0)
+
+    @property
+    def numeric_signals(self) -> list[str]:
+        """The numeric fields to try: those that were named, and those that the parent uses."""
+        of_parent = [field.name for field in self.parent.manifest.rule.numeric] if self.parent else []
+        return list(dict.fromkeys([*self.numeric_fields, *of_parent]))
+
+    @property
+    def allows_every_signal(self) -> bool:
+        """Whether the model can use more than the cosine. It can't if it must keep stored vectors of format 1."""
+        return self.documents_of is None or self.documents_of.manifest.vector_format == 2
 
     @property
     def documents_of(self) -> Bundle | None:

@@ -16,7 +16,7 @@ from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import Labels, TrainingData, check_index, gather, read_labels
-from dssm_reranker.training.weight import Evidence
+from dssm_reranker.training.validation import Evidence
 
 _FEWEST_QUERIES = 4
 """With fewer, none can be held out."""
@@ -38,15 +38,23 @@ class Trained:
     train_queries: int
     dev_queries: int
     weight: float
+    signals: Mapping[str, float]
+    """Each signal's coefficient in the scoring rule."""
     label_share: float
     """How much of what the judgments taught is kept."""
     evidence: Evidence
     dev: Mapping[str, Mapping[str, float]]
     """The metrics on dev: of `bm25`, and of `reranked`."""
     gain: Difference | None
-    """In nDCG@10 on dev: at the chosen weight or, where that is 0, at the best one that was tried."""
+    """In nDCG@10 on dev, by settings that other parts of it chose. At weight 0, by the best that were tried."""
+    expansion_gain: Difference | None
+    """What expansion adds to that."""
     segments: Mapping[str, Segment]
-    """Of all held-out queries, those that seek `known` documents and those that seek `new` ones."""
+    """Held-out queries that seek `known` documents and `new` ones; and for a log, `seen` and `unseen` queries."""
+    dev_clicks: int | None
+    """If dev is the recent part of a log, how many clicks that has. Its figures are then over clicks, not queries."""
+    remembered_pairs: int
+    """How many pairs of a query and a document the model keeps the clicks of."""
     shown_only: bool
     """Dev is from clicks, so it scores only the order of what users were shown."""
     same_vectors_as: str | None
@@ -81,7 +89,12 @@ def train(
     if not (judgments or config.teacher):
         raise InvalidInput("There is nothing to learn from. Give `judgments`, `teacher` or both.")
     template.check_rerankable(fields, every_match=every_match)
-    target = check_index(cluster, index, fields)
+    target = check_index(cluster, index, fields, config.numeric_signals)
+    if not config.allows_every_signal:
+        progress.note(
+            f"The stored vectors of {config.start_from} give only the cosine. For clicks, coverage and numeric fields, "
+            "train once without `freeze_documents`."
+        )
     labels = read_labels(cluster, target, judgments, dev, progress)
     needs_hold_out = not (labels.dev or config.teacher or config.parent)
     if needs_hold_out and len(labels.train) < _FEWEST_QUERIES:
@@ -101,13 +114,17 @@ def train(
         data = loop.context.run_on_leader(lambda: _gather_once(runner, fields, labels, config, loop.checkpoint))
         fitted = fit(data, config, teacher, loop)
         validation = fitted.validation
-        choice = validation.choice
+        setting = validation.setting
         bundle = loop.context.run_on_leader(
             lambda: export(
                 fitted.towers,
                 Path(out),
                 fields=fields,
-                weight=choice.weight,
+                weight=setting.weight,
+                rule=setting.rule,
+                memory=fitted.memory,
+                expansion=fitted.expansion,
+                vocabulary=fitted.vocabulary,
                 neutral=fitted.neutral,
                 query=template.body,
                 dev=validation.metrics,
@@ -116,6 +133,7 @@ def train(
                 documents_of=config.documents_of,
             )
         )
+    scores_clicks = data.by_time and not labels.dev
     return Trained(
         model=bundle.manifest.id,
         path=str(out),
@@ -126,13 +144,17 @@ def train(
         seconds=time.monotonic() - start,
         documents=len(data.documents),
         train_queries=len(data.train),
-        dev_queries=len(data.dev),
-        weight=choice.weight,
-        label_share=choice.label_share if data.train else 0,
-        evidence=choice.evidence,
+        dev_queries=len({query.text for query in data.dev}) if scores_clicks else len(data.dev),
+        weight=setting.weight,
+        signals=setting.rule.coefficients,
+        label_share=setting.label_share if data.train else 0,
+        evidence=validation.evidence,
         dev=validation.metrics,
         gain=validation.gain,
+        expansion_gain=fitted.expansion_gain,
         segments=validation.segments,
+        dev_clicks=sum(query.clients for query in data.dev) if scores_clicks else None,
+        remembered_pairs=fitted.memory.pairs,
         shown_only=bool(data.dev) and all(query.from_clicks for query in data.dev),
         same_vectors_as=config.documents_of.manifest.id if config.documents_of else None,
     )
@@ -145,7 +167,6 @@ def _gather_once(
     saved = checkpoint.read("data.json")
     if saved:
         return TrainingData.from_bytes(saved)
-    known = config.parent.read_known() if config.parent else config.known
-    data = gather(runner, fields, labels, known, config.sample, config.seed)
+    data = gather(runner, fields, labels, config)
     checkpoint.write("data.json", data.to_bytes)
     return data

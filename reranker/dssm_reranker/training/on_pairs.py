@@ -66,6 +66,8 @@ def train_pairs(
     start = time.monotonic()
     config = config.for_labels(progress)
     fields = config.check(Path(out), fields)
+    if config.numeric_fields:
+        raise InvalidInput("A pair has no numbers. Leave out `numeric_fields`.")
     if len(fields) > 1 and not config.parent:
         raise InvalidInput("A pair has one document text. Give `fields` one name.")
     with open_pairs(Path(path), columns, config.seed, progress) as table:
@@ -101,7 +103,9 @@ def train_pairs(
                     towers,
                     Path(out),
                     fields=fields,
-                    weight=config.unchecked_weight,
+                    weight=config.unchecked.weight,
+                    rule=config.unchecked.rule,
+                    memory=config.parent.read_memory(towers.hashing.alphabet) if config.parent else None,
                     neutral=neutral,
                     query=config.parent.manifest.query if config.parent else None,
                     known=config.known,

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from statistics import median_low
+from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
@@ -14,14 +15,17 @@ from dssm_encoder.progress import Progress
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
-from dssm_reranker.backends.preflight import check_fields
+from dssm_reranker.backends.preflight import check_fields, check_numeric_fields
 from dssm_reranker.backends.query_runner import Hit, QueryRunner
+from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import check_ids_match, read_texts, sample_ids
-from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments, relevant_documents
+from dssm_reranker.cluster.documents import check_ids_match, read_numbers, read_texts, sample_ids
+from dssm_reranker.data.judgments import FIRST_PAGE, JudgedQuery, judged_documents, read_judgments, relevant_documents
 from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import InvalidInput
+from dssm_reranker.training.by_time import earlier_queries, has_seen_recent_part, has_usage, recent_clicks
+from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.hold_out import HoldOut, hold_out
 
 _TRAINING_DEPTH = 50
@@ -56,6 +60,11 @@ class TrainingData:
     """`dev`, then any other held-out queries. With none, spans of the sample, to measure the neutral cosine on."""
     hits: dict[str, list[Hit]]
     """By each query's text."""
+    numbers: dict[str, dict[str, float]]
+    """For each numeric field, the value of each of `documents` that has one."""
+    documents_in_index: int
+    by_time: bool
+    """Whether `dev` is traffic that came after `held.train`."""
 
     def to_bytes(self) -> bytes:
         """Serialise the data for a checkpoint."""
@@ -73,19 +82,38 @@ class TrainingData:
         """
         examples = []
         for query in queries:
-            hits = self.hits[query.text][:_TRAINING_DEPTH]
+            hits = _shown(query, self.hits[query.text])[:_TRAINING_DEPTH]
             grades = {positions[id]: grade for id, grade in query.grades.items() if grade > 0 and id in positions}
             bm25 = {positions[id]: score for id, score in hits if id in positions}
             if grades:
                 examples.append(Example(query.text, grades, bm25, noisy=query.from_clicks))
         return examples
 
+    def scored_hits(self) -> dict[str, list[Hit]]:
+        """Gives the hits whose order is scored for each of the checks. Clicks can judge only those that were shown.
 
-def check_index(cluster: Cluster, index: str, fields: Sequence[str]) -> Target:
-    """Check that an index can be read and that its `fields` can be embedded. Returns what its name stands for."""
+        By time, that is the first page and what was clicked earlier. A deep hit must not be there just because it is
+        about to be clicked, or lifting any deep hit would seem a gain.
+        """
+        if not self.by_time:
+            return {query.text: _shown(query, self.hits[query.text]) for query in self.checks}
+        page = max(FIRST_PAGE, median_low(len(query.grades) for query in self.train))
+        clicked_earlier = {query.text: relevant_documents([query]) for query in self.held.train}
+        scored = {}
+        for query in self.checks:
+            hits = self.hits[query.text]
+            clicked = clicked_earlier.get(query.text, set())
+            deeper = [hit for hit in hits[page:] if hit.id in clicked or not query.from_clicks]
+            scored[query.text] = hits[:page] + deeper
+        return scored
+
+
+def check_index(cluster: Cluster, index: str, fields: Sequence[str], numeric_fields: Sequence[str]) -> Target:
+    """Check that an index can be read, and that it has fields of these kinds. Returns what its name stands for."""
     check_names(fields)
     target = Target.to_read(cluster, index)
     check_fields(cluster, target.indexes, fields)
+    check_numeric_fields(cluster, target.indexes, numeric_fields)
     return target
 
 
@@ -106,11 +134,14 @@ def read_labels(
 ) -> Labels:
     """Read the training and dev judgments, and check their ids against the index.
 
-    A query that is in both is kept for dev. Raises `InvalidInput` if `judgments` then has nothing to train on.
+    A query that is in both is kept for dev, unless training is on a log, whose queries do come again.
+    Raises `InvalidInput` if `judgments` then has nothing to train on.
     """
     queries = read_judgments(judgments, progress) if judgments else []
     dev = read_judgments(dev_judgments, progress) if dev_judgments else []
-    dev_texts = {query.text for query in dev}
+    if has_usage(queries) and queries == dev:
+        raise InvalidInput(f"{judgments} is {dev_judgments} too. Leave out `dev`, to validate on the log's last part.")
+    dev_texts = set() if has_usage(queries) else {query.text for query in dev}
     not_in_dev = [query for query in queries if query.text not in dev_texts]
     if queries and not not_in_dev:
         raise InvalidInput(f"Every query in {judgments} is in {dev_judgments} too. Leave out `dev`, to hold some out.")
@@ -126,21 +157,19 @@ def read_labels(
     return Labels(train, dev)
 
 
-def gather(
-    runner: QueryRunner, fields: Sequence[str], labels: Labels, known: Known | None, sample_size: int, seed: int
-) -> TrainingData:
+def gather(runner: QueryRunner, fields: Sequence[str], labels: Labels, config: TrainingConfig) -> TrainingData:
     """Collect the training data: hold queries out, sample the index, search for each query, and read the documents.
 
-    `known` is as for `hold_out`. Raises `InvalidInput` if a field has no text, or the searches find nothing.
+    Raises `InvalidInput` if a field has no text, or the searches find nothing.
     """
     cluster = runner.cluster
     target = runner.target
-    dev_is_enough = len(labels.dev) >= _ENOUGH_DEV
-    held = hold_out(labels.train, seed, known, at_random=not dev_is_enough)
-    checks = labels.dev + held.queries + held.cold_start_queries
-    dev = labels.dev if dev_is_enough else checks
+    known = config.parent.read_known() if config.parent else config.known
+    held, dev, checks, by_time = _split_by_time(labels, known, config.seed) or _split_by_query(
+        labels, known, config.seed
+    )
 
-    sampled_ids = sample_ids(cluster, target, sample_size)
+    sampled_ids = sample_ids(cluster, target, config.sample)
     texts = read_texts(cluster, target, sampled_ids, fields, runner.progress)
     sample = sorted(id for id, document in texts.items() if any(document))
     if not sample:
@@ -166,7 +195,39 @@ def gather(
         dev=dev,
         checks=checks,
         hits=hits,
+        numbers=read_numbers(cluster, target, texts, config.numeric_signals),
+        documents_in_index=counting.count(cluster, target.indexes, counting.EVERYTHING),
+        by_time=by_time,
     )
+
+
+class _Split(NamedTuple):
+    held: HoldOut
+    dev: list[JudgedQuery]
+    checks: list[JudgedQuery]
+    by_time: bool
+
+
+def _split_by_time(labels: Labels, known: Known | None, seed: int) -> _Split | None:
+    """None if there is no log, or too little of one."""
+    if not has_usage(labels.train):
+        return None
+    if labels.dev:
+        return _Split(HoldOut(labels.train, [], [], []), labels.dev, labels.dev, by_time=True)
+    earlier = earlier_queries(labels.train)
+    recent = recent_clicks(labels.train, seed)
+    if not earlier or not recent:
+        return None
+    if known is None or has_seen_recent_part(known, earlier, recent):
+        return _Split(HoldOut(labels.train, [], [], []), [], [], by_time=False)
+    return _Split(HoldOut(earlier, [], [], []), recent, recent, by_time=True)
+
+
+def _split_by_query(labels: Labels, known: Known | None, seed: int) -> _Split:
+    dev_is_enough = len(labels.dev) >= _ENOUGH_DEV
+    held = hold_out(labels.train, seed, known, at_random=not dev_is_enough)
+    checks = labels.dev + held.queries + held.cold_start_queries
+    return _Split(held, labels.dev if dev_is_enough else checks, checks, by_time=False)
 
 
 def _stand_in_queries(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuery]:
@@ -192,14 +253,14 @@ def _search_all(
 
 
 def _search(runner: QueryRunner, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
-    """BM25's hits, by query text. A query from clicks keeps only those that users were shown."""
-    found = runner.rank([query.text for query in queries], None, depth, step)
-    hits_by_text = {}
-    for query, hits in zip(queries, found, strict=True):
-        hits_by_text[query.text] = _shown(query, hits) if query.from_clicks else hits
-    return hits_by_text
+    """BM25's hits, by query text."""
+    texts = list(dict.fromkeys(query.text for query in queries))
+    return dict(zip(texts, runner.rank(texts, None, depth, step), strict=True))
 
 
-def _shown(query: JudgedQuery, hits: Sequence[Hit]) -> list[Hit]:
+def _shown(query: JudgedQuery, hits: list[Hit]) -> list[Hit]:
+    """A query from clicks keeps only the hits that users were shown."""
+    if not query.from_clicks:
+        return hits
     shown = query.shown([hit.id for hit in hits])
     return [hit for hit in hits if hit.id in shown]

@@ -24,8 +24,9 @@ class PluginRanker(Ranker):
     """Asks the plugin for a model, in the search's `ext.dssm`."""
 
     def reranked(self, body: Json, options: Json) -> Json:
-        """Names the model and its weight. Of the other options, the search's own come first."""
-        merged = {"every_match": self.every_match} | options | {"model": self.model, "weight": self.weight}
+        """Names the model, its weight and its reach. Of the other options, the search's own come first."""
+        fixed = {"model": self.model, "weight": self.weight, "expand": self.expand, "rescue": False}
+        merged = {"every_match": self.every_match} | options | fixed
         ext = body.get("ext", {}) | {"dssm": merged}
         return body | {"ext": ext}
 
@@ -49,7 +50,7 @@ class PluginBackend:
 
     def instructions(self, deployment: Deployment) -> Json:
         """Tells the nodes which indexes to rerank, by which models, and how. Deployment.java reads these."""
-        options = deployment.ranking.model_dump(exclude_none=True, exclude={"rescue"})
+        options = deployment.ranking.model_dump(exclude_none=True)
         serving = deployment.serving
         if serving:
             options |= {"model": serving.id, "weight": serving.weight}
@@ -80,7 +81,7 @@ class PluginBackend:
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Returns a ranker, once the nodes have loaded its model."""
         self.load(target.require(), model, progress)
-        return PluginRanker(model.id, model.weight, every_match)
+        return PluginRanker(model.id, model.weight, every_match, target.require().deployment.ranking.expand)
 
     def health(self, target: Target, deployment: Deployment) -> Health:
         """Asks each node which models it has loaded, and what it has done."""

@@ -9,8 +9,8 @@ from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.errors import DamagedModel, Unsupported
 
-PLUGIN_FORMAT = "2"
-"""The format of the plugin that this release works with. It must equal DssmPlugin.FORMAT."""
+PLUGIN_FORMAT = "3"
+"""The format of the plugin that this release works with. It must equal NodeServices.FORMAT."""
 
 _LOAD_SECONDS = 180
 _LOAD_ATTEMPTS = 3
@@ -58,6 +58,9 @@ def activity(stats: Sequence[Json]) -> Activity:
     return Activity(
         reranked=total("reranked"),
         skipped=dict(skipped.most_common()),
+        expanded=total("expanded"),
+        rescued=total("rescued"),
+        rescue_errors=total("rescue_errors"),
         scored_hits=total("scored_hits"),
         missing_vectors=total("missing_vectors"),
         over_budget=total("over_budget"),

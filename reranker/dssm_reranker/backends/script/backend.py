@@ -10,8 +10,8 @@ from dssm_reranker.backends import preflight
 from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.script import score_script
+from dssm_reranker.backends.script.additions import MAX_SCANNED, Additions
 from dssm_reranker.backends.script.rescoring import Scoring, rescored
-from dssm_reranker.backends.script.rescue import MAX_SCANNED, Rescue
 from dssm_reranker.backends.script.rewriter import ScriptRewriter
 from dssm_reranker.backends.script.stored_documents import read_documents
 from dssm_reranker.cluster import counting
@@ -19,13 +19,13 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import pages
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking
+from dssm_reranker.deployment.record import DeployedModel, Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import map_vectors, read_mappings, read_marks
-from dssm_reranker.errors import InvalidInput, NotReady, WouldHarm
+from dssm_reranker.errors import NotReady, WouldHarm
+from dssm_reranker.query.shape import allows_widening
 from dssm_reranker.query.skip import Skip
-from dssm_reranker.query.template import QueryTemplate
 
 MIN_COVERAGE = 0.95
 """The share of documents that must have a model's vector before it serves."""
@@ -33,7 +33,6 @@ _GC_DELETES = "index.gc_deletes"
 _EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
 _MIN_GC_DELETES_SECONDS = 30
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SCRIPT_IS_GONE = f"Searches are not reranked: the script {score_script.ID} is gone. Run: `repair()`"
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,32 @@ class ScriptRanker(Ranker):
     """Encodes a search's query text here, and adds the stored script to the search."""
 
     encoder: Encoder
-    indexes: Sequence[Index]
-    ranking: Ranking
+    cluster: Cluster
+    target: Target
+    deployment: Deployment
 
     def reranked(self, body: Json, options: Json) -> Json:
         """Returns the search with the script added, or as it is if it can't be reranked."""
         settings = {"every_match": self.every_match} | options
-        scoring = Scoring(self.indexes, self.encoder, self.weight, self.ranking.but(**settings))
+        scoring = Scoring(self.target.indexes, self.encoder, self.weight, self.deployment.ranking.but(**settings))
+        if self.expand and self.weight:
+            body = self._widened(body, options.get("words"))
         try:
             # The caller sets the size afterwards, so the template's own is no reason to skip.
             return rescored(body, [scoring], options.get("words"), from_url={"size": 1})
         except Skip:
             return body
+
+    def _widened(self, body: Json, query_text: str | None) -> Json:
+        if not allows_widening(body | {"size": 1}):
+            return body
+        try:
+            additions = Additions.of(body, self.encoder, query_text)
+        except Skip:
+            return body
+        nearest = additions.nearest(self.cluster.engine if self.deployment.knn else None)
+        answer = self.cluster.request("POST", self.target.name, "_search", body=nearest)
+        return additions.widened(answer["hits"]["hits"], by_spelling=False)
 
 
 @dataclass(frozen=True)
@@ -76,10 +89,10 @@ class ScriptBackend:
             preflight.check_knn(self.cluster, indexes)
 
     def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
-        """Maps the vector fields in the indexes that take writes, and stores the script."""
+        """Maps the vector fields in the indexes that take writes, and stores the models' scripts."""
         writable = [index for index in indexes if not index.write_block]
         map_vectors(self.cluster, deployment, writable)
-        score_script.store(self.cluster)
+        score_script.store(self.cluster, deployment.models)
 
     def instructions(self, deployment: Deployment) -> Json:
         """Tells the nodes nothing, since clients and gateways read the record itself."""
@@ -88,27 +101,28 @@ class ScriptBackend:
     def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
         """Checks that the model can be loaded, and stores the script."""
         registry.load(self.cluster, model.id)  # No node will say that it is damaged.
-        score_script.store(self.cluster)
+        score_script.store(self.cluster, [model])
 
     def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
-        """Raises if too few documents have the model's vector, or if a rescue is asked for and can't work."""
-        if deployment.ranking.rescue:
-            _check_query_can_be_rescued(registry.load(self.cluster, model.id))
-            self._check_small_enough_to_rescue(target, deployment)
+        """Raises if too few documents have the model's vector, or if its neighbours would take too long to find."""
+        if deployment.ranking.expand or deployment.ranking.rescue:
+            self._check_small_enough_to_scan(target, deployment)
         self._check_coverage(target, deployment, model)
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Downloads the model, and returns its ranker. Raises `NotReady` if the script is gone."""
-        if not score_script.is_stored(self.cluster):
-            raise NotReady(_SCRIPT_IS_GONE)
+        if score_script.missing(self.cluster, [model]):
+            raise NotReady(_script_is_gone(model))
         encoder = registry.load(self.cluster, model.id)
-        ranking = target.require().deployment.ranking
-        return ScriptRanker(model.id, model.weight, every_match, encoder, target.indexes, ranking)
+        deployment = target.require().deployment
+        expand = deployment.ranking.expand
+        return ScriptRanker(model.id, model.weight, every_match, expand, encoder, self.cluster, target, deployment)
 
     def health(self, target: Target, deployment: Deployment) -> Health:
         """Checks that the script is there, and that each index stores the serving model's vectors."""
-        if deployment.models and not score_script.is_stored(self.cluster):
-            return Health([_SCRIPT_IS_GONE], unusable=deployment.ids)
+        lacking = score_script.missing(self.cluster, deployment.models)
+        if lacking:
+            return Health([_script_is_gone(lacking[0])], unusable=[model.id for model in lacking])
         members = [index for index in target.indexes if index.deployment]
         serving = deployment.serving
         problems = []
@@ -156,26 +170,17 @@ class ScriptBackend:
                 f"{MIN_COVERAGE:.0%} must. Run: `backfill()` (or add `force=True`)"
             )
 
-    def _check_small_enough_to_rescue(self, target: Target, deployment: Deployment) -> None:
+    def _check_small_enough_to_scan(self, target: Target, deployment: Deployment) -> None:
         documents = counting.count(self.cluster, target.indexes, counting.EVERYTHING)
         if documents > MAX_SCANNED and not deployment.knn:
             raise NotReady(
-                f"With no k-NN field a rescue reads every vector, and {target.name!r} has {documents:,}, where "
+                f"With no k-NN field, finding neighbours reads every vector. {target.name!r} has {documents:,}, where "
                 f"{MAX_SCANNED:,} is the limit. Run `deploy(model)` with `knn=True`, and then `backfill()`."
             )
 
 
-def _check_query_can_be_rescued(encoder: Encoder) -> None:
-    manifest = encoder.manifest
-    if not manifest.query:
-        return
-    try:
-        Rescue.of(QueryTemplate(manifest.query).fill("words"), encoder, None)
-    except Skip:
-        raise InvalidInput(
-            f"The query.json of model {manifest.id} would not be rescued. It must have no min_score, and seek the "
-            f"user's words in {manifest.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."
-        ) from None
+def _script_is_gone(model: DeployedModel) -> str:
+    return f"Searches are not reranked: the script {score_script.script_id(model)} is gone. Run: `repair()`"
 
 
 def _check_safe_to_index_again(

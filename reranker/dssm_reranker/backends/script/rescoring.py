@@ -33,8 +33,21 @@ class Scoring:
 
     @property
     def neutral_factor(self) -> float:
-        """What the model multiplies a document's score by, if the document has the neutral cosine."""
-        return math.exp(self.weight * (1 + self.encoder.manifest.neutral)) if self.encoder else 1.0
+        """What the model multiplies a document's score by, if nothing is known of the document."""
+        if not self.encoder:
+            return 1.0
+        manifest = self.encoder.manifest
+        return math.exp(self.weight * manifest.rule.neutral_merit(manifest.neutral))
+
+
+def check_rerankable(body: Json, scorings: Sequence[Scoring], from_url: Mapping[str, Any]) -> bool:
+    """Raises `Skip` unless a search has a shape that can be reranked. Returns whether that is on every match."""
+    every_match = all(scoring.ranking.every_match for scoring in scorings if scoring.has_model)
+    # A request's own rescorers must run first, and leave it no sort or collapse to get around.
+    if body.get("rescore") or "query" in from_url:
+        every_match = False
+    check_shape({**body, **from_url}, every_match=every_match)
+    return every_match
 
 
 def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, from_url: Mapping[str, Any] = {}) -> Json:
@@ -44,11 +57,7 @@ def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, fr
     """
     whole = {**body, **from_url}
     with_model = [scoring for scoring in scorings if scoring.has_model]
-    every_match = all(scoring.ranking.every_match for scoring in with_model)
-    # A request's own rescorers must run first, and leave it no sort or collapse to get around.
-    if body.get("rescore") or "query" in from_url:
-        every_match = False
-    check_shape(whole, every_match=every_match)
+    every_match = check_rerankable(body, scorings, from_url)
     skip_if(any(scoring.awaits_model for scoring in scorings), "model_not_ready")
 
     # A neutral document gets the same factor in every index, or the largest weight would bury the others' hits.
@@ -59,6 +68,8 @@ def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, fr
         functions += _functions(scoring, whole["query"], query_text, level, among_others=len(scorings) > 1)
     skip_if(not any(scoring.weight for scoring in with_model), "zero_weight")
     factor = {"functions": functions, "score_mode": "first"}
+    if whole.get("explain") in (True, "true", "") and "query" not in from_url:
+        body = body | {"query": _showing_parts(body["query"], functions)}
 
     if every_match:
         matches = body["query"]
@@ -88,20 +99,32 @@ def _functions(scoring: Scoring, query: Json, query_text: str | None, level: flo
     manifest = encoder.manifest
     if query_text is None:
         query_text = find_query_text(query, manifest.fields)
-    [vector] = encoder.encode_queries([query_text])
-    skip_if(not vector.any(), "no_features")
+    encoded = encoder.encode_search(query_text)
+    skip_if(not encoded.vector.any(), "no_features")
     if not scoring.weight:
         return [_only_for(in_its_indexes, {"weight": level})]
 
     functions = []
     if scoring.ranking.pin:
-        highest_factor = level * math.exp(2 * scoring.weight)
+        highest_factor = level * math.exp(scoring.weight * manifest.rule.largest_merit)
         functions.append(_only_for([*in_its_indexes, scoring.ranking.pin], {"weight": highest_factor}))
     if scoring.ranking.bury:
         functions.append(_only_for([*in_its_indexes, scoring.ranking.bury], {"weight": level}))
-    script = score_script.function(manifest.vector_field, vector, manifest.neutral, scoring.weight, level)
+    script = score_script.function(encoder, encoded, scoring.weight, level)
     functions.append(_only_for(in_its_indexes, script))
     return functions
+
+
+def _showing_parts(query: Json, functions: Sequence[Json]) -> Json:
+    """Adds each model's own script to a query, for no score. Only as a query can a script explain itself."""
+    showing = []
+    for function in functions:
+        script = function.get("script_score", {}).get("script")
+        if script and script["id"] != score_script.SHARED_ID:
+            documents = function.get("filter", {"match_all": {}})
+            explaining = {"script_score": {"query": documents, "script": script}}
+            showing.append({"function_score": {"query": explaining, "weight": 0}})
+    return {"bool": {"must": query, "should": showing}} if showing else query
 
 
 def _only_for(filters: list[object], function: Json) -> Json:

@@ -86,7 +86,8 @@ class ScriptRewriter:
     def _write(self, documents: Sequence[Document]) -> Outcome:
         """A search can show a document long after its deletion, so each is read again just before it is written."""
         sources = [document.source for document in documents]
-        embedded = embed(sources, self._encoders, knn=self.deployment.knn)
+        ids = [document.address["_id"] for document in documents]
+        embedded = embed(ids, sources, self._encoders, knn=self.deployment.knn)
         outcome = Outcome()
         sent = []
         lines = []

@@ -34,9 +34,9 @@ class Document:
             packed = base64.b64decode(self.source[VECTORS][key_of(model.vector_field)])
         except (KeyError, TypeError, ValueError):
             return True
-        if knn and model.vector_field + KNN not in self.indexed and stored_vector.values(packed):
+        if knn and model.vector_field + KNN not in self.indexed and stored_vector.values(packed, model.dimensions):
             return True
-        return not stored_vector.is_fresh(packed, texts, model.dimensions)
+        return not stored_vector.is_fresh(packed, self.address["_id"], texts, model.dimensions)
 
 
 def read_documents(

@@ -41,6 +41,12 @@ public record Json(String path, Object value) {
     return number;
   }
 
+  public double finite() {
+    double number = as(Number.class, "a number").doubleValue();
+    require(Double.isFinite(number), "finite");
+    return number;
+  }
+
   public int integer(int min, int max) {
     int integer = as(Integer.class, "a whole number from " + min + " to " + max);
     require(integer >= min && integer <= max, "from " + min + " to " + max);

@@ -12,6 +12,9 @@ public final class Stats {
   private static final long QUIET_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   public final LongAdder reranked = new LongAdder();
+  public final LongAdder expanded = new LongAdder();
+  public final LongAdder rescued = new LongAdder();
+  public final LongAdder rescueErrors = new LongAdder();
   public final LongAdder scoredHits = new LongAdder();
   public final LongAdder missingVectors = new LongAdder();
   public final LongAdder overBudget = new LongAdder();
@@ -52,6 +55,9 @@ public final class Stats {
     skipped.forEach((reason, count) -> reasons.put(reason.label(), count.sum()));
     Map<String, Object> counters = new TreeMap<>();
     counters.put("reranked", reranked.sum());
+    counters.put("expanded", expanded.sum());
+    counters.put("rescued", rescued.sum());
+    counters.put("rescue_errors", rescueErrors.sum());
     counters.put("skipped", reasons);
     counters.put("scored_hits", scoredHits.sum());
     counters.put("missing_vectors", missingVectors.sum());

@@ -8,19 +8,20 @@ import org.dssm.core.model.Model;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.node.ShardKey;
+import org.dssm.core.node.VectorCache;
 import org.dssm.core.search.Scoring;
 
 /** The vectors of one search's hits on one shard, for which it may encode for a limited time. */
 final class HitVectors {
   private final ShardKey shard;
-  private final Scoring scoring;
+  private final Scoring.Vectors names;
   private final NodeServices node;
   private final SegmentAccess access;
   private final AtomicLong nanosLeft;
 
-  HitVectors(ShardKey shard, Scoring scoring, NodeServices node, SegmentAccess access) {
+  HitVectors(ShardKey shard, Scoring.Vectors names, NodeServices node, SegmentAccess access) {
     this.shard = shard;
-    this.scoring = scoring;
+    this.names = names;
     this.node = node;
     this.access = access;
     nanosLeft = new AtomicLong(node.budgetNanos());
@@ -37,12 +38,12 @@ final class HitVectors {
 
     InSegment(LeafReader visible) throws IOException {
       LeafReader segment = access.unwrap(visible);
-      if (FieldSecurity.hidesAny(scoring.sourceFields(), visible, segment)) {
+      if (FieldSecurity.hidesAny(names.sourceFields(), visible, segment)) {
         readable = visible;
         shared = null;
       } else {
         readable = segment;
-        shared = new SegmentVectors(segment, shard.index(), scoring.field(), node.cache(), access);
+        shared = new SegmentVectors(segment, shard.index(), names.field(), node.cache(), access);
       }
     }
 
@@ -56,7 +57,7 @@ final class HitVectors {
       if (vector == null) {
         node.cache().misses.increment();
         if (doc >= shared.cached().warmedUpTo) {
-          node.warmer().searchMetNewSegment(shard);
+          askToWarm();
         }
       } else if (!shared.wasStored()) {
         node.cache().hits.increment();
@@ -64,9 +65,31 @@ final class HitVectors {
       return vector;
     }
 
+    /** Null for a user who may not see all of the model's fields. */
+    VectorCache.Segment cached() {
+      return shared == null ? null : shared.cached();
+    }
+
+    void askToWarm() {
+      node.warmer().searchMetNewSegment(shard);
+    }
+
+    /**
+     * For a document that may become a hit, in a segment that is {@link #cached}. They must be
+     * asked for in order. Null if it can't be had in time.
+     */
+    StoredVector any(int doc) throws IOException {
+      StoredVector vector = shared.known(doc);
+      if (vector != null) {
+        return vector;
+      }
+      askToWarm();
+      return nanosLeft.get() > 0 ? encoded(doc) : null;
+    }
+
     /** For a hit that isn't {@link #known}, in any order. Null if it can't be had in time. */
     StoredVector encoded(int doc) throws IOException {
-      Model model = node.models().get(scoring.model());
+      Model model = node.models().get(names.model());
       if (model == null) {
         return secondBest(doc);
       }
@@ -78,7 +101,7 @@ final class HitVectors {
       try {
         sources = sources == null ? readable.storedFields() : sources;
         return shared == null
-            ? SegmentVectors.encode(access.texts(sources, doc, model.fields()), model)
+            ? SegmentVectors.encode(access.text(sources, doc, model.fields()), model)
             : shared.make(doc, sources, model);
       } catch (IOException | RuntimeException e) {
         node.stats().shardErrors.increment();

@@ -10,7 +10,7 @@ import org.apache.lucene.search.DoubleValuesSource;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
 import org.dssm.core.Json;
-import org.dssm.core.model.FieldText;
+import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.StoredVector;
 
 /**
@@ -63,8 +63,8 @@ public final class OutdatedDocuments extends DoubleValuesSource {
           return false;
         }
         sources = sources == null ? access.inOrder(segment.reader()) : sources;
-        List<String> texts = access.texts(sources, doc, tower.sourceFields);
-        return vector == null ? FieldText.any(texts) : !vector.isFresh(texts, tower.dimensions);
+        DocumentText text = access.text(sources, doc, tower.sourceFields);
+        return vector == null ? text.hasText() : !vector.isFresh(text, tower.dimensions);
       }
 
       @Override

@@ -1,12 +1,11 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
-import java.util.List;
 import org.apache.lucene.index.IndexReader;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.StoredFields;
 import org.dssm.core.deployment.IndexId;
-import org.dssm.core.model.FieldText;
+import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.Model;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.VectorCache;
@@ -55,13 +54,13 @@ final class SegmentVectors {
 
   /** From the document's source. The cache keeps the result. */
   StoredVector make(int doc, StoredFields sources, Model model) throws IOException {
-    List<String> texts = access.texts(sources, doc, model.fields());
+    DocumentText text = access.text(sources, doc, model.fields());
     StoredVector unchecked = unchecked(doc);
-    if (unchecked != null && unchecked.isFresh(texts, model.dimensions())) {
+    if (unchecked != null && unchecked.isFresh(text, model.dimensions())) {
       cached().put(doc, VectorCache.STORED_IS_FRESH);
       return unchecked;
     }
-    StoredVector vector = encode(texts, model);
+    StoredVector vector = encode(text, model);
     cached().put(doc, vector);
     return vector;
   }
@@ -84,11 +83,11 @@ final class SegmentVectors {
   }
 
   /** Rounded as a stored vector is, so that the two give the same score. */
-  static StoredVector encode(List<String> texts, Model model) {
-    if (!FieldText.any(texts)) {
+  static StoredVector encode(DocumentText text, Model model) {
+    if (!text.hasText()) {
       return VectorCache.NO_TEXT;
     }
-    byte[] packed = model.storedVector(texts);
+    byte[] packed = model.storedVector(text);
     return new StoredVector(packed, 0, packed.length);
   }
 }

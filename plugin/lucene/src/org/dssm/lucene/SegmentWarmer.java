@@ -8,6 +8,8 @@ import org.apache.lucene.index.StoredFields;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.model.Model;
+import org.dssm.core.model.Sketch;
+import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.VectorCache;
 
 /** Does the reading and encoding for the core's {@code Warmer}, a few documents at a time. */
@@ -34,10 +36,21 @@ public record SegmentWarmer(IndexId index, VectorCache cache, SegmentAccess acce
     StoredFields inOrder = segment.getFieldsReader().getMergeInstance();
     VectorCache.Segment cached = vectors.cached();
     int end = Math.min(cached.warmedUpTo + DOCUMENTS_IN_A_STEP, segment.maxDoc());
-    while (cached.warmedUpTo < end && cache.hasRoomToWarm()) {
-      int doc = cached.warmedUpTo++;
-      if ((live == null || live.get(doc)) && vectors.known(doc) == null) {
-        vectors.make(doc, inOrder, model);
+    if (cached.warmedUpTo == 0) {
+      cached.reserveSketches();
+    }
+    long[] sketches = cached.sketches();
+    for (int doc = cached.warmedUpTo; doc < end && cache.hasRoomToWarm(); doc++) {
+      try {
+        if (live == null || live.get(doc)) {
+          StoredVector known = vectors.known(doc);
+          StoredVector vector = known == null ? vectors.make(doc, inOrder, model) : known;
+          if (sketches != null) {
+            Sketch.write(vector, model.dimensions(), sketches, doc);
+          }
+        }
+      } finally {
+        cached.warmedUpTo = doc + 1; // A document that can't be read must not hold up the rest.
       }
     }
   }

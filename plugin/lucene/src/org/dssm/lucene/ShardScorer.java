@@ -1,8 +1,10 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
@@ -11,7 +13,10 @@ import org.apache.lucene.search.Weight;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.Stats;
 import org.dssm.core.deployment.Filter;
-import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.Factor;
+import org.dssm.core.model.Model;
+import org.dssm.core.model.NumericField;
+import org.dssm.core.model.Signals;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.search.Scoring;
@@ -24,14 +29,22 @@ public final class ShardScorer {
   private final HitVectors vectors;
   private final Weight pin;
   private final Weight bury;
+  private final List<SearchedShard.Numbers> numericFields = new ArrayList<>();
+
+  /** Null while this node hasn't loaded it. No document is popular until then. */
+  private final Model model;
 
   private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node) throws IOException {
     this.scoring = scoring;
     stats = node.stats();
     access = shard.access();
-    vectors = new HitVectors(shard.key(), scoring, node, access);
+    vectors = new HitVectors(shard.key(), scoring.vectors(), node, access);
+    model = node.models().get(scoring.vectors().model());
     pin = weightOf(scoring.pin(), shard);
     bury = weightOf(scoring.bury(), shard);
+    for (NumericField field : scoring.rule().numeric()) {
+      numericFields.add(shard.numbers(field.name()));
+    }
   }
 
   /**
@@ -51,88 +64,86 @@ public final class ShardScorer {
     }
   }
 
-  ScoringRule rule() {
-    return scoring.rule();
+  Factor factor() {
+    return scoring.factor();
   }
 
   public Segment segment(LeafReaderContext segment) throws IOException {
     return new Segment(segment);
   }
 
-  /** Its documents must be asked for in order, but by {@link #encodedCosine}. */
+  /** Its documents must be asked for in order. */
   public final class Segment {
     final int docBase;
     private final HitVectors.InSegment inSegment;
     private final Bits pinned;
     private final Bits buried;
-
-    /** Where the last cosine came from. */
-    private String origin;
+    private final List<DoubleValues> numbers = new ArrayList<>();
 
     private Segment(LeafReaderContext segment) throws IOException {
       docBase = segment.docBase;
       inSegment = vectors.new InSegment(segment.reader());
       pinned = matches(pin, segment);
       buried = matches(bury, segment);
+      for (SearchedShard.Numbers field : numericFields) {
+        numbers.add(field.in(segment));
+      }
     }
 
     public float score(int doc, float bm25) throws IOException {
-      return rule().score(bm25, cosine(doc));
+      return factor().score(bm25, merit(doc).total());
     }
 
     public Explanation explain(int doc, Explanation bm25) throws IOException {
-      ScoringRule rule = rule();
-      float cosine = cosine(doc);
-      String formula =
-          (rule.scale() == 1 ? "" : rule.scale() + " (to level the indexes) * ")
-              + "exp(weight * (1 + cosine))";
-      Explanation factor =
-          Explanation.match(
-              rule.factor(cosine),
-              "dssm model " + scoring.model() + ": " + formula + ", from:",
-              Explanation.match(rule.weight(), "weight"),
-              Explanation.match(cosine, origin));
-      return Explanation.match(
-          rule.score(bm25.getValue().floatValue(), cosine), "product of:", bm25, factor);
+      return merit(doc).explain(scoring, bm25);
     }
 
-    /** NaN if the document must be encoded. */
-    float knownCosine(int doc) throws IOException {
-      if (rule().weight() == 0) {
-        return from("cosine, unused", 0);
+    /** The document's value in each numeric field, or NaN. */
+    double[] numbers(int doc) throws IOException {
+      double[] values = new double[numbers.size()];
+      for (int i = 0; i < values.length; i++) {
+        DoubleValues field = numbers.get(i);
+        values[i] = field.advanceExact(doc) ? field.doubleValue() : Double.NaN;
+      }
+      return values;
+    }
+
+    /** Null if the document must be encoded. */
+    Merit knownMerit(int doc, double[] numbers) throws IOException {
+      if (factor().weight() == 0) {
+        return Merit.fixed(0, "merit, unused");
       }
       stats.scoredHits.increment();
       if (pinned.get(doc)) {
-        return from("cosine of a pinned document", 1);
+        return Merit.fixed(scoring.rule().largestMerit(), "merit of a pinned document");
       }
       if (buried.get(doc)) {
-        return from("cosine of a buried document", -1);
+        return Merit.fixed(0, "merit of a buried document");
       }
       StoredVector vector = inSegment.known(doc);
-      return vector == null ? Float.NaN : cosineWith(vector);
+      return vector == null ? null : meritWith(vector, numbers);
     }
 
-    float encodedCosine(int doc) throws IOException {
-      return cosineWith(inSegment.encoded(doc));
+    /** For a document whose merit wasn't known, in any order. */
+    Merit encodedMerit(int doc, double[] numbers) throws IOException {
+      return meritWith(inSegment.encoded(doc), numbers);
     }
 
-    private float cosine(int doc) throws IOException {
-      float known = knownCosine(doc);
-      return Float.isNaN(known) ? encodedCosine(doc) : known;
+    private Merit merit(int doc) throws IOException {
+      double[] values = numbers(doc);
+      Merit known = knownMerit(doc, values);
+      return known == null ? encodedMerit(doc, values) : known;
     }
 
-    private float cosineWith(StoredVector vector) {
-      float cosine = vector == null ? Float.NaN : vector.cosine(scoring.query());
-      if (Float.isNaN(cosine)) {
+    private Merit meritWith(StoredVector vector, double[] numbers) {
+      Signals signals = vector == null ? null : vector.signals(scoring.query(), model);
+      if (signals == null) {
         stats.missingVectors.increment();
-        return from("cosine, neutral: the document has no usable vector", scoring.neutral());
+        Signals neutral = scoring.rule().neutralSignals(scoring.neutral());
+        String origin = "merit, from neutral signals: the document has no usable vector";
+        return Merit.of(scoring.rule(), neutral, numbers, origin);
       }
-      return from("cosine", cosine);
-    }
-
-    private float from(String origin, float cosine) {
-      this.origin = origin;
-      return cosine;
+      return Merit.of(scoring.rule(), signals, numbers, "merit");
     }
   }
 

@@ -19,7 +19,8 @@ import org.dssm.core.Stats;
 public record WindowScorer(ShardScorer scorer, Stats stats) {
 
   /** A hit whose vector is neither stored nor cached, and its place among the window's keys. */
-  private record Unencoded(int place, int doc, float bm25, ShardScorer.Segment scores) {}
+  private record Unencoded(
+      int place, int doc, float bm25, double[] numbers, ShardScorer.Segment scores) {}
 
   /** Reranks the first {@code size} hits, in place. */
   public void rescore(ScoreDoc[] hits, int size, IndexSearcher searcher) throws IOException {
@@ -34,8 +35,8 @@ public record WindowScorer(ShardScorer scorer, Stats stats) {
     // Best first, so that a budget which runs out leaves the least likely hits.
     unencoded.sort(Comparator.comparingDouble(Unencoded::bm25).reversed());
     for (Unencoded hit : unencoded) {
-      float cosine = hit.scores.encodedCosine(hit.doc - hit.scores.docBase);
-      keys[hit.place] = keyByScore(scorer.rule().score(hit.bm25, cosine), hit.doc);
+      Merit merit = hit.scores.encodedMerit(hit.doc - hit.scores.docBase, hit.numbers);
+      keys[hit.place] = keyByScore(scorer.factor().score(hit.bm25, merit.total()), hit.doc);
     }
     // Scores only rise, so the window stays above the tail.
     Arrays.sort(keys);
@@ -77,11 +78,12 @@ public record WindowScorer(ShardScorer scorer, Stats stats) {
         segmentEnd = segment.docBase + segment.reader().maxDoc();
         scores = scorer.segment(segment);
       }
-      float cosine = scores.knownCosine(doc - scores.docBase);
-      if (Float.isNaN(cosine)) {
-        unencoded.add(new Unencoded(i, doc, bm25, scores));
+      double[] numbers = scores.numbers(doc - scores.docBase);
+      Merit merit = scores.knownMerit(doc - scores.docBase, numbers);
+      if (merit == null) {
+        unencoded.add(new Unencoded(i, doc, bm25, numbers, scores));
       } else {
-        keys[i] = keyByScore(scorer.rule().score(bm25, cosine), doc);
+        keys[i] = keyByScore(scorer.factor().score(bm25, merit.total()), doc);
       }
     }
     return unencoded;

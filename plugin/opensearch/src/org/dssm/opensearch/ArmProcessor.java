@@ -15,12 +15,9 @@ import org.opensearch.core.action.ActionListener;
 import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.SearchHit;
 import org.opensearch.search.SearchHits;
-import org.opensearch.search.aggregations.InternalAggregations;
-import org.opensearch.search.internal.InternalSearchResponse;
 import org.opensearch.search.pipeline.AbstractProcessor;
 import org.opensearch.search.pipeline.PipelineProcessingContext;
 import org.opensearch.search.pipeline.SearchResponseProcessor;
-import org.opensearch.search.profile.SearchProfileShardResults;
 
 /** {@code dssm_arm}: names the arm in a response, and puts an interleaved page in its place. */
 final class ArmProcessor extends AbstractProcessor implements SearchResponseProcessor {
@@ -77,12 +74,12 @@ final class ArmProcessor extends AbstractProcessor implements SearchResponseProc
       List<SearchExtBuilder> ext =
           new ArrayList<>(response.getInternalResponse().getSearchExtBuilders());
       if (enrolment.queryLog() == null) {
-        ext.add(new RerankExt(enrolment.forResponse()));
+        RerankExt.note(ext, enrolment.forResponse());
       } else {
         // The UBI plugin writes a response's ext itself, and a second one would be invalid JSON.
         enrolment.addToQueryLog(page);
       }
-      return with(response, hits, ext);
+      return SearchCopies.of(response, hits, ext);
     } catch (RuntimeException e) {
       return plain(response, e);
     }
@@ -101,30 +98,6 @@ final class ArmProcessor extends AbstractProcessor implements SearchResponseProc
     stats.skip(Skip.ERROR);
     stats.warn("a search could not take part in an experiment, and names no arm", cause);
     return response;
-  }
-
-  private static SearchResponse with(
-      SearchResponse response, SearchHits hits, List<SearchExtBuilder> ext) {
-    var profile = response.getProfileResults();
-    return new SearchResponse(
-        new InternalSearchResponse(
-            hits,
-            (InternalAggregations) response.getAggregations(),
-            response.getSuggest(),
-            profile.isEmpty() ? null : new SearchProfileShardResults(profile),
-            response.isTimedOut(),
-            response.isTerminatedEarly(),
-            response.getNumReducePhases(),
-            ext),
-        response.getScrollId(),
-        response.getTotalShards(),
-        response.getSuccessfulShards(),
-        response.getSkippedShards(),
-        response.getTook().millis(),
-        response.getPhaseTook(),
-        response.getShardFailures(),
-        response.getClusters(),
-        response.pointInTimeId());
   }
 
   @Override

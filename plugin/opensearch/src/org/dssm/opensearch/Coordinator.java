@@ -12,6 +12,7 @@ import org.opensearch.action.search.SearchRequest;
 import org.opensearch.cluster.ClusterState;
 import org.opensearch.cluster.metadata.IndexNameExpressionResolver;
 import org.opensearch.cluster.service.ClusterService;
+import org.opensearch.common.util.concurrent.ThreadContext;
 import org.opensearch.core.index.Index;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 
@@ -22,11 +23,17 @@ record Coordinator(
     ClusterService cluster,
     IndexNameExpressionResolver resolver,
     NamedXContentRegistry registry,
-    Actions actions) {
+    Actions actions,
+    ThreadContext threads) {
 
   /** Returns the search's part in an experiment, or null. Never throws. */
   Enrolment route(SearchRequest request, List<IndexId> indexes, RerankOptions defaults) {
     return router.route(new OpenSearchSearch(request, registry, node, actions), indexes, defaults);
+  }
+
+  boolean canRescue(SearchRequest request, List<IndexId> indexes) {
+    OpenSearchSearch search = new OpenSearchSearch(request, registry, node, actions);
+    return router.canRescue(search, indexes);
   }
 
   /** The searched indexes of this cluster. None if the engine is going to refuse their names. */

@@ -75,7 +75,15 @@ public final class DssmPlugin extends VersionedPlugin
       IndexNameExpressionResolver resolver) {
     Host host = new OpenSearchHost(actions, cluster, threads, registry);
     node = new NodeServices(host, HeapLayouts.OF_THIS_JVM);
-    coordinator = new Coordinator(node, new Router(node), cluster, resolver, registry, actions);
+    coordinator =
+        new Coordinator(
+            node,
+            new Router(node),
+            cluster,
+            resolver,
+            registry,
+            actions,
+            threads.getThreadContext());
     cluster.addListener(
         event -> {
           if (event.metadataChanged()) {
@@ -158,7 +166,9 @@ public final class DssmPlugin extends VersionedPlugin
   @Override
   public List<QuerySpec<?>> getQueries() {
     return List.of(
-        new QuerySpec<OutdatedQuery>(OutdatedQuery.NAME, OutdatedQuery::new, OutdatedQuery::new));
+        new QuerySpec<OutdatedQuery>(OutdatedQuery.NAME, OutdatedQuery::new, OutdatedQuery::new),
+        new QuerySpec<AddedQuery>(
+            AddedQuery.NAME, in -> new AddedQuery(in, node), DssmPlugin::notWritable));
   }
 
   @Override

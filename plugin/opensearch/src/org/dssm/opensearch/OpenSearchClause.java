@@ -65,6 +65,22 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
     return List.of();
   }
 
+  static QueryBuilder queryOf(Clause clause) {
+    return ((OpenSearchClause) clause).query;
+  }
+
+  @Override
+  public Clause withScoring(List<Clause> must, List<Clause> otherScoring) {
+    List<QueryBuilder> required = must.stream().map(OpenSearchClause::queryOf).toList();
+    List<QueryBuilder> others = otherScoring.stream().map(OpenSearchClause::queryOf).toList();
+    return new OpenSearchClause(CompoundCopies.of(query, required, others), registry);
+  }
+
+  @Override
+  public boolean isNested() {
+    return query instanceof NestedQueryBuilder;
+  }
+
   @Override
   public Text text() {
     if (query instanceof MultiMatchQueryBuilder match) {
@@ -106,11 +122,16 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
 
   /** Read from its JSON, because only recent versions have its class. */
   private Text combinedFields() {
-    var parsed = XContentHelper.convertToMap(JsonXContent.jsonXContent, query.toString(), false);
-    Json options = new Json("query", parsed).get(query.getName());
+    Json options = optionsOf(query);
     List<String> fields =
         options.get("fields").strings().stream().map(field -> field.split("\\^")[0]).toList();
     return new Text(options.get("query").value(), Syntax.PLAIN, fields);
+  }
+
+  /** A query's options as it would be written, for those that its class doesn't show. */
+  static Json optionsOf(QueryBuilder query) {
+    var parsed = XContentHelper.convertToMap(JsonXContent.jsonXContent, query.toString(), false);
+    return new Json("query", parsed).get(query.getName());
   }
 
   private List<Clause> only(QueryBuilder inner) {

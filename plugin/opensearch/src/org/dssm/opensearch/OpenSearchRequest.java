@@ -13,6 +13,7 @@ import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.rescore.QueryRescorerBuilder;
 import org.opensearch.search.rescore.RescorerBuilder;
+import org.opensearch.search.sort.FieldSortBuilder;
 import org.opensearch.search.sort.ScoreSortBuilder;
 import org.opensearch.search.sort.SortBuilder;
 import org.opensearch.search.sort.SortOrder;
@@ -87,6 +88,11 @@ public class OpenSearchRequest implements Request {
   }
 
   @Override
+  public boolean hasMinScore() {
+    return source.minScore() != null;
+  }
+
+  @Override
   public boolean isHybrid() {
     return source.query() != null && source.query().getName().equals("hybrid");
   }
@@ -101,8 +107,20 @@ public class OpenSearchRequest implements Request {
       return List.of();
     }
     return sort.stream()
-        .map(key -> new SortKey(key instanceof ScoreSortBuilder, key.order() == SortOrder.DESC))
+        .map(
+            key ->
+                new SortKey(
+                    key instanceof ScoreSortBuilder,
+                    isByStorage(key),
+                    key.order() == SortOrder.DESC))
         .toList();
+  }
+
+  /** Only some versions have a class for {@code _shard_doc}. */
+  private static boolean isByStorage(SortBuilder<?> key) {
+    String name =
+        key instanceof FieldSortBuilder field ? field.getFieldName() : key.getWriteableName();
+    return name.equals("_doc") || name.equals("_shard_doc");
   }
 
   private static List<Aggregation> outline(Collection<AggregationBuilder> aggregations) {

@@ -6,12 +6,15 @@ import java.util.concurrent.CompletableFuture;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.Clause;
+import org.dssm.core.search.Additions;
 import org.dssm.core.search.Scoring;
 import org.dssm.core.search.Search;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.core.action.ActionListener;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.pipeline.PipelinedRequest;
 
@@ -65,6 +68,23 @@ public final class OpenSearchSearch extends OpenSearchRequest implements Search 
   }
 
   @Override
+  public boolean isRescue() {
+    return RerankExt.isRescue(source);
+  }
+
+  @Override
+  public Clause withAdditions(Clause clause, Additions additions) {
+    DisMaxQueryBuilder either = new DisMaxQueryBuilder().add(OpenSearchClause.queryOf(clause));
+    return new OpenSearchClause(
+        either.add(new AddedQuery(additions, source.query(), node)), registry);
+  }
+
+  @Override
+  public void replaceQuery(Clause query) {
+    source.query(OpenSearchClause.queryOf(query));
+  }
+
+  @Override
   public void rerankWindow(List<Scoring> scorings, int window) {
     boolean explained = Boolean.TRUE.equals(source.explain());
     source.addRescorer(new WindowRescorer(scorings, explained, node).windowSize(window));
@@ -78,12 +98,9 @@ public final class OpenSearchSearch extends OpenSearchRequest implements Search 
   /** The team's own request processors have already run, and UBI must log the search once. */
   @Override
   public Search firstHits(int count) {
-    SearchSourceBuilder lean = source.shallowCopy();
+    SearchSourceBuilder lean = SearchCopies.of(source);
     lean.from(0).size(count).trackTotalHits(false).ext(List.of()).suggest(null);
-    lean.searchPipelineSource(null).pipeline(null).clearRescorers();
-    if (source.rescores() != null) {
-      source.rescores().forEach(lean::addRescorer);
-    }
+    lean.searchPipelineSource(null).pipeline(null);
     SearchRequest copy =
         new SearchRequest(request)
             .source(lean)

@@ -9,6 +9,7 @@ import org.apache.lucene.index.SegmentReader;
 import org.apache.lucene.index.StoredFields;
 import org.apache.lucene.search.ScorerSupplier;
 import org.apache.lucene.util.Bits;
+import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.FieldText;
 import org.dssm.lucene.SegmentAccess;
 import org.opensearch.common.lucene.Lucene;
@@ -42,11 +43,12 @@ enum OpenSearchSegments implements SegmentAccess {
   }
 
   @Override
-  public List<String> texts(StoredFields sources, int doc, List<String> fields) throws IOException {
+  public DocumentText text(StoredFields sources, int doc, List<String> fields) throws IOException {
     FieldsVisitor visitor = new FieldsVisitor(true);
     sources.document(doc, visitor);
     BytesReference source = visitor.source();
-    return source == null ? FieldText.of(Map.of(), fields) : textsIn(source, fields);
+    List<String> texts = source == null ? FieldText.of(Map.of(), fields) : textsIn(source, fields);
+    return new DocumentText(visitor.id(), texts);
   }
 
   /** Reads the text of these fields, and skips over all else. */

@@ -1,17 +1,27 @@
 package org.dssm.opensearch;
 
 import java.io.IOException;
+import java.util.Set;
+import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
 import org.dssm.core.deployment.Filter;
 import org.dssm.core.node.ShardKey;
 import org.dssm.lucene.SearchedShard;
 import org.dssm.lucene.SegmentAccess;
+import org.opensearch.index.fielddata.IndexFieldData;
+import org.opensearch.index.fielddata.IndexNumericFieldData;
+import org.opensearch.index.fielddata.IndexNumericFieldData.NumericType;
+import org.opensearch.index.mapper.MappedFieldType;
 import org.opensearch.index.query.QueryShardContext;
 import org.opensearch.index.query.Rewriteable;
+import org.opensearch.search.MultiValueMode;
 
 /** One shard, as one search sees it. */
 record OpenSearchShard(QueryShardContext context) implements SearchedShard {
+  private static final Set<NumericType> NOT_NUMBERS =
+      Set.of(NumericType.BOOLEAN, NumericType.DATE, NumericType.DATE_NANOSECONDS);
+
   @Override
   public ShardKey key() {
     return new ShardKey(OpenSearchCluster.idOf(context.index()), context.getShardId());
@@ -25,6 +35,17 @@ record OpenSearchShard(QueryShardContext context) implements SearchedShard {
   @Override
   public SegmentAccess access() {
     return OpenSearchSegments.ACCESS;
+  }
+
+  @Override
+  public Numbers numbers(String field) {
+    MappedFieldType type = context.getMapperService().fieldType(field);
+    IndexFieldData<?> data = type != null && type.hasDocValues() ? context.getForField(type) : null;
+    if (!(data instanceof IndexNumericFieldData numeric)
+        || NOT_NUMBERS.contains(numeric.getNumericType())) {
+      return segment -> DoubleValues.EMPTY;
+    }
+    return segment -> MultiValueMode.MIN.select(numeric.load(segment).getDoubleValues());
   }
 
   @Override

@@ -1,6 +1,8 @@
 package org.dssm.opensearch;
 
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.dssm.core.deployment.RerankOptions;
@@ -11,9 +13,18 @@ import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
-/** {@code ext.dssm}: a request's own options; in a response, its experiment and arm. */
+/**
+ * {@code ext.dssm}: a request's own options; in a response, its experiment and arm, and whether it
+ * was rescued.
+ */
 final class RerankExt extends SearchExtBuilder {
   static final String NAME = "dssm";
+
+  /**
+   * Marks the second try of a search. A search pipeline may write the request out, and read it
+   * again.
+   */
+  private static final String RESCUING = "rescuing";
 
   private final Map<String, Object> written;
 
@@ -22,16 +33,46 @@ final class RerankExt extends SearchExtBuilder {
   }
 
   static RerankOptions optionsOf(SearchSourceBuilder source) {
-    for (SearchExtBuilder ext : source.ext()) {
-      if (ext instanceof RerankExt ours) {
-        return ours.options();
+    RerankExt ours = among(source.ext());
+    return ours == null ? RerankOptions.NONE : ours.options();
+  }
+
+  static boolean isRescue(SearchSourceBuilder source) {
+    RerankExt ours = among(source.ext());
+    return ours != null && ours.written.containsKey(RESCUING);
+  }
+
+  /** The source gets a list of its own, so one that it was copied from doesn't change. */
+  static void markAsRescue(SearchSourceBuilder source) {
+    List<SearchExtBuilder> ext = new ArrayList<>(source.ext());
+    note(ext, Map.of(RESCUING, true));
+    source.ext(ext);
+  }
+
+  /** Replaces {@code dssm}, in a list of ext, by one that also says these things. */
+  static void note(List<SearchExtBuilder> ext, Map<String, Object> facts) {
+    RerankExt earlier = among(ext);
+    RerankExt merged = new RerankExt(facts);
+    if (earlier != null) {
+      merged.written.putAll(earlier.written);
+      ext.remove(earlier);
+    }
+    ext.add(merged);
+  }
+
+  private static RerankExt among(List<SearchExtBuilder> ext) {
+    for (SearchExtBuilder one : ext) {
+      if (one instanceof RerankExt ours) {
+        return ours;
       }
     }
-    return RerankOptions.NONE;
+    return null;
   }
 
   private RerankOptions options() {
-    return RerankOptions.ofRequest(written);
+    Map<String, Object> options = new TreeMap<>(written);
+    options.remove(RESCUING);
+    return RerankOptions.ofRequest(options);
   }
 
   static RerankExt parse(XContentParser parser) throws IOException {

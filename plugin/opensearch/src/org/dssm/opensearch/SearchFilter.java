@@ -10,6 +10,7 @@ import org.dssm.core.query.Request;
 import org.opensearch.action.ActionRequest;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
+import org.opensearch.action.search.SearchResponse;
 import org.opensearch.action.support.ActionFilter;
 import org.opensearch.action.support.ActionFilterChain;
 import org.opensearch.cluster.ClusterState;
@@ -43,32 +44,64 @@ record SearchFilter(Coordinator coordinator) implements ActionFilter {
       Request request,
       ActionListener<Response> listener,
       ActionFilterChain<Request, Response> chain) {
-    Request onward = request;
-    if (action.equals(SearchAction.NAME) && request instanceof SearchRequest search) {
-      try {
-        onward = (Request) reranked(search);
-      } catch (RuntimeException e) {
-        coordinator.router().failed(e);
-      }
+    if (!action.equals(SearchAction.NAME) || !(request instanceof SearchRequest search)) {
+      chain.proceed(task, action, request, listener);
+      return;
     }
-    chain.proceed(task, action, onward, listener);
+    Onward onward = new Onward(search, (ActionListener<SearchResponse>) listener);
+    try {
+      onward = routed(onward);
+    } catch (RuntimeException e) {
+      coordinator.router().failed(e);
+    }
+    chain.proceed(
+        task, action, (Request) onward.request, (ActionListener<Response>) onward.listener);
   }
 
-  private SearchRequest reranked(SearchRequest asked) {
+  /** A search, and who gets its answer. */
+  private record Onward(SearchRequest request, ActionListener<SearchResponse> listener) {}
+
+  private Onward routed(Onward incoming) {
+    SearchRequest asked = incoming.request;
     ClusterState state = coordinator.cluster().state();
     Metadata metadata = state.metadata();
     String arm = armOf(asked.pipeline(), metadata);
     SearchRequest request = arm == null ? asked : withDefaultPipeline(asked);
     Deployments deployments = coordinator.node().deploymentsIn(new OpenSearchCluster(metadata));
     if (deployments.isEmpty() || SearchPipeline.NONE.equals(request.pipeline())) {
-      return request;
+      return new Onward(request, incoming.listener);
     }
     List<IndexId> indexes = coordinator.localIndexes(request, state);
     List<Deployment> searched =
         indexes.stream().map(deployments::of).filter(Objects::nonNull).toList();
     SearchPipeline pipeline =
         searched.isEmpty() ? null : SearchPipeline.of(request, indexes, metadata);
-    if (pipeline == null || arm == null && pipeline.rerankOptions().isPresent()) {
+    if (pipeline == null) {
+      return new Onward(request, incoming.listener);
+    }
+    ActionListener<SearchResponse> listener = incoming.listener;
+    if (mayNeedRescue(request, searched.get(0))) {
+      listener = Rescue.before(listener, asked, indexes, coordinator);
+    }
+    return new Onward(reranked(request, arm, pipeline, indexes, searched), listener);
+  }
+
+  private static boolean mayNeedRescue(SearchRequest request, Deployment deployment) {
+    SearchSourceBuilder source = request.source();
+    if (source == null || RerankExt.isRescue(source)) {
+      return false;
+    }
+    RerankOptions options = RerankExt.optionsOf(source).over(deployment.options());
+    return Boolean.TRUE.equals(options.rescue()) && !OpenSearchSearch.isCrossCluster(request);
+  }
+
+  private SearchRequest reranked(
+      SearchRequest request,
+      String arm,
+      SearchPipeline pipeline,
+      List<IndexId> indexes,
+      List<Deployment> searched) {
+    if (arm == null && pipeline.rerankOptions().isPresent()) {
       return request;
     }
     boolean inExperiment = searched.stream().anyMatch(one -> one.options().experiment() != null);
@@ -97,9 +130,6 @@ record SearchFilter(Coordinator coordinator) implements ActionFilter {
 
   /** A copy, because a caller that retries sends the same request again. */
   private static SearchRequest withDefaultPipeline(SearchRequest request) {
-    SearchRequest copy = new SearchRequest(request).pipeline(null);
-    copy.setParentTask(request.getParentTask());
-    copy.remoteAddress(request.remoteAddress());
-    return copy;
+    return SearchCopies.of(request).pipeline(null);
   }
 }

@@ -3,6 +3,7 @@ package org.dssm.opensearch;
 import java.io.IOException;
 import java.util.List;
 import org.dssm.core.deployment.VectorMapping;
+import org.dssm.core.model.DocumentText;
 import org.dssm.core.node.Embedder;
 import org.dssm.lucene.VectorField;
 import org.opensearch.core.index.shard.ShardId;
@@ -58,8 +59,8 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
 
   private record Parsed(ParsedDocument document) implements Embedder.Document {
     @Override
-    public List<String> texts(List<String> fields) throws IOException {
-      return OpenSearchSegments.textsIn(document.source(), fields);
+    public DocumentText text(List<String> fields) throws IOException {
+      return new DocumentText(document.id(), OpenSearchSegments.textsIn(document.source(), fields));
     }
 
     @Override

@@ -4,6 +4,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.dssm.core.Json;
+import org.dssm.core.Wildcard;
 
 /**
  * What backends/plugin/backend.py tells the nodes about one deployment.
@@ -58,31 +59,11 @@ public record Deployment(
     for (String part : expression.split(",")) {
       boolean excludes = part.startsWith("-");
       String pattern = excludes ? part.substring(1) : part;
-      boolean byName = !index.hidden() && matches(pattern, index.id().name());
-      if (byName || index.aliases().stream().anyMatch(alias -> matches(pattern, alias))) {
+      boolean byName = !index.hidden() && Wildcard.matches(pattern, index.id().name());
+      if (byName || index.aliases().stream().anyMatch(alias -> Wildcard.matches(pattern, alias))) {
         covered = !excludes;
       }
     }
     return covered;
-  }
-
-  /** A star in the pattern stands for any text. */
-  private static boolean matches(String pattern, String name) {
-    String[] pieces = pattern.split("\\*", -1);
-    if (pieces.length == 1) {
-      return pattern.equals(name);
-    }
-    if (!name.startsWith(pieces[0])) {
-      return false;
-    }
-    int matchedUpTo = pieces[0].length();
-    for (int i = 1; i < pieces.length - 1; i++) {
-      int found = name.indexOf(pieces[i], matchedUpTo);
-      if (found < 0) {
-        return false;
-      }
-      matchedUpTo = found + pieces[i].length();
-    }
-    return name.substring(matchedUpTo).endsWith(pieces[pieces.length - 1]);
   }
 }

@@ -5,7 +5,7 @@ import java.util.Map;
 import java.util.function.Function;
 import org.dssm.core.Json;
 import org.dssm.core.experiment.Experiment;
-import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.Factor;
 
 /**
  * How to rerank, as a deployment, a processor or a request says it. What is null is left to the
@@ -18,6 +18,8 @@ public record RerankOptions(
     Float weight,
     Integer window,
     Boolean everyMatch,
+    Boolean expand,
+    Boolean rescue,
     Filter pin,
     Filter bury,
     String clientId,
@@ -26,9 +28,19 @@ public record RerankOptions(
   public static final int DEFAULT_WINDOW = 100;
   public static final int MAX_WINDOW = 10_000;
   public static final RerankOptions NONE =
-      new RerankOptions(null, null, null, null, null, null, null, null, null, null, null);
+      new RerankOptions(
+          null, null, null, null, null, null, null, null, null, null, null, null, null);
   private static final List<String> OF_REQUEST =
-      List.of("enabled", "words", "model", "weight", "window", "every_match", "client_id");
+      List.of(
+          "enabled",
+          "words",
+          "model",
+          "weight",
+          "window",
+          "every_match",
+          "expand",
+          "rescue",
+          "client_id");
   private static final List<String> OF_OPERATOR =
       List.of(
           "enabled",
@@ -36,6 +48,8 @@ public record RerankOptions(
           "weight",
           "window",
           "every_match",
+          "expand",
+          "rescue",
           "pin",
           "bury",
           "arm",
@@ -62,9 +76,11 @@ public record RerankOptions(
         optional(options.get("enabled"), Json::bool),
         optional(options.get("words"), Json::string),
         optional(options.get("model"), Json::string),
-        optional(options.get("weight"), weight -> weight.number(0, ScoringRule.MAX_WEIGHT)),
+        optional(options.get("weight"), weight -> weight.number(0, Factor.MAX_WEIGHT)),
         optional(options.get("window"), window -> window.integer(1, MAX_WINDOW)),
         optional(options.get("every_match"), Json::bool),
+        optional(options.get("expand"), Json::bool),
+        optional(options.get("rescue"), Json::bool),
         optional(options.get("pin"), filters::parse),
         optional(options.get("bury"), filters::parse),
         optional(options.get("client_id"), RerankOptions::clientId),
@@ -85,6 +101,8 @@ public record RerankOptions(
         either(weight, sameModel ? base.weight : null),
         either(window, base.window),
         either(everyMatch, base.everyMatch),
+        either(expand, base.expand),
+        either(rescue, base.rescue),
         either(pin, base.pin),
         either(bury, base.bury),
         either(clientId, base.clientId),
@@ -92,7 +110,10 @@ public record RerankOptions(
         either(experiment, base.experiment));
   }
 
-  /** These options, with the model and weight of an experiment's arm. */
+  /**
+   * These options, with the model and weight of an experiment's arm. An interleaved page has the
+   * control's total and facets, so neither of its rankings is expanded.
+   */
   public RerankOptions in(Experiment.Arm served) {
     return new RerankOptions(
         enabled,
@@ -101,6 +122,8 @@ public record RerankOptions(
         served.weight(),
         window,
         everyMatch,
+        Boolean.TRUE.equals(expand) && !experiment.interleaved(),
+        rescue,
         pin,
         bury,
         null,

@@ -34,11 +34,6 @@ public final class FieldText {
     return texts;
   }
 
-  /** A document has a vector exactly when it has text. */
-  public static boolean any(List<String> texts) {
-    return texts.stream().anyMatch(text -> !text.isEmpty());
-  }
-
   /** Whether a top-level {@code key} of a source can hold text of one of the fields. */
   public static boolean leadsToAny(String key, List<String> fields) {
     for (String field : fields) {

@@ -1,18 +1,23 @@
 package org.dssm.core.model;
 
+import java.util.Arrays;
 import java.util.List;
+import java.util.function.Function;
 import org.dssm.core.Json;
 
 /** A loaded bundle. Immutable, and so safe for any thread. */
 public final class Model {
   /** The newest format of bundle that this plugin reads. */
-  public static final int FORMAT = 2;
+  public static final int FORMAT = 3;
 
   public static final int MAX_BYTES = 256 << 20;
 
   /** How much of a text is read. */
   public static final int MAX_CHARACTERS = 10_000;
 
+  private static final String WEIGHTS = "weights.bin";
+  private static final String CLICKS = "clicks.bin";
+  private static final String WORDS = "words.bin";
   private static final List<String> ARCHITECTURES = List.of("bag", "dssm", "cdssm", "lstm");
 
   private final List<String> fields;
@@ -21,31 +26,69 @@ public final class Model {
   private final float neutral;
   private final long bytes;
   private final int dimensions;
+  private final boolean hasSignatures;
+  private final ScoringRule rule;
+  private final Expansion expansion;
+  private final ClickMemory memory;
+  private final Vocabulary vocabulary;
   private final WordHashing hashing;
   private final Tower queryTower;
   private final Tower documentTower;
 
-  public Model(Json manifest, Json alphabet, byte[] weights) {
+  /** {@code files} gives the content of each file that the manifest lists. */
+  public Model(Json manifest, Json alphabet, Function<String, byte[]> files) {
     manifest.get("format").integer(1, FORMAT);
     Json architecture = manifest.get("architecture");
     architecture.require(ARCHITECTURES.contains(architecture.string()), "one of " + ARCHITECTURES);
     fields = manifest.get("fields").strings();
     vectorField = manifest.get("vector_field").string();
     manifest.get("vector_field").require(vectorField.matches("dssm\\.[0-9a-f]{12}"), "dssm.<hash>");
-    weight = manifest.get("weight").number(0, ScoringRule.MAX_WEIGHT);
+    weight = manifest.get("weight").number(0, Factor.MAX_WEIGHT);
     neutral = manifest.get("neutral").number(-1, 1);
-    bytes = weights.length;
+    Json vectorFormat = manifest.get("vector_format");
+    hasSignatures = !vectorFormat.isNull() && vectorFormat.integer(1, 2) == 2;
+    rule = ScoringRule.parse(manifest.get("rule"));
+    expansion = Expansion.parse(manifest.get("expansion"));
+    List<String> listed = manifest.get("files").keys();
+    memory = listed.contains(CLICKS) ? new ClickMemory(files.apply(CLICKS)) : ClickMemory.EMPTY;
+    vocabulary = new Vocabulary(listed.contains(WORDS) ? files.apply(WORDS) : new byte[0]);
+    bytes = bytesOf(manifest);
     dimensions = manifest.get("dimensions").integer(1, MAX_BYTES);
     hashing = WordHashing.of(manifest.get("featuriser"), new Alphabet(alphabet));
     Json towers = manifest.get("towers");
-    Weights stored = new Weights(weights);
+    Weights stored = new Weights(files.apply(WEIGHTS));
     queryTower = new Tower(towers.get("query"), stored, hashing, 1, dimensions);
     documentTower = new Tower(towers.get("document"), stored, hashing, fields.size(), dimensions);
+  }
+
+  /** How much memory the model with this manifest takes. */
+  public static long bytesOf(Json manifest) {
+    long bytes = 0;
+    for (String name : List.of(WEIGHTS, CLICKS, WORDS)) {
+      Json listed = manifest.get("files").get(name);
+      bytes += listed.isNull() ? 0 : listed.get("size").integer(0, MAX_BYTES);
+    }
+    return bytes;
   }
 
   /** The unit vector of a query text, or null if that has no features. */
   public float[] encodeQuery(String text) {
     return queryTower.encode(List.of(text));
+  }
+
+  /** All that scoring needs of a query text, or null if that has no features. */
+  public EncodedQuery encodeSearch(String text) {
+    float[] vector = encodeQuery(text);
+    if (vector == null) {
+      return null;
+    }
+    String folded = fold(text);
+    List<String> words = Arrays.stream(folded.split(" ")).filter(word -> !word.isEmpty()).toList();
+    int[] probes = hasSignatures ? Signature.queryProbes(folded) : new int[0];
+    float minCosine =
+        vocabulary.isFamiliar(words) ? expansion.familiarCosine() : expansion.minCosine();
+    return new EncodedQuery(
+        vector, probes, memory.clicked(text, words), minCosine, expansion.baseScore(words.size()));
   }
 
   /** The unit vector of the text of each of {@link #fields}, or null if none has features. */
@@ -54,8 +97,27 @@ public final class Model {
   }
 
   /** A document's vector in the form that an index holds. See {@link StoredVector}. */
-  public byte[] storedVector(List<String> texts) {
-    return StoredVector.pack(encodeDocument(texts), texts);
+  public byte[] storedVector(DocumentText document) {
+    List<String> texts = document.texts();
+    byte[] packed = StoredVector.pack(encodeDocument(texts), texts);
+    if (!hasSignatures) {
+      return packed;
+    }
+    byte[] signature = Signature.sign(texts.stream().map(this::fold).toList());
+    return StoredVector.extended(packed, document.id(), signature);
+  }
+
+  /** Of the document with this key, from 0 to 1. */
+  float popularity(int key) {
+    return memory.popularity(key);
+  }
+
+  private String fold(String text) {
+    return hashing.alphabet().fold(text, MAX_CHARACTERS);
+  }
+
+  public ScoringRule rule() {
+    return rule;
   }
 
   public int[] features(String text) {

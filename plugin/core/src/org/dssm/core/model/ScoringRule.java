@@ -1,20 +1,76 @@
 package org.dssm.core.model;
 
-/**
- * Turns a BM25 score and a cosine into the reranked score. The twin of scoring/rule.py.
- *
- * @param scale 1, except in a search over indexes whose models or weights differ, where it makes
- *     their scores comparable
- */
-public record ScoringRule(float weight, float scale) {
-  public static final float MAX_WEIGHT = 10;
+import java.util.List;
+import org.dssm.core.Json;
 
-  public float factor(float cosine) {
-    return scale * (float) Math.exp(weight * (1 + cosine));
+/**
+ * Gives each signal its coefficient. A document's merit is the sum of those products. The twin of
+ * scoring/rule.py.
+ *
+ * @param neutralCoverage that of a document with no vector
+ */
+public record ScoringRule(
+    float cosine,
+    float coverage,
+    float clicks,
+    float popularity,
+    List<NumericField> numeric,
+    float neutralCoverage) {
+  /** The rule of a bundle of format 1 or 2. */
+  public static final ScoringRule COSINE_ALONE = new ScoringRule(1, 0, 0, 0, List.of(), 0);
+
+  private static final int VERSION = 1;
+  private static final float MAX_MERIT = 6;
+
+  /** Reads a manifest's rule, which earlier formats lack. */
+  public static ScoringRule parse(Json rule) {
+    if (rule.isNull()) {
+      return COSINE_ALONE;
+    }
+    rule.get("version").integer(1, VERSION);
+    return new ScoringRule(
+        coefficient(rule.get("cosine")),
+        coefficient(rule.get("coverage")),
+        coefficient(rule.get("clicks")),
+        coefficient(rule.get("popularity")),
+        rule.get("numeric").items().stream().map(NumericField::parse).toList(),
+        rule.get("neutral_coverage").number(0, 1));
   }
 
-  /** Finite, and never below {@code bm25}. */
-  public float score(float bm25, float cosine) {
-    return Math.max(bm25, Math.min(bm25 * factor(cosine), Float.MAX_VALUE));
+  static float coefficient(Json written) {
+    return written.number(0, MAX_MERIT);
+  }
+
+  /** {@code numbers} has the document's value in each numeric field, or NaN. */
+  public float merit(Signals signals, double[] numbers) {
+    float merit =
+        cosine * (1 + signals.cosine())
+            + coverage * signals.coverage()
+            + clicks * signals.clicks()
+            + popularity * signals.popularity();
+    for (int i = 0; i < numbers.length; i++) {
+      merit += numeric.get(i).coefficient() * numeric.get(i).signal(numbers[i]);
+    }
+    return merit;
+  }
+
+  /** The merit of a document that is best in every signal, which a pinned one gets. */
+  public float largestMerit() {
+    float merit = 2 * cosine + coverage + clicks + popularity;
+    for (NumericField field : numeric) {
+      merit += field.coefficient();
+    }
+    return merit;
+  }
+
+  /** The signals of a document with no vector. */
+  public Signals neutralSignals(float neutralCosine) {
+    return new Signals(neutralCosine, neutralCoverage, 0, 0);
+  }
+
+  /** The merit of a document of which nothing is known. */
+  public float neutralMerit(float neutralCosine) {
+    double[] none = numeric.stream().mapToDouble(field -> Double.NaN).toArray();
+    return merit(neutralSignals(neutralCosine), none);
   }
 }

@@ -9,18 +9,34 @@ import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.zip.CRC32;
 
 /**
  * A document's vector as the index holds it: a format byte, a little-endian float32 scale, 8 bytes
- * of the SHA-256 of its text, then an int8 for each dimension.
+ * of the SHA-256 of its text, then an int8 for each dimension. Format 2 goes on with the document's
+ * key, a little-endian int32, and then its {@link Signature}.
  */
 public record StoredVector(byte[] bytes, int offset, int length) {
-  private static final byte FORMAT = 1;
+  private static final byte PLAIN = 1;
+  private static final byte EXTENDED = 2;
+  private static final int NO_KEY = -1;
   private static final int SCALE = 1;
   private static final int HASH = 5;
   private static final int VALUES = 13;
   private static final VarHandle FLOAT =
       MethodHandles.byteArrayViewVarHandle(float[].class, ByteOrder.LITTLE_ENDIAN);
+  private static final VarHandle INT =
+      MethodHandles.byteArrayViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
+
+  /** The 30 bits by which a document's clicks are found. With no id, it is a key that no id has. */
+  public static int keyOf(String id) {
+    if (id == null) {
+      return NO_KEY;
+    }
+    CRC32 crc = new CRC32();
+    crc.update(id.getBytes(StandardCharsets.UTF_8));
+    return (int) (crc.getValue() >> 2);
+  }
 
   /**
    * Text with no features has a null {@code vector}, and stores a header alone: it was seen, and
@@ -42,10 +58,45 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     float scale = squares == 0 ? 0 : (float) (1 / Math.sqrt(squares));
     ByteBuffer.wrap(packed)
         .order(ByteOrder.LITTLE_ENDIAN)
-        .put(FORMAT)
+        .put(PLAIN)
         .putFloat(scale)
         .put(hash(texts));
     return packed;
+  }
+
+  /** Turns a vector of format 1 into one of format 2. A header alone stays as it is. */
+  public static byte[] extended(byte[] packed, String id, byte[] signature) {
+    if (packed.length == VALUES) {
+      return packed;
+    }
+    return ByteBuffer.allocate(packed.length + Integer.BYTES + signature.length)
+        .order(ByteOrder.LITTLE_ENDIAN)
+        .put(packed)
+        .putInt(keyOf(id))
+        .put(signature)
+        .put(0, EXTENDED)
+        .array();
+  }
+
+  /**
+   * The document's signals for a query, or null if these bytes hold no vector of its length.
+   *
+   * @param model null if it isn't loaded, and then no document is popular
+   */
+  public Signals signals(EncodedQuery query, Model model) {
+    float cosine = cosine(query.vector());
+    if (Float.isNaN(cosine)) {
+      return null;
+    }
+    if (bytes[offset] == PLAIN) {
+      return new Signals(cosine, 0, 0, 0);
+    }
+    int dimensions = query.vector().length;
+    int key = key(dimensions);
+    int signature = offset + VALUES + dimensions + Integer.BYTES;
+    float coverage = Signature.coverage(query.probes(), bytes, signature, offset + length);
+    float popularity = model == null ? 0 : model.popularity(key);
+    return new Signals(cosine, coverage, query.clicks(key), popularity);
   }
 
   /** The cosine with a unit vector, or NaN if these bytes hold no vector of its length. */
@@ -68,15 +119,35 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     return Math.max(-1, Math.min(1, dot * scale()));
   }
 
-  /** Whether this is whole, and was made from exactly these texts. */
-  public boolean isFresh(List<String> texts, int dimensions) {
-    boolean whole = holds(dimensions) && scale() > 0 && scale() <= 1 || holds(0) && scale() == 0;
-    return whole
-        && Arrays.equals(bytes, offset + HASH, offset + VALUES, hash(texts), 0, VALUES - HASH);
+  /** Whether this is whole, and was made for this document from exactly its texts. */
+  public boolean isFresh(DocumentText document, int dimensions) {
+    boolean headerAlone = length == VALUES && bytes[offset] == PLAIN && scale() == 0;
+    boolean whole = holds(dimensions) && scale() > 0 && scale() <= 1;
+    if (!headerAlone && !whole) {
+      return false;
+    }
+    byte[] hash = hash(document.texts());
+    boolean ofItsText = Arrays.equals(bytes, offset + HASH, offset + VALUES, hash, 0, hash.length);
+    return ofItsText && (bytes[offset] == PLAIN || key(dimensions) == keyOf(document.id()));
   }
 
-  private boolean holds(int dimensions) {
-    return length == VALUES + dimensions && bytes[offset] == FORMAT;
+  boolean holds(int dimensions) {
+    int rest = length - VALUES - dimensions;
+    if (rest == 0) {
+      return bytes[offset] == PLAIN;
+    }
+    int signature = rest - Integer.BYTES;
+    return signature >= Signature.MIN_BYTES
+        && signature <= Signature.MAX_BYTES
+        && bytes[offset] == EXTENDED;
+  }
+
+  int value(int dimension) {
+    return bytes[offset + VALUES + dimension];
+  }
+
+  private int key(int dimensions) {
+    return (int) INT.get(bytes, offset + VALUES + dimensions);
   }
 
   private float scale() {

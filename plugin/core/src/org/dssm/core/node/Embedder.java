@@ -5,8 +5,10 @@ import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.VectorMapping;
+import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
 
@@ -17,8 +19,8 @@ public record Embedder(NodeServices node) {
 
   /** A document that a shard is about to index. */
   public interface Document {
-    /** The text of each of these fields. */
-    List<String> texts(List<String> fields) throws IOException;
+    /** Its id, and the text of each of these fields. */
+    DocumentText text(List<String> fields) throws IOException;
 
     /** Takes out any vector that came in the source. */
     void removeVector(String field);
@@ -47,7 +49,10 @@ public record Embedder(NodeServices node) {
     }
   }
 
-  /** Replaces the vectors in a source with those of these models. Any that fails is left out. */
+  /**
+   * Replaces the vectors in a source, which has its metadata too, with those of these models. Any
+   * that fails is left out.
+   */
   public void embedInSource(Map<String, Object> source, List<String> modelIds) {
     long start = System.nanoTime();
     source.remove(VectorMapping.PARENT);
@@ -72,10 +77,10 @@ public record Embedder(NodeServices node) {
 
   private void replaceVector(Document document, Model model) throws IOException {
     long start = System.nanoTime();
-    List<String> texts = document.texts(model.fields());
+    DocumentText text = document.text(model.fields());
     document.removeVector(model.vectorField());
-    if (FieldText.any(texts)) {
-      document.addVector(model.vectorField(), model.storedVector(texts));
+    if (text.hasText()) {
+      document.addVector(model.vectorField(), model.storedVector(text));
       node.stats().embedded.increment();
     }
     node.stats().embedNanos.add(System.nanoTime() - start);
@@ -90,9 +95,10 @@ public record Embedder(NodeServices node) {
       return;
     }
     String key = model.vectorField().substring(VectorMapping.PARENT.length() + 1);
-    List<String> texts = FieldText.of(source, model.fields());
-    if (FieldText.any(texts) && !vectors.containsKey(key)) {
-      vectors.put(key, Base64.getEncoder().encodeToString(model.storedVector(texts)));
+    String id = Objects.toString(source.get("_id"), null);
+    DocumentText text = new DocumentText(id, FieldText.of(source, model.fields()));
+    if (text.hasText() && !vectors.containsKey(key)) {
+      vectors.put(key, Base64.getEncoder().encodeToString(model.storedVector(text)));
       node.stats().embedded.increment();
     }
   }

@@ -22,7 +22,7 @@ record ModelIndex(Host host) {
     entry.get("format").integer(1, FORMAT);
     byte[] manifestText = entry.get("manifest").string().getBytes(StandardCharsets.UTF_8);
     Json manifest = parse("manifest", verified("manifest.json", manifestText, entry));
-    int size = manifest.get("files").get("weights.bin").get("size").integer(1, Model.MAX_BYTES);
+    long size = Model.bytesOf(manifest);
     if (size > room) {
       throw new IllegalStateException(
           "it needs "
@@ -32,12 +32,12 @@ record ModelIndex(Host host) {
               + " are left of the quarter of the heap that models may take");
     }
     Json alphabet = parse("alphabet", file(id, manifest, "alphabet.json", MAX_ALPHABET_BYTES));
-    return new Model(manifest, alphabet, file(id, manifest, "weights.bin", Model.MAX_BYTES));
+    return new Model(manifest, alphabet, name -> file(id, manifest, name, Model.MAX_BYTES));
   }
 
   private byte[] file(String id, Json manifest, String name, int limit) {
     Json listed = manifest.get("files").get(name);
-    byte[] content = new byte[listed.get("size").integer(1, limit)];
+    byte[] content = new byte[listed.get("size").integer(0, limit)];
     for (int filled = 0; filled < content.length; ) {
       byte[] chunk =
           Base64.getDecoder().decode(document(id + ":" + name + ":" + filled).get("data").string());

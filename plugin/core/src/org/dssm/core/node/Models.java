@@ -53,7 +53,7 @@ public final class Models {
   }
 
   /** Those of these models that are loaded. */
-  List<Model> loaded(List<String> ids) {
+  public List<Model> loaded(List<String> ids) {
     return ids.stream().map(this::get).filter(Objects::nonNull).toList();
   }
 

@@ -10,6 +10,7 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 import org.dssm.core.deployment.IndexId;
+import org.dssm.core.model.Sketch;
 import org.dssm.core.model.StoredVector;
 
 /**
@@ -106,6 +107,7 @@ public final class VectorCache {
       return;
     }
     segment.dropped = true;
+    bytes -= segment.sketches == null ? 0 : segment.sketchBytes;
     clock.removeIf(page -> page.segment == segment && page.sweep(true));
   }
 
@@ -127,6 +129,9 @@ public final class VectorCache {
   /** The vectors of one segment, by one tower. */
   public final class Segment {
     private final AtomicReferenceArray<Page> pages;
+    private final int documents;
+    private final long sketchBytes;
+    private volatile long[] sketches;
     private boolean dropped;
 
     /** The first document that the warmer hasn't seen. */
@@ -134,6 +139,25 @@ public final class VectorCache {
 
     private Segment(int documents) {
       pages = new AtomicReferenceArray<>(documents / PAGE + 1);
+      this.documents = documents;
+      sketchBytes = (long) Long.BYTES * Sketch.LONGS * documents;
+    }
+
+    /**
+     * The {@link Sketch} of each document before {@link #warmedUpTo}, or null if there are none.
+     */
+    public long[] sketches() {
+      return sketches;
+    }
+
+    /** Makes room for the sketches, if there is any. They stay for as long as the segment does. */
+    public void reserveSketches() {
+      synchronized (VectorCache.this) {
+        if (sketches == null && !dropped && bytes + sketchBytes <= limit) {
+          sketches = new long[Sketch.LONGS * documents];
+          bytes += sketchBytes;
+        }
+      }
     }
 
     /** Null if nothing is known of the document. */

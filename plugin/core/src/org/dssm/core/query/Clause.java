@@ -28,6 +28,12 @@ public interface Clause {
    */
   List<Clause> otherScoring() throws IOException;
 
+  /** A copy with other scoring clauses, as many of each kind as this one has. */
+  Clause withScoring(List<Clause> must, List<Clause> otherScoring);
+
+  /** Whether the query that it wraps runs on nested documents. */
+  boolean isNested();
+
   /** Null unless this is a full-text clause. */
   Text text();
 

@@ -19,7 +19,16 @@ public final class QuerySyntax {
               + " ()\"^~]++)(?:[\\^~][0-9.]*+)*+");
   private static final Set<String> OPERATORS = Set.of("AND", "OR", "&&", "||", "|", "+");
 
+  private static final Pattern ESCAPED = Pattern.compile("\\\\.");
+  private static final Pattern SYNTAX =
+      Pattern.compile("[\"()\\[\\]{}:<>=~^*?/|&!+\\\\]|(?<!\\S)(-|(AND|OR|NOT)(?!\\S))");
+
   private QuerySyntax() {}
+
+  /** Whether a query string may be more than words. */
+  static boolean hasSyntax(String query) {
+    return SYNTAX.matcher(ESCAPED.matcher(query).replaceAll("_")).find();
+  }
 
   /**
    * Only {@code query_string} has {@code fields}. If all terms name one, the first is taken for the

@@ -83,7 +83,7 @@ public final class QueryText {
   }
 
   /** A value that is no string, such as a number, is no query text. */
-  private static String withoutSyntax(Clause.Text text) {
+  static String withoutSyntax(Clause.Text text) {
     if (!(text.value() instanceof String written)) {
       return "";
     }

@@ -4,8 +4,8 @@ import java.util.List;
 
 /** The parts of a search request that decide whether it can be reranked. */
 public interface Request {
-  /** One key of a sort. */
-  record SortKey(boolean byScore, boolean descending) {
+  /** One key of a sort. One that is {@code byStorage} is how a whole index is read in pages. */
+  record SortKey(boolean byScore, boolean byStorage, boolean descending) {
     boolean isBestFirst() {
       return byScore && descending;
     }
@@ -37,6 +37,8 @@ public interface Request {
   boolean searchesAfter();
 
   boolean collapses();
+
+  boolean hasMinScore();
 
   /** Whether scores from several queries are combined after the shards have answered. */
   boolean isHybrid();

@@ -23,8 +23,38 @@ public final class RequestShape {
     return request.rescorers().isEmpty();
   }
 
-  /** Throws the first reason why the request can't be reranked, if there is one. */
-  public static void check(Request request, boolean everyMatch) throws Skip.Signal {
+  /** The first reason why the request can't be reranked, or null if there is none. */
+  public static Skip obstacle(Request request, boolean everyMatch) {
+    try {
+      check(request, everyMatch);
+      return null;
+    } catch (Skip.Signal skip) {
+      return skip.reason;
+    }
+  }
+
+  /**
+   * Whether the request shows hits or facets to a person. A count, a scroll or an export must find
+   * exactly what it says, and a {@code min_score} is a bar for BM25's own scores.
+   */
+  public static boolean allowsWidening(Request request) {
+    boolean counts = request.size() == 0 && request.aggregations().isEmpty();
+    boolean exports =
+        request.scrolls() || !request.sort().isEmpty() && request.sort().get(0).byStorage();
+    if (counts || exports || request.hasMinScore() || request.query() == null) {
+      return false;
+    }
+    return !request.isHybrid() && !isReranked(request);
+  }
+
+  /** Whether the order of any hits that it returns depends on their scores. */
+  public static boolean ordersByScore(Request request) {
+    List<Request.SortKey> sort = request.sort();
+    boolean byScore = sort.isEmpty() || sort.stream().anyMatch(Request.SortKey::byScore);
+    return (request.size() > 0 && byScore) || hasTopHits(request.aggregations());
+  }
+
+  private static void check(Request request, boolean everyMatch) throws Skip.Signal {
     Skip.SCROLL.when(request.scrolls());
     Skip.SIZE_ZERO.when(request.size() == 0);
     Skip.HYBRID.when(request.isHybrid());
@@ -44,12 +74,7 @@ public final class RequestShape {
    * can be put in any order.
    */
   public static boolean isPlainRanking(Request request) {
-    try {
-      check(request, false);
-      return request.returnsIds();
-    } catch (Skip.Signal skip) {
-      return false;
-    }
+    return obstacle(request, false) == null && request.returnsIds();
   }
 
   /** With a rescorer, such an aggregation fetches a whole window of documents for every bucket. */

@@ -1,15 +1,21 @@
 package org.dssm.core.search;
 
+import java.io.IOException;
+import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
 import org.dssm.core.Skip;
 import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.Deployments;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.experiment.Experiment;
+import org.dssm.core.model.Model;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.RequestShape;
 
@@ -52,6 +58,36 @@ public final class Router {
       node.stats().planNanos.add(System.nanoTime() - start);
     }
     return null;
+  }
+
+  /** Whether a search that has found nothing is to be run again, widened. Never throws. */
+  public boolean canRescue(Search search, List<IndexId> searched) {
+    try {
+      Set<RerankOptions> distinct =
+          new HashSet<>(optionsByIndex(searched, search.options()).values());
+      RerankOptions options = distinct.iterator().next();
+      boolean wanted =
+          Boolean.TRUE.equals(options.rescue()) && !Boolean.FALSE.equals(options.enabled());
+      if (!wanted || distinct.size() > 1 || !RequestShape.allowsWidening(search)) {
+        return false;
+      }
+      Model model = anyModel(options);
+      return model != null && Reranker.widened(search, model, (clause, fields) -> clause) != null;
+    } catch (IOException | RuntimeException e) {
+      node.stats().rescueErrors.increment();
+      return false;
+    }
+  }
+
+  /** One of the loaded models that may serve a search with these options, or null. */
+  private Model anyModel(RerankOptions options) {
+    List<String> ids = new ArrayList<>();
+    ids.add(options.model());
+    if (options.experiment() != null) {
+      options.experiment().arms().forEach(arm -> ids.add(arm.model()));
+    }
+    ids.removeIf(Objects::isNull);
+    return node.models().loaded(ids).stream().findFirst().orElse(null);
   }
 
   /** Counts and logs a search that an error has left in BM25's order. */

@@ -1,30 +1,34 @@
 package org.dssm.core.search;
 
-import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
 import org.dssm.core.deployment.Filter;
+import org.dssm.core.model.EncodedQuery;
+import org.dssm.core.model.Factor;
 import org.dssm.core.model.ScoringRule;
 
 /**
- * All that the shards of some indexes need to rerank one search. Only hits with no stored vector
- * need its model loaded there.
+ * What the shards of some indexes need to rerank one search. They need its model loaded only for
+ * popularity, and for hits with no stored vector.
  */
 public record Scoring(
     List<String> indexes,
-    String model,
-    String field,
-    List<String> sourceFields,
-    float[] query,
+    Vectors vectors,
+    EncodedQuery query,
     ScoringRule rule,
+    Factor factor,
     float neutral,
     Filter pin,
     Filter bury) {
 
+  /** Names a model, the field that holds its documents' vectors, and the fields that it reads. */
+  public record Vectors(String model, String field, List<String> sourceFields) {}
+
   /** For an index with no model: every score is multiplied by {@code scale}. */
   public static Scoring constant(List<String> indexes, float scale) {
+    Vectors none = new Vectors("none", "", List.of());
+    Factor factor = new Factor(0, scale);
     return new Scoring(
-        indexes, "none", "", List.of(), new float[0], new ScoringRule(0, scale), 0, null, null);
+        indexes, none, EncodedQuery.NONE, ScoringRule.COSINE_ALONE, factor, 0, null, null);
   }
 
   /** The one for {@code index}; if an alias has moved since the search began, the first. */
@@ -35,9 +39,9 @@ public record Scoring(
         .orElse(scorings.get(0));
   }
 
-  /** What the score of a document with the neutral cosine is multiplied by. */
+  /** What the score of a document of which nothing is known is multiplied by. */
   public float neutralFactor() {
-    return rule.factor(neutral);
+    return factor.of(rule.neutralMerit(neutral));
   }
 
   /**
@@ -45,36 +49,15 @@ public record Scoring(
    * others' hits.
    */
   static List<Scoring> levelled(List<Scoring> scorings) {
+    if (scorings.size() == 1) {
+      return scorings;
+    }
     float largest = scorings.stream().map(Scoring::neutralFactor).reduce(1f, Math::max);
     return scorings.stream().map(scoring -> scoring.scaledTo(largest)).toList();
   }
 
   private Scoring scaledTo(float neutralFactor) {
-    return new Scoring(
-        indexes,
-        model,
-        field,
-        sourceFields,
-        query,
-        new ScoringRule(rule.weight(), neutralFactor / neutralFactor()),
-        neutral,
-        pin,
-        bury);
-  }
-
-  @Override
-  public boolean equals(Object other) {
-    return other instanceof Scoring that
-        && parts().equals(that.parts())
-        && Arrays.equals(query, that.query);
-  }
-
-  @Override
-  public int hashCode() {
-    return Objects.hash(parts(), Arrays.hashCode(query));
-  }
-
-  private List<Object> parts() {
-    return Arrays.asList(indexes, model, field, rule, neutral, pin, bury);
+    Factor scaled = new Factor(factor.weight(), neutralFactor / neutralFactor());
+    return new Scoring(indexes, vectors, query, rule, scaled, neutral, pin, bury);
   }
 }

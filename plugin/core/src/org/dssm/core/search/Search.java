@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.query.Clause;
 import org.dssm.core.query.Request;
 
 /** One search on its coordinating node, which the core reads, and then has changed. */
@@ -33,7 +34,15 @@ public interface Search extends Request {
   /** Null unless the search is being logged. */
   QueryLog queryLog();
 
+  /** Whether it is the second try of a search that found nothing. */
+  boolean isRescue();
+
   void bypassRequestCache();
+
+  /** A clause that matches what one of its own does, and the additions too. It changes nothing. */
+  Clause withAdditions(Clause clause, Additions additions);
+
+  void replaceQuery(Clause query);
 
   /** Has each shard rerank its best {@code window} hits, after any other rescorers. */
   void rerankWindow(List<Scoring> scorings, int window);

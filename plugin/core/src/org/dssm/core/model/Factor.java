@@ -1,0 +1,20 @@
+package org.dssm.core.model;
+
+/**
+ * Turns a document's merit into what its BM25 score is multiplied by.
+ *
+ * @param scale 1, except in a search over indexes whose models or weights differ, where it makes
+ *     their scores comparable
+ */
+public record Factor(float weight, float scale) {
+  public static final float MAX_WEIGHT = 10;
+
+  public float of(float merit) {
+    return scale * (float) Math.exp(weight * merit);
+  }
+
+  /** Finite, and never below {@code bm25}. */
+  public float score(float bm25, float merit) {
+    return Math.max(bm25, Math.min(bm25 * of(merit), Float.MAX_VALUE));
+  }
+}

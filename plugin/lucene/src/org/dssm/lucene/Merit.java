@@ -1,0 +1,66 @@
+package org.dssm.lucene;
+
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.lucene.search.Explanation;
+import org.dssm.core.model.Factor;
+import org.dssm.core.model.NumericField;
+import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.Signals;
+import org.dssm.core.search.Scoring;
+
+/**
+ * One hit's merit, with what it takes to explain it.
+ *
+ * @param signals null if the merit doesn't come from signals
+ */
+record Merit(float total, String origin, Signals signals, double[] numbers) {
+  static Merit of(ScoringRule rule, Signals signals, double[] numbers, String origin) {
+    return new Merit(rule.merit(signals, numbers), origin, signals, numbers);
+  }
+
+  static Merit fixed(float total, String origin) {
+    return new Merit(total, origin, null, null);
+  }
+
+  Explanation explain(Scoring scoring, Explanation bm25) {
+    Factor factor = scoring.factor();
+    String levelling = factor.scale() == 1 ? "" : factor.scale() + " (to level the indexes) * ";
+    String formula = levelling + "exp(weight * merit)";
+    Explanation merit =
+        signals == null
+            ? Explanation.match(total, origin)
+            : Explanation.match(total, origin + ", sum of:", parts(scoring.rule()));
+    Explanation ofFactor =
+        Explanation.match(
+            factor.of(total),
+            "dssm model " + scoring.vectors().model() + ": " + formula + ", from:",
+            Explanation.match(factor.weight(), "weight"),
+            merit);
+    float score = factor.score(bm25.getValue().floatValue(), total);
+    return Explanation.match(score, "product of:", bm25, ofFactor);
+  }
+
+  private List<Explanation> parts(ScoringRule rule) {
+    List<Explanation> parts = new ArrayList<>();
+    addPart(parts, rule.cosine(), 1, "cosine", signals.cosine());
+    addPart(parts, rule.coverage(), 0, "coverage", signals.coverage());
+    addPart(parts, rule.clicks(), 0, "clicks", signals.clicks());
+    addPart(parts, rule.popularity(), 0, "popularity", signals.popularity());
+    for (int i = 0; i < numbers.length; i++) {
+      NumericField field = rule.numeric().get(i);
+      addPart(parts, field.coefficient(), 0, "field " + field.name(), field.signal(numbers[i]));
+    }
+    return parts;
+  }
+
+  private static void addPart(
+      List<Explanation> parts, float coefficient, int shift, String name, float signal) {
+    if (coefficient > 0) {
+      String term = shift == 0 ? name : "(" + shift + " + " + name + ")";
+      String formula = coefficient + " * " + term + ", from:";
+      float part = coefficient * (shift + signal);
+      parts.add(Explanation.match(part, formula, Explanation.match(signal, name)));
+    }
+  }
+}

@@ -1,0 +1,107 @@
+package org.dssm.opensearch;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.lucene.search.TotalHits;
+import org.dssm.core.Stats;
+import org.dssm.core.deployment.IndexId;
+import org.opensearch.action.search.SearchAction;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.action.search.SearchResponse;
+import org.opensearch.action.support.ContextPreservingActionListener;
+import org.opensearch.core.action.ActionListener;
+import org.opensearch.search.SearchExtBuilder;
+import org.opensearch.search.SearchHits;
+
+/**
+ * Stands between a search and its caller. If the search finds nothing, it is run again, widened. If
+ * that fails, or finds nothing either, the caller gets the first answer.
+ *
+ * @param again a copy of the search as it came, marked as a rescue
+ */
+record Rescue(
+    SearchRequest again,
+    List<IndexId> indexes,
+    Coordinator coordinator,
+    ActionListener<SearchResponse> caller)
+    implements ActionListener<SearchResponse> {
+  private static final TotalHits NONE = new TotalHits(0, TotalHits.Relation.EQUAL_TO);
+
+  /** Call it before anything changes the request. The second search runs as the same user. */
+  static ActionListener<SearchResponse> before(
+      ActionListener<SearchResponse> caller,
+      SearchRequest request,
+      List<IndexId> indexes,
+      Coordinator coordinator) {
+    SearchRequest again = SearchCopies.of(request).source(SearchCopies.of(request.source()));
+    RerankExt.markAsRescue(again.source());
+    return ContextPreservingActionListener.wrapPreservingContext(
+        new Rescue(again, indexes, coordinator, caller), coordinator.threads());
+  }
+
+  @Override
+  public void onResponse(SearchResponse first) {
+    if (!foundNothing(first) || !coordinator.canRescue(again, indexes)) {
+      caller.onResponse(first);
+      return;
+    }
+    ActionListener<SearchResponse> listener =
+        new ActionListener<>() {
+          @Override
+          public void onResponse(SearchResponse second) {
+            ActionListener.completeWith(caller, () -> better(first, second));
+          }
+
+          @Override
+          public void onFailure(Exception cause) {
+            failed(cause);
+            caller.onResponse(first);
+          }
+        };
+    coordinator.actions().execute(SearchAction.INSTANCE, again, listener);
+  }
+
+  @Override
+  public void onFailure(Exception cause) {
+    caller.onFailure(cause);
+  }
+
+  /** An empty page after the last is not that. Nor is an answer that may be incomplete. */
+  private boolean foundNothing(SearchResponse response) {
+    SearchHits hits = response.getHits();
+    boolean cutShort = response.isTimedOut() || Boolean.TRUE.equals(response.isTerminatedEarly());
+    if (hits.getHits().length > 0 || cutShort || response.getFailedShards() > 0) {
+      return false;
+    }
+    if (hits.getTotalHits() != null) {
+      return NONE.equals(hits.getTotalHits());
+    }
+    var source = again.source();
+    return source.from() <= 0 && source.searchAfter() == null && source.size() != 0;
+  }
+
+  private SearchResponse better(SearchResponse first, SearchResponse second) {
+    if (second.getFailedShards() > 0) {
+      failed(new IllegalStateException(second.getShardFailures()[0].reason()));
+      return first;
+    }
+    if (foundNothing(second)) {
+      return first;
+    }
+    coordinator.node().stats().rescued.increment();
+    if (Ubi.queryLog(again.source()) != null) {
+      return second; // The UBI plugin writes a response's ext itself.
+    }
+    List<SearchExtBuilder> ext =
+        new ArrayList<>(second.getInternalResponse().getSearchExtBuilders());
+    RerankExt.note(ext, Map.of("rescued", true));
+    return SearchCopies.of(second, second.getHits(), ext);
+  }
+
+  private void failed(Exception cause) {
+    Stats stats = coordinator.node().stats();
+    stats.rescueErrors.increment();
+    stats.warn("a search could not be rescued, and has no hits", cause);
+  }
+}

@@ -1,0 +1,106 @@
+"""Widens a search by the documents that its text clause missed. Additions.java and AddedQuery.java are its twins.
+
+They are the documents that were clicked for the query, and its neighbours, which one more search must find. A rescue
+also adds those that are spelt almost like it, since a model that is trained to rank can't place a typo by itself.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dssm_encoder.encoder import Encoder
+from dssm_encoder.scoring.query import EncodedQuery
+from dssm_reranker.backends.script import score_script
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.engine import Engine
+from dssm_reranker.deployment.embedding import KNN
+from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.text import find_query_text
+from dssm_reranker.query.widening import Widening, holding
+
+MARK = "dssm_added"
+"""An added hit has this among its `matched_queries`."""
+MAX_NEIGHBOURS = 50
+MAX_SCANNED = 100_000
+"""Without a k-NN field, how many documents of a shard are read."""
+_CANDIDATES = 200
+_FUZZY = {"fuzziness": "AUTO", "max_expansions": 10, "minimum_should_match": "2<-34%", "lenient": True}
+"""Nonsense is often near one word by chance, and seldom near most of several."""
+_MAX_FUZZY_CHARACTERS = 100
+"""Each word costs the engine an automaton for each field."""
+_SCOPE_KEYS = ("runtime_mappings", "derived", "timeout")
+
+
+@dataclass(frozen=True)
+class Additions:
+    """Builds the two searches that widen one: `nearest` finds the neighbours, and `widened` lets them in."""
+
+    body: Json
+    encoder: Encoder
+    query: EncodedQuery
+    text_in_query: str
+    filters: Json
+    """The query, with the clauses that can be widened matching every document."""
+
+    @classmethod
+    def of(cls, body: Json, encoder: Encoder, query_text: str | None) -> Self:
+        """Prepares to widen a search, or raises `Skip`. Without a `query_text`, that is found in the query."""
+        fields = encoder.manifest.fields
+        text_in_query = find_query_text(body["query"], fields)
+        filters = Widening(text_in_query, fields[0], lambda *_: {"match_all": {}}).apply(body["query"])
+        if filters is None:
+            raise Skip("no_words")
+        query = encoder.encode_search(text_in_query if query_text is None else query_text)
+        skip_if(not query.vector.any(), "no_features")
+        return cls(body, encoder, query, text_in_query, filters)
+
+    def nearest(self, knn: Engine | None) -> Json:
+        """Builds the search for the nearest ids. It uses that engine's k-NN field, or else reads every vector."""
+        field = self.encoder.manifest.vector_field
+        options = {"size": MAX_NEIGHBOURS, "_source": False, "track_total_hits": False}
+        options |= {key: self.body[key] for key in _SCOPE_KEYS if key in self.body}
+        if knn is None:
+            near = {"exists": {"field": field}}
+            options["terminate_after"] = MAX_SCANNED
+        else:
+            scaled_to_int8 = self.query.vector / np.abs(self.query.vector).max() * 127
+            values = np.rint(scaled_to_int8).astype(int).tolist()
+            near = knn.knn_query(field + KNN, values, _CANDIDATES, {"bool": {"filter": self.filters}})
+        candidates = {"bool": {"filter": [self.filters, near]}}
+        by_cosine = score_script.cosine_function(self.encoder, self.query)
+        return {"query": {"function_score": {"query": candidates, "boost_mode": "replace", **by_cosine}}, **options}
+
+    def widened(self, nearest_hits: Sequence[Json], *, by_spelling: bool) -> Json:
+        """Builds the caller's own search, which now matches the additions too. `nearest_hits` answer `nearest`."""
+        scores = self._scores(nearest_hits)
+        by_id = [_scoring({"ids": {"values": [id]}}, score) for id, score in scores.items()]
+
+        def widen(clause: Json, searched_fields: Sequence[str]) -> Json:
+            added = [*by_id, self._spelling(searched_fields)] if by_spelling else by_id
+            is_added = {"filter": {"dis_max": {"queries": added}}, "must_not": self.body["query"], "_name": MARK}
+            return {"dis_max": {"queries": [clause, *added, _scoring({"bool": is_added}, 0)]}}
+
+        if not scores and not by_spelling:
+            return self.body
+        widening = Widening(self.text_in_query, self.encoder.manifest.fields[0], widen)
+        return self.body | {"query": widening.apply(self.body["query"])}
+
+    def _scores(self, nearest_hits: Sequence[Json]) -> dict[str, float]:
+        """What each added document scores in place of BM25."""
+        scores: dict[str, float] = {}
+        for hit in nearest_hits:
+            cosine = math.log(hit["_score"]) - 1
+            if cosine >= self.query.min_cosine:
+                scores.setdefault(hit["_id"], cosine * self.query.base_score)
+        return scores | dict.fromkeys(self.query.clicked, self.query.base_score)
+
+    def _spelling(self, searched_fields: Sequence[str]) -> Json:
+        fields = holding(searched_fields, self.encoder.manifest.fields)
+        return {"multi_match": {"query": self.query.text[:_MAX_FUZZY_CHARACTERS], "fields": fields, **_FUZZY}}
+
+
+def _scoring(filter: Json, score: float) -> Json:
+    return {"constant_score": {"filter": filter, "boost": score}}

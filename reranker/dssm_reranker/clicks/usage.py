@@ -1,0 +1,110 @@
+"""From graded searches to the signals that a model remembers, and to what it takes to validate those by time.
+
+It uses the terms, tables and macros of grading.py. A *choice* is one client's click on a document for a topic, which may have
+come after a reformulation. The *recent* part of a log is its last fifth, and the rest is *earlier*.
+"""
+
+from dssm_reranker.clicks.grading import CART_CREDIT, PURCHASE_CREDIT, SMOOTHING
+from dssm_reranker.data.database import Database
+
+RECENT_SHARE = 0.2
+MIN_HALF_LIFE_DAYS = 7
+HALF_LIVES_IN_A_LOG = 8
+"""A long log has a longer half-life, or most of it would count for nothing."""
+_MAX_UNITS = 100
+"""A row that counts many clicks stands for at most so many clients."""
+
+# Quantiles, because one wrong clock must not age every other click.
+_PERIODS = f"""
+CREATE TABLE periods AS
+WITH bounds AS (
+    SELECT later, quantile_disc(time, 0.01) AS first, quantile_disc(time, {1 - RECENT_SHARE}) AS cut,
+        quantile_disc(time, 0.999) AS last
+    FROM searches GROUP BY later
+)
+SELECT later, cut, last,
+    greatest({MIN_HALF_LIFE_DAYS} * 86400, epoch(last - first) / {HALF_LIVES_IN_A_LOG}) AS half_life,
+    -- Times that are missing, or nearly all alike, can't split a log. Chance does it then.
+    count(*) FILTER (time > cut) >= count(*) * {RECENT_SHARE} / 4 AS by_time
+FROM searches JOIN bounds USING (later) GROUP BY later, first, cut, last
+"""
+
+_CHOICES = f"""
+CREATE TABLE choices AS
+WITH direct AS (
+    SELECT hash(query, later) AS topic, later, doc, vote, time, if(counted, NULL, client) AS client,
+        least(clicks, {_MAX_UNITS}) AS units,
+        (clicks + {CART_CREDIT} * carts + {PURCHASE_CREDIT} * purchases) / units AS earned
+    FROM results JOIN searches USING (search) WHERE clicks > 0
+),
+clicks AS (
+    SELECT topic, later, doc, vote, unnest(range(units)) AS unit, time, client, earned, false AS reformulated
+    FROM direct
+    UNION ALL
+    SELECT topic, later, doc, vote, 0, time, client, 1, true FROM reformulations
+)
+SELECT topic, later, doc, earned, reformulated, if(client IS NULL, hash(vote, unit), hash(client)) AS chooser,
+    if(by_time, coalesce(time > cut, false), hash(chooser, 'split') % 1000 < {RECENT_SHARE} * 1000) AS recent,
+    coalesce(0.5 ** (greatest(epoch(last - coalesce(time, cut)), 0) / half_life), 1) AS decay,
+    coalesce(0.5 ** (greatest(epoch(if(by_time, cut, last) - time), 0) / half_life), 1) AS earlier_decay
+FROM clicks JOIN periods USING (later)
+"""
+
+# A choice's worth is how many users wanted the document, for each one who is seen to choose it. Each part of the log
+# is worked out from its own choices, or validation would know the recent ones in advance.
+_WORTH = f"""
+CREATE TABLE worth AS
+WITH parts (part, share) AS (VALUES ('all', 1), ('earlier', {1 - RECENT_SHARE}), ('recent', {RECENT_SHARE})),
+sums AS (
+    SELECT topic, doc, part, share,
+        sum(if(reformulated, 0, earned)) AS direct, sum(if(reformulated, earned, 0)) AS mined
+    FROM choices JOIN parts ON part IN ('all', if(recent, 'recent', 'earlier')) GROUP BY ALL
+),
+by_part AS (
+    SELECT topic, doc, part, examinations * share AS looks,
+        by_position(direct, looks) * (impressions * share + {SMOOTHING}) AS if_all_looked,
+        greatest(if_all_looked, by_reformulations(direct, mined, looks)) / (direct + mined) AS worth,
+        as_grade(wanted_rate(direct, mined, looks, frequency * share), top_rate) AS part_grade
+    FROM sums JOIN grades USING (topic, doc)
+)
+SELECT topic, doc, max(worth) FILTER (part = 'all') AS of_all, max(worth) FILTER (part = 'earlier') AS of_earlier,
+    max(worth) FILTER (part = 'recent') AS of_recent, max(part_grade) FILTER (part = 'earlier') AS earlier_grade
+FROM by_part GROUP BY topic, doc
+"""
+
+# Each client counts once, and the one that counts most is left out. So no client can make a signal alone.
+_USAGE = """
+CREATE TABLE judgments AS
+WITH per_client AS (
+    SELECT topic, later, doc, chooser,
+        max(earned * of_all * decay) AS now,
+        max(if(recent, 0, earned * of_earlier * earlier_decay)) AS at_cut,
+        max(if(recent, earned * of_recent, 0)) AS lately
+    FROM choices JOIN worth USING (topic, doc) GROUP BY ALL
+),
+pairs AS (
+    SELECT topic, doc, sum(now) - max(now) AS clicks, sum(at_cut) - max(at_cut) AS earlier_clicks,
+        sum(lately) AS recent_clicks, count(*) FILTER (lately > 0) AS recent_clients
+    FROM per_client GROUP BY ALL
+),
+documents AS (
+    SELECT later, doc, sum(now) - max(now) AS popularity, sum(at_cut) - max(at_cut) AS earlier_popularity
+    FROM (SELECT later, doc, max(now) AS now, max(at_cut) AS at_cut FROM per_client GROUP BY later, doc, chooser)
+    GROUP BY ALL
+)
+SELECT query, later, doc, grade, ceil(frequency)::BIGINT AS frequency, round(examinations, 2) AS examinations,
+    round(coalesce(clicks, 0), 3) AS clicks,
+    round(coalesce(popularity, 0), 3) AS popularity,
+    coalesce(earlier_grade, 0) AS earlier_grade,
+    round(coalesce(earlier_clicks, 0), 3) AS earlier_clicks,
+    round(coalesce(earlier_popularity, 0), 3) AS earlier_popularity,
+    round(coalesce(recent_clicks, 0), 3) AS recent_clicks,
+    coalesce(recent_clients, 0) AS recent_clients
+FROM grades LEFT JOIN worth USING (topic, doc) LEFT JOIN pairs USING (topic, doc) LEFT JOIN documents USING (later, doc)
+"""
+
+
+def measure_usage(db: Database) -> None:
+    """Makes the table `judgments`: the rows of `grades`, each with the columns of its `Usage`."""
+    for step in (_PERIODS, _CHOICES, _WORTH, _USAGE):
+        db.execute(step)

@@ -1,0 +1,170 @@
+"""Why one document has its place in one search."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dssm_encoder.encoder import Encoder
+from dssm_encoder.formats import stored_vector
+from dssm_encoder.scoring.rule import Signals, numeric_signal
+from dssm_encoder.text.signature import Signatures
+from dssm_reranker.backends.query_runner import Hit, QueryRunner
+from dssm_reranker.cluster import counting
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.documents import read_numbers, read_texts
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.record import Mode, Ranking
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.operations.locating import locate
+from dssm_reranker.operations.rankers import ready_ranker
+from dssm_reranker.operations.side_by_side import title
+from dssm_reranker.query.template import QueryTemplate
+
+DEPTH = 1000
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a search puts a document."""
+
+    rank: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one signal does to a document's score."""
+
+    signal: str
+    value: float
+    coefficient: float
+    factor: float
+    """What it multiplies the score by."""
+    first_factor: float | None
+    """The same for the first hit, if that is another document."""
+
+
+@dataclass(frozen=True)
+class Why:
+    """A document's place in one search, before and after reranking, and each part of its score."""
+
+    words: str
+    id: str
+    title: str
+    model: str
+    weight: float
+    before: Place | None
+    """None if it isn't among BM25's first `depth` hits."""
+    after: Place | None
+    depth: int
+    added: bool
+    """Whether only expansion finds it."""
+    reranked: bool
+    """Whether the parts apply to it. They don't if it isn't found, or lies outside the window."""
+    override: str | None
+    """`pinned` or `buried`, if one of those filters takes the place of its parts."""
+    parts: list[Part]
+    first: str | None
+    """The id of the first hit after reranking."""
+    mode: Mode
+
+
+def why(
+    cluster: Cluster, index: str, words: str, id: str, *, template: QueryTemplate | None, model: str | None = None
+) -> Why:
+    """Searches for the query text `words` with and without the model, and explains the score of the document `id`.
+
+    Without a `template`, it sends the search that the model was trained with.
+    """
+    target = locate(cluster, index)
+    deployment = target.require_whole().deployment
+    chosen = deployment.named_or_serving(model)
+    encoder = registry.load(cluster, chosen.id)
+    template = template or _own_template(encoder)
+    texts = read_texts(cluster, target, [id], chosen.fields)
+    if id not in texts:
+        raise InvalidInput(f"{index!r} has no document with the _id {id!r}.")
+
+    ranker = ready_ranker(cluster, target, template, chosen)
+    runner = QueryRunner(cluster, target, template)
+    depth = min(DEPTH, *(member.max_hits for member in target.indexes))
+    [bm25] = runner.rank([words], None, depth)
+    [reranked] = runner.rank([words], ranker, depth)
+    before = _place(id, bm25)
+    after = _place(id, reranked)
+
+    first = reranked[0].id if reranked else None
+    parts = _parts(cluster, target, encoder, chosen.weight, words, id)
+    if first not in (None, id):
+        of_first = _parts(cluster, target, encoder, chosen.weight, words, str(first))
+        parts = [replace(part, first_factor=other.factor) for part, other in zip(parts, of_first, strict=True)]
+    return Why(
+        words=words,
+        id=id,
+        title=title(texts[id]),
+        model=chosen.id,
+        weight=chosen.weight,
+        before=before,
+        after=after,
+        depth=depth,
+        added=after is not None and before is None and len(bm25) < depth,
+        reranked=after is not None and (before is None or after.score != before.score),
+        override=_override(cluster, target, deployment.ranking, id),
+        parts=parts,
+        first=first,
+        mode=deployment.mode,
+    )
+
+
+def _own_template(encoder: Encoder) -> QueryTemplate:
+    if not encoder.manifest.query:
+        raise InvalidInput(f"Model {encoder.manifest.id} was trained without a search. Give `query` yours.")
+    return QueryTemplate(encoder.manifest.query, f"The query.json of model {encoder.manifest.id}")
+
+
+def _place(id: str, hits: list[Hit]) -> Place | None:
+    return next((Place(rank, hit.score) for rank, hit in enumerate(hits, 1) if hit.id == id), None)
+
+
+def _override(cluster: Cluster, target: Target, ranking: Ranking, id: str) -> str | None:
+    for name, filter in (("pinned", ranking.pin), ("buried", ranking.bury)):
+        if filter and counting.count(
+            cluster, target.indexes, {"bool": {"filter": [filter, {"ids": {"values": [id]}}]}}
+        ):
+            return name
+    return None
+
+
+def _parts(cluster: Cluster, target: Target, encoder: Encoder, weight: float, words: str, id: str) -> list[Part]:
+    rule = encoder.manifest.rule
+    signals = _signals(cluster, target, encoder, words, id)
+    terms = rule.values(signals)
+    shown = terms | {"cosine": signals.cosine}
+    shown |= {numeric_signal(name): values for name, values in signals.numbers.items()}
+    parts = []
+    for name, coefficient in rule.coefficients.items():
+        if coefficient:
+            factor = math.exp(weight * coefficient * terms[name].item())
+            parts.append(Part(name, shown[name].item(), coefficient, factor, None))
+    return parts
+
+
+def _signals(cluster: Cluster, target: Target, encoder: Encoder, words: str, id: str) -> Signals:
+    """Works out a document's signals from its source, as a shard does."""
+    manifest = encoder.manifest
+    query = encoder.encode_search(words)
+    texts = read_texts(cluster, target, [id], manifest.fields).get(id, [""] * len(manifest.fields))
+    [packed] = encoder.stored_vectors([id], [texts])
+    vector = np.array(stored_vector.values(packed, manifest.dimensions), np.float32)
+    if vector.any():
+        cosine = float(vector @ query.vector / np.linalg.norm(vector))
+        coverage = Signatures([encoder.hashing.signature(texts)]).coverage(query.probes, np.arange(1)).item()
+        of_vector = [cosine, coverage, query.clicked.get(id, 0), encoder.memory.popularity(id)]
+    else:
+        of_vector = [manifest.neutral, manifest.rule.neutral_coverage, 0, 0]
+    numbers = read_numbers(cluster, target, [id], [field.name for field in manifest.rule.numeric])
+    by_field = {name: np.array([values.get(id, np.nan)], np.float32) for name, values in numbers.items()}
+    cosines, coverages, clicks, popularities = np.array(of_vector, np.float32)[:, None]
+    return Signals(cosines, coverages, clicks, popularities, by_field)

@@ -1,0 +1,84 @@
+"""One way in which a model could rank: its rule, its weight, and how much of the labels its towers keep."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dssm_encoder.scoring.rule import (
+    COSINE_ALONE,
+    MAX_MERIT,
+    MAX_WEIGHT,
+    Floats,
+    NumericField,
+    ScoringRule,
+    numeric_signal,
+    signed_log,
+)
+
+_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Holds all that validation chooses."""
+
+    label_share: float
+    """How much of what the labels taught the towers is kept, from 0 to 1."""
+    weight: float
+    rule: ScoringRule = COSINE_ALONE
+
+    @classmethod
+    def of(cls, label_share: float, strengths: Mapping[str, float], template: ScoringRule) -> Self:
+        """Splits what each signal adds to the logarithm of a score into a weight and a rule.
+
+        The weight is the strongest signal's but for the clicks, or more if the merit would pass its bound. `template`
+        has the neutral values and the numeric fields. A field with a negative strength is turned round.
+        """
+        sizes = {name: abs(strength) for name, strength in strengths.items()}
+        largest_exponent = sum(sizes.values()) + sizes.get("cosine", 0)
+        strongest = max((size for name, size in sizes.items() if name != "clicks"), default=0)
+        scale = max(strongest, largest_exponent / MAX_MERIT * 1.001)
+
+        def coefficient(name: str) -> float:
+            return round(sizes.get(name, 0) / scale, _DIGITS)
+
+        numeric = []
+        for field in template.numeric:
+            name = numeric_signal(field.name)
+            if coefficient(name):
+                facing = field if strengths[name] > 0 else _turned_round(field)
+                numeric.append(facing.model_copy(update={"coefficient": coefficient(name)}))
+        rule = ScoringRule(
+            cosine=coefficient("cosine"),
+            coverage=coefficient("coverage"),
+            clicks=coefficient("clicks"),
+            popularity=coefficient("popularity"),
+            numeric=tuple(numeric),
+            neutral_coverage=template.neutral_coverage if coefficient("coverage") else 0,
+        )
+        return cls(label_share, min(round(scale, 2), MAX_WEIGHT), rule)
+
+
+def numeric_fields(numbers: Mapping[str, Floats], names: Sequence[str]) -> tuple[NumericField, ...]:
+    """Finds the range of each named field among some documents' values. One that doesn't vary is left out.
+
+    The range leaves out the outermost hundredths, unless those are all that differ.
+    """
+    fields = []
+    for name in names:
+        present = numbers[name][~np.isnan(numbers[name])]
+        logs = signed_log(present)
+        if not len(logs) or logs.min() == logs.max():
+            continue
+        worst, best = np.quantile(logs, [0.01, 0.99]).tolist()
+        if worst == best:
+            worst, best = float(logs.min()), float(logs.max())
+        field = NumericField(name=name, coefficient=0, worst=worst, best=best, neutral=0)
+        fields.append(field.model_copy(update={"neutral": round(float(field.signal(present).mean()), _DIGITS)}))
+    return tuple(fields)
+
+
+def _turned_round(field: NumericField) -> NumericField:
+    return field.model_copy(update={"worst": field.best, "best": field.worst, "neutral": 1 - field.neutral})

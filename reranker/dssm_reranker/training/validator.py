@@ -1,0 +1,138 @@
+"""Tries trained towers on the queries that were kept out of training, beside the other signals."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.formats.vocabulary import Vocabulary
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.rule import Floats, ScoringRule, Signals
+from dssm_encoder.text.signature import Signatures
+from dssm_encoder.text.word_hashing import WordHashing
+from dssm_encoder.training.bags import Bags
+from dssm_encoder.training.towers import TwoTowers
+from dssm_encoder.training.trainer import FineTuning
+from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
+from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
+from dssm_reranker.evaluation.metrics import PerQuery
+from dssm_reranker.training import neighbours
+from dssm_reranker.training.by_time import has_usage, memory_of
+from dssm_reranker.training.candidates import Candidates, Corpus, Cosines
+from dssm_reranker.training.config import TrainingConfig
+from dssm_reranker.training.setting import Setting, numeric_fields
+from dssm_reranker.training.training_data import TrainingData
+from dssm_reranker.training.validation import CAUTIOUS_WEIGHT, LABEL_SHARES, Validation, ValidationResult
+
+
+class Validator:
+    """Holds what every measurement of some towers needs, so that it is computed once."""
+
+    def __init__(self, data: TrainingData, config: TrainingConfig, hashing: WordHashing, documents: Bags) -> None:
+        self._data = data
+        self._config = config
+        self._documents = documents
+        self._corpus = Corpus(
+            positions={id: position for position, id in enumerate(data.documents)},
+            hashing=hashing,
+            signatures=Signatures([hashing.signature(texts) for texts in data.documents.values()]),
+            numbers={name: _in_order(values, data) for name, values in data.numbers.items()},
+        )
+        self._memory = self.memory_of(data.held.train)
+        self._candidates = Candidates(data.checks, data.scored_hits(), self._corpus, self._memory)
+        weights = np.array([query.frequency if query.from_clicks else 1.0 for query in data.checks], np.float64)
+        self._sample = Sample(weights, np.array([query.clients for query in data.checks]) * (weights > 0))
+        self._is_dev = np.arange(len(data.checks)) < len(data.dev)
+
+    def memory_of(self, queries: Sequence[JudgedQuery]) -> ClickMemory:
+        """Gathers the clicks in some judgments. If training has no log, the parent's clicks stay."""
+        alphabet = self._corpus.hashing.alphabet
+        if self._config.parent and not has_usage(self._data.train):
+            return self._config.parent.read_memory(alphabet)
+        return memory_of(queries, alphabet)
+
+    def validate(self, run: FineTuning) -> ValidationResult:
+        """Chooses a setting for towers that have not learnt the checks."""
+        signals = {}
+        for share in LABEL_SHARES if self._data.train else (0.0,):
+            run.keep(share)
+            signals[share] = self._candidates.signals(self._cosines(run.towers, self._candidates))
+        validation = Validation(
+            candidates=self._candidates,
+            signals=signals,
+            template=self._template(signals[0]) if self._config.allows_every_signal else None,
+            sample=self._sample,
+            dev=self._is_dev,
+            groups=self._groups(),
+            by_time=self._data.by_time,
+            held_out=bool(self._data.held.queries),
+            seed=self._config.seed,
+        )
+        return validation.run(self._fallback())
+
+    def neutral_cosine(self, towers: TwoTowers) -> float:
+        """Measures the cosine that a document with no vector should get."""
+        return self._cosines(towers, self._candidates).neutral
+
+    def expansion(self, towers: TwoTowers) -> Expansion:
+        """Measures how near a neighbour must be under these towers, and what an added document should score."""
+        data = self._data
+        hashing = self._corpus.hashing
+        nonsense = neighbours.nonsense([data.documents[id] for id in data.sample], hashing, self._config.seed)
+        least, if_familiar = neighbours.least_cosines(*self._vectors(towers, nonsense), data.documents_in_index)
+        score = neighbours.typical_best_score(data.hits, hashing)
+        return Expansion(min_cosine=least, familiar_cosine=if_familiar, score=score)
+
+    def vocabulary_of(self, queries: Sequence[JudgedQuery]) -> Vocabulary:
+        """Gathers the words of the documents, and of some queries."""
+        texts = chain(chain.from_iterable(self._data.documents.values()), (query.text for query in queries))
+        return Vocabulary.of(map(self._corpus.hashing.words, texts))
+
+    def expansion_gain(self, towers: TwoTowers, setting: Setting) -> Difference:
+        """Measures what expansion adds to reranking on dev. It scores all hits, since no added one was ever shown."""
+        hits = {text: self._data.hits[text] for text in self._candidates.texts}
+        vectors = self._vectors(towers, self._candidates.texts)
+        expansion = self.expansion(towers)
+        vocabulary = self.vocabulary_of(self._data.held.train)
+        expanded = neighbours.expanded_hits(hits, *vectors, self._corpus, self._memory, expansion, vocabulary)
+
+        def ndcg(candidates: Candidates) -> PerQuery:
+            signals = candidates.signals(candidates.cosines(*vectors))
+            return candidates.ndcg(setting.rule.merit(signals), setting.weight)
+
+        before, after = (Candidates(self._data.checks, found, self._corpus, self._memory) for found in (hits, expanded))
+        return Difference.between(ndcg(before), ndcg(after), self._sample.among(self._is_dev))
+
+    def _vectors(self, towers: TwoTowers, texts: Sequence[str]) -> tuple[Floats, Floats]:
+        return towers.query.encode(towers.query_bags(texts)), towers.document.encode(self._documents)
+
+    def _cosines(self, towers: TwoTowers, candidates: Candidates) -> Cosines:
+        return candidates.cosines(*self._vectors(towers, candidates.texts))
+
+    def _template(self, signals: Signals) -> ScoringRule:
+        coverage = signals.coverage[self._candidates.is_hit]
+        return ScoringRule(
+            numeric=numeric_fields(self._corpus.numbers, self._config.numeric_signals),
+            neutral_coverage=round(float(coverage.mean()), 4) if len(coverage) else 0,
+        )
+
+    def _groups(self) -> dict[str, QueryMask]:
+        learnt = self._data.held.train
+        known = self._config.known.plus(relevant_documents(learnt), (query.text for query in learnt))
+        new = np.array([known.seeks_new(query.grades) for query in self._data.checks])
+        groups = {"known": ~new, "new": new}
+        if self._data.by_time:
+            seen = np.array([known.has_query(query.text) for query in self._data.checks])
+            groups = {"seen": seen, "unseen": ~seen} | groups
+        return groups
+
+    def _fallback(self) -> Setting | None:
+        """What to choose if no gain is significant, so long as it loses nothing."""
+        if self._config.inherited:
+            return self._config.inherited
+        return Setting(0.0, CAUTIOUS_WEIGHT) if self._config.teacher else None
+
+
+def _in_order(values: dict[str, float], data: TrainingData) -> Floats:
+    return np.array([values.get(id, np.nan) for id in data.documents], np.float32)

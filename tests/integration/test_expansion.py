@@ -1,0 +1,259 @@
+"""Expansion and rescue: which documents a search gains, and which rules still hold."""
+
+import base64
+import json
+import random
+import string
+
+import numpy as np
+import pytest
+
+from dssm_encoder import Encoder
+from dssm_reranker.backends.script import backend
+from dssm_reranker.demo.dataset import index_documents
+from dssm_reranker.operations import experimenting
+from support import CATALOGUE, CLICKED, cluster_settings, eventually, ids, match, ndjson, ranking, refused
+
+pytestmark = pytest.mark.modes("plugin", "script")
+UNKNOWN = "cup"
+"""No document has it, and the model has learnt that it is a mug."""
+EXPANDED = {"ext": {"dssm": {"expand": True}}}
+RESCUED = {"ext": {"dssm": {"rescue": True}}}
+
+
+@pytest.fixture
+def knn_settings(cluster, has_knn):
+    return cluster.engine.knn_settings
+
+
+def neighbours(model, words):
+    """By ONNX Runtime's own vectors. None is so near the bar that rounding could matter."""
+    encoder = Encoder(model.path)
+    cosines = encoder.encode_documents(list(CATALOGUE.values())) @ encoder.encode_queries([words])[0]
+    margins = cosines - model.manifest.expansion.familiar_cosine
+    assert np.abs(margins).min() > 0.003
+    return {id for id, margin in zip(CATALOGUE, margins, strict=True) if margin > 0}
+
+
+def added(response):
+    return {hit["_id"] for hit in response["hits"]["hits"] if "dssm_added" in hit.get("matched_queries", ())}
+
+
+def test_a_search_gains_its_clicked_documents_and_neighbours_and_they_are_marked(learnt, learnt_model):
+    near = neighbours(learnt_model, UNKNOWN)
+    assert near
+    assert all("mug" in CATALOGUE[id]["title"] for id in near)
+    assert ids(learnt.search(query=match(UNKNOWN))) == []
+    found = learnt.search(query=match(UNKNOWN), size=100, **EXPANDED)
+    assert set(ids(found)) == added(found) == near
+
+    assert ids(learnt.search(query=match("mw3"), **EXPANDED)) == list(CLICKED["mw3"])
+
+    own = set(ids(learnt.bm25(size=100)))
+    found = learnt.search(size=200, **EXPANDED)
+    assert set(ids(found)) == own | neighbours(learnt_model, "blue cup") | set(CLICKED["blue cup"])
+    assert added(found) == set(ids(found)) - own != set()
+
+
+def test_totals_facets_pages_and_sorts_agree_with_the_hits(learnt):
+    facets = {"aggs": {"brands": {"terms": {"field": "brand"}}}} | EXPANDED
+    whole = learnt.search(size=200, **facets)
+    assert whole["hits"]["total"]["value"] == len(ids(whole)) > learnt.bm25()["hits"]["total"]["value"]
+    assert learnt.search(size=0, **facets)["aggregations"] == whole["aggregations"]
+    for bucket in whole["aggregations"]["brands"]["buckets"][:3]:
+        chosen = {"bool": {"must": match(), "filter": {"term": {"brand": bucket["key"]}}}}
+        assert len(ids(learnt.search(query=chosen, size=200, **EXPANDED))) == bucket["doc_count"]
+    pages = [ranking(learnt.search(size=25, **{"from": start}, **EXPANDED)) for start in (0, 25, 50, 75)]
+    assert [hit for page in pages for hit in page] == ranking(whole)
+    by_sku = learnt.search(size=200, sort="sku", **EXPANDED)
+    assert ids(by_sku) == sorted(ids(whole), key=lambda id: CATALOGUE[id]["sku"])
+    every_match = learnt.search(size=200, ext={"dssm": {"expand": True, "every_match": True}})
+    assert dict(ranking(every_match)) == pytest.approx(dict(ranking(whole)), rel=1e-5)
+
+
+CHEAP = {"range": {"price": {"lt": 500}}}
+TEXT = match(UNKNOWN)
+WRAPPED = {
+    "wrapper": {"query": base64.b64encode(json.dumps({"bool": {"must": TEXT, "filter": CHEAP}}).encode()).decode()}
+}
+SCORES_IF_CHEAP = {"source": "doc['price'].value < params.most ? _score : 0", "params": {"most": 500}}
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"query": {"bool": {"must": TEXT, "filter": CHEAP}}},
+        {"query": {"bool": {"must": [TEXT, CHEAP]}}},
+        {"query": {"bool": {"should": [TEXT, CHEAP], "minimum_should_match": 2}}},
+        {"query": {"bool": {"must": TEXT, "must_not": {"range": {"price": {"gte": 500}}}}}},
+        {"query": {"bool": {"must": {"dis_max": {"queries": [TEXT, {"term": {"sku": "x"}}]}}, "filter": CHEAP}}},
+        {"query": {"bool": {"must": {"simple_query_string": {"query": UNKNOWN}}, "filter": CHEAP}}},
+        {"query": {"function_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "weight": 2}}},
+        {"query": {"script_score": {"query": TEXT, "script": SCORES_IF_CHEAP, "min_score": 0.001}}},
+        {"query": {"boosting": {"positive": WRAPPED, "negative": CHEAP, "negative_boost": 0.5}}},
+        {"query": TEXT, "post_filter": CHEAP},
+    ],
+    ids=lambda request: json.dumps(request)[10:70],
+)
+@pytest.mark.parametrize("how", [EXPANDED, RESCUED], ids=["expanded", "rescued"])
+def test_every_filter_holds(learnt, learnt_model, request_, how):
+    near = neighbours(learnt_model, UNKNOWN)
+    cheap = {id for id in near if CATALOGUE[id]["price"] < 500}
+    assert set() < cheap < near
+    assert set(ids(learnt.search(**request_, size=100, **how))) == cheap
+
+
+@pytest.mark.parametrize("how", [EXPANDED, RESCUED], ids=["expanded", "rescued"])
+def test_a_search_pipelines_filter_holds_whether_it_is_named_or_inline(learnt, learnt_model, how):
+    pipeline = {"request_processors": [{"filter_query": {"query": CHEAP}}]}
+    learnt.cluster.request("PUT", "_search", "pipeline", "only-cheap", body=pipeline)
+    named = learnt.search({"search_pipeline": "only-cheap"}, query=TEXT, size=100, **how)
+    inline = learnt.search(query=TEXT, size=100, search_pipeline=pipeline, **how)
+    learnt.cluster.delete("_search", "pipeline", "only-cheap")
+    cheap = {id for id in neighbours(learnt_model, UNKNOWN) if CATALOGUE[id]["price"] < 500}
+    assert set(ids(named)) == set(ids(inline)) == cheap
+
+
+def test_an_alias_filters_what_is_added_and_another_index_gains_nothing(learnt, learnt_model, new_shop):
+    other = new_shop()
+    learnt.request("PUT", "_alias", "learnt-cheap", body={"filter": CHEAP})
+    search = {"query": TEXT, "size": 100} | EXPANDED
+    lines = ndjson({"index": "learnt-cheap"}, search, {"index": f"{learnt.name},{other.name}"}, search)
+    cheap, both = learnt.request("POST", "_msearch", body=lines)["responses"]
+    learnt.request("DELETE", "_alias", "learnt-cheap")
+    assert set(ids(cheap)) == {id for id in neighbours(learnt_model, UNKNOWN) if CATALOGUE[id]["price"] < 500}
+    assert ids(both) == []
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"query": {"term": {"brand": "none"}}},
+        {"query": {"bool": {"must": TEXT, "filter": {"term": {"brand": "none"}}}}},
+        {"query": {"bool": {"must": [TEXT, {"match": {"brand": UNKNOWN}}]}}},
+        {"query": {"bool": {"filter": TEXT}}},
+        {"query": {"query_string": {"query": "cup AND brand:brand1"}}},
+        {"query": {"simple_query_string": {"query": "cup -mug", "default_operator": "and"}}},
+        {"query": {"match": {"sku": UNKNOWN}}},
+        {"query": match("!!!")},
+        {"query": TEXT, "min_score": 0.001},
+        {"query": TEXT, "size": 0},
+        {"query": TEXT, "sort": "_doc"},
+    ],
+    ids=lambda request: json.dumps(request)[10:80],
+)
+def test_what_may_be_a_filter_a_count_or_an_export_gains_nothing(learnt, request_):
+    response = learnt.search(**request_, ext={"dssm": {"expand": True, "rescue": True}})
+    assert (response["hits"]["total"]["value"], response.get("ext")) == (0, None)
+
+
+def test_nonsense_gains_nothing(learnt):
+    letters = random.Random(0)
+    for _ in range(20):
+        nonsense = " ".join("".join(letters.choices(string.ascii_lowercase, k=8)) for _ in range(2))
+        assert ids(learnt.search(query=match(nonsense), ext={"dssm": {"expand": True, "rescue": True}})) == []
+
+
+def test_counts_scrolls_and_writes_by_query_are_never_widened(shop, learnt_model):
+    shop.go_live(learnt_model, expand=True, rescue=True)
+    assert ids(shop.search(query=TEXT))
+    assert shop.request("POST", "_count", body={"query": TEXT})["count"] == 0
+    assert ids(shop.search({"scroll": "5s"}, query=TEXT)) == []
+    for route in ("_delete_by_query", "_update_by_query"):
+        for limit in ({}, {"max_docs": 1}):
+            assert shop.request("POST", route, body={"query": TEXT} | limit)["total"] == 0
+    assert ids(shop.search(query=TEXT, ext={"dssm": {"enabled": False}})) == []
+    shop.enable(expand=False, rescue=False)
+    assert ids(shop.search(query=TEXT)) == []
+
+
+def test_an_arm_of_bm25_gains_nothing_and_a_rescued_arm_is_still_named(shop, learnt_model):
+    shop.go_live(learnt_model, rescue=True)
+    started = experimenting.start(shop.cluster, shop.name, ["bm25", f"new={learnt_model.manifest.id}"], name="trial")
+    plain, rescued = (shop.search({"search_pipeline": started.pipelines[arm]}, query=TEXT) for arm in ("bm25", "new"))
+    assert (ids(plain), plain["ext"]["dssm"]) == ([], {"experiment": "trial", "arm": "bm25"})
+    assert rescued["ext"]["dssm"] == {"experiment": "trial", "arm": "new", "rescued": True}
+    assert ids(rescued)
+
+
+def test_a_rescue_is_for_a_search_with_no_hits_and_finds_a_typo(learnt):
+    assert learnt.search(**RESCUED) | {"took": 0} == learnt.search() | {"took": 0}
+    for past_the_end in ({"from": 500}, {"from": 500, "track_total_hits": False}):
+        assert "ext" not in learnt.search(**past_the_end, **RESCUED)
+
+    with learnt.counting() as counts:
+        found = learnt.search(query=match("bleu galss shlef"), **RESCUED)
+    assert found["hits"]["hits"][0]["_source"]["title"] == "blue glass shelf"
+    assert (found["ext"], added(found)) == ({"dssm": {"rescued": True}}, set(ids(found)))
+    assert counts == {"reranked": 1, "rescued": 1}
+
+
+def test_where_fuzzy_queries_are_forbidden_a_rescue_adds_the_rest(learnt, learnt_model):
+    with cluster_settings(learnt.cluster, {"search.allow_expensive_queries": False}):
+        assert set(ids(learnt.search(query=TEXT, size=100, **RESCUED))) == neighbours(learnt_model, UNKNOWN)
+
+
+def test_a_nested_clause_is_widened_as_a_whole_and_keeps_its_inner_hits(new_shop, make_model):
+    documents = {id: {"parts": [{"title": source["title"]}]} for id, source in CATALOGUE.items()}
+    shop = new_shop(documents=documents, mappings={"properties": {"parts": {"type": "nested"}}})
+    shop.go_live(make_model(fields=("parts.title",))[0], expand=True, force=True)
+
+    text = {"match": {"parts.title": {"query": "blue tin mug x", "minimum_should_match": 3}}}
+    found = shop.search(query={"nested": {"path": "parts", "query": text, "inner_hits": {}}}, size=100)
+    with_inner_hits = {hit["_id"] for hit in found["hits"]["hits"] if hit["inner_hits"]["parts"]["hits"]["hits"]}
+    assert with_inner_hits == {"p9"}
+    assert added(found) == set(ids(found)) - {"p9"} != set()
+
+
+@pytest.mark.modes("plugin")
+def test_a_large_shard_finds_its_clear_neighbours_by_their_sketches(new_shop, learnt_model):
+    shop = new_shop()
+    filler = ((f"f{number}", {"title": f"item {number}"}) for number in range(12_000))
+    index_documents(shop.cluster, shop.name, filler)
+    shop.deploy(learnt_model).enable(expand=True)
+    query = {"match": {"title": {"query": "blue tin mug x", "operator": "and"}}}
+    found = eventually(lambda: set(ids(shop.search(query=query, size=100))))
+    encoder = Encoder(learnt_model.path)
+    cosines = encoder.encode_documents(list(CATALOGUE.values())) @ encoder.encode_queries(["blue tin mug x"])[0]
+    by_id = dict(zip(CATALOGUE, cosines - learnt_model.manifest.expansion.familiar_cosine, strict=True))
+    assert {id for id, margin in by_id.items() if margin > 0.15} <= found
+    assert found & CATALOGUE.keys() <= {id for id, margin in by_id.items() if margin > -0.01}
+
+
+@pytest.mark.modes("script")
+def test_a_knn_field_finds_the_same_neighbours(new_shop, learnt_model, knn_settings):
+    shop = new_shop(shards=2, settings=knn_settings)
+    shop.deploy(learnt_model, knn=True).backfill()
+    shop.enable(expand=True)
+    assert set(ids(shop.search(query=TEXT, size=100))) == neighbours(learnt_model, UNKNOWN)
+
+
+@pytest.mark.modes("script")
+def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_shop, model, knn_settings):
+    shop = new_shop(settings=knn_settings).go_live(model)
+    field = {"exists": {"field": model.manifest.vector_field + "_knn"}}
+
+    def filled():
+        return shop.request("POST", "_count", body={"query": field})["count"]
+
+    shop.deploy(model, knn=True).put("new", {"title": "mug"})
+    shop.put("featureless", {"title": "!!!"})
+    assert (filled(), shop.backfill().written, shop.backfill().written) == (1, len(CATALOGUE), 0)
+    shop.bulk_update("p0", {"title": None, "description": None})
+    assert (filled(), shop.backfill().written) == (len(CATALOGUE), 0)
+    assert (shop.deploy(model, knn=False).backfill().written, filled()) == (len(CATALOGUE), 0)
+
+
+@pytest.mark.modes("script")
+def test_neighbours_that_would_take_too_long_to_find_are_refused(shop, model, opensearch, monkeypatch):
+    with refused(r"index\.knn"):
+        shop.deploy(model, knn=True)
+    monkeypatch.setattr(backend, "MAX_SCANNED", 100)
+    with refused("100 is the limit"):
+        shop.go_live(model, expand=True)
+
+
+@pytest.mark.modes("plugin")
+def test_a_model_whose_search_could_gain_nothing_is_refused(shop, make_model):
+    with refused("could gain no documents.*'brand'"):
+        shop.deploy(make_model(fields=("brand", "title"))[0]).enable(expand=True)

@@ -1,0 +1,127 @@
+"""From a log's clicks to what a model remembers of them."""
+
+import random
+from datetime import datetime, timedelta
+
+import pytest
+
+from dssm_encoder.formats import click_memory
+from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.formats.known import Known
+from dssm_encoder.text.alphabet import Alphabet
+from dssm_reranker.clicks.judging import judge_clicks
+from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.training import by_time
+from support import refused
+
+ALPHABET = Alphabet(letters=((48, 57), (97, 122)), symbols=(), folds={})
+START = datetime(2026, 3, 1)
+
+
+@pytest.fixture
+def judge(tmp_path):
+    def run(header, rows):
+        lines = [header, *(",".join(map(str, row)) for row in rows)]
+        (tmp_path / "log.csv").write_text("\n".join(lines))
+        result = judge_clicks(None, Logs([tmp_path / "log.csv"]), tmp_path / "out.tsv")
+        return result, {query.text: query for query in read_judgments(tmp_path / "out.tsv")}
+
+    return run
+
+
+def on_day(day):
+    return START + timedelta(day)
+
+
+def test_clicks_lose_half_of_their_worth_in_a_week_so_a_new_document_can_overtake(judge):
+    old = [("mug", "old", f"a{n}", on_day(0)) for n in range(41)]
+    new = [("mug", "new", f"b{n}", on_day(14)) for n in range(13)]
+    usage = judge("query,doc_id,client_id,timestamp", old + new)[1]["mug"].usage
+    assert (usage["old"].clicks, usage["new"].clicks) == (40 / 4, 12)
+
+
+def test_one_client_makes_no_signal_however_often_and_wherever_it_clicks(judge):
+    people = [("mug", "good", f"c{n}", on_day(n)) for n in range(5)]
+    fan = [(query, "liked", "fan", on_day(day)) for day in range(5) for query in ("mug", "cup", "pot")]
+    queries = judge("query,doc_id,client_id,timestamp", people + fan)[1].values()
+    memory = by_time.memory_of(list(queries), ALPHABET)
+    assert (list(memory.clicked("mug")), memory.clicked("cup")) == (["good"], {})
+    assert (memory.popularity("good"), memory.popularity("liked")) == (1, 0)
+
+
+def test_clicks_are_corrected_for_position_and_include_reformulations(judge):
+    rows = []
+    for n in range(100):
+        rows += [(n, n, START, "mug", "top", 1, int(n < 30)), (n, n, START, "mug", "fourth", 4, int(30 <= n < 50))]
+    for n in range(50, 60):
+        rows.append((f"again{n}", n, START + timedelta(seconds=5), "beaker", "unshown", 1, 1))
+    usage = judge("query_id,client_id,timestamp,query,doc_id,position,clicked", rows)[1]["mug"].usage
+    expected = {"top": 29, "fourth": 19 * 101 / 26, "unshown": 9 * 2}
+    assert {id: used.clicks for id, used in usage.items()} == pytest.approx(expected, abs=0.01)
+
+
+def test_clicks_that_ignore_the_position_are_not_corrected_into_a_liking_for_the_last(judge):
+    draws = random.Random(0)
+    rows = [
+        (n, f"q{n % 40}", f"d{n % 40}-{position}", position, int(draws.random() < 0.1))
+        for n in range(2000)
+        for position in range(1, 11)
+    ]
+    assert judge("query_id,query,doc_id,position,clicked", rows)[0].bias.propensities[9] > 0.9
+
+
+def test_validation_learns_from_the_earlier_part_alone_and_is_scored_on_the_last_fifth(judge):
+    rows = [("mug", "early" if day < 80 else "late", f"c{day}", on_day(day)) for day in range(100)]
+    rows += [("launch", "late", "x", on_day(99))]
+    queries = list(judge("query,doc_id,client_id,timestamp", rows)[1].values())
+    earlier, recent = by_time.earlier_queries(queries), by_time.recent_clicks(queries, seed=0)
+    assert [query.text for query in earlier] == ["mug"]
+    assert max(earlier[0].grades, key=earlier[0].grades.get) == "early"
+    assert list(by_time.memory_of(earlier, ALPHABET).clicked("mug")) == ["early"]
+    assert {(query.text, *query.grades, query.clients) for query in recent} == {
+        ("launch", "late", 1),
+        ("mug", "late", 19),
+    }
+    assert by_time.has_seen_recent_part(Known().plus([], ["mug", "launch"]), earlier, recent)
+    assert not by_time.has_seen_recent_part(Known().plus([], ["mug"]), earlier, recent)
+
+
+def test_counts_with_no_times_are_split_by_chance(judge):
+    queries = judge("query,doc_id,clicks", [(f"q{n}", "d", 50) for n in range(40)])[1].values()
+    assert sum(query.usage["d"].recent_clicks for query in queries) == pytest.approx(400, rel=0.15)
+    for query in queries:
+        used = query.usage["d"]
+        assert (used.clicks, used.earlier_clicks + used.recent_clicks) == (49, 49)
+
+
+def test_a_drawn_validation_set_keeps_the_busiest_queries_and_the_whole_weight(judge, monkeypatch):
+    queries = list(judge("query,doc_id,clicks", [(f"q{n}", "d", 5 + 95 * (n < 5)) for n in range(600)])[1].values())
+    whole = sum(pair.frequency for pair in by_time.recent_clicks(queries, seed=0))
+    monkeypatch.setattr(by_time, "_MOST_QUERIES", 150)
+    drawn = by_time.recent_clicks(queries, seed=0)
+    assert len(drawn) == 150
+    assert {f"q{n}" for n in range(5)} <= {pair.text for pair in drawn}
+    assert sum(pair.frequency for pair in drawn) == pytest.approx(whole, rel=0.15)
+
+
+def test_a_usage_column_that_is_no_count_is_named(judge, tmp_path):
+    judge("query,doc_id,clicks", [("mug", "d", 7)])
+    (tmp_path / "out.tsv").write_text((tmp_path / "out.tsv").read_text().replace("\t6.0\t", "\tmany\t", 1))
+    with refused("'many' for clicks"):
+        read_judgments(tmp_path / "out.tsv")
+
+
+def test_the_memory_keeps_the_strongest_pairs_that_fit(monkeypatch):
+    clicks = [(f"query {n}", f"{n:020}", n + 1) for n in range(1000)]
+    assert len(ClickMemory.of(clicks, {}, ALPHABET).content) <= 40 * len(clicks)
+    monkeypatch.setattr(click_memory, "MAX_BYTES", 4000)
+    memory = ClickMemory.of(clicks, {}, ALPHABET)
+    assert 3900 < len(memory.content) <= 4000
+    assert [n for n in range(1000) if memory.clicked(f"query {n}")] == list(range(1000 - memory.pairs, 1000))
+
+
+def test_a_query_keeps_its_best_documents_and_its_own_signs():
+    memory = ClickMemory.of([("c++", f"d{n}", n + 1) for n in range(50)], {}, ALPHABET)
+    assert list(memory.clicked(" c++ ")) == [f"d{n}" for n in range(49, 17, -1)]
+    assert memory.clicked("c#") == memory.clicked("c") == {}

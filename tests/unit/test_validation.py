@@ -1,0 +1,119 @@
+"""What validation chooses and claims, on generated hits whose true signals are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.scoring.rule import MAX_MERIT, ScoringRule, Signals
+from dssm_encoder.text.alphabet import Alphabet
+from dssm_encoder.text.signature import Signatures
+from dssm_encoder.text.word_hashing import Featuriser, WordHashing
+from dssm_reranker.backends.query_runner import Hit
+from dssm_reranker.data.judgments import JudgedQuery
+from dssm_reranker.evaluation.difference import Difference, Sample
+from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.setting import Setting, numeric_fields
+from dssm_reranker.training.validation import Validation
+
+DEPTH = 10
+ALPHABET = Alphabet(letters=(), symbols=(), folds={})
+HASHING = WordHashing(Featuriser(rows=1, words=False), ALPHABET)
+CORPUS = Corpus({str(rank): rank for rank in range(DEPTH)}, HASHING, Signatures([bytes(17)] * DEPTH), {})
+HITS = [Hit(str(rank), 10 / (1 + rank) ** 0.3) for rank in range(DEPTH)]
+
+
+def candidates_of(queries):
+    return Candidates(queries, {query.text: HITS for query in queries}, CORPUS, ClickMemory.empty(ALPHABET))
+
+
+def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fallback=None, held_out=False):
+    """Each text's user chooses a hit by a softmax of `truth(signals)`. With `clicks`, so many users do, as in a log."""
+    random = np.random.default_rng(seed)
+    signals = {}
+    for share in shares:
+        cosine, coverage, own, popularity, price = random.random((5, texts, DEPTH), np.float32)
+        signals[share] = Signals(cosine, coverage, own * bool(clicks), popularity, {"price": 100 * price})
+    logits = truth(signals[max(shares)]) + random.gumbel(size=(clicks or 1, texts, DEPTH))
+    counts = (logits.argmax(axis=2)[..., None] == np.arange(DEPTH)).sum(axis=0)
+    queries = [
+        JudgedQuery(str(text), str(text), {str(rank): 1}, counts[text, rank], bool(clicks), counts[text, rank])
+        for text, rank in zip(*counts.nonzero(), strict=True)
+    ]
+    clients = np.array([query.clients for query in queries])
+    is_new = np.zeros(len(queries), bool) if new is None else new
+    return Validation(
+        candidates=candidates_of(queries),
+        signals=signals,
+        template=ScoringRule(numeric=numeric_fields({"price": signals[max(shares)].numbers["price"]}, ["price"])),
+        sample=Sample(clients.astype(float), clients),
+        dev=np.ones(len(queries), bool) if held_out else ~is_new,
+        groups={"known": ~is_new, "new": is_new},
+        by_time=bool(clicks),
+        held_out=held_out,
+    ).run(fallback)
+
+
+def test_only_the_signals_that_users_follow_get_a_weight_and_a_number_can_count_against():
+    result = validate(lambda signals: 6 * signals.coverage - 2 * np.log1p(signals.numbers["price"]))
+    rule = result.setting.rule
+    assert result.evidence == "sure"
+    assert {name for name, value in rule.coefficients.items() if value} == {"coverage", "field price"}
+    assert rule.numeric[0].best < rule.numeric[0].worst
+
+
+def test_clicks_get_a_weight_only_where_they_predict_later_clicks():
+    assert validate(lambda signals: 5 * signals.clicks, texts=60, clicks=20).setting.rule.clicks > 0
+    assert validate(lambda signals: 5 * signals.cosine, texts=60, clicks=20).setting.rule.clicks == 0
+
+
+@pytest.mark.parametrize("as_log", [{"texts": 60}, {"texts": 12, "clicks": 15}], ids=["labels", "a log"])
+def test_on_shuffled_labels_a_significant_gain_is_seldom_claimed(as_log):
+    """No order is better than any other, and the best of all the settings would often pass a t-test."""
+    runs = 60
+    results = [validate(lambda _: 0, seed=seed, shares=(0.0, 1.0), **as_log) for seed in range(runs)]
+    assert sum(result.evidence == "sure" for result in results) <= 0.05 * runs
+    assert np.mean([result.gain.mean for result in results]) == pytest.approx(0, abs=0.012)
+
+
+def test_a_gain_at_the_cost_of_new_documents_is_refused():
+    is_new = np.arange(600) >= 450
+    direction = np.where(is_new, -8, 8)[:, None]
+    result = validate(lambda signals: direction * signals.cosine, new=is_new)
+    assert (result.evidence, result.setting.weight, result.gain.low > 0) == ("hurts_new", 0, True)
+    assert validate(lambda signals: 8 * signals.cosine, new=is_new).evidence == "sure"
+
+
+def test_with_no_significant_gain_a_fallback_stands_only_if_it_loses_nothing():
+    fallback = Setting(1.0, 3.0)
+    assert validate(lambda signals: 20 * signals.cosine, texts=5, fallback=fallback).setting == fallback
+    bm25_is_right = -10.0 * np.arange(DEPTH)
+    assert validate(lambda _: bm25_is_right, texts=50, fallback=fallback).setting.weight == 0
+
+
+def test_a_setting_keeps_the_strengths_that_it_is_given_within_the_rules_bound():
+    strengths = {"cosine": 0.5, "clicks": 16}
+    setting = Setting.of(1, strengths, ScoringRule())
+    assert setting.rule.largest_merit <= MAX_MERIT
+    assert {name: setting.weight * setting.rule.coefficients[name] for name in strengths} == pytest.approx(
+        strengths, rel=0.01
+    )
+
+
+def test_the_quick_ndcg_is_trec_evals():
+    random = np.random.default_rng(0)
+    grades = [
+        dict(zip(map(str, random.choice(15, 6)), random.integers(4, size=6).tolist(), strict=True)) for _ in range(40)
+    ]
+    candidates = candidates_of([JudgedQuery(str(n), str(n % 30), graded) for n, graded in enumerate(grades)])
+    merit = random.random(candidates.bm25.shape, np.float32)
+    assert candidates.ndcg(merit, 2) == pytest.approx(candidates.metrics(merit, 2)["nDCG@10"])
+
+
+def test_counted_observations_are_tested_as_if_each_were_listed():
+    changes, counts = np.array([0.3, -0.2, 0.1, 0]), np.array([5, 2, 9, 4])
+    gain = Difference.between(np.zeros(4), changes, Sample(3.0 * counts, counts))
+    expected = stats.ttest_1samp(np.repeat(changes, counts), 0)
+    assert (gain.p_value, gain.low, gain.wins) == pytest.approx(
+        (expected.pvalue, expected.confidence_interval().low, 14)
+    )
