@@ -1,4 +1,4 @@
-"""What a teacher gains on each dataset, served by a fresh node: with judgments, with none, and on new stock.
+"""What a model gains on each dataset, served by a fresh node: with judgments, with none, and on new stock.
 
 python benchmarks/cold_start.py DATASET... [--cases judgments none new-stock] [--seeds 0 1 2] [--checkpoint DIR]
 """
@@ -35,12 +35,17 @@ def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: ar
     # Until a merge, the backfill's deleted copies still count in BM25's statistics.
     cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)
     cluster.request("POST", INDEX, "_refresh")
-    bm25, reranked = Application(node.port, INDEX, dataset).ndcg(options.split)
+    application = Application(node.port, INDEX, dataset)
+    bm25, reranked = application.ndcg(options.split)
+    dssm(node.url, "enable", "--index", INDEX, "--expand")
+    _, expanded = application.ndcg(options.split)
+    signals = ", ".join(f"{name} {value:.2g}" for name, value in training.result["signals"].items() if value)
     dssm(node.url, "remove", "--all", "--index", INDEX)
     cluster.delete(INDEX)
     return (
         f"| {dataset.folder.name} | {case}{f', {len(new):,} documents' if new else ''} | {seed} "
-        f"| {training.result['weight']:g} | {training.result['label_share']:.0%} | {bm25:.4f} | {reranked:.4f} "
+        f"| {training.result['weight']:g} | {signals} | {training.result['label_share']:.0%} "
+        f"| {bm25:.4f} | {reranked:.4f} | {expanded:.4f} "
         f"| {training.seconds:.0f} s, {training.peak_bytes / 1e9:.1f} GB |"
     )
 
@@ -54,8 +59,8 @@ def main() -> None:
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--checkpoint", help="Keeps the teacher's vectors, so only the first run's time counts.")
     options = parser.parse_args()
-    print("| dataset | case | seed | weight | labels kept | BM25 | reranked | training |")
-    print("| --- " * 8 + "|")
+    print("| dataset | case | seed | weight | signals | labels kept | BM25 | reranked | expanded | training |")
+    print("| --- " * 10 + "|")
     with LocalNode(heap="2g") as node:
         for dataset, case, seed in itertools.product(options.datasets, options.cases, options.seeds):
             print(measure(node, dataset, case, seed, options), flush=True)

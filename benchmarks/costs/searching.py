@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from costs.bench import Bench, heading, row
 from costs.timing import Searches, interleaved, saturated
+from dssm_encoder import SILENT
 from dssm_reranker.backends.plugin import nodes
 
 _WARM_UP = 30_000
@@ -45,7 +46,16 @@ def at_each_size(bench: Bench) -> None:
 def with_options(bench: Bench) -> None:
     options: dict[str, dict[str, object]] = {f"window {n:,}": {"window": n} for n in (10, 30, 100, 300, 1000)}
     options |= {"every match": {"every_match": True}, "switched off": {"enabled": False}}
+    _compare_options(bench, options)
+
+
+def with_expansion(bench: Bench) -> None:
+    _compare_options(bench, {"reranked": {}, "expanded": {"expand": True}, "switched off": {"enabled": False}})
+
+
+def _compare_options(bench: Bench, options: Mapping[str, Mapping[str, object]]) -> None:
     sides = _pair(bench, bench.main_size)
+    nodes.wait_until_warm(bench.cluster, SILENT)
     ours = sides.pop("reranked")
     sides |= {name: Searches(ours.port, ours.index, ours.template, {"ext": {"dssm": o}}) for name, o in options.items()}
     warm_up(bench)

@@ -21,6 +21,9 @@ BATCH = 64
 PAIR_BATCH = 512
 MIN_STEPS = 40
 """Fewer would learn nothing, so few queries are passed over more often."""
+_ENOUGH_QUERIES = 13_000
+"""A recipe's epochs suit about this many. Fewer need as many steps, and so more passes."""
+_MOST_EXTRA_PASSES = 4
 _TABLE_RATE = 0.014
 _DENSE_RATE = 3e-4
 _AVERAGED = 0.7
@@ -70,6 +73,12 @@ class FineTuning:
         """Leave the towers with this share of what the labels taught."""
         for tensor, before, after in zip(self.towers.learnt(), self.before, self.after, strict=True):
             torch.lerp(before, after, share, out=tensor)
+
+
+def default_epochs(recipe: Recipe, queries: int) -> int:
+    """Choose how many passes to make over this many judged queries."""
+    shortfall = min(max(_ENOUGH_QUERIES / queries, 1), _MOST_EXTRA_PASSES)
+    return round(recipe.epochs * shortfall)
 
 
 def fit_examples(

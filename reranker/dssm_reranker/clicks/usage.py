@@ -1,7 +1,7 @@
 """From graded searches to the signals that a model remembers, and to what it takes to validate those by time.
 
-It uses the terms, tables and macros of grading.py. A *choice* is one client's click on a document for a topic, which may have
-come after a reformulation. The *recent* part of a log is its last fifth, and the rest is *earlier*.
+It uses the terms, tables and macros of grading.py. A *choice* is one client's click on a document for a topic,
+which may have come after a reformulation. A log's last fifth is *recent*, and the rest is *earlier*.
 """
 
 from dssm_reranker.clicks.grading import CART_CREDIT, PURCHASE_CREDIT, SMOOTHING

@@ -18,7 +18,7 @@ from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.towers import TwoTowers
-from dssm_encoder.training.trainer import FineTuning, fit_examples, untrained
+from dssm_encoder.training.trainer import FineTuning, default_epochs, fit_examples, untrained
 from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.training.config import TrainingConfig
@@ -124,7 +124,7 @@ class _Fitter:
             documents,
             examples,
             self.loop,
-            epochs=self.config.recipe.epochs,
+            epochs=self.config.epochs or default_epochs(self.config.recipe, len(data.train)),
             loss=self.config.loss,
             name=f"{prefix}Learning the judgments",
         )
