@@ -134,9 +134,9 @@ def test_a_dense_vector_field_rescues(new_shop, model):
     shop.enable(rescue=True)
     found = shop.search(query={"bool": {"must": match("shellf"), "filter": {"term": {"brand": "brand1"}}}}, size=50)
     assert found["ext"] == {"dssm": {"rescued": True}}
-    assert {hit["_id"]: hit["_source"] for hit in found["hits"]["hits"]} == {
-        id: source for id, source in CATALOGUE.items() if source["brand"] == "brand1"
-    }
+    of_the_brand = {id: source for id, source in CATALOGUE.items() if source["brand"] == "brand1"}
+    assert all(hit["_source"] == of_the_brand[hit["_id"]] for hit in found["hits"]["hits"])
+    assert {id for id, source in of_the_brand.items() if "shelf" in source["title"]} <= set(ids(found))
     assert shop.verify() == [(ALL, 0, 0)]
 
 

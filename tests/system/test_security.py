@@ -187,6 +187,7 @@ def test_a_search_gains_no_document_that_its_user_may_not_see_or_through_a_hidde
         found = shop_of("sees_cheap").search(query=match(words), size=100)
         assert (set(ids(found)), found["hits"]["total"]["value"]) == (cheap, len(cheap))
     assert ids(shop_of("hides_description").search(query=match("cup"))) == []
+    assert ids(shop_of("hides_description").search(query=match("mw3"))) == []
 
 
 @pytest.mark.modes("script")

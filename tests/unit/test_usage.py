@@ -87,6 +87,28 @@ def test_validation_learns_from_the_earlier_part_alone_and_is_scored_on_the_last
     assert not by_time.has_seen_recent_part(Known().plus([], ["mug"]), earlier, recent)
 
 
+def test_where_recent_clicks_fell_changes_nothing_in_the_earlier_part(judge):
+    def earlier_part(recent_position):
+        rows = [("mug", id, 1, f"{id}{day}", on_day(day)) for day in range(40) for id in "ab"]
+        rows += [("mug", "b", recent_position, f"late{n}", on_day(50)) for n in range(19)]
+        usage = judge("query,doc_id,position,client_id,timestamp", rows)[1]["mug"].usage
+        return {id: (used.earlier_clicks, used.earlier_popularity) for id, used in usage.items()}
+
+    assert earlier_part(1) == earlier_part(10)
+
+
+def test_one_client_s_repeats_count_once_in_the_earlier_grades(judge):
+    rows = [("mug", "good", f"c{n}", on_day(n)) for n in range(40)]
+    rows += [("mug", "bad", "fan", START + timedelta(minutes=n)) for n in range(90)]
+    usage = judge("query,doc_id,client_id,timestamp", rows)[1]["mug"].usage
+    assert usage["bad"].earlier_grade < usage["good"].earlier_grade / 5
+
+
+def test_spelling_a_query_in_many_ways_gives_a_client_no_more_say():
+    clicks = [("mug" + "!" * n, "bad", 1) for n in range(30)] + [("mug", "good", 9)]
+    assert list(ClickMemory.of(clicks, {}, ALPHABET).clicked("mug")) == ["good", "bad"]
+
+
 def test_counts_with_no_times_are_split_by_chance(judge):
     queries = judge("query,doc_id,clicks", [(f"q{n}", "d", 50) for n in range(40)])[1].values()
     assert sum(query.usage["d"].recent_clicks for query in queries) == pytest.approx(400, rel=0.15)

@@ -54,6 +54,11 @@ def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fal
     ).run(fallback)
 
 
+def test_where_only_clicks_help_the_cosine_gets_no_weight():
+    setting = validate(lambda signals: 8 * signals.clicks - signals.cosine, texts=60, clicks=20).setting
+    assert setting.rule.cosine == 0 < setting.rule.clicks * setting.weight
+
+
 def test_only_the_signals_that_users_follow_get_a_weight_and_a_number_can_count_against():
     result = validate(lambda signals: 6 * signals.coverage - 2 * np.log1p(signals.numbers["price"]))
     rule = result.setting.rule

@@ -19,7 +19,7 @@ from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 
 MAX_BYTES = 40_000_000
 MAX_PER_QUERY = 32
-MAX_POPULAR = 10_000
+MAX_POPULAR = 9_000
 """As many as fit into a stored script."""
 CLICK_LEVELS = 2**15 - 1
 POPULARITY_LEVELS = 56
@@ -131,7 +131,8 @@ def _pairs(clicks: Iterable[tuple[str, str, float]], alphabet: Alphabet) -> list
             by_text[query][document] += count
     by_key: dict[int, Counter[str]] = defaultdict(Counter)
     for query, counts in by_text.items():
-        by_key[_query_key(query, alphabet)].update(counts)
+        # The larger count, not the sum, or one client could count once for each way of spelling the query.
+        by_key[_query_key(query, alphabet)] |= Counter(counts)
 
     pairs = []
     for key, by_document in by_key.items():

@@ -37,6 +37,11 @@ class Ranker(ABC):
     every_match: bool
     expand: bool
 
+    @property
+    def can_expand(self) -> bool:
+        """Whether expansion could be enabled on these indexes."""
+        return True
+
     @abstractmethod
     def reranked(self, body: Json, options: Json) -> Json:
         """Returns the search as this model ranks it. `options` are those that it had in `ext.dssm`."""

@@ -47,21 +47,22 @@ _VOTES = """
 CREATE TABLE with_impressions AS SELECT DISTINCT search FROM results WHERE shown > 0;
 CREATE TABLE votes AS
 SELECT vote, hash(query, later) AS topic, query, later, min(counted) AS counted,
-    NOT bool_or(search IN (FROM with_impressions)) AS blind, count(*) AS searches
+    NOT bool_or(search IN (FROM with_impressions)) AS blind, count(*) AS searches, avg(recent) AS recent
 FROM searches GROUP BY vote, query, later
 """
 
 _CELLS = f"""
 CREATE TABLE cells AS
 WITH joined AS NOT MATERIALIZED (
-    SELECT vote, topic, blind, searches, results.*
+    SELECT vote, topic, blind, searches, searches.recent, results.*
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later)
 ),
 per_vote AS (
-    SELECT topic, doc, position, blind, shown, clicks, carts, purchases FROM joined WHERE searches = 1
+    SELECT topic, doc, position, blind, recent, shown, clicks, carts, purchases FROM joined WHERE searches = 1
     UNION ALL
     -- Each of a client's repeats has its share of one vote.
-    SELECT topic, doc, position, blind, shown / searches, clicks / searches, carts / searches, purchases / searches
+    SELECT topic, doc, position, blind, recent,
+        shown / searches, clicks / searches, carts / searches, purchases / searches
     FROM joined WHERE searches > 1
 )
 SELECT topic, doc,
@@ -69,6 +70,8 @@ SELECT topic, doc,
     sum(if(blind, 0, greatest(shown, clicks))) AS shown,
     sum(if(blind, 0, clicks)) AS seen_clicks,
     sum(clicks) AS clicks,
+    sum(recent * if(blind, 0, greatest(shown, clicks))) AS recent_shown,
+    sum(recent * clicks) AS recent_clicks,
     sum(clicks + {CART_CREDIT} * carts + {PURCHASE_CREDIT} * purchases) AS earned
 FROM per_vote GROUP BY ALL
 """
@@ -81,7 +84,7 @@ WITH sums AS (
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE votes.counted GROUP BY topic, doc
 ),
 counts AS (SELECT topic, max(shown) AS shown, sum(clicks) AS clicks FROM sums GROUP BY topic)
-SELECT topic, query, later,
+SELECT topic, query, later, avg(recent) AS recent_share,
     count(*) FILTER (blind AND NOT counted) + coalesce(min(clicks), 0) AS blind,
     count(*) FILTER (NOT counted) + coalesce(min(clicks), 0) + coalesce(min(shown), 0) AS frequency
 FROM votes LEFT JOIN counts USING (topic) GROUP BY topic, query, later
@@ -95,7 +98,7 @@ WITH timed AS (
 ),
 satisfied AS (SELECT vote FROM timed WHERE clicked)
 SELECT failed.vote, hash(failed.query, failed.later) AS topic, failed.later, failed.client, doc,
-    max(failed.time) AS time
+    max(failed.time) AS time, max(failed.recent) AS recent
 FROM (FROM timed ANTI JOIN satisfied USING (vote)) AS failed
     ASOF JOIN (FROM timed WHERE clicked) AS next ON failed.client = next.client AND failed.time < next.time
     JOIN results ON results.search = next.search
@@ -117,6 +120,8 @@ FROM cells WHERE position <= 10 GROUP BY position ORDER BY position
 """
 
 _ESTIMATES = """
+CREATE MACRO propensity_at(position) AS coalesce(({propensities}::DOUBLE[])[position], 1);
+
 -- Correcting for position multiplies stray clicks too. So only what they can't explain, even by luck, counts
 -- in full. The rest keeps a little, so that a clicked result still comes before one that nobody clicked.
 CREATE MACRO genuine(earned, examinations) AS
@@ -136,15 +141,14 @@ CREATE MACRO as_grade(rate, top_rate) AS round({top_grade} * least(rate / top_ra
 _GRADES = """
 CREATE TABLE grades AS
 WITH direct AS (
-    SELECT topic, doc, sum(earned) AS earned, sum(shown) AS shown, sum(shown * propensity) AS seen_examinations,
+    SELECT topic, doc, sum(earned) AS earned, sum(shown * propensity) AS seen_examinations,
         sum(clicks) / nullif(sum(clicks / propensity), 0) AS typical_propensity
-    FROM (SELECT *, coalesce($propensities[position], 1) AS propensity FROM cells) GROUP BY topic, doc
+    FROM (SELECT *, propensity_at(position) AS propensity FROM cells) GROUP BY topic, doc
 ),
 mined AS (SELECT topic, doc, count(*) AS reformulated FROM reformulations GROUP BY topic, doc),
 rates AS (
     SELECT topic, query, later, frequency, doc,
         -- Each blind search is taken to have shown the result where it is typically clicked.
-        coalesce(shown, 0) + blind AS impressions,
         coalesce(seen_examinations, 0) + coalesce(blind * typical_propensity, 0) AS examinations,
         wanted_rate(coalesce(earned, 0), coalesce(reformulated, 0), examinations, frequency) AS rate
     FROM direct FULL JOIN mined USING (topic, doc) JOIN topics USING (topic)
@@ -161,7 +165,7 @@ WHERE rate > 0 OR examinations >= 0.1
 def grade(db: Database) -> tuple[PositionBias, int]:
     """Grades each query's results, into the table `grades`.
 
-    It reads `results`, and `searches` with their `vote` and whether they are `later` than a split.
+    It reads `results`, and `searches` with their `vote`, and whether they are `recent` and `later` than a split.
     Returns the bias that was removed, and the number of searches that were paired with a reformulation's click.
     """
     db.execute(_VOTES)
@@ -172,8 +176,10 @@ def grade(db: Database) -> tuple[PositionBias, int]:
     bias = _position_bias(db, page)
     constants = {"stray_rate": _stray_rate(page, bias), "reformulation_worth": _reformulation_worth(db)}
     as_sql = {name: f"{value}::DOUBLE" for name, value in constants.items()}
-    db.execute(_ESTIMATES.format(**as_sql, smoothing=SMOOTHING, top_grade=TOP_GRADE))
-    db.execute(_GRADES, {"propensities": bias.propensities})
+    db.execute(
+        _ESTIMATES.format(**as_sql, propensities=list(bias.propensities), smoothing=SMOOTHING, top_grade=TOP_GRADE)
+    )
+    db.execute(_GRADES)
     reformulated = count_rows(db, "(SELECT DISTINCT vote FROM reformulations)")
     return bias, reformulated
 

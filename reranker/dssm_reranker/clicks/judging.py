@@ -12,7 +12,7 @@ from dssm_reranker.clicks.grading import grade
 from dssm_reranker.clicks.logs.reading import Logs, Read, read_logs
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
-from dssm_reranker.clicks.usage import measure_usage
+from dssm_reranker.clicks.usage import mark_recent, measure_usage
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
 from dssm_reranker.cluster.indexes import Selection, resolve
@@ -91,6 +91,7 @@ def judge_clicks(
         dropped = clean(db, keep_bots=keep_bots)
         _note_missing_columns(db, progress)
         _mark_later(db, split)
+        mark_recent(db)
         bias, reformulated = grade(db)
         measure_usage(db)
         progress.advance("Grading", 1, 1)

@@ -29,43 +29,70 @@ SELECT later, cut, last,
 FROM searches JOIN bounds USING (later) GROUP BY later, first, cut, last
 """
 
+# A row of counts with no time stands for many users, so it is recent in part.
+_RECENT = f"""
+CREATE OR REPLACE TABLE searches AS
+SELECT searches.*, CASE
+    WHEN by_time THEN coalesce(time > cut, false)::DOUBLE
+    WHEN counted THEN {RECENT_SHARE}
+    ELSE (hash(coalesce(hash(client), vote), 'split') % 1000 < {RECENT_SHARE} * 1000)::DOUBLE
+END AS recent
+FROM searches JOIN periods USING (later)
+"""
+
 _CHOICES = f"""
 CREATE TABLE choices AS
 WITH direct AS (
-    SELECT hash(query, later) AS topic, later, doc, vote, time, if(counted, NULL, client) AS client,
+    SELECT topic, later, doc, vote, time, if(searches.counted, NULL, client) AS client, searches.recent, searches,
         least(clicks, {_MAX_UNITS}) AS units,
         (clicks + {CART_CREDIT} * carts + {PURCHASE_CREDIT} * purchases) / units AS earned
-    FROM results JOIN searches USING (search) WHERE clicks > 0
+    FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE clicks > 0
 ),
 clicks AS (
-    SELECT topic, later, doc, vote, unnest(range(units)) AS unit, time, client, earned, false AS reformulated
+    SELECT topic, later, doc, vote, unnest(range(units)) AS unit, time, client, recent AS chance_of_recent, earned,
+        searches AS repeats, false AS reformulated
     FROM direct
     UNION ALL
-    SELECT topic, later, doc, vote, 0, time, client, 1, true FROM reformulations
+    SELECT topic, later, doc, vote, 0, time, client, recent, 1, 1, true FROM reformulations
 )
-SELECT topic, later, doc, earned, reformulated, if(client IS NULL, hash(vote, unit), hash(client)) AS chooser,
-    if(by_time, coalesce(time > cut, false), hash(chooser, 'split') % 1000 < {RECENT_SHARE} * 1000) AS recent,
+SELECT topic, later, doc, earned, repeats, reformulated,
+    if(client IS NULL, hash(vote, unit), hash(client)) AS chooser,
+    hash(chooser, 'split') % 1000 < chance_of_recent * 1000 AS recent,
     coalesce(0.5 ** (greatest(epoch(last - coalesce(time, cut)), 0) / half_life), 1) AS decay,
     coalesce(0.5 ** (greatest(epoch(if(by_time, cut, last) - time), 0) / half_life), 1) AS earlier_decay
 FROM clicks JOIN periods USING (later)
 """
 
 # A choice's worth is how many users wanted the document, for each one who is seen to choose it. Each part of the log
-# is worked out from its own choices, or validation would know the recent ones in advance.
+# is worked out from its own searches, or validation would know the recent ones in advance.
 _WORTH = f"""
+CREATE MACRO in_part(part, whole, recent) AS
+    CASE part WHEN 'all' THEN whole WHEN 'recent' THEN recent ELSE greatest(whole - recent, 0) END;
+
 CREATE TABLE worth AS
-WITH parts (part, share) AS (VALUES ('all', 1), ('earlier', {1 - RECENT_SHARE}), ('recent', {RECENT_SHARE})),
+WITH parts (part) AS (VALUES ('all'), ('earlier'), ('recent')),
 sums AS (
-    SELECT topic, doc, part, share,
-        sum(if(reformulated, 0, earned)) AS direct, sum(if(reformulated, earned, 0)) AS mined
+    SELECT topic, doc, part,
+        sum(if(reformulated, 0, earned / repeats)) AS direct, sum(if(reformulated, earned, 0)) AS mined
     FROM choices JOIN parts ON part IN ('all', if(recent, 'recent', 'earlier')) GROUP BY ALL
 ),
+cells_by_part AS (
+    SELECT topic, doc, part, propensity_at(position) AS propensity,
+        in_part(part, shown, recent_shown) AS shown, in_part(part, clicks, recent_clicks) AS clicks
+    FROM cells JOIN sums USING (topic, doc)
+),
+exposure AS (
+    SELECT topic, doc, part, sum(shown) AS shown, sum(shown * propensity) AS seen_examinations,
+        sum(clicks) / nullif(sum(clicks / propensity), 0) AS typical_propensity
+    FROM cells_by_part GROUP BY ALL
+),
 by_part AS (
-    SELECT topic, doc, part, examinations * share AS looks,
-        by_position(direct, looks) * (impressions * share + {SMOOTHING}) AS if_all_looked,
+    SELECT topic, doc, part, in_part(part, 1, recent_share) AS share,
+        coalesce(seen_examinations, 0) + coalesce(blind * share * typical_propensity, 0) AS looks,
+        by_position(direct, looks) * (coalesce(shown, 0) + blind * share + {SMOOTHING}) AS if_all_looked,
         greatest(if_all_looked, by_reformulations(direct, mined, looks)) / (direct + mined) AS worth,
-        as_grade(wanted_rate(direct, mined, looks, frequency * share), top_rate) AS part_grade
-    FROM sums JOIN grades USING (topic, doc)
+        as_grade(wanted_rate(direct, mined, looks, topics.frequency * share), top_rate) AS part_grade
+    FROM sums LEFT JOIN exposure USING (topic, doc, part) JOIN topics USING (topic) JOIN grades USING (topic, doc)
 )
 SELECT topic, doc, max(worth) FILTER (part = 'all') AS of_all, max(worth) FILTER (part = 'earlier') AS of_earlier,
     max(worth) FILTER (part = 'recent') AS of_recent, max(part_grade) FILTER (part = 'earlier') AS earlier_grade
@@ -104,7 +131,13 @@ FROM grades LEFT JOIN worth USING (topic, doc) LEFT JOIN pairs USING (topic, doc
 """
 
 
+def mark_recent(db: Database) -> None:
+    """Adds the column `recent` to `searches`: how much of each is in the log's recent part, from 0 to 1."""
+    db.execute(_PERIODS)
+    db.execute(_RECENT)
+
+
 def measure_usage(db: Database) -> None:
     """Makes the table `judgments`: the rows of `grades`, each with the columns of its `Usage`."""
-    for step in (_PERIODS, _CHOICES, _WORTH, _USAGE):
+    for step in (_CHOICES, _WORTH, _USAGE):
         db.execute(step)

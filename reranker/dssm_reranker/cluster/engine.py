@@ -24,8 +24,8 @@ class Engine(Protocol):
     def knn_mapping(self, dimensions: int) -> Json:
         """Builds the mapping of a field of int8 vectors, indexed by cosine."""
 
-    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
-        """Builds a query that matches at least the `count` nearest of the documents that match `filter`."""
+    def knn_query(self, field: str, vector: Sequence[int], count: int) -> Json:
+        """Builds a query that matches at least the `count` nearest documents."""
 
 
 class OpenSearchEngine:
@@ -41,8 +41,8 @@ class OpenSearchEngine:
         method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
         return {"type": "knn_vector", "dimension": dimensions, "data_type": "byte", "method": method}
 
-    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
-        return {"knn": {field: {"vector": vector, "k": count, "filter": filter}}}
+    def knn_query(self, field: str, vector: Sequence[int], count: int) -> Json:
+        return {"knn": {field: {"vector": vector, "k": count}}}
 
 
 class ElasticsearchEngine:
@@ -65,8 +65,8 @@ class ElasticsearchEngine:
             "similarity": "cosine",
         }
 
-    def knn_query(self, field: str, vector: Sequence[int], count: int, filter: Json) -> Json:
-        return {"knn": {"field": field, "query_vector": vector, "num_candidates": count, "filter": filter}}
+    def knn_query(self, field: str, vector: Sequence[int], count: int) -> Json:
+        return {"knn": {"field": field, "query_vector": vector, "num_candidates": count}}
 
 
 def engine_of(greeting: Json) -> Engine:

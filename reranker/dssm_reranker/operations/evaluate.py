@@ -100,7 +100,7 @@ def evaluate(
         id = model.id
         known = registry.read_known(cluster, id)
         compared = compare(id, ranker.weight, queries, found[id], scores[id], scores["bm25"], baseline_ndcg, known)
-        if ranker.weight and template.can_widen(model.fields):
+        if ranker.weight and ranker.can_expand and template.can_widen(model.fields):
             gain = test_set.expansion_gain(ranker, found[id])
             compared = replace(compared, expands=ranker.expand, expansion_gain=gain)
         comparisons.append(compared)

@@ -41,6 +41,8 @@ class Widening:
             return self._widened_text(query, options["query"])
         if kind not in SCORING_KEYS:
             return self._widened_text(query, query)
+        if options.get("min_score") is not None:  # That is a bar for BM25's own scores.
+            return None
 
         for key in SCORING_KEYS[kind]:
             clauses = list(listed(options.get(key)))

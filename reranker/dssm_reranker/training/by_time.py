@@ -12,7 +12,8 @@ from dssm_reranker.data.judgments import JudgedQuery
 
 _MOST_QUERIES = 5000
 """More would slow validation down, and tell little more."""
-_SURELY_SEEN = 0.9
+_LIKELY_SEEN = 0.5
+"""A model from before the recent part knows few of the queries that are new in it."""
 
 
 def has_usage(queries: Sequence[JudgedQuery]) -> bool:
@@ -52,10 +53,11 @@ def recent_clicks(queries: Sequence[JudgedQuery], seed: int) -> list[JudgedQuery
 
 
 def has_seen_recent_part(known: Known, earlier: Sequence[JudgedQuery], recent: Sequence[JudgedQuery]) -> bool:
-    """Tells whether an earlier model was trained on the recent part. It then knows even the queries that are new."""
+    """Tells whether an earlier model may have been trained on the recent part. It then knows its new queries."""
     recent_texts = {query.text for query in recent}
     new_texts = recent_texts - {query.text for query in earlier}
-    return bool(new_texts) and sum(map(known.has_query, new_texts)) > _SURELY_SEEN * len(new_texts)
+    telling = new_texts or recent_texts
+    return sum(map(known.has_query, telling)) > _LIKELY_SEEN * len(telling)
 
 
 def memory_of(queries: Sequence[JudgedQuery], alphabet: Alphabet) -> ClickMemory:

@@ -36,6 +36,8 @@ class Setting:
         The weight is the strongest signal's but for the clicks, or more if the merit would pass its bound. `template`
         has the neutral values and the numeric fields. A field with a negative strength is turned round.
         """
+        if not strengths:
+            return cls(label_share, 0.0)
         sizes = {name: abs(strength) for name, strength in strengths.items()}
         largest_exponent = sum(sizes.values()) + sizes.get("cosine", 0)
         strongest = max((size for name, size in sizes.items() if name != "clicks"), default=0)

@@ -134,6 +134,8 @@ class Validation:
         Clicks can't: they show no gain from below the page, and any error in the position bias shifts their peak. So
         they keep the fit's own weight.
         """
+        if fitted.keys() == {"clicks"}:
+            return [self._with_clicks(share, {}, objective)]
         strengths = {name: value for name, value in fitted.items() if name != "clicks"} or {"cosine": 1.0}
         strongest = max(map(abs, strengths.values()))
         from_clicks = all(query.from_clicks for query in self.candidates.queries)

@@ -85,8 +85,9 @@ class Validator:
         return Expansion(min_cosine=least, familiar_cosine=if_familiar, score=score)
 
     def vocabulary_of(self, queries: Sequence[JudgedQuery]) -> Vocabulary:
-        """Gathers the words of the documents, and of some queries."""
-        texts = chain(chain.from_iterable(self._data.documents.values()), (query.text for query in queries))
+        """Gathers the words of the documents, and of some queries. What only one client typed may be private."""
+        shared = [query for query in queries if not query.usage or any(used.clicks for used in query.usage.values())]
+        texts = chain(chain.from_iterable(self._data.documents.values()), (query.text for query in shared))
         return Vocabulary.of(map(self._corpus.hashing.words, texts))
 
     def expansion_gain(self, towers: TwoTowers, setting: Setting) -> Difference:

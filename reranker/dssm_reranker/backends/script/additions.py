@@ -17,7 +17,7 @@ from dssm_reranker.backends.script import score_script
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.engine import Engine
 from dssm_reranker.deployment.embedding import KNN
-from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.skip import skip_if
 from dssm_reranker.query.text import find_query_text
 from dssm_reranker.query.widening import Widening, holding
 
@@ -31,7 +31,6 @@ _FUZZY = {"fuzziness": "AUTO", "max_expansions": 10, "minimum_should_match": "2<
 """Nonsense is often near one word by chance, and seldom near most of several."""
 _MAX_FUZZY_CHARACTERS = 100
 """Each word costs the engine an automaton for each field."""
-_SCOPE_KEYS = ("runtime_mappings", "derived", "timeout")
 
 
 @dataclass(frozen=True)
@@ -42,50 +41,56 @@ class Additions:
     encoder: Encoder
     query: EncodedQuery
     text_in_query: str
-    filters: Json
-    """The query, with the clauses that can be widened matching every document."""
 
     @classmethod
     def of(cls, body: Json, encoder: Encoder, query_text: str | None) -> Self:
         """Prepares to widen a search, or raises `Skip`. Without a `query_text`, that is found in the query."""
         fields = encoder.manifest.fields
         text_in_query = find_query_text(body["query"], fields)
-        filters = Widening(text_in_query, fields[0], lambda *_: {"match_all": {}}).apply(body["query"])
-        if filters is None:
-            raise Skip("no_words")
+        widening = Widening(text_in_query, fields[0], lambda clause, _: clause)
+        skip_if(widening.apply(body["query"]) is None, "no_words")
         query = encoder.encode_search(text_in_query if query_text is None else query_text)
         skip_if(not query.vector.any(), "no_features")
-        return cls(body, encoder, query, text_in_query, filters)
+        return cls(body, encoder, query, text_in_query)
 
     def nearest(self, knn: Engine | None) -> Json:
-        """Builds the search for the nearest ids. It uses that engine's k-NN field, or else reads every vector."""
+        """Builds the search for the nearest ids. It uses that engine's k-NN field, or else reads every vector.
+
+        It has none of the query's filters, so that a facet's count is what a click on the facet then finds.
+        """
         field = self.encoder.manifest.vector_field
         options = {"size": MAX_NEIGHBOURS, "_source": False, "track_total_hits": False}
-        options |= {key: self.body[key] for key in _SCOPE_KEYS if key in self.body}
+        if "timeout" in self.body:
+            options["timeout"] = self.body["timeout"]
         if knn is None:
             near = {"exists": {"field": field}}
             options["terminate_after"] = MAX_SCANNED
         else:
             scaled_to_int8 = self.query.vector / np.abs(self.query.vector).max() * 127
             values = np.rint(scaled_to_int8).astype(int).tolist()
-            near = knn.knn_query(field + KNN, values, _CANDIDATES, {"bool": {"filter": self.filters}})
-        candidates = {"bool": {"filter": [self.filters, near]}}
+            near = knn.knn_query(field + KNN, values, _CANDIDATES)
+        candidates = {"bool": {"filter": near}}
         by_cosine = score_script.cosine_function(self.encoder, self.query)
         return {"query": {"function_score": {"query": candidates, "boost_mode": "replace", **by_cosine}}, **options}
 
     def widened(self, nearest_hits: Sequence[Json], *, by_spelling: bool) -> Json:
         """Builds the caller's own search, which now matches the additions too. `nearest_hits` answer `nearest`."""
         scores = self._scores(nearest_hits)
-        by_id = [_scoring({"ids": {"values": [id]}}, score) for id, score in scores.items()]
+        title = self.encoder.manifest.fields[0]
+        each = [_scoring({"ids": {"values": [id]}}, score) for id, score in scores.items()]
+        # An added hit would tell what its title is about, to a user whose role hides that field.
+        by_id = [{"bool": {"must": {"dis_max": {"queries": each}}, "filter": {"exists": {"field": title}}}}]
 
         def widen(clause: Json, searched_fields: Sequence[str]) -> Json:
-            added = [*by_id, self._spelling(searched_fields)] if by_spelling else by_id
+            added = by_id if scores else []
+            if by_spelling:
+                added = [*added, self._spelling(searched_fields)]
             is_added = {"filter": {"dis_max": {"queries": added}}, "must_not": self.body["query"], "_name": MARK}
             return {"dis_max": {"queries": [clause, *added, _scoring({"bool": is_added}, 0)]}}
 
         if not scores and not by_spelling:
             return self.body
-        widening = Widening(self.text_in_query, self.encoder.manifest.fields[0], widen)
+        widening = Widening(self.text_in_query, title, widen)
         return self.body | {"query": widening.apply(self.body["query"])}
 
     def _scores(self, nearest_hits: Sequence[Json]) -> dict[str, float]:

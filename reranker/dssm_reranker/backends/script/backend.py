@@ -44,6 +44,11 @@ class ScriptRanker(Ranker):
     target: Target
     deployment: Deployment
 
+    @property
+    def can_expand(self) -> bool:
+        """Whether the neighbours can be found in good time."""
+        return _can_find_neighbours(self.cluster, self.target, self.deployment)
+
     def reranked(self, body: Json, options: Json) -> Json:
         """Returns the search with the script added, or as it is if it can't be reranked."""
         settings = {"every_match": self.every_match} | options
@@ -105,8 +110,12 @@ class ScriptBackend:
 
     def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
         """Raises if too few documents have the model's vector, or if its neighbours would take too long to find."""
-        if deployment.ranking.expand or deployment.ranking.rescue:
-            self._check_small_enough_to_scan(target, deployment)
+        adds_documents = deployment.ranking.expand or deployment.ranking.rescue
+        if adds_documents and not _can_find_neighbours(self.cluster, target, deployment):
+            raise NotReady(
+                f"With no k-NN field, finding neighbours reads every vector. {target.name!r} is over the limit of "
+                f"{MAX_SCANNED:,}. Run `deploy(model)` with `knn=True`, and then `backfill()`."
+            )
         self._check_coverage(target, deployment, model)
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
@@ -170,13 +179,9 @@ class ScriptBackend:
                 f"{MIN_COVERAGE:.0%} must. Run: `backfill()` (or add `force=True`)"
             )
 
-    def _check_small_enough_to_scan(self, target: Target, deployment: Deployment) -> None:
-        documents = counting.count(self.cluster, target.indexes, counting.EVERYTHING)
-        if documents > MAX_SCANNED and not deployment.knn:
-            raise NotReady(
-                f"With no k-NN field, finding neighbours reads every vector. {target.name!r} has {documents:,}, where "
-                f"{MAX_SCANNED:,} is the limit. Run `deploy(model)` with `knn=True`, and then `backfill()`."
-            )
+
+def _can_find_neighbours(cluster: Cluster, target: Target, deployment: Deployment) -> bool:
+    return deployment.knn or counting.count(cluster, target.indexes, counting.EVERYTHING) <= MAX_SCANNED
 
 
 def _script_is_gone(model: DeployedModel) -> str:

@@ -6,13 +6,24 @@ import java.util.List;
 import org.apache.lucene.index.FieldInfo;
 import org.apache.lucene.index.FieldInfos;
 import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.LeafReaderContext;
 
 /**
  * Tells whether a user's role hides or masks some of a model's fields. A score by the whole
  * document's vector would then give away what they say.
  */
-final class FieldSecurity {
+public final class FieldSecurity {
   private FieldSecurity() {}
+
+  /** In any segment of the shard. */
+  public static boolean hidesAny(List<String> fields, SearchedShard shard) throws IOException {
+    for (LeafReaderContext segment : shard.searcher().getIndexReader().leaves()) {
+      if (hidesAny(fields, segment.reader(), shard.access().unwrap(segment.reader()))) {
+        return true;
+      }
+    }
+    return false;
+  }
 
   /** {@code visible} is the user's view of {@code segment}. */
   static boolean hidesAny(List<String> fields, LeafReader visible, LeafReader segment)

@@ -8,6 +8,7 @@ import org.apache.lucene.search.DisjunctionMaxQuery;
 import org.apache.lucene.search.Query;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.search.Additions;
+import org.dssm.lucene.FieldSecurity;
 import org.dssm.lucene.NeighbourQuery;
 import org.opensearch.common.lucene.search.Queries;
 import org.opensearch.common.unit.Fuzziness;
@@ -62,9 +63,10 @@ final class AddedQuery extends AbstractQueryBuilder<AddedQuery> {
     context.addNamedQuery(Additions.MARK, Queries.not(original.toQuery(context)));
 
     List<Query> sources = new ArrayList<>();
-    sources.add(new NeighbourQuery(additions, new OpenSearchShard(context), node));
+    OpenSearchShard shard = new OpenSearchShard(context);
+    sources.add(new NeighbourQuery(additions, shard, node));
     List<String> clicked = additions.clickedIds();
-    if (!clicked.isEmpty()) {
+    if (!clicked.isEmpty() && !FieldSecurity.hidesAny(additions.vectors().sourceFields(), shard)) {
       QueryBuilder ids = QueryBuilders.idsQuery().addIds(clicked.toArray(String[]::new));
       sources.add(ids.boost(additions.query().baseScore()).toQuery(context));
     }

@@ -82,6 +82,12 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
   }
 
   @Override
+  public boolean hasMinScore() {
+    return query instanceof FunctionScoreQueryBuilder function && function.getMinScore() != null
+        || query instanceof ScriptScoreQueryBuilder script && script.getMinScore() != null;
+  }
+
+  @Override
   public Text text() {
     if (query instanceof MultiMatchQueryBuilder match) {
       return new Text(match.value(), Syntax.PLAIN, match.fields().keySet());

@@ -34,6 +34,9 @@ public interface Clause {
   /** Whether the query that it wraps runs on nested documents. */
   boolean isNested();
 
+  /** Whether it drops the documents that score too little. */
+  boolean hasMinScore();
+
   /** Null unless this is a full-text clause. */
   Text text();
 

@@ -29,7 +29,8 @@ public record Widening(String text, String title, Widen widen) {
       boolean seeksTitle = fields.stream().anyMatch(field -> covers(field, title));
       return seeksTitle && isPlainText(sought) ? widen.apply(query, fields) : null;
     }
-    if (query.isNested()) {
+    // A least score is a bar for BM25's own scores.
+    if (query.isNested() || query.hasMinScore()) {
       return null;
     }
     List<Clause> must = new ArrayList<>(query.must());
