@@ -18,6 +18,7 @@ PARTS = {
     "cache": caching.measure,
     "options": searching.with_options,
     "expansion": searching.with_expansion,
+    "shapes": searching.with_shapes,
     "towers": searching.with_each_tower,
     "writes": writing.measure,
     "script": script_mode.measure,
@@ -32,7 +33,9 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[0, 200_000, 2_000_000], help="0 is the dataset's own.")
     parser.add_argument("--main-size", type=int, default=200_000, help="For all parts but search and cache.")
     parser.add_argument("--searches", type=int, default=4000, help="Timed, for each side of a row.")
-    parser.add_argument("--keep", type=Path, help="Keeps the models and indexes, for the next run. DIR/bag is the model.")
+    parser.add_argument(
+        "--keep", type=Path, help="Keeps the models and indexes, for the next run. DIR/bag is the model."
+    )
     parser.add_argument("--jfr", type=Path, help="Writes the node's profile here.")
     options = parser.parse_args()
     recording = f"-XX:StartFlightRecording=settings=profile,filename={options.jfr}"

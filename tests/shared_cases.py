@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from dssm_encoder.scoring.rule import ScoringRule
+from dssm_reranker.query.place import TextPlace
+from dssm_reranker.query.template import QueryTemplate
 from support import match
 
 
@@ -30,6 +32,12 @@ def rule_of(case):
 def signals_of(case):
     """Its cosine, coverage, clicks and popularity."""
     return [case.get(name, 0) for name in ("cosine", "coverage", "clicks", "popularity")]
+
+
+def place_of(case):
+    """Where a case's query.json and facets say that the query text goes."""
+    facets = case.get("facets", ())
+    return QueryTemplate({"query": case["template"]}).place(facets) if "template" in case else TextPlace(facets=facets)
 
 
 def in_mode(mode):

@@ -10,6 +10,7 @@ from costs.bench import Bench, heading, row
 from costs.timing import Searches, interleaved, saturated
 from dssm_encoder import SILENT
 from dssm_reranker.backends.plugin import nodes
+from dssm_reranker.query.template import QueryTemplate
 
 _WARM_UP = 30_000
 """Searches of each side before the JIT has settled. They run on the smallest index."""
@@ -51,6 +52,27 @@ def with_options(bench: Bench) -> None:
 
 def with_expansion(bench: Bench) -> None:
     _compare_options(bench, {"reranked": {}, "expanded": {"expand": True}, "switched off": {"enabled": False}})
+
+
+def with_shapes(bench: Bench) -> None:
+    """Each search is compared with the same one, of the twin."""
+    plain, ours = _pair(bench, bench.main_size).values()
+    nodes.wait_until_warm(bench.cluster, SILENT)
+    warm_up(bench)
+    query = ours.template.body["query"]
+    demotion = {"filter": {"range": {"_seq_no": {"lt": bench.main_size // 4}}}, "weight": 0.5}
+    shapes: dict[str, dict[str, object]] = {
+        "a tie-break": {"sort": ["_score", "_seq_no"]},
+        "collapse": {"collapse": {"field": "_seq_no"}},
+        "a demotion": {"query": {"function_score": {"query": query, "functions": [demotion]}}},
+    }
+    heading("search", "BM25's median", "median", "p99")
+    for name, shape in shapes.items():
+        template = QueryTemplate({**ours.template.body, **shape})
+        sides = {side.index: Searches(side.port, side.index, template) for side in (plain, ours)}
+        prime(bench, sides)
+        before, after = timed(bench, sides).values()
+        row(name, f"{np.median(before):.2f} ms", *ratios(after, before))
 
 
 def _compare_options(bench: Bench, options: Mapping[str, Mapping[str, object]]) -> None:

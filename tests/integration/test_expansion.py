@@ -249,7 +249,7 @@ def test_neighbours_that_would_take_too_long_to_find_are_refused(shop, model, op
     with refused(r"index\.knn"):
         shop.deploy(model, knn=True)
     monkeypatch.setattr(backend, "MAX_SCANNED", 100)
-    with refused("100 is the limit"):
+    with refused("over the limit of 100"):
         shop.go_live(model, expand=True)
 
 

@@ -21,7 +21,9 @@ def is_skipped_by_its_body(case):
 
 
 def is_sorted_by_score_alone(case):
-    return case["outcome"] == "reranked" and case["body"].keys() == {"sort"} and "options" not in case
+    return (
+        case["outcome"] == "reranked" and case["body"].keys() == {"sort"} and case["name"].startswith("sort by score")
+    )
 
 
 def assert_passes_through(live, case, reason):
@@ -92,11 +94,9 @@ def test_the_users_words_stay_text_in_a_query_string(live, words):
 
 
 def test_a_template_that_would_be_skipped_is_refused_with_the_way_out():
-    collapsing = QueryTemplate({"query": match("%SearchText%"), "collapse": {"field": "brand"}})
-    collapsing.check_rerankable(FIELDS, every_match=True)
-    with refused(r"collapses.*--every-match"):
-        collapsing.check_rerankable(FIELDS, every_match=False)
-    misleading = {"query": {"bool": {"must": [{"match": {"brand": "%SearchText%"}}, match("useful")]}}}
-    QueryTemplate(misleading | {"ext": {"dssm": {"words": "%SearchText%"}}}).check_rerankable(FIELDS, every_match=False)
-    with refused("can't be told from"):
-        QueryTemplate(misleading).check_rerankable(FIELDS, every_match=False)
+    with refused("Add _score"):
+        QueryTemplate({"query": match("%SearchText%"), "sort": "price"}).check_rerankable(FIELDS)
+    in_a_filter = {"query": {"constant_score": {"filter": match("%SearchText%")}}}
+    QueryTemplate(in_a_filter | {"ext": {"dssm": {"words": "%SearchText%"}}}).check_rerankable(FIELDS)
+    with refused("no full-text clause that scores.*words"):
+        QueryTemplate(in_a_filter).check_rerankable(FIELDS)

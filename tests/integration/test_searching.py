@@ -64,19 +64,6 @@ def test_every_match_gives_the_windows_scores_and_explains_them(live):
     assert all(hit["_explanation"]["value"] == pytest.approx(hit["_score"]) for hit in response["hits"]["hits"])
 
 
-def test_every_match_reranks_collapse_and_search_after(live):
-    best = ids(live.search(size=1))
-    collapse = {"field": "brand", "inner_hits": {"name": "rest", "size": 1}}
-    first = live.search(collapse=collapse, ext=EVERY_MATCH)["hits"]["hits"][0]
-    assert [first["_id"]] == best
-    assert ranking(first["inner_hits"]["rest"])[0][1] == pytest.approx(first["_score"])
-    request, walked, after = {"sort": ["_score", "sku"], "ext": EVERY_MATCH}, [], {}
-    while hits := live.search(size=7, **request, **after)["hits"]["hits"]:
-        walked, after = walked + [hit["_id"] for hit in hits], {"search_after": hits[-1]["sort"]}
-    assert walked == ids(live.search(size=100, **request))
-    assert walked[:1] == best
-
-
 @pytest.mark.parametrize("ext", [{}, EVERY_MATCH])
 def test_reranking_changes_neither_what_matches_nor_aggregations(live, ext):
     scores = sorted(score for _, score in ranking(live.bm25(query=match("blue very"), size=200)))
@@ -208,29 +195,15 @@ def test_a_window_above_the_indexs_own_limit_is_cut_to_it(new_shop, model):
     assert ranking(shop.search())[5:] == ranking(shop.bm25())[5:]
 
 
-def test_the_teams_rescorer_runs_first(live):
-    theirs = {"window_size": 100, "query": {"rescore_query": {"match": {"title": "oak"}}, "rescore_query_weight": 5}}
-    plain, ours, after_theirs, both = (
-        dict(ranking(search(size=60, **rescore)))
-        for rescore in ({}, {"rescore": theirs})
-        for search in (live.bm25, live.search)
-    )
-    assert after_theirs != plain
-    assert both == pytest.approx({id: after_theirs[id] * ours[id] / plain[id] for id in plain})
-
-
 @pytest.mark.parametrize("every_match", [False, True])
-def test_pinned_and_buried_documents_stay_where_the_team_put_them(shop, model, every_match):
-    pinned, buried = {"term": {"sku": "sku000"}}, {"term": {"sku": "sku009"}}
-    functions = [{"filter": pinned, "weight": 1.01}, {"filter": buried, "weight": 0.99}]
-    request = {"query": {"function_score": {"query": match(), "functions": functions}}, "size": 60}
-    order = ids(shop.go_live(model, every_match=every_match).search(**request))
+def test_a_pinned_document_gets_the_largest_boost_and_a_buried_one_none(shop, model, every_match):
+    order = ids(shop.go_live(model, every_match=every_match).search(size=60))
     assert order[0] != "p0"
     assert order[-1] != "p9"
-    shop.enable(pin=pinned, bury=buried)
-    assert ids(shop.search(**request))[::59] == ["p0", "p9"]
+    shop.enable(pin={"term": {"sku": "sku000"}}, bury={"term": {"sku": "sku009"}})
+    assert ids(shop.search(size=60))[::59] == ["p0", "p9"]
     shop.enable(pin={}, bury={})
-    assert ids(shop.search(**request)) == order
+    assert ids(shop.search(size=60)) == order
 
 
 def test_one_search_over_several_indexes_uses_each_ones_model(new_shop, model, other_model):

@@ -29,8 +29,11 @@ import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.HeapLayout;
 import org.dssm.core.node.Host;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.Clause;
 import org.dssm.core.query.QuerySyntax;
 import org.dssm.core.query.QueryText;
+import org.dssm.core.query.Rules;
+import org.dssm.core.query.TextPlace;
 import org.dssm.core.search.Enrolment;
 import org.dssm.core.search.Router;
 import org.dssm.core.search.Search;
@@ -43,7 +46,9 @@ import org.opensearch.common.xcontent.json.JsonXContent;
 import org.opensearch.core.xcontent.DeprecationHandler;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
+import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.MatchAllQueryBuilder;
+import org.opensearch.index.query.QueryBuilderVisitor;
 import org.opensearch.plugins.SearchPlugin;
 import org.opensearch.search.SearchModule;
 import org.opensearch.search.builder.SearchSourceBuilder;
@@ -73,9 +78,9 @@ final class Cases {
       case "pack" -> pack(question);
       case "is_fresh" -> isFresh(question);
       case "query_text" -> queryText(question);
+      case "rules" -> rules(question);
       case "query_string" ->
-          QuerySyntax.withoutSyntax(
-              question.get("written").string(), question.get("fields").bool());
+          QuerySyntax.textsByField(question.get("written").string(), question.get("fields").bool());
       case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
       case "route" -> route(question);
       case "draft" -> draft(question);
@@ -115,9 +120,26 @@ final class Cases {
   }
 
   private static Map<String, String> queryText(Json question) throws IOException {
-    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null);
+    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null, null);
     try {
-      return Map.of("text", QueryText.find(search.query(), question.get("fields").strings()));
+      return Map.of("text", textOf(search, question).text());
+    } catch (Skip.Signal skip) {
+      return Map.of("skipped", skip.reason.label());
+    }
+  }
+
+  private static QueryText textOf(Search search, Json question) throws Skip.Signal, IOException {
+    TextPlace place = TextPlace.parse(question.get("place"));
+    return QueryText.find(search.query(), question.get("fields").strings(), place);
+  }
+
+  private static Map<String, Object> rules(Json question) throws IOException {
+    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null, null);
+    try {
+      Rules rules = Rules.of(search, textOf(search, question));
+      List<String> conditions = rules.conditions().stream().map(Clause::kind).toList();
+      return Map.of(
+          "exist", rules.exist(), "conditions", conditions, "text", rules.text().clause().kind());
     } catch (Skip.Signal skip) {
       return Map.of("skipped", skip.reason.label());
     }
@@ -135,7 +157,7 @@ final class Cases {
     FakeNode host = new FakeNode(question);
     NodeServices node = new NodeServices(host, new HeapLayout(4, 16, 8));
     node.follow(host);
-    Search search = new OpenSearchSearch(request, REGISTRY, node, null);
+    Search search = new OpenSearchSearch(request, REGISTRY, node, null, null);
     List<IndexId> indexes = List.of(new IndexId("shop", "uuid"));
     Enrolment enrolment = new Router(node).route(search, indexes, RerankOptions.NONE);
 
@@ -254,7 +276,7 @@ final class Cases {
     }
   }
 
-  /** Stands in for the plugin that has the hybrid query, of which only the name matters here. */
+  /** Stands in for the plugin that has the hybrid query, whose queries are seen by a visitor. */
   private static final class HybridPlugin implements SearchPlugin {
     @Override
     public List<QuerySpec<?>> getQueries() {
@@ -262,11 +284,16 @@ final class Cases {
     }
 
     private static MatchAllQueryBuilder parse(XContentParser parser) throws IOException {
-      parser.skipChildren();
+      DisMaxQueryBuilder queries = DisMaxQueryBuilder.fromXContent(parser);
       return new MatchAllQueryBuilder() {
         @Override
         public String getWriteableName() {
           return "hybrid";
+        }
+
+        @Override
+        public void visit(QueryBuilderVisitor visitor) {
+          queries.visit(visitor);
         }
       };
     }

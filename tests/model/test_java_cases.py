@@ -12,6 +12,7 @@ from shared_cases import (
     each_case,
     in_mode,
     page_of,
+    place_of,
     query_string_of,
     read,
     request_of,
@@ -86,8 +87,16 @@ def test_whether_a_stored_vector_is_fresh(case, java):
 def test_the_query_text_or_why_there_is_none(case, java, version):
     if case.get("needs_opensearch_3") and version.startswith("2"):
         pytest.skip("OpenSearch 2 has no such query")
-    found = java(rule="query_text", body=json.dumps({"query": case["query"]}), fields=FIELDS)
+    found = java(
+        rule="query_text", body=json.dumps({"query": case["query"]}), fields=FIELDS, place=place_of(case).model_dump()
+    )
     assert found == {key: case[key] for key in ("text", "skipped") if key in case}
+
+
+@each_case("rules")
+def test_the_rules_of_a_search(case, java):
+    found = java(rule="rules", body=json.dumps(case["body"]), fields=FIELDS, place=place_of(case).model_dump())
+    assert found == {key: case[key] for key in ("exist", "conditions", "text")}
 
 
 @each_case("query_text", "query_strings")

@@ -12,8 +12,10 @@ from dssm_encoder.scoring.rule import Signals, reranked_score
 from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, Step
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.skip import Skip
-from dssm_reranker.query.syntax import without_syntax
+from dssm_reranker.query.syntax import texts_by_field
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.query.text import find_query_text
 from dssm_reranker.serving.counts import Counts
@@ -25,6 +27,7 @@ from shared_cases import (
     each_case,
     in_mode,
     page_of,
+    place_of,
     query_string_of,
     read,
     request_of,
@@ -60,14 +63,15 @@ def deployment_of(case, manifest):
 def routed(case, encoder):
     """Routes a search to an engine that finds nothing. Returns what was counted, and the response."""
     encoders = {} if case.get("state") == "loading" else {encoder.manifest.id: encoder}
-    index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000)
+    index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000, max_hits=10_000)
     snapshot = Snapshot({"shop": deployment_of(case, encoder.manifest)}, encoders, {"shop": [index]})
     counts = Counts()
     search = SearchRequest(case.get("target", "shop"), case.get("url", {}), request_of(case))
     steps = route(snapshot, counts, search)
     next(steps)
     with pytest.raises(StopIteration) as end:
-        steps.send({"_shards": {"failed": 0}, "hits": {"hits": []}})
+        for _ in ("a survey", "the search"):
+            steps.send({"_shards": {"failed": 0}, "hits": {"hits": []}})
     counted = [name.removeprefix("skipped.") for name in counts.snapshot().elements()]
     return counted, end.value.value
 
@@ -99,16 +103,23 @@ def test_whether_a_stored_vector_is_fresh(case):
 @each_case("query_text", "queries")
 def test_the_query_text_or_why_there_is_none(case):
     if "text" in case:
-        assert find_query_text(case["query"], FIELDS) == case["text"]
+        assert find_query_text(Clause(case["query"]), FIELDS, place_of(case)).text == case["text"]
     else:
         with pytest.raises(Skip, match=case["skipped"]):
-            find_query_text(case["query"], FIELDS)
+            find_query_text(Clause(case["query"]), FIELDS, place_of(case))
+
+
+@each_case("rules")
+def test_the_rules_of_a_search(case):
+    rules = Rules.of(case["body"], find_query_text(Clause(case["body"]["query"]), FIELDS))
+    conditions = [condition.kind for condition in rules.conditions]
+    assert (rules.exist, conditions, rules.text.clause.kind) == (case["exist"], case["conditions"], case["text"])
 
 
 @each_case("query_text", "query_strings")
 def test_a_query_string_without_its_syntax(case):
-    assert without_syntax(query_string_of(case), fields=True) == case["query_string"]
-    assert without_syntax(query_string_of(case), fields=False) == case["simple_query_string"]
+    assert texts_by_field(query_string_of(case), fields=True) == case["query_string"]
+    assert texts_by_field(query_string_of(case), fields=False) == case["simple_query_string"]
 
 
 @each_case("request_shapes", where=in_mode("script"))
@@ -146,4 +157,22 @@ def test_the_interleaved_page(case):
 
 def test_a_template_that_sends_an_empty_query_text_is_refused():
     with refused("would not be reranked"):
-        QueryTemplate(QUERY | {"ext": {"dssm": {"words": ""}}}).check_rerankable(FIELDS, every_match=False)
+        QueryTemplate(QUERY | {"ext": {"dssm": {"words": ""}}}).check_rerankable(FIELDS)
+
+
+def test_a_template_repeats_the_smallest_clause_that_has_every_word_placeholder():
+    def of_word(word):
+        return {"bool": {"should": [{"match": {"title": word}}, {"wildcard": {"title": f"*{word}*"}}]}}
+
+    def search(words, whole):
+        return {"query": {"bool": {"must": [{"bool": {"should": [*map(of_word, words), {"match": {"a": whole}}]}}]}}}
+
+    template = QueryTemplate.checked(search(["%SearchWord%"], "%SearchText%"), "query.json")
+    assert template.fill("blue  %SearchWord%") == search(["blue", "%SearchWord%"], "blue  %SearchWord%")
+    template.check_rerankable(FIELDS)
+
+
+def test_a_template_is_probed_with_several_words():
+    loses_all_but_one_word = {"query": {"query_string": {"query": "title:%SearchText%", "fields": ["description"]}}}
+    with refused("can't be told from"):
+        QueryTemplate(loses_all_but_one_word).check_rerankable(FIELDS)

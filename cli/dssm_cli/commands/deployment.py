@@ -57,7 +57,7 @@ def enable(
     weight: Annotated[float | None, Option(min=0, max=10, help="In place of the one chosen in training.")] = None,
     window: Annotated[int | None, Option(min=1, max=10_000, help="Hits reranked on each shard. At first 100.")] = None,
     every_match: Annotated[
-        bool | None, Option("--every-match/--no-every-match", help="Score every match, so collapse and sorts work.")
+        bool | None, Option("--every-match/--no-every-match", help="Rerank every match, not a window. Slower.")
     ] = None,
     pin: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not fall. {} clears it.")] = None,
     bury: Annotated[str | None, Option(help="A filter, as JSON, for hits that must not rise. {} clears it.")] = None,

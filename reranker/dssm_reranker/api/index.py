@@ -65,7 +65,7 @@ class SearchIndex:
         return train(
             self._cluster,
             self.name,
-            template_of(query),
+            template_of(self._cluster, query),
             judgments,
             names_in(fields),
             out,
@@ -114,14 +114,14 @@ class SearchIndex:
 
         `model` is the id of a deployed model, which needn't be enabled. The default is the model that serves.
         """
-        return side_by_side(self._cluster, self.name, template_of(query), words, model=model, size=size)
+        return side_by_side(self._cluster, self.name, template_of(self._cluster, query), words, model=model, size=size)
 
     def why(self, words: str, id: str, *, query: Query | None = None, model: str | None = None) -> Why:
         """Explains the place of the document `id` in a search for the query text `words`, signal by signal.
 
         Without a `query`, it sends the search that the model was trained with. `model` is as for `search`.
         """
-        template = None if query is None else template_of(query)
+        template = None if query is None else template_of(self._cluster, query)
         return why(self._cluster, self.name, words, id, template=template, model=model)
 
     def evaluate(
@@ -146,7 +146,7 @@ class SearchIndex:
         return evaluate(
             self._cluster,
             self.name,
-            template_of(query),
+            template_of(self._cluster, query),
             judgments,
             topics=optional_path(topics),
             models=names_in(models),

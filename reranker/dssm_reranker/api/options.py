@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from dssm_reranker.query.template import QueryTemplate
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.operations.search_templates import rendered
+from dssm_reranker.query.template import QueryTemplate, read_search
 
 if TYPE_CHECKING:
     from dssm_reranker.clicks.logs.reading import Logs
@@ -48,9 +50,11 @@ class TrainingOptions(TypedDict, total=False):
     checkpoint: File | None
 
 
-def template_of(query: Query) -> QueryTemplate:
-    """Makes a checked template from a search body, or from the file that holds one."""
-    return QueryTemplate.checked(query, "the given search") if isinstance(query, Mapping) else QueryTemplate.read(query)
+def template_of(cluster: Cluster, query: Query) -> QueryTemplate:
+    """Makes a checked template from a search body or a search template, or from the file that holds one."""
+    name = "the given search" if isinstance(query, Mapping) else str(query)
+    written = query if isinstance(query, Mapping) else read_search(query)
+    return QueryTemplate.checked(rendered(cluster, written, name), name)
 
 
 def logs_of(files: Files, options: LogOptions) -> "Logs":

@@ -11,6 +11,7 @@ from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
 from dssm_reranker.deployment import format_1
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
 from dssm_reranker.experiments.definition import Experiment
+from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 FORMAT = 2
 _STEPS_KEPT = 20
@@ -43,12 +44,13 @@ class DeployedModel(Record):
     trained_weight: float
     vector_format: VectorFormat = 1
     rolled_back: bool = False
+    place: TextPlace = UNKNOWN
 
     @classmethod
-    def of(cls, manifest: Manifest) -> Self:
+    def of(cls, manifest: Manifest, place: TextPlace = UNKNOWN) -> Self:
         """Describes a bundle as it is when it is first deployed."""
         shared = manifest.model_dump(include={"id", "vector_field", "fields", "dimensions", "weight", "vector_format"})
-        return cls(**shared, trained_weight=manifest.weight)
+        return cls(**shared, trained_weight=manifest.weight, place=place)
 
 
 class Ranking(Record):
@@ -188,9 +190,10 @@ class Deployment(Record):
         return self.only(self.waiting or latest)
 
     def with_model(self, model: DeployedModel) -> Self:
-        """Adds a model, unless it is there already."""
-        models = self.models if model.id in self.ids else (*self.models, model)
-        return self.but(models=models, retired=[id for id in self.retired if id != model.id])
+        """Adds a model. If it is there already, only the place of its query text is renewed."""
+        if model.id in self.ids:
+            return self._replacing(self.model(model.id).but(place=model.place))
+        return self.but(models=(*self.models, model), retired=[id for id in self.retired if id != model.id])
 
     def starting(self, experiment: Experiment) -> Self:
         """Starts an experiment. Raises if one is running, or if its name has been used."""

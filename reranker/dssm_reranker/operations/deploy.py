@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends import preflight
 from dssm_reranker.backends.selection import backend_for, in_best_mode
@@ -14,9 +15,12 @@ from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.errors import DssmError, Overtaken
+from dssm_reranker.operations.facets import find_facets
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import restore_settings
 from dssm_reranker.operations.rollout import follow_models, roll_out, tear_down
+from dssm_reranker.query.place import TextPlace
+from dssm_reranker.query.template import QueryTemplate
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ def deploy(
     `knn` keeps its value if it is left out. In script mode it raises `WouldHarm` for an index that can't be backfilled.
     """
     bundle = Bundle.open(model)
-    new = DeployedModel.of(bundle.manifest)
     target = locate_to_change(cluster, index)
+    new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest))
     saved, before = _starting_point(cluster, target)
     after = before if knn is None else before.but(knn=knn)
     after = in_best_mode(cluster, after).with_model(new)
@@ -73,6 +77,11 @@ def deploy(
         component_template=after.component_template,
         mode=after.mode,
     )
+
+
+def _place_of_text(cluster: Cluster, target: Target, manifest: Manifest) -> TextPlace:
+    facets = sorted(find_facets(cluster, target) - set(manifest.fields[:1]))
+    return QueryTemplate(manifest.query).place(facets) if manifest.query else TextPlace(facets=tuple(facets))
 
 
 def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:

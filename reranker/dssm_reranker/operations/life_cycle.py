@@ -132,7 +132,7 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
     query = registry.read_manifest(cluster, model.id).query
     if query:
         template = QueryTemplate(query, f"The query.json of model {model.id}")
-        template.check_rerankable(model.fields, every_match=deployment.ranking.every_match)
+        template.check_rerankable(model.fields)
         adds_documents = deployment.ranking.expand or deployment.ranking.rescue
         if adds_documents and not template.can_widen(model.fields):
             raise InvalidInput(

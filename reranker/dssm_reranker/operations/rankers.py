@@ -24,5 +24,5 @@ def ready_ranker(
     """
     deployment = target.require().deployment
     every_match = every_match or deployment.ranking.every_match
-    template.check_rerankable(model.fields, every_match=every_match)
+    template.check_rerankable(model.fields)
     return backend_for(cluster, deployment.mode).ranker(target, model, every_match, progress)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dssm_reranker.backends import outcomes
 from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.interface import Health
 from dssm_reranker.backends.selection import backend_for, in_best_mode
@@ -134,6 +135,8 @@ def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
         return
     if target.saved.unpublished:
         yield "The deployment is missing from the cluster state. Run: `repair()`"
+    if target.saved.deployment.serving:
+        yield from outcomes.problems(cluster, target.indexes, target.saved.deployment.serving.id)
     for model in target.saved.deployment.ids:
         try:
             if verify:

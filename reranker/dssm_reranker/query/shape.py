@@ -3,24 +3,31 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.skip import listed, skip_if
+from dssm_reranker.query.sought import MAX_DEPTH
 
 _STORED_SCRIPT_PREFIX = "dssm-factor-"
 
 
-def check_shape(body: Mapping[str, Any], *, every_match: bool) -> None:
-    """Check that a search body can be reranked, in a window or on every match. Raises `Skip` with the first reason."""
-    skip_if(_wants_no_hits(body), "size_zero")
-    skip_if(_is_hybrid(body), "hybrid")
+def check_shape(body: Mapping[str, Any]) -> None:
+    """Check that a search body can be reranked. Raises `Skip` with the first reason why not."""
+    has_top_hits = _has_top_hits(body)
+    skip_if(_wants_no_hits(body) and not has_top_hits, "size_zero")
+    skip_if("knn" in body or "retriever" in body, "hybrid")
     skip_if(not body.get("query"), "no_words")
     skip_if(_is_reranked(body), "already_reranked")
     best_first = _best_first_by_key(body)
-    skip_if(best_first and not any(best_first), "sort")
-    # A request's own rescorers must run first, so it is reranked in a window after all.
-    if not every_match or body.get("rescore"):
-        skip_if(len(best_first) > 1 or body.get("search_after"), "sort")
-        skip_if(body.get("collapse"), "collapse")
-        skip_if(_has_top_hits(body), "top_hits")
+    skip_if(best_first and not any(best_first) and not has_top_hits, "sort")
+
+
+def takes_rescorer(body: Mapping[str, Any]) -> bool:
+    """Tell whether a search's hits are simply the best by score, so that a rescorer can put them in any order.
+
+    With a rescorer, a `top_hits` by score would fetch a whole window of documents for every bucket.
+    """
+    is_sorted = _best_first_by_key(body) not in ([], [True])
+    return not (is_sorted or body.get("search_after") or body.get("collapse") or _has_top_hits(body))
 
 
 def allows_widening(body: Mapping[str, Any]) -> bool:
@@ -32,7 +39,7 @@ def allows_widening(body: Mapping[str, Any]) -> bool:
     exports = any(field in ("_doc", "_shard_doc") for field, _ in _sort_keys(body)[:1])
     if counts or exports or body.get("min_score") is not None or not body.get("query"):
         return False
-    return not _is_hybrid(body) and not _is_reranked(body)
+    return not is_hybrid(body) and not _is_reranked(body)
 
 
 def orders_by_score(body: Mapping[str, Any]) -> bool:
@@ -46,7 +53,8 @@ def _wants_no_hits(body: Mapping[str, Any]) -> bool:
     return body.get("size") in (0, "0")
 
 
-def _is_hybrid(body: Mapping[str, Any]) -> bool:
+def is_hybrid(body: Mapping[str, Any]) -> bool:
+    """Tell whether the scores of several queries are combined after the shards have answered."""
     return "knn" in body or "retriever" in body or "hybrid" in (body.get("query") or {})
 
 
@@ -68,7 +76,6 @@ def _best_first_by_key(body: Mapping[str, Any]) -> list[bool]:
 
 
 def _has_top_hits(parent: Mapping[str, Any]) -> bool:
-    """With a rescorer, a `top_hits` by score fetches a whole window of documents for every bucket."""
     aggregations = parent.get("aggs") or parent.get("aggregations") or {}
     for aggregation in aggregations.values():
         by_score = "top_hits" in aggregation and all(_best_first_by_key(aggregation["top_hits"]))
@@ -81,16 +88,15 @@ def _is_reranked(body: Mapping[str, Any]) -> bool:
     """A wrapped client may send its searches through the gateway."""
     rescorers: list[Any] = listed(body.get("rescore"))
     queries = [rescorer.get("query", {}).get("rescore_query", {}) for rescorer in rescorers]
-    return any(_has_stored_script(query) for query in [*queries, body["query"]])
+    return any(_has_stored_script(Clause(query), 1) for query in [*queries, body["query"]])
 
 
-def _has_stored_script(query: Any) -> bool:
-    if "bool" in query:
-        return any(_has_stored_script(clause) for clause in listed(query["bool"].get("must")))
-    function_score = query.get("function_score", {})
-    # A single function may stand in the clause itself.
-    for function in function_score.get("functions", [function_score]):
-        script = function.get("script_score", {}).get("script")
-        if isinstance(script, dict) and str(script.get("id")).startswith(_STORED_SCRIPT_PREFIX):
-            return True
-    return False
+def _has_stored_script(clause: Clause, depth: int) -> bool:
+    if clause.kind == "function_score":
+        # A single function may stand in the clause itself.
+        for function in clause.options.get("functions", [clause.options]):
+            script = function.get("script_score", {}).get("script")
+            if isinstance(script, dict) and str(script.get("id")).startswith(_STORED_SCRIPT_PREFIX):
+                return True
+    inside = clause.must + clause.other_scoring if depth <= MAX_DEPTH else []
+    return any(_has_stored_script(inner, depth + 1) for inner in inside)

@@ -1,5 +1,15 @@
 """Why a request keeps BM25's order. tests/cases/skip_reasons.json lists the reasons, which Skip.java shares."""
 
+_SEND_THE_TEXT = 'Have the application send the user\'s words too, as "ext": {"dssm": {"words": ...}}'
+REMEDIES = {
+    "no_words": f"the user's words are in no full-text clause that scores. {_SEND_THE_TEXT}",
+    "ambiguous_words": f"the user's words can't be told from the other text that is sought. {_SEND_THE_TEXT}",
+    "too_deep": f"the clauses nest too deeply. {_SEND_THE_TEXT}",
+    "sort": "the sort doesn't include the score. Add _score to it",
+    "hybrid": "a hybrid search is reranked only as a hybrid query with no sort, collapse or rules. Leave those out",
+}
+"""What a team can do about a reason, if it lies in the way that their searches are written."""
+
 
 class Skip(Exception):
     """Ends the planning of a search, which then passes through as it came."""

@@ -1,6 +1,7 @@
 """The syntax of `query_string` and `simple_query_string`. QuerySyntax.java is its twin, but for `escaped`."""
 
 import re
+from collections.abc import Iterator
 
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 
@@ -11,7 +12,7 @@ _TERM = re.compile(
     (?: (?P<field> [^ :()"\\]++ ) : )?
     (?P<text>
         "[^"]*+"                # a phrase
-      | \( [^()]*+ \)           # a group
+      | \( (?: [^()]++ | \( [^()]*+ \) )*+ \)    # a group, which may hold groups
       | [\[{] [^\]}]*+ [\]}]    # a range
       | [^ ()"^~]++             # a word
     )
@@ -26,29 +27,34 @@ _ESCAPED = re.compile(r"\\.")
 _SYNTAX = re.compile(r'["()\[\]{}:<>=~^*?/|&!+\\]|(?<!\S)(-|(AND|OR|NOT)(?!\S))', re.ASCII)
 
 
-def without_syntax(query: str, *, fields: bool) -> str:
-    """Reduce a query string to its query text, without operators, exclusions and filters.
+def texts_by_field(query: str, *, fields: bool) -> dict[str, str]:
+    """Reduces a query string to the words that it seeks in each field, without operators and exclusions.
 
-    Only `query_string` has `fields`. If all terms name a field, the first is the query text.
+    Words that name no field are under "". Only `query_string` has `fields`.
 
-    >>> without_syntax("blue AND mug^2 -tin brand:acme", fields=True)
-    'blue mug'
+    >>> texts_by_field("blue AND mug^2 -tin brand:acme", fields=True)
+    {'': 'blue mug', 'brand': 'acme'}
     """
-    free = []
-    fielded = []
-    for term in _TERM.finditer(_head(query)):
+    words: dict[str, list[str]] = {}
+    for field, word in _terms(_head(query), "", fields):
+        words.setdefault(field, []).append(word)
+    return {field: " ".join(found) for field, found in words.items()}
+
+
+def _terms(query: str, outer_field: str, fields: bool) -> Iterator[tuple[str, str]]:
+    for term in _TERM.finditer(query):
         text = term["text"]
         if term["excluded"] or text in _OPERATORS:
             continue
+        field = outer_field
+        if term["field"] and fields:
+            field = term["field"]
+        elif term["field"]:
+            yield field, term["field"]
         if text.startswith("("):
-            text = without_syntax(text[1:-1], fields=fields)
-        if term["field"] is None:
-            free.append(text)
-        elif fields:
-            fielded.append(text)
+            yield from _terms(text[1:-1], field, fields)
         else:
-            free.append(f"{term['field']} {text}")
-    return fielded[0] if fielded and not free else " ".join(free)
+            yield field, text
 
 
 def has_syntax(query: str) -> bool:

@@ -1,36 +1,34 @@
 """query.json: the team's own search body, with a placeholder for the query text."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.query.shape import allows_widening, check_shape
-from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.place import PROBE, UNKNOWN, TextPlace
+from dssm_reranker.query.rules import Rules
+from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
+from dssm_reranker.query.skip import REMEDIES, Skip, skip_if
+from dssm_reranker.query.sought import Sought
 from dssm_reranker.query.syntax import escaped
-from dssm_reranker.query.text import MAX_DEPTH, find_query_text
+from dssm_reranker.query.text import QueryText, find_query_text
 from dssm_reranker.query.widening import Widening
 
 PLACEHOLDER = "%SearchText%"
-_PROBE = "dssmprobe"
-_SEND_THE_TEXT = f'Have the application send them too, as "ext": {{"dssm": {{"words": "{PLACEHOLDER}"}}}}'
-_SCORE_EVERY_MATCH = "Add `every_match=True`, which reranks every match instead of a window"
-_WHY = {
+WORD_PLACEHOLDER = "%SearchWord%"
+"""The smallest clause in a list that holds every one of these is repeated for each word of the query text."""
+_MAX_WORDS = 32
+_WHY = REMEDIES | {
     "size_zero": "its size is 0. Ask for hits",
-    "no_words": f"{PLACEHOLDER} is in no full-text clause that scores. {_SEND_THE_TEXT}",
-    "ambiguous_words": f"the user's words can't be told from the other text that it matches. {_SEND_THE_TEXT}",
-    "too_deep": f"its clauses nest more than {MAX_DEPTH} deep. {_SEND_THE_TEXT}",
-    "hybrid": "a hybrid query's scores are combined after the shards have answered. Use its lexical query alone",
     "already_reranked": "it already has the stored script that reranks. Remove that",
-    "sort": f"it has a sort other than by score alone. If the score comes first: {_SCORE_EVERY_MATCH}",
-    "collapse": f"it collapses hits. {_SCORE_EVERY_MATCH}",
-    "top_hits": f"it has a top_hits aggregation. {_SCORE_EVERY_MATCH}",
     "switched_off": "its ext.dssm switches reranking off. Remove that",
     "no_pipeline": "its search_pipeline is _none, which also switches reranking off. Remove that",
 }
+_MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,7 @@ class QueryTemplate:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         """Read a template from a JSON file. Raises `InvalidInput` if it is no search body with the placeholder."""
-        try:
-            body = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise InvalidInput(f"Can't read {path}: {error.strerror}.") from error
-        except (ValueError, RecursionError) as error:
-            message = f"{path} is not valid JSON: {error}. It should hold the body of a _search."
-            raise InvalidInput(message) from error
-        return cls.checked(body, str(path))
+        return cls.checked(read_search(path), str(path))
 
     @classmethod
     def checked(cls, body: object, name: str) -> Self:
@@ -59,7 +50,7 @@ class QueryTemplate:
         if not isinstance(body, Mapping) or not isinstance(body.get("query"), dict):
             example = '{"query": {"match": ...}}'
             raise InvalidInput(f"{name} should hold the whole body of a _search, such as {example}.")
-        if PLACEHOLDER not in json.dumps(body["query"]):
+        if not has_placeholder(body["query"]):
             raise InvalidInput(f"The query in {name} has no {PLACEHOLDER}. Put that where the user's words go.")
         return cls(body, name)
 
@@ -69,46 +60,119 @@ class QueryTemplate:
         >>> QueryTemplate({"query": {"match": {"title": "%SearchText%"}}}).fill('12" pan')
         {'query': {'match': {'title': '12" pan'}}}
         """
-        return dict(_filled(self.body, text))
+        return dict(_filled(self.body, text, None))
 
-    def check_rerankable(self, model_fields: Sequence[str], *, every_match: bool) -> None:
+    def place(self, facets: Iterable[str] = ()) -> TextPlace:
+        """Say where this request, which is known to be valid, has the query text. `facets` are the index's."""
+        try:
+            return TextPlace.of(Clause(self.fill(PROBE)["query"]), facets)
+        except Skip:
+            return TextPlace(facets=tuple(facets))
+
+    def check_rerankable(self, model_fields: Sequence[str]) -> None:
         """Check that this request would be reranked. Raises `InvalidInput`, saying why, if it would be skipped."""
         try:
-            _check_filled(self.fill(_PROBE), model_fields, every_match)
+            self._check_probed(model_fields)
         except Skip as skip:
             raise InvalidInput(f"{self.name} would not be reranked: {_WHY[skip.reason]}.") from None
-        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        except _MALFORMED as error:
             message = f"{self.name} is not a valid search. Send it to _search to see what is wrong."
             raise InvalidInput(message) from error
 
     def can_widen(self, model_fields: Sequence[str]) -> bool:
         """Tell whether this request, which is known to be valid, could gain documents."""
-        body = self.fill(_PROBE)
+        body = self.fill(PROBE)
+        widening = Widening(self._probed_text(model_fields).parts, model_fields[0], lambda clause, _: clause)
+        return allows_widening(body) and widening.apply(Clause(body["query"])) is not None
+
+    def for_training(self, model_fields: Sequence[str]) -> "QueryTemplate":
+        """Make the template of what the model reranks: the hits by their text's score alone."""
+        return _TextAlone(self.body, self.name, model_fields, self.place())
+
+    def _probed_text(self, model_fields: Sequence[str]) -> QueryText:
         try:
-            text = find_query_text(body["query"], model_fields)
+            return find_query_text(Clause(self.fill(PROBE)["query"]), model_fields, self.place())
         except Skip:
-            return False
-        widening = Widening(text, model_fields[0], lambda clause, _: clause)
-        return allows_widening(body) and widening.apply(body["query"]) is not None
+            return QueryText(PROBE)
+
+    def _check_probed(self, model_fields: Sequence[str]) -> None:
+        body = self.fill(PROBE)
+        options = body.get("ext", {}).get("dssm", {})
+        skip_if(options.get("enabled") is False, "switched_off")
+        skip_if(body.get("search_pipeline") == "_none", "no_pipeline")
+        check_shape(body)
+        text = options.get("words")
+        if text is None:
+            text = find_query_text(Clause(body["query"]), model_fields, self.place()).text
+        skip_if(PROBE not in Sought(text, frozenset()).key, "ambiguous_words")
+        if is_hybrid(body):
+            skip_if(not takes_rescorer(body) or Rules.of(body, self._probed_text(model_fields)).exist, "hybrid")
 
 
-def _check_filled(body: Json, model_fields: Sequence[str], every_match: bool) -> None:
-    options = body.get("ext", {}).get("dssm", {})
-    skip_if(options.get("enabled") is False, "switched_off")
-    skip_if(body.get("search_pipeline") == "_none", "no_pipeline")
-    check_shape(body, every_match=options.get("every_match", every_match))
-    text = options.get("words")
-    if text is None:
-        text = find_query_text(body["query"], model_fields)
-    skip_if(_PROBE not in text, "ambiguous_words")
+@dataclass(frozen=True)
+class _TextAlone(QueryTemplate):
+    model_fields: Sequence[str] = ()
+    text_place: TextPlace = UNKNOWN
+
+    def fill(self, text: str) -> Json:
+        """Make the request for a query text, with no rules, sort or collapse."""
+        body = {key: value for key, value in super().fill(text).items() if key not in ("sort", "collapse")}
+        try:
+            rules = Rules.of(body, find_query_text(Clause(body["query"]), self.model_fields, self.text_place))
+        except Skip:
+            return body
+        if not rules.exist:
+            return body
+        unruled = {key: value for key, value in body.items() if key not in ("rescore", "indices_boost", "min_score")}
+        return unruled | {"query": rules.text.alone()}
 
 
-def _filled(value: Any, text: str) -> Any:
+def read_search(path: str | Path) -> object:
+    """Read a JSON file that should hold a search. Raises `InvalidInput` if it can't be read."""
+    try:
+        return json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InvalidInput(f"Can't read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid JSON: {error}. It should hold the body of a _search.") from error
+
+
+def has_placeholder(value: object) -> bool:
+    """Tell whether any part of a search says where the query text goes."""
+    written = json.dumps(value)
+    return PLACEHOLDER in written or WORD_PLACEHOLDER in written
+
+
+def _filled(value: Any, text: str, word: str | None) -> Any:
+    """Outside the clause that is repeated, `word` is None."""
     if isinstance(value, Mapping):
         filled = {}
         for key, item in value.items():
-            filled[key] = _filled(item, escaped(text) if key == "query_string" else text)
+            if key == "query_string":
+                filled[key] = _filled(item, escaped(text), word and escaped(word))
+            else:
+                filled[key] = _filled(item, text, word)
         return filled
     if isinstance(value, list):
-        return [_filled(item, text) for item in value]
-    return value.replace(PLACEHOLDER, text) if isinstance(value, str) else value
+        return [_filled(item, text, each) for item in value for each in _words_for(item, value, text, word)]
+    if not isinstance(value, str):
+        return value
+    pieces = value.split(PLACEHOLDER)
+    return text.join(piece.replace(WORD_PLACEHOLDER, word or text) for piece in pieces)
+
+
+def _words_for(item: object, items: list[object], text: str, word: str | None) -> Sequence[str | None]:
+    """The word that each copy of a list's item gets."""
+    uses = _word_uses(item) if word is None else 0
+    is_repeated = uses and uses == _word_uses(items) and not _has_smaller_clause_with(item, uses)
+    return text.split()[:_MAX_WORDS] if is_repeated else [word]
+
+
+def _has_smaller_clause_with(value: object, uses: int) -> bool:
+    if isinstance(value, list):
+        return any(_word_uses(item) == uses for item in value)
+    return isinstance(value, Mapping) and any(_has_smaller_clause_with(item, uses) for item in value.values())
+
+
+def _word_uses(value: object) -> int:
+    return json.dumps(value).count(WORD_PLACEHOLDER)

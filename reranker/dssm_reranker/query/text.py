@@ -1,127 +1,161 @@
-"""Finds the query text, which is what the user typed, in the full-text clauses that score.
+"""Finds the query text, which is what the user typed, among those that a query seeks. QueryText.java is its twin."""
 
-QueryText.java is the twin of `find_query_text`.
-"""
-
-import base64
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.syntax import without_syntax
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.place import UNKNOWN, TextPlace
+from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.sought import Sought, covers, overlap, sought_in
 
-MAX_DEPTH = 20
 _EVERY_FIELD = 1000
-SCORING_KEYS = {
-    "bool": ("must", "should"),
-    "dis_max": ("queries",),
-    "function_score": ("query",),
-    "script_score": ("query",),
-    "nested": ("query",),
-    "boosting": ("positive",),
-}
-"""For each kind of compound clause, the keys that hold the clauses which score."""
-_ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
-WITH_SYNTAX = ("query_string", "simple_query_string")
-_ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", *WITH_SYNTAX)
+
+
+class QueryText(NamedTuple):
+    """What the user typed, and the keys of the texts in the query that stand for it."""
+
+    text: str
+    parts: frozenset[str] = frozenset()
+    """Itself, and each of its words that has clauses of its own. It is empty if the query doesn't show them."""
+    synonyms: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
-class TextClause:
-    """A full-text clause: what it seeks, and where."""
+class _Candidate:
+    """A text that may be the user's, over all the clauses that seek it."""
 
-    text: object
-    fields: Sequence[str]
-    """`*` if it names none."""
-    required: bool
+    sought: Sought
+    parts: frozenset[str]
+
+    def plus(self, other: "_Candidate", text: str | None = None) -> "_Candidate":
+        own, more = self.sought, other.sought
+        merged = Sought(
+            text=text or (more.text if own.is_pattern else own.text),
+            fields=own.fields | more.fields,
+            boost=max(own.boost, more.boost),
+            required=own.required or more.required,
+            is_pattern=own.is_pattern and more.is_pattern,
+        )
+        return _Candidate(merged, self.parts | other.parts)
+
+    @property
+    def words(self) -> set[str]:
+        return set(self.sought.key.split())
 
 
-class _Likelihood(NamedTuple):
-    """How likely a text is to be the user's. An earlier member outweighs all later ones."""
+def find_query_text(query: Clause, model_fields: Sequence[str], place: TextPlace = UNKNOWN) -> QueryText:
+    """Finds the query text in a query. Raises `Skip` if there is none, or no telling which it is.
 
-    fields: int
-    in_a_model_field: bool
-    required: bool
-
-
-def find_query_text(query: Mapping[str, Any], model_fields: Sequence[str]) -> str:
-    """Find the query text in a query. Raises `Skip` if there is none, or no telling which it is.
-
-    Of several texts, it is the one sought in most fields, then in a field of the model, then in a required clause.
-
-    >>> query = {"bool": {"must": {"match": {"title": "mug"}}, "filter": {"match": {"shop": "uk"}}}}
-    >>> find_query_text(query, ["title"])
-    'mug'
+    >>> each_word = [{"match": {"title": "blue"}}, {"match": {"title": "mug"}}]
+    >>> find_query_text(Clause({"bool": {"should": each_word, "filter": {"match": {"shop": "uk"}}}}), ["title"]).text
+    'blue mug'
     """
-    clauses_by_text: dict[str, list[TextClause]] = {}
-    for clause in _text_clauses(query, required=True, depth=1):
-        is_exact_value = all(field.endswith(".keyword") for field in clause.fields)
-        if isinstance(clause.text, str) and clause.text and not is_exact_value:
-            clauses_by_text.setdefault(clause.text, []).append(clause)
-    skip_if(not clauses_by_text, "no_words")
-    if len(clauses_by_text) == 1:
-        return next(iter(clauses_by_text))
-    likelihoods = {text: _likelihood(clauses, model_fields) for text, clauses in clauses_by_text.items()}
-    best, runner_up, *_ = sorted(likelihoods, key=lambda text: likelihoods[text], reverse=True)
-    skip_if(likelihoods[best] == likelihoods[runner_up], "ambiguous_words")
-    return best
+    candidates = _candidates(_without_constants(sought_in(query), place), model_fields, place)
+    skip_if(all(candidate.sought.is_pattern for candidate in candidates), "no_words")
+    if len(candidates) > 1:
+        candidates = _with_words_joined(candidates)
+    chosen = candidates[0] if len(candidates) == 1 else _likeliest(candidates, model_fields, place)
+    synonyms: set[str] = set()
+    for other in candidates:
+        if _is_weakened(other.sought, chosen.sought) and overlap(other.sought.fields, chosen.sought.fields):
+            synonyms |= other.parts
+    return QueryText(chosen.sought.text, chosen.parts, frozenset(synonyms))
 
 
-def is_within(sought: str, field: str) -> bool:
-    """Tell whether a clause's field is `field`, or one of its multi-fields."""
-    return f"{sought}.".startswith(f"{field}.")
+def _without_constants(texts: Iterable[Sought], place: TextPlace) -> list[Sought]:
+    """Each constant is taken out once, since the user may have typed the same."""
+    remaining = list(texts)
+    for constant in place.constants:
+        known = constant.sought
+        same = next((text for text in remaining if text.text == known.text and text.has_place_of(known)), None)
+        if same:
+            remaining.remove(same)
+    return remaining
 
 
-def unwrapped(options: Any) -> object:
-    """Decode the query inside a `wrapper`."""
-    return json.loads(base64.b64decode(options["query"]))
+def _candidates(texts: Sequence[Sought], model_fields: Sequence[str], place: TextPlace) -> list[_Candidate]:
+    by_key: dict[str, _Candidate] = {}
+    for text in texts:
+        is_exact_value = all(field.endswith(".keyword") for field in text.fields)
+        is_stray_pattern = text.is_pattern and not overlap(text.fields, place.fields or model_fields[:1])
+        candidate = _Candidate(_without_words_around(text, place), frozenset([text.key]))
+        key = candidate.sought.key
+        if key and not is_exact_value and not is_stray_pattern:
+            by_key[key] = by_key[key].plus(candidate) if key in by_key else candidate
+    return [candidate for candidate in by_key.values() if not _picks_a_value(candidate.sought, place)]
 
 
-def _likelihood(clauses: Sequence[TextClause], model_fields: Sequence[str]) -> _Likelihood:
-    fields: set[str] = set()
-    for clause in clauses:
-        fields.update(clause.fields)
-    has_pattern = any("*" in field for field in fields)
-    return _Likelihood(
-        fields=_EVERY_FIELD if has_pattern else len(fields),
-        in_a_model_field=any(_is_within_any(field, model_fields) for field in fields),
-        required=any(clause.required for clause in clauses),
-    )
+def _without_words_around(text: Sought, place: TextPlace) -> Sought:
+    if not (place.before or place.after) or not (
+        text.text.startswith(place.before) and text.text.endswith(place.after)
+    ):
+        return text
+    return text._replace(text=text.text.removeprefix(place.before).removesuffix(place.after))
 
 
-def _is_within_any(sought: str, fields: Sequence[str]) -> bool:
-    return any(is_within(sought, field) for field in fields)
+def _picks_a_value(text: Sought, place: TextPlace) -> bool:
+    return all("*" not in field and any(covers(field, facet) for facet in place.facets) for field in text.fields)
 
 
-def _text_clauses(query: Any, required: bool, depth: int) -> Iterator[TextClause]:
-    skip_if(depth > MAX_DEPTH, "too_deep")
-    for kind, options in (query or {}).items():
-        clause = text_clause(kind, options, required)
-        if clause:
-            yield clause
-        if kind == "wrapper":
-            yield from _text_clauses(unwrapped(options), required, depth + 1)
-        for key in SCORING_KEYS.get(kind, ()):
-            is_optional = key == "should" and bool(options.get("must"))
-            # With no query, a `function_score` wraps a `match_all`, which counts toward the depth.
-            left_out: list[object] = [{}] if key == "query" else []
-            for inner in listed(options.get(key)) or left_out:
-                yield from _text_clauses(inner, required and not is_optional, depth + 1)
+def _with_words_joined(candidates: Sequence[_Candidate]) -> list[_Candidate]:
+    """Single words that are sought alike are one text, which an application has split."""
+    phrases = [candidate for candidate in candidates if " " in candidate.sought.key]
+    groups: list[list[_Candidate]] = []
+    for word in candidates:
+        if word not in phrases:
+            alike = next((group for group in groups if _are_alike(group[0].sought, word.sought)), None)
+            if alike:
+                alike.append(word)
+            else:
+                groups.append([word])
+
+    joined = []
+    for whole, *later_words in groups:
+        for word in later_words:
+            whole = whole.plus(word, f"{whole.sought.text} {word.sought.text}")
+        # It may seek the words together too: all of them, or a few neighbours.
+        for phrase in list(phrases) if later_words else []:
+            if phrase.words >= whole.words or phrase.words < whole.words:
+                whole = phrase.plus(whole) if phrase.words >= whole.words else whole.plus(phrase)
+                phrases.remove(phrase)
+        joined.append(whole)
+    return joined + phrases
 
 
-def text_clause(kind: str, options: Any, required: bool) -> TextClause | None:
-    """Read a clause of this kind. Returns None unless it is a full-text clause."""
-    if kind in _ON_ONE_FIELD:
-        [(field, value)] = options.items()
-        text = value.get("query") if isinstance(value, dict) else value
-        return TextClause(text, [field], required)
-    if kind not in _ON_SEVERAL_FIELDS:
-        return None
-    text = options.get("query")
-    if kind in WITH_SYNTAX:
-        text = without_syntax(str(text), fields=kind == "query_string")
-    boosted_fields = listed(options.get("default_field") or options.get("fields"))
-    fields = [str(field).partition("^")[0] for field in boosted_fields]
-    return TextClause(text, fields or ["*"], required)
+def _are_alike(one: Sought, other: Sought) -> bool:
+    share_most_fields = 2 * len(one.fields & other.fields) > len(one.fields | other.fields)
+    return share_most_fields and one.weighs_as(other)
+
+
+def _likeliest(candidates: Sequence[_Candidate], model_fields: Sequence[str], place: TextPlace) -> _Candidate:
+    """The one in query.json's own place; or else one that has an advantage over each other, and they none over it."""
+    candidates = _preferring(candidates, lambda text: text.has_place_of(place.sought))
+    candidates = _preferring(candidates, lambda text: overlap(text.fields, place.fields))
+
+    def beats(one: Sought, other: Sought) -> bool:
+        return _has_advantage(one, other, model_fields) and not _has_advantage(other, one, model_fields)
+
+    for candidate in candidates:
+        if all(other is candidate or beats(candidate.sought, other.sought) for other in candidates):
+            return candidate
+    raise Skip("ambiguous_words")
+
+
+def _preferring(candidates: Sequence[_Candidate], is_likely: Callable[[Sought], bool]) -> Sequence[_Candidate]:
+    return [candidate for candidate in candidates if is_likely(candidate.sought)] or candidates
+
+
+def _has_advantage(one: Sought, other: Sought, model_fields: Sequence[str]) -> bool:
+    is_broader = _breadth(one) > _breadth(other)
+    is_nearer_the_model = overlap(one.fields, model_fields[:1]) and not overlap(other.fields, model_fields)
+    is_more_needed = one.required and not other.required
+    return is_broader or is_nearer_the_model or is_more_needed or _is_weakened(other, one)
+
+
+def _is_weakened(text: Sought, beside: Sought) -> bool:
+    return text.boost < min(beside.boost, 1)
+
+
+def _breadth(text: Sought) -> int:
+    return _EVERY_FIELD if any("*" in field for field in text.fields) else len(text.fields)

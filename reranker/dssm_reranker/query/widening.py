@@ -4,78 +4,67 @@ They are those that seek the query text in the model's first field. Any other cl
 with syntax of its own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import Any
 
-from dssm_reranker.cluster.connection import Json
-from dssm_reranker.query.skip import listed
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.sought import covers, sought_by
 from dssm_reranker.query.syntax import has_syntax
-from dssm_reranker.query.text import SCORING_KEYS, WITH_SYNTAX, is_within, text_clause, unwrapped
 
 
 @dataclass(frozen=True)
 class Widening:
-    """Replaces the clauses that seek `text` in the field `title`.
+    """Replaces the clauses that seek one of the query text's `parts` in the field `title`.
 
-    >>> query = {"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}}
-    >>> Widening("uk", "name", lambda clause, fields: {"match_all": {}}).apply(query)
-    {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}]}}
+    >>> query = Clause({"bool": {"must": [{"match": {"name": "uk"}}, {"match": {"shop": "uk"}}]}})
+    >>> Widening({"uk"}, "name", lambda clause, fields: Clause({})).apply(query).json
+    {'bool': {'must': [{'match_all': {}}, {'match': {'shop': 'uk'}}], 'should': []}}
     """
 
-    text: str
+    parts: Collection[str]
     title: str
-    widen: Callable[[Json, Sequence[str]], Json]
+    widen: Callable[[Clause, Collection[str]], Clause]
     """Makes the replacement of such a clause, given the fields that it searches."""
 
-    def apply(self, query: Any) -> Json | None:
-        """Copy a query, widened just enough: of required clauses each, and of optional ones the first.
+    def apply(self, query: Clause) -> Clause | None:
+        """Copies a query, widened just enough: of required clauses each, and of optional ones the first.
 
         Returns None if it has no such clause.
         """
-        [(kind, options)] = query.items()
-        if kind == "wrapper":
-            return self.apply(unwrapped(options))
-        if kind == "nested":  # What it wraps runs on nested documents, so it is widened as a whole.
-            return self._widened_text(query, options["query"])
-        if kind not in SCORING_KEYS:
+        if query.kind == "nested":  # What it wraps runs on nested documents, so it is widened as a whole.
+            return self._widened_text(query, query.other_scoring[0])
+        if query.text:
             return self._widened_text(query, query)
-        if options.get("min_score") is not None:  # That is a bar for BM25's own scores.
+        if query.has_min_score:  # That is a bar for BM25's own scores.
             return None
 
-        for key in SCORING_KEYS[kind]:
-            clauses = list(listed(options.get(key)))
-            changed = False
-            for position, clause in enumerate(clauses):
-                widened = self.apply(clause) if key == "must" or not changed else None
-                if widened:
-                    clauses[position] = widened
-                    changed = True
-            if changed:
-                return {kind: options | {key: clauses if isinstance(options[key], list) else clauses[0]}}
+        must, others = query.must, query.other_scoring
+        changed = False
+        for position in range(len(must)):
+            changed |= self._widen_at(must, position)
+        changed = changed or any(self._widen_at(others, position) for position in range(len(others)))
+        return query.with_scoring(must, others) if changed else None
+
+    def _widen_at(self, clauses: list[Clause], position: int) -> bool:
+        widened = self.apply(clauses[position])
+        if widened:
+            clauses[position] = widened
+        return widened is not None
+
+    def _widened_text(self, whole: Clause, seeking: Clause) -> Clause | None:
+        if seeking.kind in ("query_string", "simple_query_string") and has_syntax(str(seeking.options["query"])):
+            return None
+        for text in sought_by(seeking):
+            if text.key in self.parts and any(covers(field, self.title) for field in text.fields):
+                return self.widen(whole, text.fields)
         return None
 
-    def _widened_text(self, whole: Json, seeking: Json) -> Json | None:
-        [(kind, options)] = seeking.items()
-        clause = text_clause(kind, options, required=True)
-        if clause is None or clause.text != self.text:
-            return None
-        may_filter = kind in WITH_SYNTAX and has_syntax(str(options["query"]))
-        seeks_title = any(_covers(field, self.title) for field in clause.fields)
-        return self.widen(whole, clause.fields) if seeks_title and not may_filter else None
 
-
-def holding(searched_fields: Sequence[str], model_fields: Sequence[str]) -> list[str]:
-    """Keep the searched fields that hold the model's text. A pattern becomes the model's fields that it covers."""
+def holding(searched_fields: Collection[str], model_fields: Sequence[str]) -> list[str]:
+    """Keeps the searched fields that hold the model's text. A pattern becomes the model's fields that it covers."""
     fields = set()
     for searched in searched_fields:
         for model_field in model_fields:
-            if _covers(searched, model_field):
+            if covers(searched, model_field):
                 fields.add(model_field if "*" in searched else searched)
     return sorted(fields)
-
-
-def _covers(sought: str, field: str) -> bool:
-    """Whether a clause's field, or pattern of fields, is `field` or one of its multi-fields."""
-    return is_within(sought, field) or fnmatchcase(field, sought)

@@ -3,15 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dssm_reranker.backends.script.rescoring import Scoring, rescored
+from dssm_reranker.backends.outcomes import OUTCOMES, RERANKED, stats_group
+from dssm_reranker.backends.script.in_query import Surveys
+from dssm_reranker.backends.script.rescoring import Scoring, reranked
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.record import Deployment, Ranking
+from dssm_reranker.errors import Unavailable
 from dssm_reranker.experiments.definition import Arm, Experiment
+from dssm_reranker.query.place import UNKNOWN
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.options import NO_OPTIONS, Options
-from dssm_reranker.serving.search_request import SearchRequest, Steps, cause_of, failed_by_our_fault, failures, note
+from dssm_reranker.serving.search_request import (
+    SearchRequest,
+    Steps,
+    cap_scores,
+    cause_of,
+    failed_by_our_fault,
+    failures,
+    hits_of,
+    note,
+)
 from dssm_reranker.serving.snapshot import Snapshot
 from dssm_reranker.serving.vector_check import VectorCheck
 from dssm_reranker.serving.widener import Widener
@@ -54,18 +67,20 @@ class FailOpenReranker:
         sent = search
         check = None
         try:
-            body = rescored(search.body, scorings, self.options.words, search.from_url)
+            body = yield from _surveyed(search, reranked(search.body, scorings, self.options.words, search.from_url))
             vector_fields = [scoring.encoder.manifest.vector_field for scoring in scorings if scoring.encoder]
             check = VectorCheck.of(search, vector_fields)
-            sent = search.with_body(check.added_to(body))
+            sent = self._counted(search.with_body(check.added_to(body)), RERANKED, scorings)
         except Skip as skip:
             counts.skip(skip.reason)
+            sent = self._counted(search, skip.reason, scorings)
         except Exception as error:  # Most likely the search is malformed, and the engine will say how.
             check = None
             self._count_failure(repr(error))
 
         answer = yield sent
-        if fallback and sent is not fallback and failed_by_our_fault(answer):
+        cap_scores(answer)
+        if fallback and sent.body is not fallback.body and failed_by_our_fault(answer):
             plain = yield fallback
             reranking_is_to_blame = failures(plain) < failures(answer)
             if reranking_is_to_blame:
@@ -78,6 +93,13 @@ class FailOpenReranker:
         elif check:
             counts.add("reranked")
         return answer
+
+    def _counted(self, search: SearchRequest, outcome: str, scorings: Sequence[Scoring]) -> SearchRequest:
+        """Has the index count the outcome, for `status`."""
+        encoder = next((scoring.encoder for scoring in scorings if scoring.encoder), None)
+        if encoder is None or self.options.model or outcome not in OUTCOMES:
+            return search
+        return search.counted_as(stats_group(encoder.manifest.id, outcome))
 
     def _scorings(self, search: SearchRequest) -> list[Scoring]:
         """Says how the indexes of each deployment in the search are scored, or raises `Skip`."""
@@ -108,7 +130,8 @@ class FailOpenReranker:
             return Scoring(indexes, None, 0, ranking, awaits_model=True)
         if weight is None:
             weight = encoder.manifest.weight
-        return Scoring(indexes, encoder, weight, ranking)
+        place = deployment.model(model).place if model in deployment.ids else UNKNOWN
+        return Scoring(indexes, encoder, weight, ranking, place)
 
     def _model_and_weight(self, deployment: Deployment) -> tuple[str | None, float | None]:
         """The arm comes first, then the search's own options, and then what the deployment serves."""
@@ -142,3 +165,16 @@ class FailOpenReranker:
     def _count_failure(self, cause: str) -> None:
         self.counts.skip("error")
         self.counts.warn("A search could not be reranked, and kept BM25's order", cause)
+
+
+def _surveyed(search: SearchRequest, surveys: Surveys) -> Steps:
+    """Sends each survey that a search needs, and returns its reranked body. Raises `Unavailable` if one fails."""
+    try:
+        survey = next(surveys)
+        while True:
+            answer = yield search.in_its_scope(survey)
+            if failures(answer):
+                raise Unavailable(cause_of(answer))
+            survey = surveys.send(hits_of(answer))
+    except StopIteration as end:
+        return dict(end.value)

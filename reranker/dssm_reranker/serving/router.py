@@ -11,8 +11,8 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.experiments.definition import BOTH, INTERLEAVED, Arm, Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
 from dssm_reranker.query.client_id import client_id_text
-from dssm_reranker.query.shape import check_shape
-from dssm_reranker.query.skip import Skip
+from dssm_reranker.query.shape import check_shape, is_hybrid, takes_rescorer
+from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.fail_open import FailOpenReranker
 from dssm_reranker.serving.options import NO_OPTIONS, Options
@@ -117,7 +117,8 @@ def _page(search: SearchRequest) -> slice | None:
     """
     whole = search.whole
     try:
-        check_shape(whole, every_match=False)
+        check_shape(whole)
+        skip_if(is_hybrid(whole) or not takes_rescorer(whole), "sort")
         start = int(whole.get("from", 0))
         size = int(whole.get("size", 10))
     except (Skip, AttributeError, TypeError, ValueError):

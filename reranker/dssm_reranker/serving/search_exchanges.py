@@ -55,7 +55,7 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         except StopIteration as end:
             result = end.value
             break
-        response: Response = yield request if sent is original else _rewritten(request, sent)
+        response: Response = yield request if sent is original else _rewritten(request, sent, original)
         answer = response.json
         if response.status >= 400:
             cause = (answer or {}).get("error", "unreadable")
@@ -67,7 +67,7 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         is_the_last_response = result is answer
         return response if is_the_last_response else Response(result["status"], result, edited=True)
     had_vectors = not original.asks_for_vectors and hide_vectors(result)
-    edited = had_vectors or sent is not original or "dssm" in result.get("ext", ())
+    edited = had_vectors or sent.body is not original.body or "dssm" in result.get("ext", ())
     return Response(200, result, response.original, edited)
 
 
@@ -123,14 +123,18 @@ def _advance(running: dict[int, Steps], answers: dict[int, Json]) -> dict[int, S
     return pending
 
 
-def _rewritten(request: Request, search: SearchRequest) -> Request:
-    return Request("POST", request.path, search.params, msgspec.json.encode(search.body))
+def _rewritten(request: Request, search: SearchRequest, original: SearchRequest) -> Request:
+    params = search.params | {"stats": search.stats_group} if search.stats_group else search.params
+    if search.body is original.body:
+        return replace(request, params=params)
+    return Request("POST", request.path, params, msgspec.json.encode(search.body))
 
 
 def _with_searches(request: Request, searches: Iterable[SearchRequest]) -> Request:
     lines = []
     for search in searches:
-        lines += [search.params, search.body]
+        stats = {"stats": [search.stats_group]} if search.stats_group else {}
+        lines += [search.params, search.body | stats]
     return replace(request, body=msgspec.json.Encoder().encode_lines(lines))
 
 

@@ -12,7 +12,19 @@ Steps = Generator["SearchRequest", Json, Json]
 """Yields searches, is given each one's answer, and returns the caller's. A failed answer has `error` and `status`."""
 
 _NOT_DUE_TO_RERANKING = (401, 429)
+_LARGEST_FLOAT = 3.4028235e38
 _PAGING = ("from", "size")
+_SCOPE_PARAMS = (
+    "index",
+    "routing",
+    "preference",
+    "search_pipeline",
+    "search_type",
+    "timeout",
+    "ignore_unavailable",
+    "allow_no_indices",
+    "expand_wildcards",
+)
 _SELECTIONS = ("_source", "_source_includes", "fields", "docvalue_fields")
 
 
@@ -26,6 +38,7 @@ class SearchRequest:
     body: Json
     trimmed: bool = False
     """Whether a `filter_path` may leave out any part of its answer."""
+    stats_group: str | None = None
 
     @property
     def asks_for_vectors(self) -> bool:
@@ -60,9 +73,15 @@ class SearchRequest:
         """Returns the search with another body."""
         return replace(self, body=body)
 
-    def keeping(self, names: tuple[str, ...]) -> Self:
-        """Returns the search with only these of its parameters."""
-        return replace(self, params={name: value for name, value in self.params.items() if name in names})
+    def in_its_scope(self, body: Json) -> Self:
+        """Returns another search, which may see the same documents as this one and scores them alike."""
+        scope = {name: value for name, value in self.params.items() if name in _SCOPE_PARAMS}
+        return replace(self, params=scope, body=body)
+
+    def counted_as(self, group: str) -> Self:
+        """Returns the search in a group of the index's stats, unless the caller has put it into one."""
+        has_its_own = "stats" in self.body or "stats" in self.params
+        return self if has_its_own else replace(self, stats_group=group)
 
     def without(self, *names: str) -> Self:
         """Returns the search without these parameters."""
@@ -108,6 +127,15 @@ def cause_of(failed_answer: Json) -> str:
 def hits_of(answer: Json) -> list[Json]:
     """Lists an answer's hits. An error has none."""
     return list(answer.get("hits", {}).get("hits", ()))
+
+
+def cap_scores(answer: Json) -> None:
+    """Gives a score that has overflowed the largest float, as the plugin does."""
+    if answer.get("hits", {}).get("max_score") == "Infinity":
+        answer["hits"]["max_score"] = _LARGEST_FLOAT
+    for hit in hits_of(answer):
+        if hit.get("_score") == "Infinity":
+            hit["_score"] = _LARGEST_FLOAT
 
 
 def note(answer: Json, **facts: object) -> None:

@@ -4,24 +4,12 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from dssm_reranker.backends.script.additions import Additions
-from dssm_reranker.backends.script.rescoring import Scoring, check_rerankable
+from dssm_reranker.backends.script.rescoring import Scoring
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.query.shape import allows_widening, orders_by_score
+from dssm_reranker.query.shape import allows_widening, check_shape, orders_by_score
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.search_request import SearchRequest, cause_of, failures, hits_of
 from dssm_reranker.serving.snapshot import Snapshot
-
-_SCOPE_PARAMS = (
-    "index",
-    "routing",
-    "preference",
-    "search_pipeline",
-    "timeout",
-    "ignore_unavailable",
-    "allow_no_indices",
-    "expand_wildcards",
-)
-"""The parameters that say which documents a search may see."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,15 +71,15 @@ class Widener:
                 return None
             if not as_rescue and orders_by_score(search.whole):
                 # Only reranking can put added hits in their place among others that are ordered by score.
-                check_rerankable(search.body, self.scorings, search.from_url)
-            return Additions.of(search.body, encoder, self.query_text)
+                check_shape(search.whole)
+            return Additions.of(search.body, encoder, self.scorings[0].place, self.query_text)
         except Exception:  # A Skip, or a query that only the engine can read.
             return None
 
     def _nearest(self, additions: Additions) -> Generator[SearchRequest, Json, list[Json]]:
         deployment = self.snapshot.deployment_of(self.scorings[0].indexes[0])
         knn_engine = self.snapshot.engine if deployment and deployment.knn else None
-        answer = yield self.search.keeping(_SCOPE_PARAMS).with_body(additions.nearest(knn_engine))
+        answer = yield self.search.in_its_scope(additions.nearest(knn_engine))
         if failures(answer):
             self.counts.add("neighbour_errors")
             self.counts.warn("A search's neighbours could not be found", cause_of(answer))

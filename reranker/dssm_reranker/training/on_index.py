@@ -8,6 +8,7 @@ from pathlib import Path
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.errors import InvalidInput
@@ -20,6 +21,7 @@ from dssm_reranker.training.validation import Evidence
 
 _FEWEST_QUERIES = 4
 """With fewer, none can be held out."""
+_EVERY_MATCH_DEPTH = 300
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def train(
     """Train a model to rerank what `template` finds in an index, from judgments, a teacher or both.
 
     It writes a bundle to `out`, and nothing to the cluster. Under torchrun, the first process writes it. The weight is
-    chosen on the judgments in `dev`, on held-out queries, or on both.
+    chosen on the judgments in `dev`, on held-out queries, or on both. For `every_match`, it is chosen on deeper hits.
 
     Raises `InvalidInput` if there is too little to learn from, or the arguments don't suit the index, and `Unsupported`
     if a package is missing.
@@ -88,7 +90,7 @@ def train(
     fields = config.check(Path(out), fields)
     if not (judgments or config.teacher):
         raise InvalidInput("There is nothing to learn from. Give `judgments`, `teacher` or both.")
-    template.check_rerankable(fields, every_match=every_match)
+    template.check_rerankable(fields)
     target = check_index(cluster, index, fields, config.numeric_signals)
     if not config.allows_every_signal:
         progress.note(
@@ -110,8 +112,9 @@ def train(
     files = [Path(path) if path else None for path in (judgments, dev)]
     with config.running(progress, index, template.body, list(fields), *files) as loop:
         teacher = config.load_teacher(loop)
-        runner = QueryRunner(cluster, target, template, loop.progress)
-        data = loop.context.run_on_leader(lambda: _gather_once(runner, fields, labels, config, loop.checkpoint))
+        depth = min(_EVERY_MATCH_DEPTH if every_match else DEFAULT_WINDOW, *(one.max_hits for one in target.indexes))
+        runner = QueryRunner(cluster, target, template.for_training(fields), loop.progress)
+        data = loop.context.run_on_leader(lambda: _gather_once(runner, fields, labels, config, depth, loop.checkpoint))
         fitted = fit(data, config, teacher, loop)
         validation = fitted.validation
         setting = validation.setting
@@ -161,12 +164,17 @@ def train(
 
 
 def _gather_once(
-    runner: QueryRunner, fields: Sequence[str], labels: Labels, config: TrainingConfig, checkpoint: Checkpoint
+    runner: QueryRunner,
+    fields: Sequence[str],
+    labels: Labels,
+    config: TrainingConfig,
+    depth: int,
+    checkpoint: Checkpoint,
 ) -> TrainingData:
     """A live index changes, so a resumed run reads what the first one found."""
     saved = checkpoint.read("data.json")
     if saved:
         return TrainingData.from_bytes(saved)
-    data = gather(runner, fields, labels, config)
+    data = gather(runner, fields, labels, config, depth)
     checkpoint.write("data.json", data.to_bytes)
     return data

@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import MAX_FIELDS
 from dssm_encoder.progress import Progress
-from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.backends.preflight import check_fields, check_numeric_fields
@@ -157,10 +156,12 @@ def read_labels(
     return Labels(train, dev)
 
 
-def gather(runner: QueryRunner, fields: Sequence[str], labels: Labels, config: TrainingConfig) -> TrainingData:
+def gather(
+    runner: QueryRunner, fields: Sequence[str], labels: Labels, config: TrainingConfig, depth: int
+) -> TrainingData:
     """Collect the training data: hold queries out, sample the index, search for each query, and read the documents.
 
-    Raises `InvalidInput` if a field has no text, or the searches find nothing.
+    Each of the checks gets `depth` hits. Raises `InvalidInput` if a field has no text, or the searches find nothing.
     """
     cluster = runner.cluster
     target = runner.target
@@ -179,7 +180,7 @@ def gather(runner: QueryRunner, fields: Sequence[str], labels: Labels, config: T
     if not checks:
         checks = _stand_in_queries({id: texts[id] for id in sample[:_STAND_INS]})
 
-    hits = _search_all(runner, checks, labels.train)
+    hits = _search_all(runner, checks, labels.train, depth)
     needed_ids = judged_documents(labels.train)
     for found in hits.values():
         needed_ids.update(hit.id for hit in found)
@@ -239,9 +240,9 @@ def _stand_in_queries(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuer
 
 
 def _search_all(
-    runner: QueryRunner, checks: Sequence[JudgedQuery], train: Sequence[JudgedQuery]
+    runner: QueryRunner, checks: Sequence[JudgedQuery], train: Sequence[JudgedQuery], depth: int
 ) -> dict[str, list[Hit]]:
-    hits = _search(runner, checks, DEFAULT_WINDOW, "Searching dev queries")
+    hits = _search(runner, checks, depth, "Searching dev queries")
     remaining = [query for query in train if query.text not in hits]
     hits |= _search(runner, remaining, _TRAINING_DEPTH, "Searching training queries")
     if not any(hits.values()):

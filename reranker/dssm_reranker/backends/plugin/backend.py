@@ -51,6 +51,7 @@ class PluginBackend:
     def instructions(self, deployment: Deployment) -> Json:
         """Tells the nodes which indexes to rerank, by which models, and how. Deployment.java reads these."""
         options = deployment.ranking.model_dump(exclude_none=True)
+        options["places"] = {model.id: model.place.model_dump() for model in deployment.models}
         serving = deployment.serving
         if serving:
             options |= {"model": serving.id, "weight": serving.weight}

@@ -5,7 +5,7 @@ also adds those that are spelt almost like it, since a model that is trained to 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,12 +17,12 @@ from dssm_reranker.backends.script import score_script
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.engine import Engine
 from dssm_reranker.deployment.embedding import KNN
+from dssm_reranker.query.clause import ADDED, Added, Clause
+from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.skip import skip_if
 from dssm_reranker.query.text import find_query_text
 from dssm_reranker.query.widening import Widening, holding
 
-MARK = "dssm_added"
-"""An added hit has this among its `matched_queries`."""
 MAX_NEIGHBOURS = 50
 MAX_SCANNED = 100_000
 """Without a k-NN field, how many documents of a shard are read."""
@@ -40,18 +40,20 @@ class Additions:
     body: Json
     encoder: Encoder
     query: EncodedQuery
-    text_in_query: str
+    parts: Collection[str]
+    """The texts in the query that stand for the query text."""
 
     @classmethod
-    def of(cls, body: Json, encoder: Encoder, query_text: str | None) -> Self:
+    def of(cls, body: Json, encoder: Encoder, place: TextPlace, query_text: str | None) -> Self:
         """Prepares to widen a search, or raises `Skip`. Without a `query_text`, that is found in the query."""
         fields = encoder.manifest.fields
-        text_in_query = find_query_text(body["query"], fields)
-        widening = Widening(text_in_query, fields[0], lambda clause, _: clause)
-        skip_if(widening.apply(body["query"]) is None, "no_words")
-        query = encoder.encode_search(text_in_query if query_text is None else query_text)
+        whole_query = Clause(body["query"])
+        found = find_query_text(whole_query, fields, place)
+        widening = Widening(found.parts, fields[0], lambda clause, _: clause)
+        skip_if(widening.apply(whole_query) is None, "no_words")
+        query = encoder.encode_search(found.text if query_text is None else query_text)
         skip_if(not query.vector.any(), "no_features")
-        return cls(body, encoder, query, text_in_query)
+        return cls(body, encoder, query, found.parts)
 
     def nearest(self, knn: Engine | None) -> Json:
         """Builds the search for the nearest ids. It uses that engine's k-NN field, or else reads every vector.
@@ -77,21 +79,24 @@ class Additions:
         """Builds the caller's own search, which now matches the additions too. `nearest_hits` answer `nearest`."""
         scores = self._scores(nearest_hits)
         title = self.encoder.manifest.fields[0]
-        each = [_scoring({"ids": {"values": [id]}}, score) for id, score in scores.items()]
-        # An added hit would tell what its title is about, to a user whose role hides that field.
-        by_id = [{"bool": {"must": {"dis_max": {"queries": each}}, "filter": {"exists": {"field": title}}}}]
+        by_id = {"dis_max": {"queries": [_scoring({"ids": {"values": [id]}}, score) for id, score in scores.items()]}}
 
-        def widen(clause: Json, searched_fields: Sequence[str]) -> Json:
-            added = by_id if scores else []
+        def widen(clause: Clause, searched_fields: Collection[str]) -> Clause:
+            # An added hit would tell what its title is about, to a user whose role hides that field.
+            may_see_title: Json = {"exists": {"field": holding(searched_fields, [title])[0]}}
+            if clause.kind == "nested":
+                may_see_title = {"nested": {"path": clause.options["path"], "query": may_see_title}}
+            added: list[Json] = [{"bool": {"must": by_id, "filter": may_see_title}}] if scores else []
             if by_spelling:
                 added = [*added, self._spelling(searched_fields)]
-            is_added = {"filter": {"dis_max": {"queries": added}}, "must_not": self.body["query"], "_name": MARK}
-            return {"dis_max": {"queries": [clause, *added, _scoring({"bool": is_added}, 0)]}}
+            is_added = {"filter": {"dis_max": {"queries": added}}, "must_not": self.body["query"], "_name": ADDED}
+            additions = Added(dis_max={"queries": [*added, _scoring({"bool": is_added}, 0)]})
+            return Clause({"dis_max": {"queries": [clause.json, additions]}})
 
         if not scores and not by_spelling:
             return self.body
-        widening = Widening(self.text_in_query, title, widen)
-        return self.body | {"query": widening.apply(self.body["query"])}
+        widened = Widening(self.parts, title, widen).apply(Clause(self.body["query"]))
+        return self.body | {"query": widened.json} if widened else self.body
 
     def _scores(self, nearest_hits: Sequence[Json]) -> dict[str, float]:
         """What each added document scores in place of BM25."""
@@ -102,7 +107,7 @@ class Additions:
                 scores.setdefault(hit["_id"], cosine * self.query.base_score)
         return scores | dict.fromkeys(self.query.clicked, self.query.base_score)
 
-    def _spelling(self, searched_fields: Sequence[str]) -> Json:
+    def _spelling(self, searched_fields: Collection[str]) -> Json:
         fields = holding(searched_fields, self.encoder.manifest.fields)
         return {"multi_match": {"query": self.query.text[:_MAX_FUZZY_CHARACTERS], "fields": fields, **_FUZZY}}
 

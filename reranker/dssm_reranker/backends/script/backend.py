@@ -11,7 +11,7 @@ from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.backends.script.additions import MAX_SCANNED, Additions
-from dssm_reranker.backends.script.rescoring import Scoring, rescored
+from dssm_reranker.backends.script.rescoring import Scoring, reranked
 from dssm_reranker.backends.script.rewriter import ScriptRewriter
 from dssm_reranker.backends.script.stored_documents import read_documents
 from dssm_reranker.cluster import counting
@@ -24,6 +24,7 @@ from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import map_vectors, read_mappings, read_marks
 from dssm_reranker.errors import NotReady, WouldHarm
+from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.shape import allows_widening
 from dssm_reranker.query.skip import Skip
 
@@ -51,26 +52,37 @@ class ScriptRanker(Ranker):
 
     def reranked(self, body: Json, options: Json) -> Json:
         """Returns the search with the script added, or as it is if it can't be reranked."""
-        settings = {"every_match": self.every_match} | options
-        scoring = Scoring(self.target.indexes, self.encoder, self.weight, self.deployment.ranking.but(**settings))
+        ranking = self.deployment.ranking.but(**{"every_match": self.every_match} | options)
+        scoring = Scoring(self.target.indexes, self.encoder, self.weight, ranking, self._place)
         if self.expand and self.weight:
             body = self._widened(body, options.get("words"))
+        # The caller sets the size afterwards, so the template's own is no reason to skip.
+        surveys = reranked(body, [scoring], options.get("words"), from_url={"size": 1})
         try:
-            # The caller sets the size afterwards, so the template's own is no reason to skip.
-            return rescored(body, [scoring], options.get("words"), from_url={"size": 1})
+            survey = next(surveys)
+            while True:
+                survey = surveys.send(self._hits(survey))
+        except StopIteration as end:
+            return dict(end.value)
         except Skip:
             return body
+
+    @property
+    def _place(self) -> TextPlace:
+        return self.deployment.model(self.model).place
+
+    def _hits(self, body: Json) -> list[Json]:
+        return list(self.cluster.request("POST", self.target.name, "_search", body=body)["hits"]["hits"])
 
     def _widened(self, body: Json, query_text: str | None) -> Json:
         if not allows_widening(body | {"size": 1}):
             return body
         try:
-            additions = Additions.of(body, self.encoder, query_text)
+            additions = Additions.of(body, self.encoder, self._place, query_text)
         except Skip:
             return body
         nearest = additions.nearest(self.cluster.engine if self.deployment.knn else None)
-        answer = self.cluster.request("POST", self.target.name, "_search", body=nearest)
-        return additions.widened(answer["hits"]["hits"], by_spelling=False)
+        return additions.widened(self._hits(nearest), by_spelling=False)
 
 
 @dataclass(frozen=True)

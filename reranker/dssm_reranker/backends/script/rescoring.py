@@ -7,12 +7,16 @@ from typing import Any
 
 from dssm_encoder.encoder import Encoder
 from dssm_reranker.backends.script import score_script
+from dssm_reranker.backends.script.in_query import Surveys, in_query
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.record import Ranking
-from dssm_reranker.query.shape import check_shape
-from dssm_reranker.query.skip import listed, skip_if
-from dssm_reranker.query.text import find_query_text
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.place import UNKNOWN, TextPlace
+from dssm_reranker.query.rules import Rules
+from dssm_reranker.query.shape import check_shape, is_hybrid, takes_rescorer
+from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.text import QueryText, find_query_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,7 @@ class Scoring:
     encoder: Encoder | None
     weight: float
     ranking: Ranking
+    place: TextPlace = UNKNOWN
     awaits_model: bool = False
     """Whether it has no encoder only because its model is not loaded."""
 
@@ -40,54 +45,75 @@ class Scoring:
         return math.exp(self.weight * manifest.rule.neutral_merit(manifest.neutral))
 
 
-def check_rerankable(body: Json, scorings: Sequence[Scoring], from_url: Mapping[str, Any]) -> bool:
-    """Raises `Skip` unless a search has a shape that can be reranked. Returns whether that is on every match."""
-    every_match = all(scoring.ranking.every_match for scoring in scorings if scoring.has_model)
-    # A request's own rescorers must run first, and leave it no sort or collapse to get around.
-    if body.get("rescore") or "query" in from_url:
-        every_match = False
-    check_shape({**body, **from_url}, every_match=every_match)
-    return every_match
+def reranked(body: Json, scorings: Sequence[Scoring], words: str | None, from_url: Mapping[str, Any] = {}) -> Surveys:
+    """Returns a reranked copy of a search's `body`, after any surveys that it takes. Raises `Skip` before those.
 
-
-def rescored(body: Json, scorings: Sequence[Scoring], query_text: str | None, from_url: Mapping[str, Any] = {}) -> Json:
-    """Returns a copy of a search's `body` that is reranked, or raises `Skip`.
-
-    Without a `query_text`, that is found in the query. `from_url` has the parts of the search that its URL gives.
+    Without `words`, the query text is found in the query. `from_url` has the parts of the search that its URL gives.
     """
     whole = {**body, **from_url}
     with_model = [scoring for scoring in scorings if scoring.has_model]
-    every_match = check_rerankable(body, scorings, from_url)
+    check_shape(whole)
     skip_if(any(scoring.awaits_model for scoring in scorings), "model_not_ready")
+    query_text = _query_text(whole, with_model[0], words)
+    factor = _factor(scorings, query_text.text)
+    skip_if(not any(scoring.weight for scoring in with_model), "zero_weight")
 
-    # A neutral document gets the same factor in every index, or the largest weight would bury the others' hits.
+    rules = Rules.of(whole, query_text)
+    needs_query = rules.exist or not takes_rescorer(whole)
+    skip_if(needs_query and is_hybrid(whole), "hybrid")
+    # A query in the URL takes the place of the body's, so nothing can be put into it.
+    can_change_query = "query" not in from_url and not is_hybrid(whole)
+    skip_if(needs_query and not can_change_query, "sort")
+    every_match = can_change_query and not rules.exist and all(scoring.ranking.every_match for scoring in with_model)
+    window = max(scoring.ranking.window for scoring in with_model)
+    indexes = [index for scoring in scorings for index in scoring.indexes]
+
+    if every_match:
+        changed = _on_every_match(body, factor)
+    elif needs_query:
+        changed = yield from in_query(body, rules, factor, min(window, *(index.max_hits for index in indexes)))
+    else:
+        changed = _with_rescorer(body, factor, min(window, *(index.max_window for index in indexes)))
+    if can_change_query and whole.get("explain") in (True, "true", ""):
+        return changed | {"query": _showing_parts(changed["query"], factor["functions"])}
+    return changed
+
+
+def _query_text(body: Json, scoring: Scoring, words: str | None) -> QueryText:
+    """Given `words` are the query text. The query still shows which of its clauses seek it."""
+    fields = scoring.encoder.manifest.fields if scoring.encoder else ()
+    try:
+        found = find_query_text(Clause(body["query"]), fields, scoring.place)
+    except Skip:
+        if words is None:
+            raise
+        return QueryText(words)
+    return found if words is None else found._replace(text=words)
+
+
+def _factor(scorings: Sequence[Scoring], query_text: str) -> Json:
+    """A neutral document gets the same factor in every index, or the largest weight would bury the others' hits."""
     largest = max(scoring.neutral_factor for scoring in scorings)
     functions = []
     for scoring in scorings:
         level = largest / scoring.neutral_factor
-        functions += _functions(scoring, whole["query"], query_text, level, among_others=len(scorings) > 1)
-    skip_if(not any(scoring.weight for scoring in with_model), "zero_weight")
-    factor = {"functions": functions, "score_mode": "first"}
-    if whole.get("explain") in (True, "true", "") and "query" not in from_url:
-        body = body | {"query": _showing_parts(body["query"], functions)}
+        functions += _functions(scoring, query_text, level, among_others=len(scorings) > 1)
+    return {"functions": functions, "score_mode": "first"}
 
-    if every_match:
-        matches = body["query"]
-        if "min_score" in body:  # It goes on applying to BM25, so that the same documents match.
-            matches = {"function_score": {"query": matches, "min_score": body["min_score"]}}
-        return body | {"query": {"function_score": {"query": matches, **factor}}}
 
-    window = max(scoring.ranking.window for scoring in with_model)
-    for scoring in scorings:
-        for index in scoring.indexes:
-            if index.max_window < window:
-                window = index.max_window
+def _on_every_match(body: Json, factor: Json) -> Json:
+    matches = body["query"]
+    if "min_score" in body:  # It goes on applying to BM25, so that the same documents match.
+        matches = {"function_score": {"query": matches, "min_score": body["min_score"]}}
+    return body | {"query": {"function_score": {"query": matches, **factor}}}
+
+
+def _with_rescorer(body: Json, factor: Json, window: int) -> Json:
     rescore_query = {"rescore_query": {"function_score": factor}, "score_mode": "multiply"}
-    rescorer = {"window_size": window, "query": rescore_query}
-    return body | {"rescore": [*listed(body.get("rescore")), rescorer]}
+    return body | {"rescore": [{"window_size": window, "query": rescore_query}]}
 
 
-def _functions(scoring: Scoring, query: Json, query_text: str | None, level: float, among_others: bool) -> list[Json]:
+def _functions(scoring: Scoring, query_text: str, level: float, among_others: bool) -> list[Json]:
     """Builds the functions of a `function_score`. The first whose filter matches a document gives its factor."""
     in_its_indexes: list[object] = []
     if among_others:
@@ -97,8 +123,6 @@ def _functions(scoring: Scoring, query: Json, query_text: str | None, level: flo
         return [_only_for(in_its_indexes, {"weight": level})]
 
     manifest = encoder.manifest
-    if query_text is None:
-        query_text = find_query_text(query, manifest.fields)
     encoded = encoder.encode_search(query_text)
     skip_if(not encoded.vector.any(), "no_features")
     if not scoring.weight:

@@ -15,8 +15,6 @@ public enum Skip {
   SIZE_ZERO,
   SCROLL,
   SORT,
-  COLLAPSE,
-  TOP_HITS,
   HYBRID,
   REMOTE_INDEX,
   ALREADY_RERANKED,

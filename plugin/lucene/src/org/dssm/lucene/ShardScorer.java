@@ -156,7 +156,7 @@ public final class ShardScorer {
     return searcher.createWeight(rewritten, ScoreMode.COMPLETE_NO_SCORES, 1);
   }
 
-  private Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
+  Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
     int documents = segment.reader().maxDoc();
     return access.asBits(filter == null ? null : filter.scorerSupplier(segment), documents);
   }

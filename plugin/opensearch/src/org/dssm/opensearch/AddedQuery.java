@@ -7,6 +7,7 @@ import java.util.Objects;
 import org.apache.lucene.search.DisjunctionMaxQuery;
 import org.apache.lucene.search.Query;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.Clause;
 import org.dssm.core.search.Additions;
 import org.dssm.lucene.FieldSecurity;
 import org.dssm.lucene.NeighbourQuery;
@@ -23,7 +24,7 @@ import org.opensearch.index.query.QueryShardContext;
 
 /** {@code dssm_added}: matches the {@link Additions} of a search, and marks the hits they add. */
 final class AddedQuery extends AbstractQueryBuilder<AddedQuery> {
-  static final String NAME = Additions.MARK;
+  static final String NAME = Clause.ADDED;
 
   private final Additions additions;
 
@@ -60,7 +61,7 @@ final class AddedQuery extends AbstractQueryBuilder<AddedQuery> {
   @Override
   protected Query doToQuery(QueryShardContext context) throws IOException {
     // The engine tries a named query only on the hits that it returns.
-    context.addNamedQuery(Additions.MARK, Queries.not(original.toQuery(context)));
+    context.addNamedQuery(NAME, Queries.not(original.toQuery(context)));
 
     List<Query> sources = new ArrayList<>();
     OpenSearchShard shard = new OpenSearchShard(context);

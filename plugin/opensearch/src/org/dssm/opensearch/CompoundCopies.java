@@ -5,7 +5,6 @@ import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.BoostingQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
-import org.opensearch.index.query.WrapperQueryBuilder;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
 import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
 import org.opensearch.script.Script;
@@ -15,9 +14,6 @@ final class CompoundCopies {
   private CompoundCopies() {}
 
   static QueryBuilder of(QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
-    if (query instanceof WrapperQueryBuilder) {
-      return others.get(0);
-    }
     return bare(query, must, others).boost(query.boost()).queryName(query.queryName());
   }
 

@@ -108,7 +108,7 @@ public final class DssmPlugin extends VersionedPlugin
 
   @Override
   public List<ActionFilter> getActionFilters() {
-    return List.of(new SearchFilter(coordinator));
+    return List.of(new SearchFilter(coordinator, new InnerSearches()));
   }
 
   @Override
@@ -155,18 +155,13 @@ public final class DssmPlugin extends VersionedPlugin
   }
 
   @Override
-  public List<ScoreFunctionSpec<?>> getScoreFunctions() {
-    return List.of(
-        new ScoreFunctionSpec<EveryMatchFunction>(
-            EveryMatchFunction.NAME,
-            in -> new EveryMatchFunction(in, node),
-            DssmPlugin::notWritable));
-  }
-
-  @Override
   public List<QuerySpec<?>> getQueries() {
     return List.of(
         new QuerySpec<OutdatedQuery>(OutdatedQuery.NAME, OutdatedQuery::new, OutdatedQuery::new),
+        new QuerySpec<WindowQuery>(
+            WindowQuery.NAME, in -> new WindowQuery(in, node), DssmPlugin::notWritable),
+        new QuerySpec<SurveyQuery>(
+            SurveyQuery.NAME, in -> new SurveyQuery(in, node), DssmPlugin::notWritable),
         new QuerySpec<AddedQuery>(
             AddedQuery.NAME, in -> new AddedQuery(in, node), DssmPlugin::notWritable));
   }

@@ -2,8 +2,11 @@ package org.dssm.opensearch;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
+import java.util.stream.Stream;
+import org.apache.lucene.search.BooleanClause;
 import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
@@ -15,18 +18,22 @@ import org.opensearch.index.query.AbstractQueryBuilder;
 import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.BoostingQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
+import org.opensearch.index.query.FuzzyQueryBuilder;
+import org.opensearch.index.query.MatchAllQueryBuilder;
 import org.opensearch.index.query.MatchBoolPrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhrasePrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhraseQueryBuilder;
 import org.opensearch.index.query.MatchQueryBuilder;
 import org.opensearch.index.query.MultiMatchQueryBuilder;
 import org.opensearch.index.query.NestedQueryBuilder;
+import org.opensearch.index.query.PrefixQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryBuilderVisitor;
 import org.opensearch.index.query.QueryStringQueryBuilder;
 import org.opensearch.index.query.SimpleQueryStringBuilder;
+import org.opensearch.index.query.WildcardQueryBuilder;
 import org.opensearch.index.query.WrapperQueryBuilder;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
-import org.opensearch.index.query.functionscore.ScoreFunctionBuilder;
 import org.opensearch.index.query.functionscore.ScriptScoreFunctionBuilder;
 import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
 
@@ -40,9 +47,43 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
     }
   }
 
+  static Clause of(QueryBuilder query, NamedXContentRegistry registry) throws IOException {
+    return query instanceof WrapperQueryBuilder wrapper
+        ? of(parse(wrapper.source(), registry), registry)
+        : new OpenSearchClause(query, registry);
+  }
+
+  static QueryBuilder queryOf(Clause clause) {
+    return ((OpenSearchClause) clause).query;
+  }
+
+  static List<QueryBuilder> queriesOf(List<Clause> clauses) {
+    return clauses.stream().map(OpenSearchClause::queryOf).toList();
+  }
+
   @Override
-  public List<Clause> must() {
+  public String kind() {
+    return query.getName();
+  }
+
+  @Override
+  public float boost() {
+    return query.boost();
+  }
+
+  @Override
+  public List<Clause> must() throws IOException {
     return query instanceof BoolQueryBuilder bool ? clauses(bool.must()) : List.of();
+  }
+
+  @Override
+  public List<Clause> filters() throws IOException {
+    return query instanceof BoolQueryBuilder bool ? clauses(bool.filter()) : List.of();
+  }
+
+  @Override
+  public List<Clause> exclusions() throws IOException {
+    return query instanceof BoolQueryBuilder bool ? clauses(bool.mustNot()) : List.of();
   }
 
   @Override
@@ -52,33 +93,34 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
     } else if (query instanceof DisMaxQueryBuilder disMax) {
       return clauses(disMax.innerQueries());
     } else if (query instanceof FunctionScoreQueryBuilder function) {
-      return only(function.query());
+      return clauses(List.of(function.query()));
     } else if (query instanceof ScriptScoreQueryBuilder script) {
-      return only(script.query());
+      return clauses(List.of(script.query()));
     } else if (query instanceof BoostingQueryBuilder boosting) {
-      return only(boosting.positiveQuery());
+      return clauses(List.of(boosting.positiveQuery()));
     } else if (query instanceof NestedQueryBuilder nested) {
-      return only(nested.query());
-    } else if (query instanceof WrapperQueryBuilder wrapper) {
-      return only(parse(wrapper.source(), registry));
+      return clauses(List.of(nested.query()));
     }
-    return List.of();
-  }
-
-  static QueryBuilder queryOf(Clause clause) {
-    return ((OpenSearchClause) clause).query;
+    return kind().equals("hybrid") ? clauses(Children.of(query)) : List.of();
   }
 
   @Override
-  public Clause withScoring(List<Clause> must, List<Clause> otherScoring) {
-    List<QueryBuilder> required = must.stream().map(OpenSearchClause::queryOf).toList();
-    List<QueryBuilder> others = otherScoring.stream().map(OpenSearchClause::queryOf).toList();
-    return new OpenSearchClause(CompoundCopies.of(query, required, others), registry);
+  public List<Clause> conditions() throws IOException {
+    if (query instanceof BoostingQueryBuilder boosting) {
+      return clauses(List.of(boosting.negativeQuery()));
+    }
+    return clauses(
+        functions()
+            .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getFilter)
+            .filter(filter -> !(filter instanceof MatchAllQueryBuilder))
+            .toList());
   }
 
   @Override
-  public boolean isNested() {
-    return query instanceof NestedQueryBuilder;
+  public boolean hasFunctions() {
+    return query instanceof FunctionScoreQueryBuilder scored
+        ? scored.filterFunctionBuilders().length > 0
+        : query instanceof ScriptScoreQueryBuilder || query instanceof BoostingQueryBuilder;
   }
 
   @Override
@@ -88,42 +130,65 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
   }
 
   @Override
-  public Text text() {
-    if (query instanceof MultiMatchQueryBuilder match) {
-      return new Text(match.value(), Syntax.PLAIN, match.fields().keySet());
-    } else if (query instanceof MatchQueryBuilder match) {
-      return new Text(match.value(), Syntax.PLAIN, List.of(match.fieldName()));
-    } else if (query instanceof MatchPhraseQueryBuilder match) {
-      return new Text(match.value(), Syntax.PLAIN, List.of(match.fieldName()));
-    } else if (query instanceof MatchPhrasePrefixQueryBuilder match) {
-      return new Text(match.value(), Syntax.PLAIN, List.of(match.fieldName()));
-    } else if (query instanceof MatchBoolPrefixQueryBuilder match) {
-      return new Text(match.value(), Syntax.PLAIN, List.of(match.fieldName()));
-    } else if (query instanceof SimpleQueryStringBuilder string) {
-      return new Text(string.value(), Syntax.SIMPLE_QUERY_STRING, string.fields().keySet());
-    } else if (query instanceof QueryStringQueryBuilder string) {
-      Collection<String> fields =
-          string.defaultField() == null ? string.fields().keySet() : List.of(string.defaultField());
-      return new Text(string.queryString(), Syntax.QUERY_STRING, fields);
-    }
-    return query.getName().equals("combined_fields") ? combinedFields() : null;
+  public String minimumShouldMatch() {
+    return query instanceof BoolQueryBuilder bool ? bool.minimumShouldMatch() : null;
   }
 
   @Override
-  public List<ScoreFunction> scoreFunctions() {
-    if (!(query instanceof FunctionScoreQueryBuilder scored)) {
+  public Text text() {
+    if (query instanceof MultiMatchQueryBuilder match) {
+      return new Text(match.value(), match.fields().keySet());
+    } else if (query instanceof MatchQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchPhraseQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchPhrasePrefixQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchBoolPrefixQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof PrefixQueryBuilder prefix) {
+      return new Text(prefix.value(), List.of(prefix.fieldName()));
+    } else if (query instanceof WildcardQueryBuilder wildcard) {
+      return new Text(wildcard.value(), List.of(wildcard.fieldName()));
+    } else if (query instanceof FuzzyQueryBuilder fuzzy) {
+      return new Text(fuzzy.value(), List.of(fuzzy.fieldName()));
+    } else if (query instanceof SimpleQueryStringBuilder string) {
+      return new Text(string.value(), string.fields().keySet());
+    } else if (query instanceof QueryStringQueryBuilder string) {
+      Collection<String> fields =
+          string.defaultField() == null ? string.fields().keySet() : List.of(string.defaultField());
+      return new Text(string.queryString(), fields);
+    }
+    return kind().equals("combined_fields") ? combinedFields() : null;
+  }
+
+  @Override
+  public List<String> scripts() {
+    if (!(query instanceof FunctionScoreQueryBuilder)) {
       return List.of();
     }
-    List<ScoreFunction> functions = new ArrayList<>();
-    for (var filtered : scored.filterFunctionBuilders()) {
-      ScoreFunctionBuilder<?> function = filtered.getScoreFunction();
-      String script =
-          function instanceof ScriptScoreFunctionBuilder stock
-              ? stock.getScript().getIdOrCode()
-              : "";
-      functions.add(new ScoreFunction(function.getName(), script));
-    }
-    return functions;
+    return functions()
+        .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getScoreFunction)
+        .filter(ScriptScoreFunctionBuilder.class::isInstance)
+        .map(function -> ((ScriptScoreFunctionBuilder) function).getScript().getIdOrCode())
+        .toList();
+  }
+
+  @Override
+  public Clause withScoring(List<Clause> must, List<Clause> otherScoring) {
+    QueryBuilder copy = CompoundCopies.of(query, queriesOf(must), queriesOf(otherScoring));
+    return new OpenSearchClause(copy, registry);
+  }
+
+  @Override
+  public Clause newBool(List<Clause> must, List<Clause> should) {
+    return new OpenSearchClause(new BoolQueryBuilder(), registry).withScoring(must, should);
+  }
+
+  private Stream<FunctionScoreQueryBuilder.FilterFunctionBuilder> functions() {
+    return query instanceof FunctionScoreQueryBuilder scored
+        ? Arrays.stream(scored.filterFunctionBuilders())
+        : Stream.empty();
   }
 
   /** Read from its JSON, because only recent versions have its class. */
@@ -131,7 +196,7 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
     Json options = optionsOf(query);
     List<String> fields =
         options.get("fields").strings().stream().map(field -> field.split("\\^")[0]).toList();
-    return new Text(options.get("query").value(), Syntax.PLAIN, fields);
+    return new Text(options.get("query").value(), fields);
   }
 
   /** A query's options as it would be written, for those that its class doesn't show. */
@@ -140,13 +205,32 @@ record OpenSearchClause(QueryBuilder query, NamedXContentRegistry registry) impl
     return new Json("query", parsed).get(query.getName());
   }
 
-  private List<Clause> only(QueryBuilder inner) {
-    return List.of(new OpenSearchClause(inner, registry));
+  private List<Clause> clauses(List<QueryBuilder> inner) throws IOException {
+    List<Clause> clauses = new ArrayList<>(inner.size());
+    for (QueryBuilder one : inner) {
+      clauses.add(of(one, registry));
+    }
+    return clauses;
   }
 
-  private List<Clause> clauses(List<QueryBuilder> inner) {
-    List<Clause> clauses = new ArrayList<>(inner.size());
-    inner.forEach(one -> clauses.add(new OpenSearchClause(one, registry)));
-    return clauses;
+  /** Collects the queries directly inside one whose class belongs to another plugin. */
+  private record Children(List<QueryBuilder> found, int depth) implements QueryBuilderVisitor {
+    static List<QueryBuilder> of(QueryBuilder parent) {
+      Children children = new Children(new ArrayList<>(), 0);
+      parent.visit(children);
+      return children.found;
+    }
+
+    @Override
+    public void accept(QueryBuilder query) {
+      if (depth == 1) {
+        found.add(query);
+      }
+    }
+
+    @Override
+    public QueryBuilderVisitor getChildVisitor(BooleanClause.Occur occur) {
+      return new Children(found, depth + 1);
+    }
   }
 }

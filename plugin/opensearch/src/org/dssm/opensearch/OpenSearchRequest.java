@@ -1,5 +1,6 @@
 package org.dssm.opensearch;
 
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
@@ -7,6 +8,9 @@ import org.dssm.core.query.Clause;
 import org.dssm.core.query.Request;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.TermQueryBuilder;
+import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
 import org.opensearch.search.SearchService;
 import org.opensearch.search.aggregations.AggregationBuilder;
 import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
@@ -31,8 +35,8 @@ public class OpenSearchRequest implements Request {
   }
 
   @Override
-  public Clause query() {
-    return source.query() == null ? null : new OpenSearchClause(source.query(), registry);
+  public Clause query() throws IOException {
+    return source.query() == null ? null : OpenSearchClause.of(source.query(), registry);
   }
 
   @Override
@@ -57,7 +61,7 @@ public class OpenSearchRequest implements Request {
   }
 
   @Override
-  public List<Rescorer> rescorers() {
+  public List<Rescorer> rescorers() throws IOException {
     if (source.rescores() == null) {
       return List.of();
     }
@@ -65,7 +69,7 @@ public class OpenSearchRequest implements Request {
     for (RescorerBuilder<?> rescorer : source.rescores()) {
       Clause query =
           rescorer instanceof QueryRescorerBuilder stock
-              ? new OpenSearchClause(stock.getRescoreQuery(), registry)
+              ? OpenSearchClause.of(stock.getRescoreQuery(), registry)
               : null;
       rescorers.add(new Rescorer(rescorer.getWriteableName(), query));
     }
@@ -88,8 +92,22 @@ public class OpenSearchRequest implements Request {
   }
 
   @Override
-  public boolean hasMinScore() {
-    return source.minScore() != null;
+  public Float minScore() {
+    return source.minScore();
+  }
+
+  @Override
+  public Clause clearingMinScore() {
+    QueryBuilder clearing = new FunctionScoreQueryBuilder(source.query()).setMinScore(minScore());
+    return new OpenSearchClause(clearing, registry);
+  }
+
+  @Override
+  public List<Clause> boostedIndexes() {
+    return source.indexBoosts().stream()
+        .map(boost -> new TermQueryBuilder("_index", boost.getIndex()))
+        .<Clause>map(inIndex -> new OpenSearchClause(inIndex, registry))
+        .toList();
   }
 
   @Override

@@ -1,6 +1,7 @@
 package org.dssm.opensearch;
 
 import java.io.IOException;
+import java.util.BitSet;
 import java.util.List;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.Factor;
@@ -8,13 +9,14 @@ import org.dssm.core.model.NumericField;
 import org.dssm.core.model.ScoringRule;
 import org.dssm.core.search.Additions;
 import org.dssm.core.search.Scoring;
+import org.dssm.core.search.Window;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryBuilder;
 
 /**
- * Sends scorings and additions to the shards. Any change here needs a new {@code
+ * Sends scorings, windows and additions to the shards. Any change here needs a new {@code
  * NodeServices.FORMAT}.
  */
 final class ScoringWire {
@@ -50,6 +52,25 @@ final class ScoringWire {
       out.writeString(additions.spelling().text());
       out.writeStringCollection(additions.spelling().fields());
     }
+  }
+
+  static Window readWindow(StreamInput in) throws IOException {
+    return new Window(
+        in.readFloat(),
+        in.readMap(
+            each -> BitSet.valueOf(each.readByteArray()),
+            each -> new Window.Deal(each.readFloatArray(), each.readFloatArray())));
+  }
+
+  static void writeWindow(StreamOutput out, Window window) throws IOException {
+    out.writeFloat(window.leastScore());
+    out.writeMap(
+        window.deals(),
+        (each, conditions) -> each.writeByteArray(conditions.toByteArray()),
+        (each, deal) -> {
+          each.writeFloatArray(deal.modelScores());
+          each.writeFloatArray(deal.textScores());
+        });
   }
 
   private static Scoring readOne(StreamInput in) throws IOException {

@@ -1,9 +1,13 @@
 package org.dssm.opensearch;
 
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import org.dssm.core.Json;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.action.search.SearchResponse;
 import org.opensearch.ingest.IngestDocument;
+import org.opensearch.script.Script;
 import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.SearchHits;
 import org.opensearch.search.aggregations.InternalAggregations;
@@ -35,6 +39,43 @@ final class SearchCopies {
       source.rescores().forEach(copy::addRescorer);
     }
     return copy;
+  }
+
+  /** It has no query yet, may see the same documents as the original, and doesn't count them. */
+  static SearchSourceBuilder inScope(SearchSourceBuilder source) {
+    SearchSourceBuilder copy = new SearchSourceBuilder().trackTotalHits(false);
+    copy.postFilter(source.postFilter()).pointInTimeBuilder(source.pointInTimeBuilder());
+    copy.timeout(source.timeout()).terminateAfter(source.terminateAfter());
+    Map<String, Object> derived = source.getDerivedFieldsObject();
+    for (String name : derived == null ? Set.<String>of() : derived.keySet()) {
+      Json field = new Json("derived", derived).get(name);
+      copy.derivedField(
+          name, field.get("type").string(), Script.parse(field.get("script").value()));
+    }
+    return copy;
+  }
+
+  /** It finds the same hits, and shows them in the same way, but works out nothing else. */
+  static SearchSourceBuilder forHits(SearchSourceBuilder source) {
+    SearchSourceBuilder copy = inScope(source).query(source.query());
+    if (source.minScore() != null) {
+      copy.minScore(source.minScore());
+    }
+    source.indexBoosts().forEach(boost -> copy.indexBoost(boost.getIndex(), boost.getBoost()));
+    each(source.sorts()).forEach(copy::sort);
+    each(source.rescores()).forEach(copy::addRescorer);
+    each(source.docValueFields()).forEach(one -> copy.docValueField(one.field, one.format));
+    each(source.fetchFields()).forEach(one -> copy.fetchField(one.field, one.format));
+    each(source.scriptFields())
+        .forEach(one -> copy.scriptField(one.fieldName(), one.script(), one.ignoreFailure()));
+    copy.fetchSource(source.fetchSource()).storedFields(source.storedFields());
+    copy.highlighter(source.highlighter()).explain(source.explain()).version(source.version());
+    copy.includeNamedQueriesScores(source.includeNamedQueriesScore());
+    return copy.seqNoAndPrimaryTerm(source.seqNoAndPrimaryTerm());
+  }
+
+  private static <T> List<T> each(List<T> orNull) {
+    return orNull == null ? List.of() : orNull;
   }
 
   /** It has other hits, and another {@code ext}. */

@@ -8,6 +8,7 @@ import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.query.Request;
 import org.opensearch.action.ActionRequest;
+import org.opensearch.action.search.MultiSearchAction;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.action.search.SearchResponse;
@@ -27,7 +28,7 @@ import org.opensearch.tasks.Task;
  * pipeline, or goes on in the response, the search runs a copy of it that has the plugin's
  * processors too.
  */
-record SearchFilter(Coordinator coordinator) implements ActionFilter {
+record SearchFilter(Coordinator coordinator, InnerSearches inner) implements ActionFilter {
   private static final String ARM_PREFIX = "dssm-";
 
   /** After security, which may narrow the indexes. */
@@ -42,9 +43,14 @@ record SearchFilter(Coordinator coordinator) implements ActionFilter {
       Task task,
       String action,
       Request request,
-      ActionListener<Response> listener,
+      ActionListener<Response> caller,
       ActionFilterChain<Request, Response> chain) {
-    if (!action.equals(SearchAction.NAME) || !(request instanceof SearchRequest search)) {
+    boolean isSearch = action.equals(SearchAction.NAME);
+    ActionListener<Response> listener =
+        isSearch || action.equals(MultiSearchAction.NAME)
+            ? inner.watching(task, coordinator.cluster().localNode().getId(), request, caller)
+            : caller;
+    if (!isSearch || !(request instanceof SearchRequest search) || inner.includes(request)) {
       chain.proceed(task, action, request, listener);
       return;
     }

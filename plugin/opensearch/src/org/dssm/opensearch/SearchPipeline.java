@@ -21,11 +21,8 @@ record SearchPipeline(Map<String, Object> definition) {
   private static final String REQUEST = "request_processors";
   private static final String RESPONSE = "response_processors";
 
-  /**
-   * These neither change the query's text or its least score, nor write the request out and parse
-   * it again.
-   */
-  private static final Set<String> KEEP_A_RESCORER = Set.of("filter_query", "oversample");
+  /** These neither change the query, nor write the request out and parse it again. */
+  private static final Set<String> KEEP_A_RESCORER = Set.of("oversample");
 
   static Map<String, PipelineConfiguration> stored(Metadata metadata) {
     SearchPipelineMetadata pipelines = metadata.custom(SearchPipelineMetadata.TYPE);

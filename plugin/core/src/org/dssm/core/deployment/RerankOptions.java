@@ -1,11 +1,13 @@
 package org.dssm.core.deployment;
 
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
 import org.dssm.core.Json;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.model.Factor;
+import org.dssm.core.query.TextPlace;
 
 /**
  * How to rerank, as a deployment, a processor or a request says it. What is null is left to the
@@ -24,12 +26,13 @@ public record RerankOptions(
     Filter bury,
     String clientId,
     String arm,
-    Experiment experiment) {
+    Experiment experiment,
+    Map<String, TextPlace> places) {
   public static final int DEFAULT_WINDOW = 100;
   public static final int MAX_WINDOW = 10_000;
   public static final RerankOptions NONE =
       new RerankOptions(
-          null, null, null, null, null, null, null, null, null, null, null, null, null);
+          null, null, null, null, null, null, null, null, null, null, null, null, null, null);
   private static final List<String> OF_REQUEST =
       List.of(
           "enabled",
@@ -53,7 +56,8 @@ public record RerankOptions(
           "pin",
           "bury",
           "arm",
-          "experiment");
+          "experiment",
+          "places");
 
   /** Reads a request's {@code ext.dssm}, which has no filters. Throws if an option is wrong. */
   public static RerankOptions ofRequest(Map<String, Object> written) {
@@ -85,7 +89,8 @@ public record RerankOptions(
         optional(options.get("bury"), filters::parse),
         optional(options.get("client_id"), RerankOptions::clientId),
         optional(options.get("arm"), Json::string),
-        optional(options.get("experiment"), Experiment::parse));
+        optional(options.get("experiment"), Experiment::parse),
+        optional(options.get("places"), RerankOptions::places));
   }
 
   /**
@@ -107,7 +112,8 @@ public record RerankOptions(
         either(bury, base.bury),
         either(clientId, base.clientId),
         either(arm, base.arm),
-        either(experiment, base.experiment));
+        either(experiment, base.experiment),
+        either(places, base.places));
   }
 
   /**
@@ -128,7 +134,19 @@ public record RerankOptions(
         bury,
         null,
         null,
-        null);
+        null,
+        places);
+  }
+
+  /** Where the query text goes, by what was known when the model was deployed. */
+  public TextPlace placeOf(String modelId) {
+    return places == null ? TextPlace.UNKNOWN : places.getOrDefault(modelId, TextPlace.UNKNOWN);
+  }
+
+  private static Map<String, TextPlace> places(Json byModel) {
+    Map<String, TextPlace> places = new HashMap<>();
+    byModel.keys().forEach(id -> places.put(id, TextPlace.parse(byModel.get(id))));
+    return places;
   }
 
   private static <T> T either(T first, T second) {

@@ -3,43 +3,64 @@ package org.dssm.core.query;
 import java.io.IOException;
 import java.util.Collection;
 import java.util.List;
+import java.util.Set;
 
-/** One clause of a query, as the engine has parsed it. Its parts are read only when asked for. */
+/**
+ * One clause of a query, as the engine has parsed it. Its parts are read only when asked for. A
+ * {@code wrapper} is read as the clause that it encodes. The twin of query/clause.py.
+ */
 public interface Clause {
-  /** How the value of a full-text clause is written. */
-  enum Syntax {
-    PLAIN,
-    SIMPLE_QUERY_STRING,
-    QUERY_STRING
-  }
+  /** The kind of clause that expansion puts into a query. */
+  String ADDED = "dssm_added";
 
-  /** What a full-text clause looks for, and in which fields. With none, it looks in all. */
-  record Text(Object value, Syntax syntax, Collection<String> fields) {}
+  /** The kinds of clause that seek a part of one word, or one like it. */
+  Set<String> PATTERNS = Set.of("prefix", "wildcard", "fuzzy");
 
-  /** A function's kind, and the id or source of its script. That is empty if it has none. */
-  record ScoreFunction(String name, String script) {}
+  /** What a clause seeks, as it is written, and in which fields. With none, it looks in all. */
+  record Text(Object value, Collection<String> fields) {}
 
-  /** The {@code must} clauses, if this is a {@code bool}. */
-  List<Clause> must();
+  /** Its name in the query language, such as {@code bool}. */
+  String kind();
+
+  /** What it multiplies its score by. */
+  float boost();
+
+  /** Its {@code must} clauses, if it is a {@code bool}. */
+  List<Clause> must() throws IOException;
+
+  /** Its {@code filter} clauses, if it is a {@code bool}. */
+  List<Clause> filters() throws IOException;
+
+  /** Its {@code must_not} clauses, if it is a {@code bool}. */
+  List<Clause> exclusions() throws IOException;
 
   /**
-   * The other clauses inside this one that score: the {@code should} of a {@code bool}, the queries
-   * of a {@code dis_max}, or the query that a clause such as {@code function_score} wraps.
+   * The other clauses in it that score: the {@code should} of a {@code bool}, or what another
+   * compound clause holds.
    */
   List<Clause> otherScoring() throws IOException;
 
-  /** A copy with other scoring clauses, as many of each kind as this one has. */
-  Clause withScoring(List<Clause> must, List<Clause> otherScoring);
+  /** The queries by which it picks documents to boost or demote. */
+  List<Clause> conditions() throws IOException;
 
-  /** Whether the query that it wraps runs on nested documents. */
-  boolean isNested();
+  /** Whether it changes the scores of the clause that it wraps. */
+  boolean hasFunctions();
 
   /** Whether it drops the documents that score too little. */
   boolean hasMinScore();
 
-  /** Null unless this is a full-text clause. */
+  /** As a {@code bool} gives it, or null. */
+  String minimumShouldMatch();
+
+  /** Null unless it is a full-text clause, or one of {@link #PATTERNS}. */
   Text text();
 
-  /** Its functions, if this is a {@code function_score}. */
-  List<ScoreFunction> scoreFunctions();
+  /** The id or source of each script among its functions. */
+  List<String> scripts();
+
+  /** A copy with other scoring clauses. Its filters and options all stay. */
+  Clause withScoring(List<Clause> must, List<Clause> otherScoring);
+
+  /** A new {@code bool}, which has nothing to do with this clause but for the engine. */
+  Clause newBool(List<Clause> must, List<Clause> should);
 }

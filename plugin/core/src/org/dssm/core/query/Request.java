@@ -1,5 +1,6 @@
 package org.dssm.core.query;
 
+import java.io.IOException;
 import java.util.List;
 
 /** The parts of a search request that decide whether it can be reranked. */
@@ -18,7 +19,7 @@ public interface Request {
   record Rescorer(String name, Clause query) {}
 
   /** Null if it has none. */
-  Clause query();
+  Clause query() throws IOException;
 
   /** The rank of its first hit, counted from 0. */
   int from();
@@ -30,7 +31,7 @@ public interface Request {
 
   List<Aggregation> aggregations();
 
-  List<Rescorer> rescorers();
+  List<Rescorer> rescorers() throws IOException;
 
   boolean scrolls();
 
@@ -38,7 +39,14 @@ public interface Request {
 
   boolean collapses();
 
-  boolean hasMinScore();
+  /** Null if it has none. */
+  Float minScore();
+
+  /** A clause that matches the documents which clear its least score. */
+  Clause clearingMinScore();
+
+  /** For each index that it boosts, a clause that matches the documents there. */
+  List<Clause> boostedIndexes();
 
   /** Whether scores from several queries are combined after the shards have answered. */
   boolean isHybrid();

@@ -1,5 +1,6 @@
 package org.dssm.core.query;
 
+import java.io.IOException;
 import java.util.List;
 import org.dssm.core.Skip;
 
@@ -8,25 +9,17 @@ import org.dssm.core.Skip;
  * query/shape.py.
  */
 public final class RequestShape {
-  /** The name of the plugin's rescorer, and of its score function. */
+  /** The name of the plugin's rescorer, and of its query. */
   public static final String STAGE_NAME = "dssm";
 
   private static final String STORED_SCRIPT_PREFIX = "dssm-factor-";
 
   private RequestShape() {}
 
-  /**
-   * Whether every match can be reranked, in place of a window. A request's own rescorers must run
-   * first, and leave it no sort or collapse to get around.
-   */
-  public static boolean allowsEveryMatch(Request request) {
-    return request.rescorers().isEmpty();
-  }
-
   /** The first reason why the request can't be reranked, or null if there is none. */
-  public static Skip obstacle(Request request, boolean everyMatch) {
+  public static Skip obstacle(Request request) throws IOException {
     try {
-      check(request, everyMatch);
+      check(request);
       return null;
     } catch (Skip.Signal skip) {
       return skip.reason;
@@ -34,14 +27,27 @@ public final class RequestShape {
   }
 
   /**
+   * Whether the hits are simply the best by score, so that a rescorer can put them in any order.
+   * With one, a {@code top_hits} by score would fetch a whole window of documents for every bucket.
+   */
+  public static boolean takesRescorer(Request request) {
+    List<Request.SortKey> sort = request.sort();
+    boolean isSorted = sort.size() > 1 || (sort.size() == 1 && !sort.get(0).isBestFirst());
+    return !isSorted
+        && !request.searchesAfter()
+        && !request.collapses()
+        && !hasTopHits(request.aggregations());
+  }
+
+  /**
    * Whether the request shows hits or facets to a person. A count, a scroll or an export must find
    * exactly what it says, and a {@code min_score} is a bar for BM25's own scores.
    */
-  public static boolean allowsWidening(Request request) {
+  public static boolean allowsWidening(Request request) throws IOException {
     boolean counts = request.size() == 0 && request.aggregations().isEmpty();
     boolean exports =
         request.scrolls() || !request.sort().isEmpty() && request.sort().get(0).byStorage();
-    if (counts || exports || request.hasMinScore() || request.query() == null) {
+    if (counts || exports || request.minScore() != null || request.query() == null) {
       return false;
     }
     return !request.isHybrid() && !isReranked(request);
@@ -54,30 +60,23 @@ public final class RequestShape {
     return (request.size() > 0 && byScore) || hasTopHits(request.aggregations());
   }
 
-  private static void check(Request request, boolean everyMatch) throws Skip.Signal {
+  private static void check(Request request) throws Skip.Signal, IOException {
+    boolean hasTopHits = hasTopHits(request.aggregations());
     Skip.SCROLL.when(request.scrolls());
-    Skip.SIZE_ZERO.when(request.size() == 0);
-    Skip.HYBRID.when(request.isHybrid());
+    Skip.SIZE_ZERO.when(request.size() == 0 && !hasTopHits);
     Skip.NO_WORDS.when(request.query() == null);
     Skip.ALREADY_RERANKED.when(isReranked(request));
     List<Request.SortKey> sort = request.sort();
-    Skip.SORT.when(!sort.isEmpty() && sort.stream().noneMatch(Request.SortKey::isBestFirst));
-    if (!everyMatch) {
-      Skip.SORT.when(sort.size() > 1 || request.searchesAfter());
-      Skip.COLLAPSE.when(request.collapses());
-      Skip.TOP_HITS.when(hasTopHits(request.aggregations()));
-    }
+    boolean ignoresScore = !sort.isEmpty() && sort.stream().noneMatch(Request.SortKey::isBestFirst);
+    Skip.SORT.when(ignoresScore && !hasTopHits);
   }
 
-  /**
-   * Whether the hits are simply the best by score, and have ids to tell them apart, so that they
-   * can be put in any order.
-   */
-  public static boolean isPlainRanking(Request request) {
-    return obstacle(request, false) == null && request.returnsIds();
+  /** Whether the hits can be put in any order, and have ids to tell them apart. */
+  public static boolean isPlainRanking(Request request) throws IOException {
+    boolean isPlain = takesRescorer(request) && !request.isHybrid() && request.returnsIds();
+    return isPlain && obstacle(request) == null;
   }
 
-  /** With a rescorer, such an aggregation fetches a whole window of documents for every bucket. */
   private static boolean hasTopHits(List<Request.Aggregation> aggregations) {
     for (Request.Aggregation aggregation : aggregations) {
       boolean byScore = aggregation.sort().stream().allMatch(Request.SortKey::isBestFirst);
@@ -88,33 +87,32 @@ public final class RequestShape {
     return false;
   }
 
-  /**
-   * A pipeline may hold the processor twice, and the engine reuses a query for collapsed inner
-   * hits.
-   */
-  private static boolean isReranked(Request request) {
+  /** A pipeline may hold the processor twice. */
+  private static boolean isReranked(Request request) throws IOException {
     for (Request.Rescorer rescorer : request.rescorers()) {
       if (rescorer.name().equals(STAGE_NAME)) {
         return true;
       }
-      if (rescorer.query() != null && reranks(rescorer.query())) {
+      if (rescorer.query() != null && reranks(rescorer.query(), 1)) {
         return true;
       }
     }
-    return reranks(request.query());
+    return reranks(request.query(), 1);
   }
 
-  private static boolean reranks(Clause clause) {
-    for (Clause.ScoreFunction function : clause.scoreFunctions()) {
-      // While a cluster moves to the plugin, its applications may still add the stored script.
-      if (function.name().equals(STAGE_NAME)
-          || function.script().startsWith(STORED_SCRIPT_PREFIX)) {
-        return true;
-      }
+  private static boolean reranks(Clause clause, int depth) throws IOException {
+    // While a cluster moves to the plugin, its applications may still add the stored script.
+    if (clause.kind().equals(STAGE_NAME)
+        || clause.scripts().stream().anyMatch(id -> id.startsWith(STORED_SCRIPT_PREFIX))) {
+      return true;
     }
-    for (Clause inner : clause.must()) {
-      if (reranks(inner)) {
-        return true;
+    if (depth <= Sought.MAX_DEPTH) {
+      for (List<Clause> inside : List.of(clause.must(), clause.otherScoring())) {
+        for (Clause inner : inside) {
+          if (reranks(inner, depth + 1)) {
+            return true;
+          }
+        }
       }
     }
     return false;

@@ -5,17 +5,16 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
-import org.dssm.core.Wildcard;
 
 /**
  * Finds the clauses that may let more documents through: those that seek the query text in the
  * model's first field. Any other clause may be a filter, and so may one with syntax of its own. The
  * twin of query/widening.py.
  */
-public record Widening(String text, String title, Widen widen) {
+public record Widening(Set<String> parts, String title, Widen widen) {
   /** Makes the replacement of such a clause, given the fields that it searches. */
   public interface Widen {
-    Clause apply(Clause clause, List<String> fields);
+    Clause apply(Clause clause, Set<String> fields) throws IOException;
   }
 
   /**
@@ -23,14 +22,14 @@ public record Widening(String text, String title, Widen widen) {
    * clauses that is each, and of optional ones the first.
    */
   public Clause apply(Clause query) throws IOException {
-    Clause.Text sought = query.isNested() ? query.otherScoring().get(0).text() : query.text();
-    if (sought != null) {
-      List<String> fields = sought.fields().isEmpty() ? List.of("*") : List.copyOf(sought.fields());
-      boolean seeksTitle = fields.stream().anyMatch(field -> covers(field, title));
-      return seeksTitle && isPlainText(sought) ? widen.apply(query, fields) : null;
+    // What it wraps runs on nested documents, so it is widened as a whole.
+    if (query.kind().equals("nested")) {
+      return widenedText(query, query.otherScoring().get(0));
     }
-    // A least score is a bar for BM25's own scores.
-    if (query.isNested() || query.hasMinScore()) {
+    if (query.text() != null) {
+      return widenedText(query, query);
+    }
+    if (query.hasMinScore()) { // That is a bar for BM25's own scores.
       return null;
     }
     List<Clause> must = new ArrayList<>(query.must());
@@ -50,7 +49,7 @@ public record Widening(String text, String title, Widen widen) {
     Set<String> fields = new TreeSet<>();
     for (String sought : searched) {
       for (String field : modelFields) {
-        if (covers(sought, field)) {
+        if (Sought.covers(sought, field)) {
           fields.add(sought.contains("*") ? field : sought);
         }
       }
@@ -66,15 +65,17 @@ public record Widening(String text, String title, Widen widen) {
     return widened != null;
   }
 
-  private boolean isPlainText(Clause.Text sought) {
-    boolean mayFilter =
-        sought.syntax() != Clause.Syntax.PLAIN
-            && QuerySyntax.hasSyntax(String.valueOf(sought.value()));
-    return !mayFilter && QueryText.withoutSyntax(sought).equals(text);
-  }
-
-  /** Whether a clause's field, or pattern of fields, is this field or one of its multi-fields. */
-  private static boolean covers(String sought, String field) {
-    return (sought + ".").startsWith(field + ".") || Wildcard.matches(sought, field);
+  private Clause widenedText(Clause whole, Clause seeking) throws IOException {
+    if (QuerySyntax.KINDS.contains(seeking.kind())
+        && QuerySyntax.hasSyntax(String.valueOf(seeking.text().value()))) {
+      return null;
+    }
+    for (Sought text : Sought.by(seeking)) {
+      boolean seeksTitle = text.fields().stream().anyMatch(field -> Sought.covers(field, title));
+      if (seeksTitle && parts.contains(text.key())) {
+        return widen.apply(whole, text.fields());
+      }
+    }
+    return null;
   }
 }

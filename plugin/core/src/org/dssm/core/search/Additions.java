@@ -12,9 +12,6 @@ import org.dssm.core.query.Widening;
  * @param spelling null unless the search is being rescued
  */
 public record Additions(Scoring.Vectors vectors, EncodedQuery query, Spelling spelling) {
-  /** An added hit has this among its {@code matched_queries}. */
-  public static final String MARK = "dssm_added";
-
   /** A fuzzy match of the query text. */
   public record Spelling(String text, List<String> fields) {
     public static final int MAX_EXPANSIONS = 10;

@@ -7,6 +7,9 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import org.dssm.core.Skip;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.model.EncodedQuery;
@@ -16,24 +19,46 @@ import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.QueryText;
 import org.dssm.core.query.RequestShape;
+import org.dssm.core.query.Rules;
+import org.dssm.core.query.TextPlace;
 import org.dssm.core.query.Widening;
 
 /** On the coordinator: encodes the query text, and adds the stages that the shards will run. */
 record Reranker(NodeServices node) {
 
+  /** The reasons that lie in the way a team's searches are written. */
+  private static final Set<Skip> REMEDIABLE =
+      Set.of(Skip.NO_WORDS, Skip.AMBIGUOUS_WORDS, Skip.TOO_DEEP, Skip.SORT, Skip.HYBRID);
+
   /** Has the search reranked and widened, as far as it can be. Never throws. */
   void rerank(Search search, Map<String, RerankOptions> indexes, Skip withNoModel) {
-    // A rescue is the second try of a search that has been counted.
-    boolean counts = !search.isRescue();
     try {
       plan(search, indexes, withNoModel);
-      node.stats().reranked.add(counts ? 1 : 0);
+      count(search, indexes.values(), null);
     } catch (Skip.Signal skip) {
-      if (counts) {
-        node.stats().skip(skip.reason);
-      }
+      count(search, indexes.values(), skip.reason);
     } catch (IOException | RuntimeException e) {
       failed(e);
+    }
+  }
+
+  /** Counts on the node and, for {@code status}, in the groups that backends/outcomes.py reads. */
+  private void count(Search search, Collection<RerankOptions> indexes, Skip skipped) {
+    if (search.isRescue()) { // It is the second try of a search that has been counted.
+      return;
+    }
+    if (skipped == null) {
+      node.stats().reranked.increment();
+    } else {
+      node.stats().skip(skipped);
+    }
+    if ((skipped == null || REMEDIABLE.contains(skipped)) && search.options().model() == null) {
+      String outcome = skipped == null ? "reranked" : skipped.label();
+      indexes.stream()
+          .map(RerankOptions::model)
+          .filter(Objects::nonNull)
+          .findFirst()
+          .ifPresent(model -> search.countAs("dssm-" + model + "-" + outcome));
     }
   }
 
@@ -43,13 +68,9 @@ record Reranker(NodeServices node) {
   }
 
   /** A copy of the query whose text clause is replaced, or null if it has none to widen. */
-  static Clause widened(Search search, Model model, Widening.Widen widen) throws IOException {
-    try {
-      String text = QueryText.find(search.query(), model.fields());
-      return new Widening(text, model.fields().get(0), widen).apply(search.query());
-    } catch (Skip.Signal noText) {
-      return null;
-    }
+  static Clause widened(Search search, Model model, QueryText text, Widening.Widen widen)
+      throws IOException {
+    return new Widening(text.parts(), model.fields().get(0), widen).apply(search.query());
   }
 
   private void plan(Search search, Map<String, RerankOptions> indexes, Skip withNoModel)
@@ -65,10 +86,7 @@ record Reranker(NodeServices node) {
     }
     withNoModel.when(groups.isEmpty());
 
-    boolean everyMatch =
-        groups.keySet().stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
-            && RequestShape.allowsEveryMatch(search);
-    Skip obstacle = RequestShape.obstacle(search, everyMatch);
+    Skip obstacle = RequestShape.obstacle(search);
     // Clicked ids and neighbours are one model's, and mean nothing in another index.
     RerankOptions first = groups.keySet().iterator().next();
     boolean widens = groups.size() == 1 && plain.isEmpty() && widens(search, first, obstacle);
@@ -77,13 +95,16 @@ record Reranker(NodeServices node) {
     }
     checkNodes();
 
+    Model model = model(first);
+    TextPlace place = first.placeOf(first.model());
+    QueryText text = QueryText.of(search.query(), model.fields(), place, first.words());
     List<Scoring> scorings = new ArrayList<>();
     for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
-      scorings.add(scoring(group.getValue(), group.getKey(), search));
+      scorings.add(scoring(group.getValue(), group.getKey(), text.text()));
     }
     boolean hasWeight = scorings.stream().anyMatch(scoring -> scoring.factor().weight() > 0);
     if (widens && (hasWeight || search.isRescue())) {
-      widen(search, first, scorings.get(0));
+      widen(search, model, text, scorings.get(0));
     }
     if (obstacle != null) {
       throw obstacle.signal;
@@ -92,18 +113,53 @@ record Reranker(NodeServices node) {
     if (!plain.isEmpty()) {
       scorings.add(Scoring.constant(plain, 1));
     }
+    addStage(search, Rules.of(search, text), Scoring.levelled(scorings), groups.keySet());
+  }
 
+  /** A rescorer is quickest. It runs after the query, though, and so too late for many searches. */
+  private void addStage(
+      Search search, Rules rules, List<Scoring> scorings, Set<RerankOptions> groups)
+      throws Skip.Signal {
+    boolean needsQuery = rules.exist() || !RequestShape.takesRescorer(search);
+    Skip.HYBRID.when(needsQuery && search.isHybrid());
+    boolean everyMatch =
+        groups.stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
+            && !rules.exist()
+            && !search.isHybrid();
+    int size = largestWindow(groups);
     // The request cache could keep, for good, a ranking that ran out of time to encode.
     search.bypassRequestCache();
-    if (everyMatch) {
-      search.rerankEveryMatch(Scoring.levelled(scorings));
-    } else {
-      search.rerankWindow(Scoring.levelled(scorings), largestWindow(groups.keySet()));
+    if (!everyMatch && !needsQuery) {
+      search.addRescorer(scorings, size);
+      return;
     }
+    Supplier<CompletableFuture<Window>> window =
+        everyMatch
+            ? () -> CompletableFuture.completedFuture(Window.from(search.minScore()))
+            : () -> surveyed(search, rules, scorings, size);
+    search.replaceQuery(rules.text().putBack().apply(search.reranking(rules, scorings, window)));
+  }
+
+  /** If the survey fails, the search keeps BM25's order. */
+  private CompletableFuture<Window> surveyed(
+      Search search, Rules rules, List<Scoring> scorings, int size) {
+    CompletableFuture<Window> window =
+        rules.exist()
+            ? search.survey(rules, scorings, size).thenApply(Window::dealtAmong)
+            : search
+                .scoreAt(rules.text(), size)
+                .thenApply(least -> Window.from(least == null ? search.minScore() : least));
+    return window.exceptionally(
+        cause -> {
+          node.stats().shardErrors.increment();
+          node.stats().warn("a survey failed, so a search kept BM25's order", new Exception(cause));
+          return Window.EMPTY;
+        });
   }
 
   /** Only reranking can put added hits in their place among others that are ordered by score. */
-  private static boolean widens(Search search, RerankOptions options, Skip obstacle) {
+  private static boolean widens(Search search, RerankOptions options, Skip obstacle)
+      throws IOException {
     if (search.isRescue()) {
       return RequestShape.allowsWidening(search);
     }
@@ -112,17 +168,16 @@ record Reranker(NodeServices node) {
         && (obstacle == null || !RequestShape.ordersByScore(search));
   }
 
-  private void widen(Search search, RerankOptions options, Scoring scoring)
-      throws Skip.Signal, IOException {
-    Model model = model(options);
-    String text = queryText(search, options, model);
+  private void widen(Search search, Model model, QueryText text, Scoring scoring)
+      throws IOException {
     Widening.Widen widen =
         (clause, fields) -> {
-          var spelling = search.isRescue() ? Additions.Spelling.of(text, fields, model) : null;
+          var spelling =
+              search.isRescue() ? Additions.Spelling.of(text.text(), fields, model) : null;
           var additions = new Additions(scoring.vectors(), scoring.query(), spelling);
           return search.withAdditions(clause, additions);
         };
-    Clause query = widened(search, model, widen);
+    Clause query = widened(search, model, text, widen);
     if (query != null) {
       search.bypassRequestCache();
       search.replaceQuery(query);
@@ -130,10 +185,10 @@ record Reranker(NodeServices node) {
     }
   }
 
-  private Scoring scoring(List<String> indexes, RerankOptions options, Search search)
-      throws Skip.Signal, IOException {
+  private Scoring scoring(List<String> indexes, RerankOptions options, String text)
+      throws Skip.Signal {
     Model model = model(options);
-    EncodedQuery query = model.encodeSearch(queryText(search, options, model));
+    EncodedQuery query = model.encodeSearch(text);
     Skip.NO_FEATURES.when(query == null);
     float weight = Objects.requireNonNullElse(options.weight(), model.weight());
     return new Scoring(
@@ -157,13 +212,6 @@ record Reranker(NodeServices node) {
       throw Skip.MODEL_NOT_READY.signal;
     }
     return model;
-  }
-
-  private static String queryText(Search search, RerankOptions options, Model model)
-      throws Skip.Signal, IOException {
-    return options.words() != null
-        ? options.words()
-        : QueryText.find(search.query(), model.fields());
   }
 
   private static int largestWindow(Collection<RerankOptions> groups) {

@@ -17,6 +17,7 @@ import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.model.Model;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.QueryText;
 import org.dssm.core.query.RequestShape;
 
 /** On the coordinator: decides how a search is ranked, by its own options, or its client's arm. */
@@ -52,7 +53,7 @@ public final class Router {
       reranker.rerank(search, indexes, Skip.NOT_ENABLED);
     } catch (Skip.Signal skip) {
       node.stats().skip(skip.reason);
-    } catch (RuntimeException e) {
+    } catch (IOException | RuntimeException e) {
       failed(e);
     } finally {
       node.stats().planNanos.add(System.nanoTime() - start);
@@ -71,8 +72,15 @@ public final class Router {
       if (!wanted || distinct.size() > 1 || !RequestShape.allowsWidening(search)) {
         return false;
       }
-      Model model = anyModel(options);
-      return model != null && Reranker.widened(search, model, (clause, fields) -> clause) != null;
+      String id = anyLoadedModel(options);
+      Model model = id == null ? null : node.models().get(id);
+      if (model == null) {
+        return false;
+      }
+      QueryText text = QueryText.find(search.query(), model.fields(), options.placeOf(id));
+      return Reranker.widened(search, model, text, (clause, fields) -> clause) != null;
+    } catch (Skip.Signal noText) {
+      return false;
     } catch (IOException | RuntimeException e) {
       node.stats().rescueErrors.increment();
       return false;
@@ -80,14 +88,14 @@ public final class Router {
   }
 
   /** One of the loaded models that may serve a search with these options, or null. */
-  private Model anyModel(RerankOptions options) {
+  private String anyLoadedModel(RerankOptions options) {
     List<String> ids = new ArrayList<>();
     ids.add(options.model());
     if (options.experiment() != null) {
       options.experiment().arms().forEach(arm -> ids.add(arm.model()));
     }
     ids.removeIf(Objects::isNull);
-    return node.models().loaded(ids).stream().findFirst().orElse(null);
+    return ids.stream().filter(id -> node.models().get(id) != null).findFirst().orElse(null);
   }
 
   /** Counts and logs a search that an error has left in BM25's order. */
@@ -119,10 +127,8 @@ public final class Router {
    * is served by the control.
    */
   private Enrolment enrol(
-      Search search,
-      RerankOptions asked,
-      Map<String, RerankOptions> indexes,
-      Experiment experiment) {
+      Search search, RerankOptions asked, Map<String, RerankOptions> indexes, Experiment experiment)
+      throws IOException {
     Search.QueryLog queryLog = search.queryLog();
     String client = clientId(asked, queryLog);
     Experiment.Arm arm = null;

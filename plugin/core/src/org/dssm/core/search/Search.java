@@ -3,9 +3,11 @@ package org.dssm.core.search;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.Request;
+import org.dssm.core.query.Rules;
 
 /** One search on its coordinating node, which the core reads, and then has changed. */
 public interface Search extends Request {
@@ -39,16 +41,31 @@ public interface Search extends Request {
 
   void bypassRequestCache();
 
+  /** Puts it into a group of the index's search stats. */
+  void countAs(String group);
+
   /** A clause that matches what one of its own does, and the additions too. It changes nothing. */
   Clause withAdditions(Clause clause, Additions additions);
 
   void replaceQuery(Clause query);
 
-  /** Has each shard rerank its best {@code window} hits, after any other rescorers. */
-  void rerankWindow(List<Scoring> scorings, int window);
+  /** Has each shard rerank its best {@code window} hits, after the query. */
+  void addRescorer(List<Scoring> scorings, int window);
 
-  /** Has each shard rerank inside the query, where sorts and collapsing see the new scores. */
-  void rerankEveryMatch(List<Scoring> scorings);
+  /**
+   * A clause that reranks a window of the hits of the rules' text. It changes nothing.
+   *
+   * @param window is called once, just before the search goes to the shards, and must not fail
+   */
+  Clause reranking(Rules rules, List<Scoring> scorings, Supplier<CompletableFuture<Window>> window);
+
+  /** The text score of the hit that has this rank, counted from 1, or null if there are fewer. */
+  CompletableFuture<Float> scoreAt(Rules.TextPart text, int rank);
+
+  /**
+   * The hits whose text scores best. Both surveys run as the caller, and fail if any shard does.
+   */
+  CompletableFuture<List<Window.Surveyed>> survey(Rules rules, List<Scoring> scorings, int count);
 
   /** A copy that asks only for the best hits. Nothing logs it, or reranks it again. */
   Search firstHits(int count);
