@@ -19,6 +19,7 @@ from baselines import Baselines, Score, by_cosine
 from cross_encoder import load_cross_encoder
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.progress import SILENT
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.teacher import Teacher
 from dssm_plugin import LocalNode
@@ -96,7 +97,7 @@ def search(cluster: Cluster, dataset: Dataset, split: str) -> tuple[TrainingData
     target = check_index(cluster, INDEX, dataset.fields, ())
     runner = QueryRunner(cluster, target, dataset.template)
     labels = read_labels(cluster, target, dataset.judgments("train"), dataset.judgments("dev"), SILENT)
-    data = gather(runner, dataset.fields, labels, TrainingConfig())
+    data = gather(runner, dataset.fields, labels, TrainingConfig(), DEFAULT_WINDOW)
     test = read_judgments(dataset.judgments(split))
     hits = runner.rank([query.text for query in test], None, 100)
     missing = {hit.id for found in hits for hit in found} - data.documents.keys()

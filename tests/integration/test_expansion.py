@@ -76,7 +76,6 @@ TEXT = match(UNKNOWN)
 WRAPPED = {
     "wrapper": {"query": base64.b64encode(json.dumps({"bool": {"must": TEXT, "filter": CHEAP}}).encode()).decode()}
 }
-SCORES_IF_CHEAP = {"source": "doc['price'].value < params.most ? _score : 0", "params": {"most": 500}}
 
 
 @pytest.mark.parametrize(
@@ -89,7 +88,11 @@ SCORES_IF_CHEAP = {"source": "doc['price'].value < params.most ? _score : 0", "p
         {"query": {"bool": {"must": {"dis_max": {"queries": [TEXT, {"term": {"sku": "x"}}]}}, "filter": CHEAP}}},
         {"query": {"bool": {"must": {"simple_query_string": {"query": UNKNOWN}}, "filter": CHEAP}}},
         {"query": {"function_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "weight": 2}}},
-        {"query": {"script_score": {"query": TEXT, "script": SCORES_IF_CHEAP, "min_score": 0.001}}},
+        {
+            "query": {
+                "script_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "script": {"source": "_score"}}
+            }
+        },
         {"query": {"boosting": {"positive": WRAPPED, "negative": CHEAP, "negative_boost": 0.5}}},
         {"query": TEXT, "post_filter": CHEAP},
     ],
@@ -132,6 +135,7 @@ def test_an_alias_filters_what_is_added_and_another_index_gains_nothing(learnt, 
         {"query": {"bool": {"must": TEXT, "filter": {"term": {"brand": "none"}}}}},
         {"query": {"bool": {"must": [TEXT, {"match": {"brand": UNKNOWN}}]}}},
         {"query": {"bool": {"filter": TEXT}}},
+        {"query": {"function_score": {"query": TEXT, "min_score": 0.001}}},
         {"query": {"query_string": {"query": "cup AND brand:brand1"}}},
         {"query": {"simple_query_string": {"query": "cup -mug", "default_operator": "and"}}},
         {"query": {"match": {"sku": UNKNOWN}}},

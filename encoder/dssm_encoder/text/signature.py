@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dssm_encoder.scoring.rule import Floats
-
 PROBES = 3
 """How many bits stand for each trigram."""
 PROBE_BITS = 15
@@ -57,7 +55,7 @@ class Signatures:
         self._starts = lengths.cumsum() - lengths
         self._sizes = 8 * (lengths - 1)
 
-    def coverage(self, probes: Probes, documents: NDArray[np.int64]) -> Floats:
+    def coverage(self, probes: Probes, documents: NDArray[np.int64]) -> NDArray[np.float32]:
         """Estimate the share of the query's trigrams that each of these documents has, beyond what chance gives."""
         if not len(probes):
             return np.zeros(len(documents), np.float32)
