@@ -49,21 +49,24 @@ def node_for(version):
 
         @functools.cache
         def start(mode):
-            node = stack.enter_context(start_node(version, plugin=mode == "plugin"))
+            node = stack.enter_context(start_node(version, mode))
             return node, stack.enter_context(connect(node, mode))
 
         yield start
 
 
 def pytest_generate_tests(metafunc):
-    """The mark `modes` runs a test with the plugin, or through the library on a node without it, or both."""
-    if (mark := metafunc.definition.get_closest_marker("modes")) and "mode" in metafunc.fixturenames:
-        metafunc.parametrize("mode", mark.args)
+    """The mark `modes` runs a test with the plugin, or through the library on a node without it, or both.
 
-
-@pytest.fixture
-def mode():
-    return "plugin"
+    An integration test that runs with OpenSearch's plugin also runs with Elasticsearch's, in the mode `elasticsearch`.
+    """
+    if "mode" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("modes")
+        modes = list(mark.args if mark else ["plugin"])
+        is_integration = metafunc.definition.path.parent.name == "integration"
+        if "plugin" in modes and is_integration and not os.environ.get("DSSM_TEST_CONTAINERS"):
+            modes.append("elasticsearch")
+        metafunc.parametrize("mode", modes)
 
 
 @pytest.fixture

@@ -27,17 +27,27 @@ class Container:
         return f"http://127.0.0.1:{self.port}"
 
 
-def start_node(version, *, plugin):
-    """Returns a context manager. A local node has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
+def elasticsearch_home():
+    """The first of those in DSSM_TEST_ELASTICSEARCH_HOMES."""
+    if not (homes := os.environ.get("DSSM_TEST_ELASTICSEARCH_HOMES")):
+        pytest.skip("set DSSM_TEST_ELASTICSEARCH_HOMES to an installation of Elasticsearch, as .ci/run does")
+    return homes.split(os.pathsep)[0]
+
+
+def start_node(version, mode):
+    """Returns a context manager. A local OpenSearch has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
     if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
-        return _container(engine, version, plugin)
+        return _container(engine, version, mode != "script")
+    if mode == "elasticsearch":
+        return LocalNode(elasticsearch_home=elasticsearch_home(), settings={"path.repo": "tmp"}, java_options=QUICK_START)
+    plugin = mode == "plugin"
     knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) else []
     return LocalNode(version, plugin=plugin, other_plugins=knn, settings={"path.repo": "tmp"}, java_options=QUICK_START)
 
 
 def connect(node, mode):
     """Returns a context manager, which gives an operator's connection."""
-    if mode == "plugin":
+    if mode != "script":
         return contextlib.nullcontext(Cluster.connect(node.url))
     return contextlib.closing(Scripted(node.url))
 
@@ -52,14 +62,13 @@ def _container(engine, version, plugin):
             image = f"opensearchproject/opensearch:{version}"
             settings = {"DISABLE_SECURITY_PLUGIN": "true", "DISABLE_INSTALL_DEMO_CONFIG": "true"}
             settings["OPENSEARCH_JAVA_OPTS"] = "-Xms1g -Xmx1g"
-            if plugin:
-                recipe = {"dockerfile_path": "docker/opensearch.Dockerfile", "buildargs": {"VERSION": version}}
-                image = str(stack.enter_context(DockerImage(ROOT, tag=f"dssm-test:{version}", **recipe)))
-        elif plugin:
-            pytest.skip("Elasticsearch takes no plugin")
         else:
-            image = f"elasticsearch:{os.environ.get('DSSM_TEST_ELASTICSEARCH_VERSION', '9.1.0')}"
+            version = os.environ.get("DSSM_TEST_ELASTICSEARCH_VERSION", "9.5.3")
+            image = f"elasticsearch:{version}"
             settings = {"xpack.security.enabled": "false", "ES_JAVA_OPTS": "-Xms1g -Xmx1g"}
+        if plugin:
+            recipe = {"dockerfile_path": f"docker/{engine}.Dockerfile", "buildargs": {"VERSION": version}}
+            image = str(stack.enter_context(DockerImage(ROOT, tag=f"dssm-test-{engine}:{version}", **recipe)))
         settings |= {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
         port = free_port()
         container = stack.enter_context(on_loopback(DockerContainer(image).with_envs(**settings), port))

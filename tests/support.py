@@ -300,8 +300,13 @@ class Shop:
 
     def factors(self, params=None, **body):
         """What reranking multiplies each hit's score by."""
-        bm25 = dict(ranking(self.search((params or {}) | {"search_pipeline": "_none"}, size=1000, **body)))
+        bm25 = dict(ranking(self.search((params or {}) | self.without_reranking, size=1000, **body)))
         return {id: score / bm25[id] for id, score in ranking(self.search(params, size=1000, **body))}
+
+    @property
+    def without_reranking(self):
+        """The parameters with which the application gets BM25."""
+        return {"search_pipeline": "_none"} if self.scripted else dict(self.cluster.engine.plain_search)
 
     def activity(self):
         return nodes.activity(nodes.node_stats(self.cluster))

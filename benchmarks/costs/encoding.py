@@ -19,8 +19,7 @@ from transformers import AutoTokenizer
 from costs.bench import Bench, heading, row
 from cross_encoder import load_cross_encoder
 from dssm_encoder import Encoder
-from dssm_plugin import build_plugin
-from dssm_plugin.node import install_opensearch
+from dssm_plugin import Distribution, build_plugin
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _BATCH = 16
@@ -113,7 +112,7 @@ def _seconds_per_text(work: Callable[[Any], object], batches: Sequence[Sequence[
 
 
 def _in_java(bench: Bench, inputs: object) -> Any:
-    home = install_opensearch()
+    home = Distribution.of_opensearch().home
     with tempfile.TemporaryDirectory() as scratch:
         build_plugin(home, Path(scratch, "plugin.zip"))
         shutil.unpack_archive(Path(scratch, "plugin.zip"), scratch)

@@ -1,4 +1,4 @@
-"""A real OpenSearch node on loopback, for demos, tests and benchmarks."""
+"""A real node of OpenSearch or Elasticsearch, on loopback, for demos, tests and benchmarks."""
 
 import contextlib
 import http.client
@@ -14,14 +14,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from dssm_plugin import conda
 from dssm_plugin.build import PLUGIN_NAME
+from dssm_plugin.distribution import DEFAULT_VERSION, ELASTICSEARCH, OPENSEARCH, Distribution
 from dssm_plugin.errors import NodeError
 from dssm_plugin.node_home import cached_plugin, lay_out_home
 from dssm_plugin.node_user import NodeUser
 
-DEFAULT_VERSION = "3.5.0"
-_FULL_VERSIONS = {"2": "2.19.1", "2.19": "2.19.1", "3": DEFAULT_VERSION, "3.5": DEFAULT_VERSION}
 _START_SECONDS = 240
 _STOP_SECONDS = 20
 
@@ -32,17 +30,11 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
-def install_opensearch(version: str = DEFAULT_VERSION) -> Path:
-    """Return the home of a cached OpenSearch, installed from conda-forge on first use."""
-    version = _FULL_VERSIONS.get(version, version)
-    # 2.19 needs the security manager, which JDKs after 21 disable.
-    return conda.install(f"opensearch-{version}", [f"opensearch=={version}", "openjdk=21"]) / "libexec/opensearch"
-
-
 class LocalNode:
     """A node that runs for the length of a `with` block. Its data is thrown away, unless kept in `data`.
 
-    `settings` go into opensearch.yml, and `other_plugins` are zips. To add files to `home` first, call `prepare`,
+    It is that `version` of OpenSearch, or else the Elasticsearch in `elasticsearch_home`, which stays unchanged.
+    `settings` go into its configuration, and `other_plugins` are zips. To add files to `home` first, call `prepare`,
     `start` and `close` yourself.
     """
 
@@ -50,6 +42,7 @@ class LocalNode:
         self,
         version: str = DEFAULT_VERSION,
         *,
+        elasticsearch_home: str | Path | None = None,
         port: int | None = None,
         plugin: bool = True,
         data: Path | None = None,
@@ -58,7 +51,8 @@ class LocalNode:
         other_plugins: Sequence[Path] = (),
         java_options: Sequence[str] = (),
     ) -> None:
-        self.version = _FULL_VERSIONS.get(version, version)
+        self.version = version
+        self._given = Distribution.at(elasticsearch_home, ELASTICSEARCH) if elasticsearch_home else None
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._plugin = plugin
@@ -86,33 +80,33 @@ class LocalNode:
     def prepare(self) -> None:
         """Lay out a home of the node's own, beside the shared installation."""
         self._check_port()
-        self._installation = install_opensearch(self.version)
-        self._jdk = self._installation.parents[1] / "lib/jvm"
+        self.distribution = self._given or Distribution.of_opensearch(self.version)
+        self.version = self.distribution.version
         scratch = tempfile.TemporaryDirectory(prefix="dssm-node-", dir=self._user.temporary_root)
         self.home = Path(self._cleanup.enter_context(scratch))
-        lay_out_home(self.home, self._installation)
+        lay_out_home(self.home, self.distribution.home)
         if self._plugin:
-            built = cached_plugin(self._installation, self.version, self._jdk)
-            shutil.unpack_archive(built, self.home / "plugins" / PLUGIN_NAME)
+            shutil.unpack_archive(cached_plugin(self.distribution), self.home / "plugins" / PLUGIN_NAME)
         for archive in self._other_plugins:
             shutil.unpack_archive(archive, self.home / "plugins" / archive.stem)
-        (self.home / "config/opensearch.yml").write_text(json.dumps(self._configuration()))
+        (self.home / f"config/{self.distribution.product.name}.yml").write_text(json.dumps(self._configuration()))
 
     def start(self) -> None:
         """Launch the process, without waiting for it. After `stop`, this restarts the node on its data."""
         self._user.take_over(self.home)
-        self._user.check_installation(self._installation)
+        self._user.check_installation(self.distribution.home)
         if self._data:
             self._user.claim_data(self._data)
+        product = self.distribution.product
         environment = {
             "PATH": os.environ.get("PATH", os.defpath),
-            "OPENSEARCH_JAVA_HOME": str(self._jdk),
-            "OPENSEARCH_JAVA_OPTS": " ".join(self._java_options),
-            "OPENSEARCH_TMPDIR": str(self.home / "tmp"),
+            f"{product.variable_prefix}_JAVA_HOME": str(self.distribution.jdk()),
+            f"{product.variable_prefix}_JAVA_OPTS": " ".join(self._java_options),
+            f"{product.variable_prefix}_TMPDIR": str(self.home / "tmp"),
         }
         with (self.home / "logs/console.log").open("ab") as log:
             self._process = subprocess.Popen(
-                [self.home / "bin/opensearch"],
+                [self.home / "bin" / product.name],
                 cwd=self.home,  # jvm.options writes to a relative logs/.
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -129,13 +123,13 @@ class LocalNode:
             if self._is_healthy(nodes):
                 return
             time.sleep(0.2)
-        raise NodeError(f"OpenSearch {self.version} did not start. Its log ends:\n{self.log()[-2000:]}")
+        raise NodeError(f"{self.distribution} did not start. Its log ends:\n{self.log()[-2000:]}")
 
     def wait(self) -> None:
         """Serve until interrupted. Raises `NodeError` if the node stops by itself."""
         if self._process:
             self._process.wait()
-        raise NodeError(f"OpenSearch stopped by itself. Its log ends:\n{self.log()[-2000:]}")
+        raise NodeError(f"{self.distribution} stopped by itself. Its log ends:\n{self.log()[-2000:]}")
 
     @property
     def running(self) -> bool:
@@ -178,8 +172,20 @@ class LocalNode:
             # A nearly full laptop disk would otherwise block every write.
             "cluster.routing.allocation.disk.threshold_enabled": False,
             **alone,
+            **self._without_extras(),
             **self._settings,
         }
+
+    def _without_extras(self) -> dict[str, bool]:
+        """Elasticsearch would otherwise want a password, start programs of its own, and download databases."""
+        if self.distribution.product != ELASTICSEARCH:
+            return {}
+        switches = {
+            "x-pack-security": "xpack.security.enabled",
+            "x-pack-ml": "xpack.ml.enabled",
+            "ingest-geoip": "ingest.geoip.downloader.enabled",
+        }
+        return {switch: False for module, switch in switches.items() if (self.home / "modules" / module).exists()}
 
     def _check_port(self) -> None:
         try:
@@ -193,7 +199,8 @@ class LocalNode:
             try:
                 waits = f"wait_for_no_initializing_shards=true&wait_for_nodes=ge({nodes})"
                 connection.request("GET", f"/_cluster/health?{waits}&timeout=5s")
-                return connection.getresponse().status == http.client.OK
+                # A node with security answers nobody.
+                return connection.getresponse().status in (http.client.OK, http.client.UNAUTHORIZED)
             except (OSError, http.client.HTTPException):
                 return False
 
@@ -206,10 +213,11 @@ def local_cluster(
 
     It has a node for each of `plugins`, which says whether that one has the plugin. `options` are `LocalNode`'s.
     """
+    product = ELASTICSEARCH if options.get("elasticsearch_home") else OPENSEARCH
     ports = {f"node-{number}": free_port() for number in range(len(plugins))}
     shared = {
         "discovery.seed_hosts": [f"127.0.0.1:{port}" for port in ports.values()],
-        "cluster.initial_cluster_manager_nodes": list(ports),
+        product.first_managers: list(ports),
         **(settings or {}),
     }
     nodes = []

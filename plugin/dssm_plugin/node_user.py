@@ -1,4 +1,4 @@
-"""The user that a local node runs as. OpenSearch refuses to run as root, so root's node runs as `nobody`."""
+"""The user that a local node runs as. The engines refuse to run as root, so root's node runs as `nobody`."""
 
 import os
 import pwd
@@ -35,7 +35,7 @@ class NodeUser:
 
     def check_installation(self, installation: Path) -> None:
         """Raise `NodeError` unless this user can read the shared installation."""
-        self._check_access(installation, "-r", "Set DSSM_CACHE to a folder that it can reach")
+        self._check_access(installation, "-r", "Put it, or DSSM_CACHE, in a folder that it can reach")
 
     def claim_data(self, data: Path) -> None:
         """Make a folder ready to hold the node's indexes. One that already has files keeps its owner."""
@@ -46,4 +46,4 @@ class NodeUser:
 
     def _check_access(self, path: Path, test: str, advice: str) -> None:
         if self._nobody and subprocess.call(["test", test, path.absolute()], **self.process_options()):
-            raise NodeError(f"OpenSearch won't run as root, and the user 'nobody' has no access to {path}. {advice}.")
+            raise NodeError(f"The engine won't run as root, and the user 'nobody' has no access to {path}. {advice}.")

@@ -10,7 +10,10 @@ import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
+import org.dssm.adapter.DssmPlugin;
+import org.dssm.adapter.EngineSearch;
 import org.dssm.core.Json;
 import org.dssm.core.Log;
 import org.dssm.core.Skip;
@@ -37,8 +40,6 @@ import org.dssm.core.query.TextPlace;
 import org.dssm.core.search.Enrolment;
 import org.dssm.core.search.Router;
 import org.dssm.core.search.Search;
-import org.dssm.opensearch.DssmPlugin;
-import org.dssm.opensearch.OpenSearchSearch;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.common.settings.Settings;
 import org.opensearch.common.xcontent.XContentHelper;
@@ -120,7 +121,7 @@ final class Cases {
   }
 
   private static Map<String, String> queryText(Json question) throws IOException {
-    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null, null);
+    Search search = new EngineSearch(request(question), REGISTRY, null, null, null);
     try {
       return Map.of("text", textOf(search, question).text());
     } catch (Skip.Signal skip) {
@@ -134,7 +135,7 @@ final class Cases {
   }
 
   private static Map<String, Object> rules(Json question) throws IOException {
-    Search search = new OpenSearchSearch(request(question), REGISTRY, null, null, null);
+    Search search = new EngineSearch(request(question), REGISTRY, null, null, null);
     try {
       Rules rules = Rules.of(search, textOf(search, question));
       List<String> conditions = rules.conditions().stream().map(Clause::kind).toList();
@@ -157,7 +158,7 @@ final class Cases {
     FakeNode host = new FakeNode(question);
     NodeServices node = new NodeServices(host, new HeapLayout(4, 16, 8));
     node.follow(host);
-    Search search = new OpenSearchSearch(request, REGISTRY, node, null, null);
+    Search search = new EngineSearch(request, REGISTRY, node, null, null);
     List<IndexId> indexes = List.of(new IndexId("shop", "uuid"));
     Enrolment enrolment = new Router(node).route(search, indexes, RerankOptions.NONE);
 
@@ -220,6 +221,16 @@ final class Cases {
     }
 
     @Override
+    public Set<String> searchPipelines() {
+      return Set.of();
+    }
+
+    @Override
+    public Optional<Json> rerankOptionsOf(String searchPipeline) {
+      return Optional.empty();
+    }
+
+    @Override
     public IndexInfo index(IndexId id) {
       return new IndexInfo(id, List.of(), false, "", Map::of);
     }
@@ -238,7 +249,7 @@ final class Cases {
 
     @Override
     @SuppressWarnings("unchecked")
-    public Map<String, Object> document(String index, String id, Duration timeout) {
+    public Map<String, Object> modelDocument(String id, Duration timeout) {
       return (Map<String, Object>) question.get("documents").get(id).value();
     }
 

@@ -1,6 +1,6 @@
-"""Elasticsearch, as its makers publish it on Maven Central. That build lacks Painless, and the route `GET /`.
+"""Script mode on Elasticsearch, as its makers publish it on Maven Central. That build lacks Painless.
 
-A proxy answers that route, stores the script, and puts a constant in its place. All else reaches the engine.
+A proxy stores the script, and puts a constant in its place. All else reaches the engine.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
 
-from dssm_plugin.node import free_port, install_opensearch
+from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap, wrap_async
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.evaluate import evaluate
@@ -25,7 +25,7 @@ from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.on_index import train
-from nodes import QUICK_START, is_up
+from nodes import QUICK_START, elasticsearch_home
 from proxy import proxy
 from support import (
     CATALOGUE,
@@ -46,33 +46,9 @@ ALL, FACTOR = len(CATALOGUE), 2
 
 
 @pytest.fixture(scope="module")
-def elasticsearch(version):
-    if not (archive := os.environ.get("DSSM_TEST_ELASTICSEARCH_ZIP")):
-        pytest.skip("set DSSM_TEST_ELASTICSEARCH_ZIP to an integ-test-zip of Elasticsearch, as .ci/run does")
-    port, user = free_port(), "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(dir="/tmp" if user else None) as scratch:
-        shutil.unpack_archive(archive, scratch)
-        [home] = Path(scratch).iterdir()
-        settings = {"http.port": port, "transport.port": free_port(), "network.host": "127.0.0.1"}
-        settings |= {"discovery.type": "single-node", "xpack.security.enabled": False}
-        settings["cluster.routing.allocation.disk.threshold_enabled"] = False
-        (home / "config/elasticsearch.yml").write_text(json.dumps(settings))
-        for path in (Path(scratch), *Path(scratch).rglob("*")):
-            path.chmod(0o700)
-            if user:
-                shutil.chown(path, user)
-        environment = {"ES_JAVA_HOME": install_opensearch(version).parents[1] / "lib/jvm", "PATH": os.defpath}
-        environment["ES_JAVA_OPTS"] = " ".join(["-Xms512m", "-Xmx512m", *QUICK_START])
-        with subprocess.Popen([home / "bin/elasticsearch"], cwd=home, env=environment, user=user) as process:
-            try:
-                eventually(lambda: process.poll() or is_up(f"http://127.0.0.1:{port}"), 240)
-                yield SimpleNamespace(port=port)
-            finally:
-                process.terminate()
-
-
-def greet(request):
-    return (200, b'{"tagline": "You Know, for Search"}') if request.path == "/" else None
+def elasticsearch():
+    with LocalNode(elasticsearch_home=elasticsearch_home(), plugin=False, heap="512m", java_options=QUICK_START) as node:
+        yield node
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +71,7 @@ def cluster(elasticsearch):
                 *(json.loads(line, object_hook=constant) for line in request.body.splitlines())
             ).encode()
             request.headers.replace_header("Content-Length", len(request.body))
-        return greet(request)
+        return None
 
     with proxy(elasticsearch, stand_in_for_painless) as url, contextlib.closing(Scripted(url)) as cluster:
         yield cluster
@@ -142,7 +118,7 @@ def test_a_dense_vector_field_rescues(new_shop, model):
 
 def test_the_engine_reads_the_rescorer_and_a_missing_script_gives_bm25(shop, elasticsearch, model, caplog):
     shop.go_live(model)
-    with proxy(elasticsearch, greet) as url, contextlib.closing(Scripted(url)) as direct:
+    with contextlib.closing(Scripted(elasticsearch.url)) as direct:
         assert Shop(direct, shop.name).search()["hits"] == shop.bm25()["hits"]
     assert "unable to find script [dssm-factor-1]" in caplog.text
 

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from dssm_plugin.node import install_opensearch
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.demo.simulation import Users, live
 from dssm_reranker.query.template import QueryTemplate
@@ -57,7 +56,7 @@ def printed_keys(shop, node, model, other_model, folder):
     run("remove", "--all", *where)
     run("explain", model.path, "blue cup", "blue mug")
     run("similar", model.path, "blue cup", "--among", folder / "texts.txt")
-    run("plugin build", "--opensearch-home", install_opensearch(node.version), "--out", folder / "plugin.zip")
+    run("plugin build", "--opensearch-home", node.distribution.home, "--out", folder / "plugin.zip")
     return printed
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from dssm_encoder import DssmError
-from dssm_plugin.node import install_opensearch, local_cluster
+from dssm_plugin.node import local_cluster
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
@@ -32,14 +32,14 @@ def wait_for_green(cluster):
 @pytest.fixture(scope="module")
 def rolled_out(pair, model, version, tmp_path_factory):
     """What was seen along the way, and an index that began in script mode, and is now the plugin's."""
-    home, archive = install_opensearch(version), tmp_path_factory.mktemp("build") / "plugin.zip"
-    dssm_json("plugin", "build", "--opensearch-home", home, "--out", archive)
+    engine, archive = pair[0].distribution, tmp_path_factory.mktemp("build") / "plugin.zip"
+    dssm_json("plugin", "build", "--opensearch-home", engine.home, "--out", archive)
 
     def install(node):
         node.stop()
         subprocess.run(
             [node.home / "bin/opensearch-plugin", "install", "--batch", archive.as_uri()],
-            env=os.environ | {"OPENSEARCH_JAVA_HOME": str(home.parents[1] / "lib/jvm")},
+            env=os.environ | {"OPENSEARCH_JAVA_HOME": str(engine.jdk())},
             check=True,
         )
         node.start()
@@ -76,8 +76,8 @@ def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out)
 
 
 def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
-    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "3")
-    with refused(r"needs format 3 .* node-0 has format 2"):
+    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "4")
+    with refused(r"needs format 4 .* node-0 has format 3"):
         rolled_out[1].deploy(model)
 
 

@@ -13,7 +13,7 @@ from dssm_cli import console
 from dssm_cli.options import AsJson
 from dssm_cli.views import demo as views
 
-plugin = typer.Typer(help="Build the OpenSearch plugin.", no_args_is_help=True, rich_markup_mode=None)
+plugin = typer.Typer(help="Build the plugin.", no_args_is_help=True, rich_markup_mode=None)
 
 Version = Annotated[str, Option(help="Of OpenSearch, as conda-forge has it: 3.5.0 or 2.19.1.")]
 
@@ -48,21 +48,23 @@ def demo(
 
 def node(
     version: Version = "3.5.0",
+    elasticsearch_home: Annotated[Path | None, Option(help="Run this installation instead. It stays unchanged.")] = None,
     port: Annotated[int, Option(min=1, max=65535)] = 9200,
     no_plugin: Annotated[bool, Option("--no-plugin", help="Leave out the plugin.")] = False,
     data: Annotated[Path | None, Option(help="Keep the indexes in this folder. [default: throw them away]")] = None,
     heap: Annotated[str, Option(help="As for java -Xmx.")] = "1g",
     as_json: AsJson = False,
 ) -> None:
-    """Run a local OpenSearch on loopback, until Ctrl-C."""
+    """Run a local OpenSearch or Elasticsearch on loopback, until Ctrl-C."""
     from dssm_plugin import LocalNode
 
-    console.warn(f"Starting OpenSearch {version}. The first run downloads it.")
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        LocalNode(version, port=port, plugin=not no_plugin, data=data, heap=heap) as running,
-    ):
-        ready = f"OpenSearch {running.version} is ready at {running.url}. Ctrl-C stops it."
+    starting = "Elasticsearch." if elasticsearch_home else f"OpenSearch {version}. The first run downloads it."
+    console.warn(f"Starting {starting}")
+    local = LocalNode(
+        version, elasticsearch_home=elasticsearch_home, port=port, plugin=not no_plugin, data=data, heap=heap
+    )
+    with contextlib.suppress(KeyboardInterrupt), local as running:
+        ready = f"{running.distribution} is ready at {running.url}. Ctrl-C stops it."
         facts = {"url": running.url, "version": running.version, "plugin": not no_plugin}
         console.show(facts, as_json, lambda _: console.say(ready))
         running.wait()
@@ -70,16 +72,21 @@ def node(
 
 @plugin.command()
 def build(
-    opensearch_home: Annotated[Path, Option(help="An installation of the version that your nodes run.")],
     out: Annotated[Path, Option(help="The zip to write.")],
+    opensearch_home: Annotated[Path | None, Option(help="An installation of the version that your nodes run.")] = None,
+    elasticsearch_home: Annotated[Path | None, Option(help="The same, for Elasticsearch.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compile the plugin for one version of OpenSearch."""
-    from dssm_plugin import build_plugin
+    """Compile the plugin for one version of OpenSearch or Elasticsearch."""
+    from dssm_plugin import ELASTICSEARCH, OPENSEARCH, Distribution, build_plugin
 
-    engine = build_plugin(opensearch_home, out)
+    home = opensearch_home or elasticsearch_home
+    if home is None or (opensearch_home and elasticsearch_home):
+        raise typer.BadParameter("Give either --opensearch-home or --elasticsearch-home.")
+    engine = build_plugin(Distribution.at(home, OPENSEARCH if opensearch_home else ELASTICSEARCH), out)
+    name = engine.product.name
     lines = (
-        f"Built {out} for OpenSearch {engine}. On each node in turn, run this and restart:",
-        f"  bin/opensearch-plugin install {out.absolute().as_uri()}",
+        f"Built {out} for {engine}. On each node in turn, run this and restart:",
+        f"  bin/{name}-plugin install {out.absolute().as_uri()}",
     )
-    console.show({"zip": str(out), "opensearch_version": engine}, as_json, lambda _: console.say(*lines))
+    console.show({"zip": str(out), f"{name}_version": engine.version}, as_json, lambda _: console.say(*lines))

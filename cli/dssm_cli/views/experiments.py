@@ -13,13 +13,14 @@ def started(result: dssm.Started, index: str) -> None:
     total = sum(arm.share for arm in experiment.arms)
     kind = "Interleaving" if experiment.interleaved else "Experiment"
     say(f"{kind} {experiment.name} is running. Its primary metric is {dssm.METRIC_NAMES[experiment.metric]}.", "")
-    rows = ([a.name, a.model or "BM25", result.pipelines[a.name], f"{a.share / total:.0%}"] for a in experiment.arms)
-    table(["arm", "ranked by", "search pipeline", "share"], rows, text_columns=3)
+    rows = ([a.name, a.model or "BM25", f"{a.share / total:.0%}"] for a in experiment.arms)
+    table(["arm", "ranked by", "share"], rows, text_columns=2)
     teams = ", and each hit's fields.dssm_arm as its team" if experiment.interleaved else ""
     say(
         "",
         f'Send "ext": {{"dssm": {{"client_id": ...}}}} with each search, and log the response\'s ext.dssm.arm{teams}.',
         f"With the UBI plugin, ext.ubi.client_id is enough. A search with no id gets {experiment.arms[0].name}.",
+        'To pick the arm yourself, send "arm" in place of "client_id".',
         f"Next: dssm ab report LOG --index {shlex.quote(index)}",
     )
 

@@ -11,7 +11,7 @@ import opensearchpy
 from opensearchpy import OpenSearch
 
 from dssm_reranker.cluster.credentials import authentication, pem_file
-from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, Engine, engine_of, engine_that_refuses
+from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, ElasticsearchEngine, Engine, engine_of, engine_that_refuses
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, Unavailable, Unsupported
 
 DEFAULT_URL = "http://localhost:9200"
@@ -97,6 +97,8 @@ class Cluster:
         except EngineError as error:
             if error.status == 403:
                 return engine_that_refuses(str(error))
+            if error.status in (400, 405) and "[/]" in str(error):  # Its route is a module, which a build may lack.
+                return ElasticsearchEngine()
             raise
 
     def check_supported(self) -> None:
@@ -104,10 +106,9 @@ class Cluster:
         _ = self.engine
 
     def plain_search(self, indexes: str, body: Json, **params: Any) -> Any:
-        """Searches past every search pipeline, since one may rerank, or hide documents."""
-        if self.engine.has_search_pipelines:
-            params["search_pipeline"] = "_none"
-        return self.request("POST", indexes, "_search", body=body, **params)
+        """Searches past the plugin and every search pipeline, since those may rerank, or hide documents."""
+        plain: Json = dict(self.engine.plain_search)
+        return self.request("POST", indexes, "_search", body=body, **params | plain)
 
     def request(
         self,

@@ -16,6 +16,10 @@ class Engine(Protocol):
 
     name: ClassVar[str]
     has_search_pipelines: ClassVar[bool]
+    plain_search: ClassVar[Mapping[str, str]]
+    """The parameters with which a search passes the plugin and every search pipeline by. Any node takes them."""
+    copies: ClassVar[Sequence[str]]
+    """The preferences that between them reach a shard's primary and a replica, if there are such."""
     partial_source: ClassVar[Mapping[str, Sequence[str]]]
     """Settings, and the values with which an index doesn't store the `_source` that it was given."""
     knn_settings: ClassVar[Mapping[str, str]]
@@ -33,6 +37,8 @@ class OpenSearchEngine:
 
     name: ClassVar[str] = "OpenSearch"
     has_search_pipelines: ClassVar[bool] = True
+    plain_search: ClassVar[Mapping[str, str]] = {"search_pipeline": "_none"}
+    copies: ClassVar[Sequence[str]] = ("_primary_first", "_replica_first")
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {"index.derived_source.enabled": ["true"]}
     # With k-NN 3.5.0's derived source, fetching ten adjacent documents closes the vector file, and searches then fail.
     knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true", "index.knn.derived_source.enabled": "false"}
@@ -50,6 +56,8 @@ class ElasticsearchEngine:
 
     name: ClassVar[str] = "Elasticsearch"
     has_search_pipelines: ClassVar[bool] = False
+    plain_search: ClassVar[Mapping[str, str]] = {"stats": "dssm-plain"}
+    copies: ClassVar[Sequence[str]] = ()
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {
         "index.mapping.source.mode": ["synthetic", "disabled", "columnar_stored"],
         "index.mode": ["logsdb", "time_series", "columnar", "logsdb_columnar"],

@@ -115,7 +115,7 @@ class _Searches:
     dataset: Dataset
 
     def bm25(self, text: str) -> list[str]:
-        return self._send(text, search_pipeline="_none")
+        return self._send(text, **self.cluster.engine.plain_search)
 
     def reranked(self, text: str) -> list[str]:
         return self._send(text)

@@ -46,10 +46,10 @@ def upload(cluster: Cluster, bundle: Bundle, progress: Progress = SILENT) -> Non
             data = base64.b64encode(file.read(_CHUNK_BYTES)).decode()
         cluster.request("PUT", INDEX, "_doc", chunk.id, body={"data": data})
         progress.advance("Uploading the model", done, len(chunks))
-    # The entry goes last, so that a node never reads half a model.
+    # The entry goes last, so that a node never reads half a model. Elasticsearch's nodes see it once it is refreshed.
     text = (bundle.path / MANIFEST).read_text(encoding="utf-8-sig")
     entry = {"format": FORMAT, "manifest": text, "sha256": hashlib.sha256(text.encode()).hexdigest()}
-    cluster.request("PUT", INDEX, "_doc", bundle.manifest.id, body=entry)
+    cluster.request("PUT", INDEX, "_doc", bundle.manifest.id, body=entry, refresh=True)
 
 
 def read_manifest(cluster: Cluster, model: str) -> Manifest:

@@ -82,7 +82,8 @@ def start(
         backend_for(cluster, deployment.mode).load(saved, model, progress)
     roll_out(cluster, deployment, saved)
     pipelines = {arm.name: deployment.arm_pipeline(arm.name) for arm in experiment.arms}
-    return Started(experiment, pipelines, deployment.mode)
+    can_name_a_pipeline = cluster.engine.has_search_pipelines or deployment.mode == "script"
+    return Started(experiment, pipelines if can_name_a_pipeline else {}, deployment.mode)
 
 
 def stop(cluster: Cluster, index: str) -> Serving:

@@ -21,6 +21,7 @@ class Options(BaseModel):
     every_match: bool | None = None
     expand: bool | None = None
     rescue: bool | None = None
+    arm: str | None = None
     client_id: str | int | float | None = None
 
 

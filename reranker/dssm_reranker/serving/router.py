@@ -43,7 +43,7 @@ def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
         counts.skip("point_in_time" if has_point_in_time else "remote_index")
         return (yield search)
 
-    arm_name = None
+    arm_name = options.arm
     pipeline = str(search.params.get("search_pipeline", ""))
     if pipeline == "_none":
         options = Options(enabled=False)

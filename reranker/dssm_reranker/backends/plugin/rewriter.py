@@ -33,14 +33,13 @@ class PluginRewriter:
         return counting.count(self.cluster, indexes, self._needs_writing)
 
     def pages(self, index: Index) -> Iterator[Page]:
-        """Yields the pages of the primaries if any of their documents needs writing, or else those of the replicas.
+        """Yields the pages of the first copies of the shards in which any document needs writing.
 
         Each copy of a shard makes its own vectors, so a replica can lack those that its primary has.
         """
         for model in self.deployment.ids:
             wait_until_loaded(self.cluster, model)
-        copies = ("_primary_first", "_replica_first") if index.replicas else (None,)
-        for copy in copies:
+        for copy in self._copies() if index.replicas else (None,):
             where = {"preference": copy} if copy else {}
             if counting.count(self.cluster, [index], self._needs_writing, terminate_after=1, **where):
                 yield from pages(self.cluster, index, copy)
@@ -53,7 +52,7 @@ class PluginRewriter:
         while page.after < page.through:
             query = {"bool": {"filter": [page.query, self._needs_writing]}}
             answer = self.cluster.request("POST", *path, body=query, preference=page.preference, size=batch)
-            items = answer["bulk"]["items"]
+            items = answer["items"]
             outcome = Outcome()
             for item in items:
                 outcome.add(item["index"])
@@ -61,6 +60,13 @@ class PluginRewriter:
             if len(items) != batch:
                 return
             page = replace(page, after=answer["last_seq_no"])
+
+    def _copies(self) -> Sequence[str]:
+        """Where a search can't ask for primaries or replicas, it asks for each node's copies in turn."""
+        if self.cluster.engine.copies:
+            return self.cluster.engine.copies
+        nodes = self.cluster.request("GET", "_nodes", "data:true", "plugins", filter_path="nodes.*.name")["nodes"]
+        return [f"_prefer_nodes:{id}" for id in nodes]
 
     @property
     def _needs_writing(self) -> Json:

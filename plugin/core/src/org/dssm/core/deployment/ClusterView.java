@@ -23,12 +23,8 @@ public interface ClusterView {
   IndexInfo index(IndexId id);
 
   /** Only deployments of format 1 are in search pipelines, which not every engine has. */
-  default Set<String> searchPipelines() {
-    return Set.of();
-  }
+  Set<String> searchPipelines();
 
   /** The options of a search pipeline's {@code dssm_rerank}, if it has one. */
-  default Optional<Json> rerankOptionsOf(String searchPipeline) {
-    return Optional.empty();
-  }
+  Optional<Json> rerankOptionsOf(String searchPipeline);
 }

@@ -43,7 +43,8 @@ public record RerankOptions(
           "every_match",
           "expand",
           "rescue",
-          "client_id");
+          "client_id",
+          "arm");
   private static final List<String> OF_OPERATOR =
       List.of(
           "enabled",

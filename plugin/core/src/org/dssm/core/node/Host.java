@@ -25,8 +25,8 @@ public interface Host {
    */
   void schedule(Duration delay, Runnable task);
 
-  /** The source of a document, or null if there is none. Blocks. */
-  Map<String, Object> document(String index, String id, Duration timeout);
+  /** The source of a document of {@link ModelIndex#INDEX}, or null if there is none. Blocks. */
+  Map<String, Object> modelDocument(String id, Duration timeout);
 
   Map<String, Object> parseJson(String object);
 

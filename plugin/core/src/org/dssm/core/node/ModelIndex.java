@@ -10,8 +10,8 @@ import org.dssm.core.model.Model;
 import org.dssm.core.model.StoredVector;
 
 /** Reads a bundle out of the hidden index that registry.py writes. Blocks. */
-record ModelIndex(Host host) {
-  private static final String INDEX = ".dssm-models";
+public record ModelIndex(Host host) {
+  public static final String INDEX = ".dssm-models";
   private static final int FORMAT = 1;
   private static final int MAX_ALPHABET_BYTES = 4 << 20;
   private static final Duration TIMEOUT = Duration.ofSeconds(30);
@@ -60,7 +60,7 @@ record ModelIndex(Host host) {
   }
 
   private Json document(String id) {
-    Map<String, Object> source = host.document(INDEX, id, TIMEOUT);
+    Map<String, Object> source = host.modelDocument(id, TIMEOUT);
     if (source == null) {
       throw new IllegalStateException("[" + id + "] is not in " + INDEX);
     }

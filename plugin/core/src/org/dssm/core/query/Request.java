@@ -48,7 +48,13 @@ public interface Request {
   /** For each index that it boosts, a clause that matches the documents there. */
   List<Clause> boostedIndexes();
 
-  /** Whether scores from several queries are combined after the shards have answered. */
+  /** Whether it ranks in ways of its own beside its query, as by a retriever or {@code knn}. */
+  boolean combinesRankings();
+
+  /**
+   * Whether it has a {@code hybrid} query, in which scores from several queries are combined after
+   * the shards have answered.
+   */
   boolean isHybrid();
 
   /** False with {@code stored_fields: _none_}. */

@@ -47,7 +47,11 @@ public final class RequestShape {
     boolean counts = request.size() == 0 && request.aggregations().isEmpty();
     boolean exports =
         request.scrolls() || !request.sort().isEmpty() && request.sort().get(0).byStorage();
-    if (counts || exports || request.minScore() != null || request.query() == null) {
+    if (counts
+        || exports
+        || request.combinesRankings()
+        || request.minScore() != null
+        || request.query() == null) {
       return false;
     }
     return !request.isHybrid() && !isReranked(request);
@@ -64,6 +68,7 @@ public final class RequestShape {
     boolean hasTopHits = hasTopHits(request.aggregations());
     Skip.SCROLL.when(request.scrolls());
     Skip.SIZE_ZERO.when(request.size() == 0 && !hasTopHits);
+    Skip.HYBRID.when(request.combinesRankings());
     Skip.NO_WORDS.when(request.query() == null);
     Skip.ALREADY_RERANKED.when(isReranked(request));
     List<Request.SortKey> sort = request.sort();

@@ -1,0 +1,57 @@
+package org.dssm.adapter;
+
+import java.util.List;
+import org.opensearch.index.query.BoolQueryBuilder;
+import org.opensearch.index.query.BoostingQueryBuilder;
+import org.opensearch.index.query.DisMaxQueryBuilder;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
+import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
+import org.opensearch.script.Script;
+
+/** Copies a compound query with other scoring clauses in it. Its filters and options all stay. */
+final class CompoundCopies {
+  private CompoundCopies() {}
+
+  static QueryBuilder of(QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
+    return bare(query, must, others).boost(query.boost()).queryName(query.queryName());
+  }
+
+  private static QueryBuilder bare(
+      QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
+    if (query instanceof BoolQueryBuilder bool) {
+      BoolQueryBuilder copy = new BoolQueryBuilder().minimumShouldMatch(bool.minimumShouldMatch());
+      must.forEach(copy::must);
+      others.forEach(copy::should);
+      copy.filter().addAll(bool.filter());
+      copy.mustNot().addAll(bool.mustNot());
+      return copy.adjustPureNegative(bool.adjustPureNegative());
+    } else if (query instanceof DisMaxQueryBuilder disMax) {
+      DisMaxQueryBuilder copy = new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker());
+      others.forEach(copy::add);
+      return copy;
+    } else if (query instanceof BoostingQueryBuilder boosting) {
+      return new BoostingQueryBuilder(others.get(0), boosting.negativeQuery())
+          .negativeBoost(boosting.negativeBoost());
+    } else if (query instanceof FunctionScoreQueryBuilder function) {
+      return functionScore(function, others.get(0));
+    } else if (query instanceof ScriptScoreQueryBuilder scripted) {
+      Script script = Script.parse(EngineClause.optionsOf(scripted).get("script").value());
+      ScriptScoreQueryBuilder copy = new ScriptScoreQueryBuilder(others.get(0), script);
+      return scripted.getMinScore() == null ? copy : copy.setMinScore(scripted.getMinScore());
+    }
+    throw new IllegalArgumentException("[" + query.getName() + "] can't be copied");
+  }
+
+  private static QueryBuilder functionScore(
+      FunctionScoreQueryBuilder original, QueryBuilder inner) {
+    FunctionScoreQueryBuilder copy =
+        new FunctionScoreQueryBuilder(inner, original.filterFunctionBuilders())
+            .scoreMode(original.scoreMode())
+            .maxBoost(original.maxBoost());
+    if (original.boostMode() != null) {
+      copy.boostMode(original.boostMode());
+    }
+    return original.getMinScore() == null ? copy : copy.setMinScore(original.getMinScore());
+  }
+}

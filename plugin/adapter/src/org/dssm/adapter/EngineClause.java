@@ -1,0 +1,214 @@
+package org.dssm.adapter;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.List;
+import java.util.stream.Stream;
+import org.dssm.core.Json;
+import org.dssm.core.query.Clause;
+import org.opensearch.common.xcontent.LoggingDeprecationHandler;
+import org.opensearch.common.xcontent.XContentHelper;
+import org.opensearch.common.xcontent.json.JsonXContent;
+import org.opensearch.core.common.bytes.BytesArray;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.core.xcontent.XContentParser;
+import org.opensearch.index.query.BoolQueryBuilder;
+import org.opensearch.index.query.BoostingQueryBuilder;
+import org.opensearch.index.query.DisMaxQueryBuilder;
+import org.opensearch.index.query.FuzzyQueryBuilder;
+import org.opensearch.index.query.MatchAllQueryBuilder;
+import org.opensearch.index.query.MatchBoolPrefixQueryBuilder;
+import org.opensearch.index.query.MatchPhrasePrefixQueryBuilder;
+import org.opensearch.index.query.MatchPhraseQueryBuilder;
+import org.opensearch.index.query.MatchQueryBuilder;
+import org.opensearch.index.query.MultiMatchQueryBuilder;
+import org.opensearch.index.query.NestedQueryBuilder;
+import org.opensearch.index.query.PrefixQueryBuilder;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryStringQueryBuilder;
+import org.opensearch.index.query.SimpleQueryStringBuilder;
+import org.opensearch.index.query.WildcardQueryBuilder;
+import org.opensearch.index.query.WrapperQueryBuilder;
+import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
+import org.opensearch.index.query.functionscore.ScriptScoreFunctionBuilder;
+import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
+
+/** One clause of a parsed query. */
+record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implements Clause {
+  @SuppressWarnings("deprecation") // The engines have no other parser in common.
+  static QueryBuilder parse(byte[] json, NamedXContentRegistry registry) throws IOException {
+    try (XContentParser parser =
+        XContentHelper.createParser(
+            registry, LoggingDeprecationHandler.INSTANCE, new BytesArray(json))) {
+      return Dialect.parseQuery(parser);
+    }
+  }
+
+  static Clause of(QueryBuilder query, NamedXContentRegistry registry) throws IOException {
+    return query instanceof WrapperQueryBuilder wrapper
+        ? of(parse(wrapper.source(), registry), registry)
+        : new EngineClause(query, registry);
+  }
+
+  static QueryBuilder queryOf(Clause clause) {
+    return ((EngineClause) clause).query;
+  }
+
+  static List<QueryBuilder> queriesOf(List<Clause> clauses) {
+    return clauses.stream().map(EngineClause::queryOf).toList();
+  }
+
+  @Override
+  public String kind() {
+    return query.getName();
+  }
+
+  @Override
+  public float boost() {
+    return query.boost();
+  }
+
+  @Override
+  public List<Clause> must() throws IOException {
+    return query instanceof BoolQueryBuilder bool ? clauses(bool.must()) : List.of();
+  }
+
+  @Override
+  public List<Clause> filters() throws IOException {
+    return query instanceof BoolQueryBuilder bool ? clauses(bool.filter()) : List.of();
+  }
+
+  @Override
+  public List<Clause> exclusions() throws IOException {
+    return query instanceof BoolQueryBuilder bool ? clauses(bool.mustNot()) : List.of();
+  }
+
+  @Override
+  public List<Clause> otherScoring() throws IOException {
+    if (query instanceof BoolQueryBuilder bool) {
+      return clauses(bool.should());
+    } else if (query instanceof DisMaxQueryBuilder disMax) {
+      return clauses(disMax.innerQueries());
+    } else if (query instanceof FunctionScoreQueryBuilder function) {
+      return clauses(List.of(function.query()));
+    } else if (query instanceof ScriptScoreQueryBuilder script) {
+      return clauses(List.of(script.query()));
+    } else if (query instanceof BoostingQueryBuilder boosting) {
+      return clauses(List.of(boosting.positiveQuery()));
+    } else if (query instanceof NestedQueryBuilder nested) {
+      return clauses(List.of(nested.query()));
+    }
+    return clauses(Dialect.queriesInside(query));
+  }
+
+  @Override
+  public List<Clause> conditions() throws IOException {
+    if (query instanceof BoostingQueryBuilder boosting) {
+      return clauses(List.of(boosting.negativeQuery()));
+    }
+    return clauses(
+        functions()
+            .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getFilter)
+            .filter(filter -> !(filter instanceof MatchAllQueryBuilder))
+            .toList());
+  }
+
+  @Override
+  public boolean hasFunctions() {
+    return query instanceof FunctionScoreQueryBuilder scored
+        ? scored.filterFunctionBuilders().length > 0
+        : query instanceof ScriptScoreQueryBuilder || query instanceof BoostingQueryBuilder;
+  }
+
+  @Override
+  public boolean hasMinScore() {
+    return query instanceof FunctionScoreQueryBuilder function && function.getMinScore() != null
+        || query instanceof ScriptScoreQueryBuilder script && script.getMinScore() != null;
+  }
+
+  @Override
+  public String minimumShouldMatch() {
+    return query instanceof BoolQueryBuilder bool ? bool.minimumShouldMatch() : null;
+  }
+
+  @Override
+  public Text text() {
+    if (query instanceof MultiMatchQueryBuilder match) {
+      return new Text(match.value(), match.fields().keySet());
+    } else if (query instanceof MatchQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchPhraseQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchPhrasePrefixQueryBuilder match) {
+      return new Text(match.value(), List.of(match.fieldName()));
+    } else if (query instanceof MatchBoolPrefixQueryBuilder match) {
+      return new Text(match.value(), optionsOf(match).keys()); // Not every version names its field.
+    } else if (query instanceof PrefixQueryBuilder prefix) {
+      return new Text(prefix.value(), List.of(prefix.fieldName()));
+    } else if (query instanceof WildcardQueryBuilder wildcard) {
+      return new Text(wildcard.value(), List.of(wildcard.fieldName()));
+    } else if (query instanceof FuzzyQueryBuilder fuzzy) {
+      return new Text(fuzzy.value(), List.of(fuzzy.fieldName()));
+    } else if (query instanceof SimpleQueryStringBuilder string) {
+      return new Text(string.value(), string.fields().keySet());
+    } else if (query instanceof QueryStringQueryBuilder string) {
+      Collection<String> fields =
+          string.defaultField() == null ? string.fields().keySet() : List.of(string.defaultField());
+      return new Text(string.queryString(), fields);
+    }
+    return kind().equals("combined_fields") ? combinedFields() : null;
+  }
+
+  @Override
+  public List<String> scripts() {
+    if (!(query instanceof FunctionScoreQueryBuilder)) {
+      return List.of();
+    }
+    return functions()
+        .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getScoreFunction)
+        .filter(ScriptScoreFunctionBuilder.class::isInstance)
+        .map(function -> ((ScriptScoreFunctionBuilder) function).getScript().getIdOrCode())
+        .toList();
+  }
+
+  @Override
+  public Clause withScoring(List<Clause> must, List<Clause> otherScoring) {
+    QueryBuilder copy = CompoundCopies.of(query, queriesOf(must), queriesOf(otherScoring));
+    return new EngineClause(copy, registry);
+  }
+
+  @Override
+  public Clause newBool(List<Clause> must, List<Clause> should) {
+    return new EngineClause(new BoolQueryBuilder(), registry).withScoring(must, should);
+  }
+
+  private Stream<FunctionScoreQueryBuilder.FilterFunctionBuilder> functions() {
+    return query instanceof FunctionScoreQueryBuilder scored
+        ? Arrays.stream(scored.filterFunctionBuilders())
+        : Stream.empty();
+  }
+
+  /** Read from its JSON, because only recent versions have its class. */
+  private Text combinedFields() {
+    Json options = optionsOf(query);
+    List<String> fields =
+        options.get("fields").strings().stream().map(field -> field.split("\\^")[0]).toList();
+    return new Text(options.get("query").value(), fields);
+  }
+
+  /** A query's options as it would be written, for those that its class doesn't show. */
+  static Json optionsOf(QueryBuilder query) {
+    var parsed = XContentHelper.convertToMap(JsonXContent.jsonXContent, query.toString(), false);
+    return new Json("query", parsed).get(query.getName());
+  }
+
+  private List<Clause> clauses(List<QueryBuilder> inner) throws IOException {
+    List<Clause> clauses = new ArrayList<>(inner.size());
+    for (QueryBuilder one : inner) {
+      clauses.add(of(one, registry));
+    }
+    return clauses;
+  }
+}

@@ -1,0 +1,185 @@
+package org.dssm.adapter;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
+import java.util.function.IntSupplier;
+import java.util.function.Supplier;
+import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.Clause;
+import org.dssm.core.query.Rules;
+import org.dssm.core.search.Additions;
+import org.dssm.core.search.Scoring;
+import org.dssm.core.search.Search;
+import org.dssm.core.search.Window;
+import org.opensearch.action.search.SearchRequest;
+import org.opensearch.action.search.SearchResponse;
+import org.opensearch.core.action.ActionListener;
+import org.opensearch.core.xcontent.NamedXContentRegistry;
+import org.opensearch.index.query.BoolQueryBuilder;
+import org.opensearch.index.query.DisMaxQueryBuilder;
+import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.search.SearchHits;
+import org.opensearch.search.builder.SearchSourceBuilder;
+import org.opensearch.search.fetch.StoredFieldsContext;
+
+/** Changes, copies and runs a search request, as the core decides. */
+public final class EngineSearch extends EngineRequest implements Search {
+  private final NodeServices node;
+  private final Actions actions;
+
+  /** The most hits that each of its indexes gives to one search. */
+  private final IntSupplier maxHits;
+
+  public EngineSearch(
+      SearchRequest request,
+      NamedXContentRegistry registry,
+      NodeServices node,
+      Actions actions,
+      IntSupplier maxHits) {
+    super(request, registry);
+    this.node = node;
+    this.actions = actions;
+    this.maxHits = maxHits;
+  }
+
+  static boolean isCrossCluster(SearchRequest request) {
+    if (Arrays.stream(Dialect.indexNames(request)).anyMatch(IndexId::isRemote)) {
+      return true;
+    }
+    if (!Dialect.mayBeFromAnotherCluster(request)) {
+      return false;
+    }
+    // The engine shows whose part this is only in a request's description.
+    SearchRequest bare = new SearchRequest(request).source(new SearchSourceBuilder());
+    return !bare.toString().contains("localClusterAlias=null");
+  }
+
+  @Override
+  public boolean isCrossCluster() {
+    return isCrossCluster(request);
+  }
+
+  @Override
+  public boolean hasBody() {
+    return source != null;
+  }
+
+  @Override
+  public RerankOptions options() {
+    return RerankExt.optionsOf(source);
+  }
+
+  @Override
+  public QueryLog queryLog() {
+    return Ubi.queryLog(source);
+  }
+
+  @Override
+  public void bypassRequestCache() {
+    request.requestCache(false);
+  }
+
+  @Override
+  public void countAs(String group) {
+    List<String> groups = new ArrayList<>(source.stats() == null ? List.of() : source.stats());
+    groups.add(group);
+    source.stats(groups);
+  }
+
+  @Override
+  public boolean isRescue() {
+    return RerankExt.isRescue(source);
+  }
+
+  @Override
+  public Clause withAdditions(Clause clause, Additions additions) {
+    DisMaxQueryBuilder either = new DisMaxQueryBuilder().add(EngineClause.queryOf(clause));
+    return new EngineClause(either.add(new AddedQuery(additions, source.query(), node)), registry);
+  }
+
+  @Override
+  public void replaceQuery(Clause query) {
+    source.query(EngineClause.queryOf(query));
+  }
+
+  @Override
+  public void addRescorer(List<Scoring> scorings, int window) {
+    boolean explained = Boolean.TRUE.equals(source.explain());
+    source.addRescorer(new WindowRescorer(scorings, explained, node).windowSize(window));
+  }
+
+  @Override
+  public Clause reranking(
+      Rules rules, List<Scoring> scorings, Supplier<CompletableFuture<Window>> window) {
+    QueryBuilder text = EngineClause.queryOf(rules.text().clause());
+    List<QueryBuilder> conditions = EngineClause.queriesOf(rules.conditions());
+    return new EngineClause(new WindowQuery(text, conditions, scorings, node, window), registry);
+  }
+
+  @Override
+  public CompletableFuture<Float> scoreAt(Rules.TextPart text, int rank) {
+    SearchSourceBuilder survey = surveyOf(new SurveyQuery(alone(text), List.of(), List.of(), node));
+    if (source.minScore() != null) {
+      survey.minScore(source.minScore());
+    }
+    survey.from(Math.min(rank, maxHits.getAsInt()) - 1).size(1);
+    return send(
+        beside(survey), hits -> hits.getHits().length == 0 ? null : hits.getAt(0).getScore());
+  }
+
+  @Override
+  public CompletableFuture<List<Window.Surveyed>> survey(
+      Rules rules, List<Scoring> scorings, int count) {
+    List<QueryBuilder> conditions = EngineClause.queriesOf(rules.conditions());
+    QueryBuilder query = new SurveyQuery(alone(rules.text()), conditions, scorings, node);
+    SearchSourceBuilder survey = surveyOf(query).size(Math.min(count, maxHits.getAsInt()));
+    SearchCopies.haveNamedQueriesScore(survey);
+    return send(
+        beside(survey), hits -> Arrays.stream(hits.getHits()).map(SurveyQuery::read).toList());
+  }
+
+  @Override
+  public Search firstHits(int count) {
+    SearchRequest copy = beside(SideSearches.forHits(source).size(count));
+    return new EngineSearch(copy, registry, node, actions, maxHits);
+  }
+
+  @Override
+  public CompletableFuture<List<Hit>> run() {
+    return send(request, EngineHit::allOf);
+  }
+
+  /** It matches as the whole query does, and has only the text's score. */
+  private static QueryBuilder alone(Rules.TextPart text) {
+    BoolQueryBuilder alone = new BoolQueryBuilder().must(EngineClause.queryOf(text.clause()));
+    alone.filter().addAll(EngineClause.queriesOf(text.filters()));
+    alone.mustNot().addAll(EngineClause.queriesOf(text.exclusions()));
+    return alone;
+  }
+
+  private SearchSourceBuilder surveyOf(QueryBuilder query) {
+    return SideSearches.inScope(source).query(query).storedField(StoredFieldsContext._NONE_);
+  }
+
+  /** The team's own request processors have already run, and UBI must log the search once. */
+  private SearchRequest beside(SearchSourceBuilder other) {
+    SearchRequest copy = new SearchRequest(request).source(other).requestCache(false);
+    return Dialect.plain(copy.allowPartialSearchResults(false));
+  }
+
+  /** The hits must be read while their listener runs. */
+  private <T> CompletableFuture<T> send(SearchRequest search, Function<SearchHits, T> read) {
+    CompletableFuture<T> result = new CompletableFuture<>();
+    ActionListener<SearchResponse> listener =
+        ActionListener.wrap(
+            response -> result.complete(read.apply(response.getHits())),
+            result::completeExceptionally);
+    actions.execute(Dialect.SEARCH, search, listener);
+    return result;
+  }
+}
