@@ -7,6 +7,7 @@ import re
 import shlex
 
 _FLAGS = {
+    "actions": "--action",
     "architecture": "--arch",
     "arms": "--arm",
     "headers": "--column",

@@ -12,18 +12,41 @@ import dssm_reranker as dssm
 Files = Annotated[list[Path] | None, Argument(metavar="[LOG]...", help="UBI exports, or tables.")]
 Ubi = Annotated[bool, Option("--ubi", help="Read the cluster's ubi_queries and ubi_events.")]
 UbiIndexes = Annotated[str | None, Option(help="Read UBI from these indexes instead, comma-separated.")]
-Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="Such as doc_id=sku; repeatable.")]
+Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="Such as doc_id=item.sku; repeatable.")]
+Actions = Annotated[
+    list[str] | None, Option(metavar="NAME=MEANING", help="Such as tile_tap=click or purchase=5; repeatable.")
+]
+OnlyClicks = Annotated[bool, Option("--only-clicks", help="Each row is a click, though no column says so.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="How to read 01/02/2026.")]
 
 
-def log_options(files: Files, ubi: bool, ubi_indexes: str | None, columns: Columns, dates: Dates) -> dssm.LogOptions:
+def log_options(
+    files: Files,
+    ubi: bool,
+    ubi_indexes: str | None,
+    columns: Columns,
+    dates: Dates,
+    actions: Actions,
+    only_clicks: bool,
+) -> dssm.LogOptions:
     """Checks them, and gives them as the API takes them."""
     if not (files or ubi or ubi_indexes):
         raise BadParameter("Give log files, or --ubi to read the cluster's UBI indexes.")
-    headers = {}
-    for column in columns or ():
-        role, _, header = column.partition("=")
-        if not header:
-            raise BadParameter("Write it as doc_id=sku.", param_hint="--column")
-        headers[role.strip().lower()] = header
-    return {"ubi": ubi, "ubi_indexes": ubi_indexes, "headers": headers, "dates": dates}
+    return {
+        "ubi": ubi,
+        "ubi_indexes": ubi_indexes,
+        "headers": _pairs(columns, "--column", "doc_id=sku"),
+        "dates": dates,
+        "actions": _pairs(actions, "--action", "tile_tap=click"),
+        "only_clicks": only_clicks,
+    }
+
+
+def _pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for pair in given or ():
+        name, _, value = pair.partition("=")
+        if not value:
+            raise BadParameter(f"Write it as {example}.", param_hint=flag)
+        pairs[name.strip().lower()] = value
+    return pairs

@@ -61,8 +61,6 @@ def test_parquet_is_read(tmp_path):
         (b"query,doc_id,grade\nmug, tin,1,2\n", "more values than the header"),
         (b"query,doc_id,grade,Grade\nmug,1,2,3\n", "two columns"),
         (b"query_id,query,doc_id,grade\n1,mug,1,2\n1,pan,1,2\n", "already stands for"),
-        ("query,doc_id,grade\ncafé,1,2\n".encode("cp1252"), "UTF-8"),
-        (CSV.encode("utf-16"), "UTF-16"),
         (b"PK\x03\x04", "workbook"),
     ],
 )

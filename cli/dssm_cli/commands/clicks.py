@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from dssm_cli import console
-from dssm_cli.log_options import Columns, Dates, Files, Ubi, UbiIndexes, log_options
+from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
 from dssm_cli.options import LOCAL, AsJson, Url, connected
 from dssm_cli.views import clicks as views
 
@@ -24,6 +24,8 @@ def clicks(
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
+    action: Actions = None,
+    only_clicks: OnlyClicks = False,
     dates: Dates = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -31,7 +33,7 @@ def clicks(
     """Turn click logs into judgments."""
     if id_field and not index:
         raise BadParameter("--id-field needs --index.")
-    options = log_options(files, ubi, ubi_indexes, column, dates)
+    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
     with connected(url) as cluster:
         result = cluster.judge_clicks(
             files or (), out=out, index=index, id_field=id_field, split=split, keep_bots=keep_bots, **options

@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.log_options import Columns, Dates, Files, Ubi, UbiIndexes, log_options
+from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
 from dssm_cli.options import LOCAL, AsJson, Html, Index, Url, connected
 from dssm_cli.views import experiments as views
 from dssm_cli.views.deployment import serving, warn_of_weight
@@ -57,12 +57,14 @@ def report(
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
+    action: Actions = None,
+    only_clicks: OnlyClicks = False,
     dates: Dates = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Say ship, stop or keep going. Safe to read every day."""
-    options = log_options(files, ubi, ubi_indexes, column, dates)
+    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
     with connected(url) as cluster:
         result = cluster.index(index).report_experiment(files or (), name=name, html=html, **options)
     console.show(result, as_json, lambda result: views.report(result, index))
@@ -87,6 +89,8 @@ def plan(
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
+    action: Actions = None,
+    only_clicks: OnlyClicks = False,
     dates: Dates = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -96,7 +100,7 @@ def plan(
         raise BadParameter("Give either a recent log, or --baseline.")
     shares = share or (1, 1)
     if baseline is None:
-        options = log_options(files, ubi, ubi_indexes, column, dates)
+        options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
         with connected(url) as cluster:
             result = cluster.plan_experiment(
                 files or (), metric=metric, effect=effect, shares=shares, clients_per_day=clients_per_day, **options

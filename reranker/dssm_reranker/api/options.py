@@ -27,6 +27,10 @@ class LogOptions(TypedDict, total=False):
     """The UBI indexes to read, comma-separated, if they don't have the usual names."""
     headers: Mapping[str, str]
     """Maps a standard column name to the header that your table uses, as in `{"doc_id": "sku"}`."""
+    actions: Mapping[str, str | float]
+    """Says what an action counts as, or how many clicks it is worth, as in `{"tile_tap": "click", "purchase": 5}`."""
+    only_clicks: bool
+    """Whether each row is a click, in a table that has no column to say so."""
     dates: Literal["day-first", "month-first"] | None
     """How to read a date such as 01/02/2026."""
 
@@ -60,7 +64,14 @@ def logs_of(files: Files, options: LogOptions) -> "Logs":
     _check_known(options, LogOptions)
     paths = [Path(file) for file in as_list(files)]
     ubi_indexes = options.get("ubi_indexes") or (_UBI_INDEXES if options.get("ubi") else None)
-    return Logs(paths, ubi_indexes, options.get("headers", {}), options.get("dates"))
+    return Logs(
+        paths,
+        ubi_indexes,
+        columns=options.get("headers", {}),
+        dates=options.get("dates"),
+        actions=options.get("actions", {}),
+        only_clicks=options.get("only_clicks", False),
+    )
 
 
 def training_config_of(options: TrainingOptions) -> "TrainingConfig":

@@ -60,5 +60,9 @@ def _check_clicks_remain(db: Database, dropped: Mapping[str, int]) -> None:
     if count_rows(db, "results SEMI JOIN searches USING (search) WHERE clicks > 0"):
         return
     left_out = [f"{count:,} searches {reason} were left out." for reason, count in dropped.items() if count]
-    advice = "If those are people, add `keep_bots=True`." if dropped.get(_BY_BOTS) else "Give queries and events both."
+    advice = (
+        "If those are people, add `keep_bots=True`."
+        if dropped.get(_BY_BOTS)
+        else "Give the searches and their clicks both."
+    )
     raise InvalidInput(" ".join(["The log has no click that joins to a query's words.", *left_out, advice]))

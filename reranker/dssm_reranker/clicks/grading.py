@@ -24,10 +24,6 @@ from dssm_reranker.clicks.position_bias import (
 from dssm_reranker.data.database import Database, count_rows
 
 TOP_GRADE = 3
-CART_CREDIT = 1
-"""What adding to the cart adds to the 1 of its click."""
-PURCHASE_CREDIT = 2
-"""What a purchase adds to the 1 of its click."""
 MAX_REFORMULATION_WORTH = 2
 """Many who find nothing give up, so each reformulation stands for several users: at most this many."""
 REFORMULATION_SECONDS = 120
@@ -58,10 +54,10 @@ WITH joined AS NOT MATERIALIZED (
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later)
 ),
 per_vote AS (
-    SELECT topic, doc, position, blind, shown, clicks, carts, purchases FROM joined WHERE searches = 1
+    SELECT topic, doc, position, blind, shown, clicks, earned FROM joined WHERE searches = 1
     UNION ALL
     -- Each of a client's repeats has its share of one vote.
-    SELECT topic, doc, position, blind, shown / searches, clicks / searches, carts / searches, purchases / searches
+    SELECT topic, doc, position, blind, shown / searches, clicks / searches, earned / searches
     FROM joined WHERE searches > 1
 )
 SELECT topic, doc,
@@ -69,7 +65,7 @@ SELECT topic, doc,
     sum(if(blind, 0, greatest(shown, clicks))) AS shown,
     sum(if(blind, 0, clicks)) AS seen_clicks,
     sum(clicks) AS clicks,
-    sum(clicks + {CART_CREDIT} * carts + {PURCHASE_CREDIT} * purchases) AS earned
+    sum(earned) AS earned
 FROM per_vote GROUP BY ALL
 """
 
@@ -186,6 +182,8 @@ def _first_page(db: Database) -> list[tuple[int, float, float]]:
 
 
 def _position_bias(db: Database, page: Sequence[tuple[int, float, float]]) -> PositionBias:
+    if not count_rows(db, "cells WHERE position IS NOT NULL"):
+        return PositionBias(estimated=False, propensities=[1.0] * POSITIONS, removed=False)
     moved = db.execute(_MOVED_RESULTS).fetchnumpy()
     _, pair_numbers = np.unique(moved["pair"], return_inverse=True)
     return estimate_bias(

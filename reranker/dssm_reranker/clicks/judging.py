@@ -17,13 +17,15 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
 from dssm_reranker.cluster.indexes import Selection, resolve
 from dssm_reranker.data.database import Database, count_rows, read_column, sql_string, temporary_database
+from dssm_reranker.data.files import COMPRESSIONS
 from dssm_reranker.data.formulas import escape_formula_sql
 from dssm_reranker.data.judgment_files import Usage
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.errors import InvalidInput
 
-_OTHER_FORMATS = {".csv", ".parquet", ".jsonl"}
-"""DuckDB writes these by their suffix. Any other name gets a TSV."""
+_FORMATS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".jsonl": "FORMAT json"}
+"""DuckDB's options for a file with each suffix."""
+_TSV = "FORMAT csv, HEADER, DELIMITER '\t'"
 
 _REPLACE_IDS = """
 CREATE OR REPLACE TABLE judgments AS
@@ -48,7 +50,7 @@ class Judged:
     searches: int
     """In the logs, before any were dropped."""
     dropped: dict[str, int]
-    """Searches, by reason."""
+    """Searches or rows, by reason."""
     clicks: int
     """In the searches that were kept."""
     reworded: int
@@ -89,6 +91,7 @@ def judge_clicks(
 
         progress.advance("Grading", 0, None)
         dropped = clean(db, keep_bots=keep_bots)
+        dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)
         _note_missing_columns(db, progress)
         _mark_later(db, split)
         bias, reformulated = grade(db)
@@ -141,8 +144,6 @@ def _prepare_outputs(outputs: Sequence[Path], logs: Logs) -> None:
 def _note_missing_columns(db: Database, progress: Progress) -> None:
     if not count_rows(db, "searches WHERE time IS NOT NULL AND client IS NOT NULL"):
         progress.note("The log has no timestamp, or no client_id, so reworded queries are not mined.")
-    if not count_rows(db, "results WHERE position IS NOT NULL"):
-        progress.note("The log has no position, so position bias is not removed.")
 
 
 def _mark_later(db: Database, split: datetime.datetime | None) -> None:
@@ -173,6 +174,14 @@ def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: 
     return len(index_ids)
 
 
+def _format_options(out: Path) -> str:
+    """Chooses the format by the last suffix, apart from that of a compression."""
+    compression = COMPRESSIONS.get(out.suffix.lower())
+    suffix = out.with_suffix("").suffix if compression else out.suffix
+    options = _FORMATS.get(suffix.lower(), _TSV)
+    return f"{options}, COMPRESSION {compression}" if compression else options
+
+
 def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
     """Writes the grades from one side of the split. The file appears whole, or not at all."""
     rows = f"judgments WHERE later = {later}"
@@ -181,10 +190,9 @@ def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
             grade, frequency, examinations AS looks, {", ".join(Usage._fields)}
         FROM {rows} ORDER BY 1, 3 DESC, 2
     """
-    options = "" if _OTHER_FORMATS.intersection(out.suffixes) else "(HEADER, DELIMITER '\t')"
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         unfinished = Path(scratch, out.name)
-        db.execute(f"COPY ({judgments}) TO {sql_string(unfinished)} {options}")
+        db.execute(f"COPY ({judgments}) TO {sql_string(unfinished)} ({_format_options(out)})")
         unfinished.replace(out)
     queries = count_rows(db, f"(SELECT DISTINCT query FROM {rows})")
     return Written(str(out), queries, count_rows(db, rows))

@@ -40,6 +40,8 @@ class PositionBias:
     """Whether it comes from the log. Otherwise it is 1 / position, or flatter if the log's clicks are."""
     propensities: list[float]
     """From position 1, where it is 1."""
+    removed: bool = True
+    """False if the log has no positions. Every propensity is then 1."""
 
 
 def estimate_bias(

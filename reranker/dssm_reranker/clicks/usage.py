@@ -4,7 +4,7 @@ It uses the terms, tables and macros of grading.py. A *choice* is one client's c
 which may have come after a reformulation. A log's last fifth is *recent*, and the rest is *earlier*.
 """
 
-from dssm_reranker.clicks.grading import CART_CREDIT, PURCHASE_CREDIT, SMOOTHING
+from dssm_reranker.clicks.grading import SMOOTHING
 from dssm_reranker.data.database import Database
 
 RECENT_SHARE = 0.2
@@ -34,7 +34,7 @@ CREATE TABLE choices AS
 WITH direct AS (
     SELECT hash(query, later) AS topic, later, doc, vote, time, if(counted, NULL, client) AS client,
         least(clicks, {_MAX_UNITS}) AS units,
-        (clicks + {CART_CREDIT} * carts + {PURCHASE_CREDIT} * purchases) / units AS earned
+        results.earned / units AS earned
     FROM results JOIN searches USING (search) WHERE clicks > 0
 ),
 clicks AS (

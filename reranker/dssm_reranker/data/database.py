@@ -20,6 +20,12 @@ def temporary_database() -> Iterator[Database]:
             yield db
 
 
+def scratch_folder(db: Database) -> Path:
+    """Returns the folder that is deleted with the database."""
+    [folder] = read_column(db, "SELECT current_setting('temp_directory')")
+    return Path(folder)
+
+
 def sql_string(value: object) -> str:
     """Quotes a value as an SQL string.
 

@@ -1,86 +1,136 @@
-"""Opens a file through DuckDB, compressed or not, and says what is wrong with one that can't be read."""
+"""Opens a file through DuckDB, in whatever form it was saved, and says what is wrong with one that can't be read."""
 
 import contextlib
 import glob
 import re
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
 
-from dssm_reranker.data.database import Database, read_column, sql_string
+from dssm_reranker.data import charsets, workbooks
+from dssm_reranker.data.database import Database, read_column, scratch_folder, sql_string
+from dssm_reranker.data.headers import HEAD_LINES, Roles
 from dssm_reranker.errors import InvalidInput
 
-_HEAD_LINES = 50
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 _PARQUET_MAGIC = b"PAR1"
-_WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_ENVELOPES = {
+    r'\s*\{\s*("took"|"_scroll_id"|"hits"\s*:\s*\{)': "$.hits.hits[*]",
+    r'\s*\{\s*"events"\s*:\s*\[': "$.events[*]",
+}
+"""How a search response and a batch of events start, and where each has its records."""
 
 
-def read_head(db: Database, path: Path) -> list[str]:
-    """Returns a file's first lines, from which its format can be told. A Parquet file gives none.
+@dataclass(frozen=True)
+class Source:
+    """A file that DuckDB can read."""
 
-    Raises `InvalidInput` for a file that is missing, empty, a workbook, or not in UTF-8.
+    path: Path
+    """As the user gave it."""
+    readable: Path
+    """The same file, or a copy of it in UTF-8."""
+    head: tuple[str, ...] = ()
+    """Its first lines, from which its format can be told. A Parquet file has none."""
+
+    @property
+    def is_parquet(self) -> bool:
+        return not self.head
+
+    @property
+    def is_json(self) -> bool:
+        """Whether it starts a JSON object, or a list of objects."""
+        return re.match(r'\s*(\[\s*)?\{\s*"', "".join(self.head)) is not None
+
+    @property
+    def envelope(self) -> str | None:
+        """The JSON path of its records, if they are wrapped in a response or a request."""
+        start = "".join(self.head)
+        return next((json_path for pattern, json_path in _ENVELOPES.items() if re.match(pattern, start)), None)
+
+    @property
+    def arguments(self) -> str:
+        """The arguments that make one of DuckDB's readers open exactly this file, and take no column from its path."""
+        exact_path = sql_string(glob.escape(str(self.readable.absolute())))
+        return f"{exact_path}, hive_partitioning = false"
+
+    @property
+    def text_arguments(self) -> str:
+        """The same, for a reader of text."""
+        compression = COMPRESSIONS.get(self.readable.suffix.lower(), "uncompressed")
+        return f"{self.arguments}, compression = '{compression}'"
+
+
+def open_source(db: Database, path: Path, roles: Roles | None = None) -> Source:
+    """Makes a file readable for as long as the database is open. `roles` tell which sheet of a workbook is meant.
+
+    Raises `InvalidInput` for a file that is missing, empty, or neither text, Parquet nor a workbook.
     """
     if not path.is_file():
         raise InvalidInput(f"There is no file {path}.")
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == _PARQUET_MAGIC:
-        return []
-    if magic in _WORKBOOK_MAGICS:
-        raise InvalidInput(f"{path} is a workbook or an archive. Save the table as CSV UTF-8.")
-    if magic.startswith(_UTF_16_MARKS):
-        raise InvalidInput(f"{path} is in UTF-16. Save it as UTF-8.")
+        return Source(path, path)
 
-    with explain_read_errors(path):
-        head = read_column(db, f"{_select_lines(path)} LIMIT {_HEAD_LINES}")
+    readable = scratch_folder(db) / uuid.uuid4().hex
+    if magic in workbooks.MAGICS:
+        workbooks.copy_as_csv(path, readable, roles or {})
+    elif _must_be_streamed(path) or charsets.is_utf_8(path):
+        readable = path
+    else:
+        charsets.copy_as_utf_8(path, readable)
+
+    source = Source(path, readable)
+    with explain_read_errors(source):
+        head = read_column(db, f"{_select_lines(source)} LIMIT {HEAD_LINES}")
     if not any(line.strip() for line in head):
         raise InvalidInput(f"{path} is empty.")
-    return head
+    return replace(source, head=tuple(head))
 
 
-def read_lines(db: Database, path: Path) -> list[str]:
+def read_lines(db: Database, source: Source) -> list[str]:
     """Returns every line of a text file, without its line end."""
-    with explain_read_errors(path):
-        return read_column(db, _select_lines(path))
+    with explain_read_errors(source):
+        return read_column(db, _select_lines(source))
 
 
-def is_json(head: Sequence[str]) -> bool:
-    """Tells whether a file's first lines start a JSON object, or a list of objects."""
-    return re.match(r'\s*(\[\s*)?\{\s*"', "".join(head)) is not None
-
-
-def json_records_sql(path: Path, head: Sequence[str]) -> str:
-    """Returns the SQL for a table with the `json` of each record, in JSON Lines or in one list."""
-    is_list = "".join(head).lstrip().startswith("[")
+def json_records_sql(source: Source) -> str:
+    """Returns the SQL for a table with the `json` of each record: in JSON Lines, in one list, or in an envelope."""
+    is_list = "".join(source.head).lstrip().startswith("[")
     layout = "array" if is_list else "auto"
-    return f"read_json_objects({reader_arguments(path)}, format = '{layout}', maximum_object_size = 128000000)"
+    records = f"read_json_objects({source.text_arguments}, format = '{layout}', maximum_object_size = 128000000)"
+    if source.envelope:
+        records = f"(SELECT unnest(json_extract(json, '{source.envelope}')) AS json FROM {records})"
+    return without_hits_sql(records)
 
 
-def path_sql(path: Path) -> str:
-    """Returns the SQL string that names exactly this file. DuckDB would take a bare path for a glob."""
-    return sql_string(glob.escape(str(path.absolute())))
-
-
-def reader_arguments(path: Path) -> str:
-    """Returns the arguments that make one of DuckDB's text readers open this file."""
-    compression = _COMPRESSIONS.get(path.suffix.lower(), "uncompressed")
-    return f"{path_sql(path)}, compression = '{compression}'"
+def without_hits_sql(records: str) -> str:
+    """Returns the SQL for the same records, where each that is a search hit is replaced by its `_source`."""
+    record = """CASE WHEN contains(json, '"_source"') THEN coalesce(json -> '_source', json) ELSE json END"""
+    return f"(SELECT {record} AS json FROM {records})"
 
 
 @contextlib.contextmanager
-def explain_read_errors(path: Path) -> Iterator[None]:
+def explain_read_errors(source: Source) -> Iterator[None]:
     """Turns DuckDB's report on a malformed file into an `InvalidInput` of one sentence."""
     try:
         yield
     except (duckdb.Error, UnicodeError) as error:
-        report = str(error)
+        report = str(error).replace(str(source.readable.absolute()), str(source.path))
         if "utf-8" in report.lower():
-            raise InvalidInput(f"{path} is not in UTF-8. Save it as UTF-8.") from error
-        raise InvalidInput(f"{path} is malformed. {_cause(report)}. Mend that.") from error
+            raise InvalidInput(
+                f"{source.path} is not in UTF-8, as a file must be that is compressed or over "
+                f"{charsets.MAX_BYTES // 10**6} MB. Save it as UTF-8."
+            ) from error
+        raise InvalidInput(f"{source.path} is malformed. {_cause(report)}. Mend that.") from error
+
+
+def _must_be_streamed(path: Path) -> bool:
+    return path.suffix.lower() in COMPRESSIONS or path.stat().st_size > charsets.MAX_BYTES
 
 
 def _cause(report: str) -> str:
@@ -91,10 +141,10 @@ def _cause(report: str) -> str:
     return one_line[:400].rstrip(".")
 
 
-def _select_lines(path: Path) -> str:
+def _select_lines(source: Source) -> str:
     # With no quote, and a separator that text doesn't have, each line is one value.
     return (
-        f"SELECT coalesce(line, '') FROM read_csv({reader_arguments(path)}, columns = {{line: 'VARCHAR'}}, "
+        f"SELECT coalesce(line, '') FROM read_csv({source.text_arguments}, columns = {{line: 'VARCHAR'}}, "
         "delim = chr(1), quote = '', escape = '', "
         "header = false, auto_detect = false, strict_mode = false, max_line_size = 16000000)"
     )

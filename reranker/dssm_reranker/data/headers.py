@@ -10,6 +10,9 @@ from dataclasses import dataclass
 Roles = Mapping[str, Sequence[str]]
 """For each column that a reader knows, such as `doc_id`, the headers that it goes by. The first is preferred."""
 
+HEAD_LINES = 50
+"""A header is looked for in so many lines."""
+
 _SEPARATORS = "\t,;|"
 _MAX_CHARACTERS = 100_000
 """Python's CSV parser refuses a value that is much longer."""
@@ -49,15 +52,14 @@ def match_roles(headers: Iterable[str], roles: Roles) -> dict[str, str]:
     return matched
 
 
-def find_header_line(head: Sequence[str], roles: Roles, required: Sequence[str]) -> HeaderLine:
+def find_header_line(head: Sequence[str], roles: Roles) -> HeaderLine:
     """Finds the header among a delimited file's first lines, which may start with a title.
 
-    It is the first line that has the most of the `required` roles, split by the separator that gives the most columns.
+    It is the first line that has the most `roles`, split by the separator that gives the most columns.
     """
 
     def merit(line: HeaderLine) -> tuple[int, int, int]:
-        found = match_roles(line.headers, roles).keys() & set(required)
-        return len(found), -line.number, len(line.headers)
+        return len(match_roles(line.headers, roles)), -line.number, len(line.headers)
 
     return max(_possible_header_lines(head), key=merit)
 

@@ -1,8 +1,6 @@
 """Which documents are good for which queries."""
 
-import math
 import operator
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +11,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.data.judgment_files import Row, Usage, read_rows
 from dssm_reranker.errors import InvalidInput
 
-MAX_GRADE = 10_000
-_MAX_CLICKS = 1e9
 FIRST_PAGE = 10
-_THOUSANDS_SEPARATOR = re.compile(r"[,.'\s](?=\d{3}\b)")
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ def read_judgments(
     """Reads a judgments file into its queries, in the file's order.
 
     A pair that is graded twice gets the mean. One with no grade is unjudged, and a negative grade counts as 0.
-    TREC qrels take their query text from `topics`, which may be left out if `need_query_text` is false.
+    Judgments that name queries by id take their text from `topics`, unless `need_query_text` is false.
 
     Raises `InvalidInput` if the file is malformed, or names no relevant document.
     """
@@ -100,17 +95,12 @@ def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterato
         if row.grade is None:
             ungraded += 1
             continue
-        grade = _number_or_nan(row.grade)
-        if math.isnan(grade) or abs(grade) > MAX_GRADE:
-            raise InvalidInput(
-                f"Row {row.number:,} of {path} has the grade {row.grade!r}, not a number up to {MAX_GRADE:,}."
-            )
         if row.query is None or row.doc_id is None:
             lacking = "query" if row.query is None else "doc_id"
             raise InvalidInput(
                 f"Row {row.number:,} of {path} has a grade but no {lacking}. Fill that in, or remove the row."
             )
-        yield row, max(grade, 0)
+        yield row, max(row.grade, 0)
     if ungraded:
         progress.note(f"{ungraded:,} rows of {path} have no grade, and are left out.")
 
@@ -118,7 +108,7 @@ def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterato
 def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
     queries: dict[str, _QueryRows] = {}
     for row, grade in graded_rows:
-        text = unicodedata.normalize("NFC", str(row.query))
+        text = " ".join(unicodedata.normalize("NFC", str(row.query)).split())
         query_id = row.query_id or text
         if query_id not in queries:
             queries[query_id] = _QueryRows(text)
@@ -130,31 +120,17 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
             )
 
         query.grades.setdefault(str(row.doc_id), []).append(grade)
-        if row.examinations is not None:
+        if row.from_clicks:
             query.from_clicks = True
         if row.usage:
-            used = _usage(row, query.usage.get(str(row.doc_id)), path)
+            used = _usage(row.usage, query.usage.get(str(row.doc_id)))
             if grade or used.earlier_grade or used.recent_clicks:
                 query.usage[str(row.doc_id)] = used
-        if row.frequency and query.frequency is None:
-            query.frequency = _number_or_nan(_THOUSANDS_SEPARATOR.sub("", row.frequency))
-            if not 0 <= query.frequency < math.inf:
-                raise InvalidInput(f"Row {row.number:,} of {path} has the frequency {row.frequency!r}, not a count.")
+        if query.frequency is None:
+            query.frequency = row.frequency
     return [query.judged(query_id) for query_id, query in queries.items()]
 
 
-def _usage(row: Row, so_far: Usage | None, path: Path) -> Usage:
+def _usage(numbers: Sequence[float], so_far: Usage | None) -> Usage:
     """A pair has several rows if several of the log's ids are one document's. Their clicks add up."""
-    numbers = [_number_or_nan(text or "0") for text in row.usage or ()]
-    for column, text, number in zip(Usage._fields, row.usage or (), numbers, strict=True):
-        if not 0 <= number <= _MAX_CLICKS:
-            raise InvalidInput(f"Row {row.number:,} of {path} has {text!r} for {column}, not a count.")
     return Usage(*map(operator.add, numbers, so_far)) if so_far else Usage(*numbers)
-
-
-def _number_or_nan(text: str) -> float:
-    """Reads a number with a decimal point or a decimal comma."""
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return math.nan

@@ -10,6 +10,7 @@ from dssm_encoder.progress import Progress
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data.database import Database, count_rows, temporary_database
+from dssm_reranker.data.files import Source, open_source
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.tables import MissingColumn, Table, list_headers, read_headers, read_table
 from dssm_reranker.errors import InvalidInput
@@ -52,13 +53,14 @@ def open_pairs(path: Path, columns: Sequence[str], seed: int, progress: Progress
     """
     progress.advance("Reading pairs", 0, None)
     with temporary_database() as db:
-        query, document = _two_headers(columns or read_headers(db, path), path)
+        source = open_source(db, path, {header: [header] for header in columns})
+        query, document = _two_headers(columns or read_headers(db, source), path)
         longest_header = max(len(query.split()), len(document.split()))
         if not columns and longest_header > _MAX_HEADER_WORDS:
             progress.note(f"The first row of {path} is taken for a header: {query[:60]!r}, {document[:60]!r}.")
 
         db.execute("SET memory_limit = '400MB'; SET threads = 2")
-        table = _read_columns(db, path, query, document)
+        table = _read_columns(db, source, query, document)
         db.execute(
             f"CREATE TABLE pairs AS SELECT query[:{MAX_CHARACTERS}] AS query, document[:{MAX_CHARACTERS}] AS document "
             f"FROM {table.name} WHERE query IS NOT NULL AND document IS NOT NULL ORDER BY hash(row, {seed}), row"
@@ -87,11 +89,11 @@ def _two_headers(headers: Sequence[str], path: Path) -> tuple[str, str]:
     return headers[0], headers[1]
 
 
-def _read_columns(db: Database, path: Path, query: str, document: str) -> Table:
+def _read_columns(db: Database, source: Source, query: str, document: str) -> Table:
     roles = {"query": [query], "document": [document]}
     try:
-        return read_table(db, path, roles, required=tuple(roles), prose=True)
+        return read_table(db, source, roles, required=tuple(roles), prose=True)
     except MissingColumn as error:
         [lacking] = roles[error.role]
-        found = list_headers(read_headers(db, path))
-        raise InvalidInput(f"{path} has no column {lacking!r}. Give `columns` two of: {found}.") from error
+        found = list_headers(read_headers(db, source))
+        raise InvalidInput(f"{source.path} has no column {lacking!r}. Give `columns` two of: {found}.") from error

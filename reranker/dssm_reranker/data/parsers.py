@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dssm_reranker.data.database import Database, read_column, sql_string
-from dssm_reranker.data.files import json_records_sql, path_sql, reader_arguments
+from dssm_reranker.data.database import Database, sql_string
+from dssm_reranker.data.files import Source, json_records_sql
 from dssm_reranker.data.headers import HeaderLine, Roles, find_header_line, header_key, match_roles
+from dssm_reranker.data.nested import Column, json_columns
 from dssm_reranker.errors import InvalidInput
+
+TOTAL_LABELS = ("total", "totals", "grand total")
+"""What a report calls the row that sums the others."""
 
 
 @dataclass(frozen=True)
@@ -16,67 +20,67 @@ class Parser:
 
     rows: str
     """The SQL to select from."""
-    columns: Mapping[str, str]
-    """For each header, the SQL for its value as text."""
+    columns: Mapping[str, Column]
+    """By header."""
     misread: str = "false"
     """An SQL condition that holds for a row which shows this way to be wrong."""
     cross_check: str | None = None
     """Another reading, which must find no more rows. The strict parser just stops at a quote that isn't closed."""
 
 
-def parquet_parser(db: Database, path: Path) -> Parser:
-    """Makes the parser of a Parquet file."""
-    rows = f"read_parquet({path_sql(path)})"
+def parquet_parser(db: Database, source: Source) -> Parser:
+    """Makes the parser of a Parquet file. Its nested columns are read as JSON."""
+    rows = f"read_parquet({source.arguments})"
     columns = {}
+    nested = []
     for name, column_type, *_ in db.execute(f"DESCRIBE FROM {rows}").fetchall():
         identifier = '"' + name.replace('"', '""') + '"'
-        value = f"{identifier}::VARCHAR"
-        if column_type in ("DOUBLE", "FLOAT"):
-            # pandas stores a column of whole numbers as floats once it has a gap.
-            value = rf"regexp_replace({value}, '\.0$', '')"
-        columns[name] = value
-    return Parser(rows, columns)
+        if column_type.startswith(("STRUCT", "MAP")) or column_type.endswith("]"):
+            nested.append(f"{identifier}: {identifier}")
+        elif column_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+            # pandas stores whole numbers as floats once a column has a gap, and warehouses store them as decimals.
+            columns[name] = Column(rf"regexp_replace(file.{identifier}::VARCHAR, '\.0+$', '')")
+        else:
+            columns[name] = Column(f"file.{identifier}::VARCHAR")
+    if not nested:
+        return Parser(f"{rows} AS file", columns)
+    rows = f"(SELECT file, to_json({{{', '.join(nested)}}}) AS json FROM {rows} AS file)"
+    return Parser(rows, columns | json_columns(db, rows))
 
 
-def json_parser(db: Database, path: Path, head: Sequence[str]) -> Parser:
-    """Makes the parser of JSON Lines, or of a JSON list. Its headers are the records' keys, in their usual order."""
-    rows = json_records_sql(path, head)
-    sample = f"SELECT json_keys(json) AS keys FROM {rows} LIMIT 100000"
-    keys = f"SELECT unnest(keys) AS name, generate_subscripts(keys, 1) AS place FROM ({sample})"
-    columns = {}
-    for name in read_column(db, f"SELECT name FROM ({keys}) GROUP BY name ORDER BY avg(place), name"):
-        json_pointer = "/" + name.replace("~", "~0").replace("/", "~1")
-        columns[name] = f"json_extract_string(json, {sql_string(json_pointer)})"
-    return Parser(rows, columns)
+def json_parser(db: Database, source: Source) -> Parser:
+    """Makes the parser of JSON Lines, or of a JSON list. Its headers are the paths of the records' fields."""
+    rows = json_records_sql(source)
+    return Parser(rows, json_columns(db, rows))
 
 
-def delimited_parsers(
-    path: Path, head: Sequence[str], roles: Roles, required: Sequence[str], *, prose: bool
-) -> list[Parser]:
+def delimited_parsers(source: Source, roles: Roles, *, prose: bool) -> list[Parser]:
     """Makes the parsers of a CSV or TSV file, in the order in which to try them.
 
     In `prose`, a well-quoted value with line breaks and commas is no sign of a stray quote.
     Raises `InvalidInput` if two columns have the header of one role.
     """
-    header_line = find_header_line(head, roles, required)
-    _check_no_repeats(path, header_line.headers, roles)
+    header_line = find_header_line(source.head, roles)
+    _check_no_repeats(source.path, header_line.headers, roles)
 
     names = [f"c{position}" for position in range(len(header_line.headers))]
-    columns = {header.strip(): name for header, name in zip(header_line.headers, names, strict=True) if header.strip()}
+    headers = [header.strip() for header in header_line.headers]
+    columns = {header: Column(name) for header, name in zip(headers, names, strict=True) if header}
 
     # A stray separator pushes a value past the last column, so one more is read. A stray quote swallows later rows.
     spare = f"c{len(names)}"
-    overflows = f"trim({spare}) <> ''"
+    # GA4 labels its row of totals there.
+    overflows = f"lower(trim({spare})) NOT IN {('', *TOTAL_LABELS)}"
     swallows = [_swallows_rows(name, header_line) for name in names]
     misread = " OR ".join([overflows, *swallows])
 
     all_names = [*names, spare]
-    strict = _read_csv(path, header_line, all_names, quote='"', strict=True)
+    strict = _read_csv(source, header_line, all_names, quote='"', strict=True)
     # Mixed line ends need the lenient parser.
-    lenient = _read_csv(path, header_line, all_names, quote='"', strict=False)
+    lenient = _read_csv(source, header_line, all_names, quote='"', strict=False)
     if header_line.separator == "\t":
         # Spreadsheets quote a TSV's values; programs mostly don't.
-        unquoted = _read_csv(path, header_line, all_names, quote="", strict=False)
+        unquoted = _read_csv(source, header_line, all_names, quote="", strict=False)
         return [
             Parser(strict, columns, misread, cross_check=lenient),
             Parser(unquoted, columns, misread),
@@ -101,10 +105,10 @@ def _swallows_rows(column: str, header_line: HeaderLine) -> str:
     return f"({cells} >= {len(header_line.headers)} AND contains({column}, chr(10)))"
 
 
-def _read_csv(path: Path, header_line: HeaderLine, names: Sequence[str], *, quote: str, strict: bool) -> str:
+def _read_csv(source: Source, header_line: HeaderLine, names: Sequence[str], *, quote: str, strict: bool) -> str:
     types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
     return (
-        f"read_csv({reader_arguments(path)}, columns = {{{types}}}, delim = {sql_string(header_line.separator)}, "
+        f"read_csv({source.text_arguments}, columns = {{{types}}}, delim = {sql_string(header_line.separator)}, "
         f"quote = {sql_string(quote)}, escape = {sql_string(quote)}, strict_mode = {strict}, "
         f"skip = {header_line.number}, header = false, auto_detect = false, null_padding = true, parallel = false)"
     )

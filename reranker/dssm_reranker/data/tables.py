@@ -1,4 +1,4 @@
-"""Reads the tables that people bring, through DuckDB: CSV, TSV, JSON Lines and Parquet, compressed or not.
+"""Reads the tables that people bring, through DuckDB: CSV, TSV, workbooks, JSON and Parquet.
 
 Every value is read as text, so that ids such as `007`, `1e5` and `NA` survive.
 """
@@ -11,15 +11,15 @@ from pathlib import Path
 import duckdb
 
 from dssm_reranker.data.database import Database
-from dssm_reranker.data.files import explain_read_errors, is_json, read_head
+from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import Roles, guess_headers, match_roles
 from dssm_reranker.data.parsers import Parser, delimited_parsers, json_parser, parquet_parser
 from dssm_reranker.errors import InvalidInput
 
 _WHITE_SPACE = " \t\r\n\u00a0"
 
-_Columns = Mapping[str, str | None]
-"""For each column of the table in the database, its header in the file, or None if the file lacks it."""
+Columns = Mapping[str, Sequence[str]]
+"""For each column of a table in the database, its headers in the file. A row gives the first value that it has."""
 
 
 class MissingColumn(InvalidInput):
@@ -31,64 +31,103 @@ class MissingColumn(InvalidInput):
 
 
 @dataclass(frozen=True)
+class Layout:
+    """A file whose headers have been found, and whose rows are still to be read."""
+
+    source: Source
+    parsers: Sequence[Parser]
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.parsers[0].columns)
+
+    def missing(self, role: str, required: Sequence[str]) -> MissingColumn:
+        """Makes the error for a `role` that the file lacks."""
+        return MissingColumn(
+            f"{self.source.path} has no column {role}. It needs a header with {', '.join(required)}; "
+            f"its first row has: {list_headers(self.headers)}.",
+            role,
+        )
+
+
+@dataclass(frozen=True)
 class Table:
-    """A table in the database with `row`, from 1, and a column for each role: trimmed text, or NULL for none."""
+    """A file's copy in the database, whose values are trimmed text, or NULL for none.
+
+    It also has `row`, from 1, and `place`, which is 1 until its lists are spread.
+    """
 
     name: str
-    found: frozenset[str]
-    """The roles that the file has."""
-    others: Mapping[str, str]
-    """Its other columns, if they were asked for: the header, and the name in the database."""
+    path: Path
+    headers: Mapping[str, str]
+    """For each column that the file has, its name there."""
+    lists: frozenset[str]
+    """The columns that may hold JSON lists."""
+    is_typed: bool
+    """Whether the file's format has numbers of its own, which no locale has changed."""
 
 
-def read_table(
-    db: Database, path: Path, roles: Roles, required: Sequence[str], *, others: bool = False, prose: bool = False
-) -> Table:
+def find_layout(db: Database, source: Source, roles: Roles, *, prose: bool = False) -> Layout:
+    """Finds a file's headers. In a delimited file, they are the first line that has the most `roles`.
+
+    In `prose`, a well-quoted value with line breaks and commas is no sign of a stray quote.
+    """
+    with explain_read_errors(source):
+        if source.is_parquet:
+            return Layout(source, [parquet_parser(db, source)])
+        if source.is_json:
+            return Layout(source, [json_parser(db, source)])
+        return Layout(source, delimited_parsers(source, roles, prose=prose))
+
+
+def copy_table(db: Database, layout: Layout, columns: Columns) -> Table:
+    """Copies a file into a new table of the database, without its empty rows. Raises `InvalidInput` if it can't."""
+    source = layout.source
+    name = f"t{uuid.uuid4().hex}"
+    with explain_read_errors(source):
+        _fill(db, name, columns, source.path, layout.parsers)
+
+    names = {column: " or ".join(headers) for column, headers in columns.items() if headers}
+    with_lists = {header for header, column in layout.parsers[0].columns.items() if column.is_list}
+    lists = frozenset(column for column, headers in columns.items() if with_lists.intersection(headers))
+    return Table(name, source.path, names, lists, is_typed=source.is_parquet or source.is_json)
+
+
+def match_columns(layout: Layout, roles: Roles) -> dict[str, list[str]]:
+    """Returns the `Columns` that give each of `roles` its header, or none if the file lacks it."""
+    matched = match_roles(layout.headers, roles)
+    return {role: [matched[role]] if role in matched else [] for role in roles}
+
+
+def read_table(db: Database, source: Source, roles: Roles, required: Sequence[str], *, prose: bool = False) -> Table:
     """Copies a file into a new table of the database, with a column for each of `roles`.
-
-    The header is the first line that has the `required` roles. Empty rows are left out. With `others`, the columns
-    that have no role are copied too. In `prose`, a well-quoted value with line breaks and commas is no sign of a stray
-    quote.
 
     Raises `MissingColumn` if a required role has no column, and `InvalidInput` if the file is malformed.
     """
-    head = read_head(db, path)
-    with explain_read_errors(path):
-        if not head:
-            parsers = [parquet_parser(db, path)]
-        elif is_json(head):
-            parsers = [json_parser(db, path, head)]
-        else:
-            parsers = delimited_parsers(path, head, roles, required, prose=prose)
-
-        headers = list(parsers[0].columns)
-        matched = match_roles(headers, roles)
-        lacking = [role for role in required if role not in matched]
-        if lacking:
-            raise MissingColumn(
-                f"{path} has no column {' or '.join(lacking)}. It needs a header with {', '.join(required)}; "
-                f"its first row has: {list_headers(headers)}.",
-                lacking[0],
-            )
-
-        unmatched = [header for header in headers if header not in matched.values()] if others else []
-        other_names = {header: f"other{number}" for number, header in enumerate(unmatched)}
-        table = Table(f"t{uuid.uuid4().hex}", frozenset(matched), other_names)
-
-        columns = {role: matched.get(role) for role in roles}
-        columns |= {name: header for header, name in other_names.items()}
-        _fill(db, table.name, columns, path, parsers)
-    return table
+    layout = find_layout(db, source, roles, prose=prose)
+    columns = match_columns(layout, roles)
+    for role in required:
+        if not columns[role]:
+            raise layout.missing(role, required)
+    return copy_table(db, layout, columns)
 
 
-def read_headers(db: Database, path: Path) -> list[str]:
+def read_headers(db: Database, source: Source) -> list[str]:
     """Returns the names of a file's columns, for a reader that doesn't know what to look for."""
-    head = read_head(db, path)
-    if head and not is_json(head):
-        return guess_headers(head)
-    with explain_read_errors(path):
-        parser = json_parser(db, path, head) if head else parquet_parser(db, path)
-    return list(parser.columns)
+    if source.is_parquet or source.is_json:
+        return find_layout(db, source, {}).headers
+    return guess_headers(source.head)
+
+
+def check_values(db: Database, table: Table, column: str, is_wrong: str, expected: str) -> None:
+    """Raises for the first row that has a value in `column`, and for which the SQL condition `is_wrong` holds."""
+    first_wrong = db.execute(
+        f"SELECT row, {column} FROM {table.name} WHERE {column} IS NOT NULL AND ({is_wrong}) ORDER BY row LIMIT 1"
+    ).fetchone()
+    if first_wrong:
+        row, value = first_wrong
+        header = table.headers[column]
+        raise InvalidInput(f"Row {row:,} of {table.path} has {value[:80]!r} for {header}. Write {expected}.")
 
 
 def list_headers(headers: Sequence[str]) -> str:
@@ -96,7 +135,7 @@ def list_headers(headers: Sequence[str]) -> str:
     return ", ".join(headers[:12])[:300]
 
 
-def _fill(db: Database, table: str, columns: _Columns, path: Path, parsers: Iterable[Parser]) -> None:
+def _fill(db: Database, table: str, columns: Columns, path: Path, parsers: Iterable[Parser]) -> None:
     """Creates the table from the first parser that reads the whole file properly. If none does, the first says why."""
     failures: list[Exception] = []
     for parser in parsers:
@@ -117,18 +156,21 @@ def _fill(db: Database, table: str, columns: _Columns, path: Path, parsers: Iter
     raise failures[0]
 
 
-def _select_rows(parser: Parser, rows: str, columns: _Columns) -> str:
+def _select_rows(parser: Parser, rows: str, columns: Columns) -> str:
     """Returns the SQL that numbers and trims `rows`, and leaves out the empty ones."""
     values = []
-    for name, header in columns.items():
-        value = parser.columns[header] if header else "NULL::VARCHAR"
-        values.append(f"nullif(trim({value}, '{_WHITE_SPACE}'), '') AS \"{name}\"")
+    for name, headers in columns.items():
+        trimmed = [f"nullif(trim({parser.columns[header].sql}, '{_WHITE_SPACE}'), '')" for header in headers]
+        value = f"coalesce({', '.join(trimmed)})" if headers else "NULL::VARCHAR"
+        values.append(f'{value} AS "{name}"')
     names = ", ".join(f'"{name}"' for name in columns)
-    numbered = f"SELECT row_number() OVER () AS row, {', '.join(values)}, {parser.misread} AS misread FROM {rows}"
+    numbered = f"""
+        SELECT row_number() OVER () AS row, 1 AS place, {", ".join(values)}, {parser.misread} AS misread FROM {rows}
+    """
     return f"FROM ({numbered}) WHERE misread OR coalesce({names}) IS NOT NULL"
 
 
-def _find_bad_row(db: Database, table: str, parser: Parser, columns: _Columns) -> int | None:
+def _find_bad_row(db: Database, table: str, parser: Parser, columns: Columns) -> int | None:
     """Returns the number of a row that the parser misread or never reached, if there is one."""
     bad_rows = f"SELECT row FROM {table} WHERE misread"
     if parser.cross_check:

@@ -1,173 +1,221 @@
-"""Reads a table with a row for each shown result, for each click, or for each event; or with counts."""
+"""Reads a table with a row for each shown result, click, event or search; or with counts."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.clicks.logs.events import action_counts_sql, note_other_actions
-from dssm_reranker.clicks.logs.times import DateOrder, time_sql
-from dssm_reranker.data.database import Database, count_rows, sql_string
-from dssm_reranker.data.headers import Roles, header_key
-from dssm_reranker.data.tables import MissingColumn, Table, read_table
+from dssm_reranker.clicks.logs import row_kinds, table_rows
+from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.names import MATOMO_VISITS, Tool, find_tool, match_log_columns, roles_with
+from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.row_kinds import RowKind
+from dssm_reranker.clicks.logs.times import time_sql
+from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
+from dssm_reranker.data.files import Source
+from dssm_reranker.data.numbers import number_sql, thousands_separator
+from dssm_reranker.data.tables import Layout, Table, check_values, copy_table, find_layout
 from dssm_reranker.errors import InvalidInput
 
-ROLES = {
-    "query_id": ("query_id", "search_id", "request_id"),
-    "client_id": ("client_id", "user_id", "visitor_id", "session_id"),
-    "query": ("query", "user_query", "query_text", "search_term"),
-    "doc_id": ("doc_id", "document_id", "object_id", "product_id", "event_attributes.object.object_id"),
-    "position": ("position", "rank", "ordinal", "avg_position", "event_attributes.position.ordinal"),
-    "clicked": ("clicked", "click", "is_click", "is_clicked", "was_clicked", "has_click"),
-    "clicks": ("clicks", "click_count", "num_clicks", "total_clicks", "count"),
-    "impressions": ("impressions", "impression_count", "views"),
-    "carted": ("carted", "cart", "carts", "add_to_cart", "added_to_cart"),
-    "purchased": ("purchased", "purchase", "purchases", "converted", "conversion", "conversions", "orders"),
-    "action": ("action", "action_name"),
-    "timestamp": ("timestamp", "time", "datetime", "date"),
-    "user_agent": ("user_agent",),
-    "experiment": ("experiment", "dssm_experiment"),
-    "arm": ("arm", "dssm_arm", "variant"),
-    "team": ("team", "dssm_team"),
+_COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased", "count")
+_SMALL_NUMBER_ROLES = ("position", "page_number", "page_size")
+_MAX_COUNT = 1e12
+_MAX_POSITION = 1e9
+_TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
+_FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
+
+_IDLE_ROLES: dict[RowKind, tuple[str, ...]] = {
+    "counts": ("action", "count", "hits", "page"),
+    "shown results": ("count", "hits", "page"),
+    "counted events": ("impressions", "carted", "purchased", "hits", "page"),
+    "events": ("impressions", "carted", "purchased", "count"),
+    "clicks": ("impressions", "count", "page"),
+    "searches": ("impressions", "carted", "purchased", "count", "page", "position"),
 }
-
-RowKind = Literal["counts", "shown results", "events", "clicks"]
-"""What the rows of a table are."""
-
-_COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased")
-_TOO_MANY_CLICKS = 4
-"""If half of the searches have this many results, they can't all be clicks."""
+"""The roles that mean nothing in each kind of table."""
 
 
-def read_plain(
-    db: Database,
-    path: Path,
-    required: tuple[str, ...],
-    headers: Mapping[str, str],
-    dates: DateOrder | None,
-    progress: Progress,
-) -> tuple[int, RowKind]:
-    """Adds a table's rows to `events`, and returns how many there are, and of what kind.
+@dataclass(frozen=True)
+class LogTable:
+    """A table whose columns have been given their roles."""
 
-    `headers` gives the header of any role, in place of its usual ones. Raises `InvalidInput` if the table lacks one of
-    those or of the `required` roles, or has a value that can't be read.
+    layout: Layout
+    tool: Tool
+    columns: Mapping[str, list[str]]
+    """Each role's headers, if any."""
+
+    @property
+    def roles(self) -> set[str]:
+        return {role for role, headers in self.columns.items() if headers}
+
+
+def open_log_table(db: Database, source: Source, own_headers: Mapping[str, str]) -> LogTable:
+    """Finds a table's columns. `own_headers` gives the header of any role, ahead of its usual ones."""
+    layout = find_layout(db, source, roles_with(own_headers))
+    tool = find_tool(layout.headers)
+    return LogTable(layout, tool, match_log_columns(layout.headers, tool, own_headers))
+
+
+def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress: Progress) -> Read:
+    """Adds a table's rows to `events`.
+
+    Raises `InvalidInput` if it has a value that can't be read, or leaves open what was clicked.
     """
-    table = _read_table(db, path, required, headers)
-    for role in table.found.intersection(_COUNT_ROLES):
-        _check_values(db, table, path, role, f"as_count({role}) IS NULL", "true, false, or a count such as 1200")
-    _check_values(db, table, path, "position", "coalesce(as_position(position), -1) < 0", "a rank, from 0 or from 1")
-    time = time_sql(db, table.name, path, dates)
-    _check_values(db, table, path, "timestamp", f"({time}) IS NULL", "a time such as 2026-05-31T14:30:00Z")
+    path = log.layout.source.path
+    columns = {**log.columns, **{role: [] for role in _IDLE_ROLES[kind]}}
+    unused = [header for header in log.layout.headers if not any(header in used for used in columns.values())]
+    assumes_clicks = kind == "clicks" and not logs.only_clicks
+    if assumes_clicks:
+        row_kinds.check_no_column_tells_of_clicks(path, unused)
 
-    kind = _row_kind(table.found)
-    if kind == "events":
-        note_other_actions(db, table.name, path, progress)
+    actions = Actions({**log.tool.actions, **logs.actions})
+    table = copy_table(db, log.layout, columns)
+    _spread_results(db, table, kind, assumes_clicks=assumes_clicks)
+    if kind in ("counts", "counted events"):
+        table_rows.drop_totals(db, table)
+    rows = count_rows(db, f"{table.name} WHERE place = 1")
+    placeholders = table_rows.drop_placeholders(db, table, keep_rows=kind == "events")
+
+    values = _checked_values(db, table, logs)
+    if kind in ("events", "counted events"):
+        _prepare_events(db, table, log.tool, values["time"], actions, progress)
 
     origin = f"hash({sql_string(path)})"
-    client = "NULL" if kind == "counts" else "as_client(client_id)"
-    # An experiment's log need not name documents. Positions then tell a search's results apart.
-    document = "doc_id" if "doc_id" in table.found else "coalesce(position, '')"
-    db.execute(f"""
-        INSERT INTO events BY NAME
-        SELECT {_search_id_sql(kind, table.found, origin)} AS id, {origin} AS origin, query, time, {_counts_sql(kind)},
-            {client} AS client, {document} AS doc, as_position(position) AS position,
-            is_robot(user_agent) AS robot, experiment, arm, team
-        FROM (SELECT *, {time} AS time FROM {table.name})
-    """)
-    if kind == "clicks" and "query_id" in table.found:
-        _check_rows_are_clicks(db, path, origin)
-
-    rows = count_rows(db, table.name)
+    _add_to_events(db, table, kind, values, actions, origin)
+    if assumes_clicks and ("query_id" in table.headers or {"client_id", "timestamp"} <= table.headers.keys()):
+        row_kinds.check_searches_are_short(db, path, origin)
     db.execute(f"DROP TABLE {table.name}")
-    return rows, kind
+    return Read(str(path), {f"rows of {kind}": rows}, dict(table.headers), unused, placeholders)
 
 
-def _read_table(db: Database, path: Path, required: tuple[str, ...], headers: Mapping[str, str]) -> Table:
-    roles = _roles_with(headers)
-    also_required = [role for role in headers if role not in required]
-    try:
-        return read_table(db, path, roles, [*required, *also_required])
-    except MissingColumn as error:
-        raise InvalidInput(f'{error} To use another header, add: `headers={{"{error.role}": "HEADER"}}`') from error
+def _spread_results(db: Database, table: Table, kind: RowKind, *, assumes_clicks: bool) -> None:
+    lists = table_rows.spread_results(db, table)
+    has_one_answer_for_all = kind in ("counts", "shown results") and lists.isdisjoint(("clicked", "clicks"))
+    if not ("doc_id" in lists and (assumes_clicks or has_one_answer_for_all)):
+        return
+    if count_rows(db, f"{table.name} WHERE place > 1 AND doc_id IS NOT NULL"):
+        raise InvalidInput(
+            f"{table.path} lists several results in {table.headers['doc_id']}, and doesn't say which were clicked. "
+            f"{row_kinds.ADVICE}"
+        )
 
 
-def _roles_with(headers: Mapping[str, str]) -> Roles:
-    """Returns `ROLES`, where each of the user's headers stands for its own role and for no other."""
-    unknown = headers.keys() - ROLES.keys()
-    if unknown:
-        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES)}, not {min(unknown)}.")
-    taken = {header_key(header) for header in headers.values()}
-    roles = {}
-    for role, usual_headers in ROLES.items():
-        if role in headers:
-            roles[role] = [headers[role]]
-        else:
-            roles[role] = [header for header in usual_headers if header_key(header) not in taken]
-    return roles
+def _checked_values(db: Database, table: Table, logs: Logs) -> dict[str, str]:
+    """Returns the SQL for `time`, and for each role that is a number. Raises `InvalidInput` if a value is not one."""
+    values = {}
+    for role in _COUNT_ROLES:
+        values[role] = _count_sql(db, table, role) if role in table.headers else "0"
+    for role in _SMALL_NUMBER_ROLES:
+        number = number_sql(role)
+        is_wrong = f"coalesce({number}, -1) NOT BETWEEN 0 AND {_MAX_POSITION}"
+        check_values(db, table, role, is_wrong, "a number, from 0 or from 1")
+        values[role] = f"({number})::INTEGER"
+    values["time"] = time_sql(db, table.name, table.path, logs.dates)
+    check_values(db, table, "timestamp", f"({values['time']}) IS NULL", "a time such as 2026-05-31T14:30:00Z")
+    return values
 
 
-def _check_values(db: Database, table: Table, path: Path, role: str, is_wrong: str, expected: str) -> None:
-    """Raises for the first row that has a value for `role`, and for which the SQL condition `is_wrong` holds."""
-    first_wrong = db.execute(
-        f"SELECT row, {role} FROM {table.name} WHERE {role} IS NOT NULL AND ({is_wrong}) ORDER BY row LIMIT 1"
-    ).fetchone()
-    if first_wrong:
-        row, value = first_wrong
-        raise InvalidInput(f"Row {row:,} of {path} has {value[:80]!r} for {role}. Write {expected}.")
+def _count_sql(db: Database, table: Table, role: str) -> str:
+    count = f"""CASE
+        WHEN {role} IS NULL OR {role} = '0' THEN 0
+        WHEN {role} = '1' OR lower({role}) IN {_TRUE} THEN 1
+        WHEN lower({role}) IN {_FALSE} THEN 0
+        ELSE {number_sql(role, thousands_separator(db, table, role))}
+    END"""
+    is_wrong = f"coalesce({count}, -1) NOT BETWEEN 0 AND {_MAX_COUNT} OR ({count}) % 1 <> 0"
+    check_values(db, table, role, is_wrong, "true, false, or a count such as 1200")
+    return f"({count})::BIGINT"
 
 
-def _row_kind(found: frozenset[str]) -> RowKind:
-    """Tells what a table's rows are from the roles that it has."""
-    says_if_clicked = "clicked" in found or "clicks" in found
-    tells_searches_apart = "query_id" in found or "client_id" in found
-    if says_if_clicked and "impressions" in found:
-        return "counts"
-    if "clicks" in found and not tells_searches_apart:
-        return "counts"
-    if says_if_clicked:
-        return "shown results"
-    if "action" in found:
-        return "events"
-    return "clicks"
+def _prepare_events(db: Database, table: Table, tool: Tool, time: str, actions: Actions, progress: Progress) -> None:
+    if tool is MATOMO_VISITS:
+        table_rows.number_matomo_pages(db, table)
+    if tool is MATOMO_VISITS or "page" in table.headers:
+        table_rows.copy_queries_within_pages(db, table, time, actions)
+
+    may_be_clicks = f"{table.name} WHERE doc_id IS NOT NULL" if "doc_id" in table.headers else table.name
+    actions.note_unknown(db, may_be_clicks, table.path, progress)
+    # A site's other events, such as a scroll, would each seem to be a search with no text.
+    key = action_key_sql("action")
+    is_unrelated = f"query IS NULL AND NOT {actions.is_known_sql(key)}" if "query" in table.headers else "false"
+    delete_rows(db, table.name, f"{actions.is_of_kind_sql(key, 'ignore')} OR ({is_unrelated})")
 
 
-def _counts_sql(kind: RowKind) -> str:
-    """Returns the SQL for a row's `shown`, `clicks`, `carts` and `purchases`."""
-    clicks = "as_count(coalesce(clicked, clicks)) AS clicks"
-    sales = "as_count(carted) AS carts, as_count(purchased) AS purchases"
+def _add_to_events(
+    db: Database, table: Table, kind: RowKind, values: Mapping[str, str], actions: Actions, origin: str
+) -> None:
+    """Adds a row to `events` for each row of the table, and one more for each hit that it lists."""
+    parsed = ", ".join(f"{value} AS parsed_{role}" for role, value in values.items())
+    rows = f"(SELECT *, {action_key_sql('action')} AS action_key, {parsed} FROM {table.name})"
+    is_counted = kind in ("counts", "counted events")
+    search = f"""
+        {_search_id_sql(kind, table, origin)} AS id, {origin} AS origin, query, parsed_time AS time,
+        {"NULL" if is_counted else "as_client(client_id)"} AS client, {is_counted} AS counted,
+        is_robot(user_agent) AS robot, experiment, arm, team
+    """
+    # An experiment's log need not name documents. Positions then tell a search's results apart.
+    document = "doc_id" if "doc_id" in table.headers or kind == "searches" else "coalesce(position, '')"
+    result = f"{document} AS doc, parsed_position AS position"
+
+    counts = _counts_sql(kind, actions)
+    if kind == "counted events":
+        # A result's impressions and its clicks are on different rows.
+        sums = ", ".join(f"sum({count}) AS {name}" for name, count in counts.items())
+        db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {sums} FROM {rows} GROUP BY ALL")
+    else:
+        amounts = ", ".join(f"{count} AS {name}" for name, count in counts.items())
+        db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {amounts} FROM {rows}")
+
+    if "hits" in table.headers:
+        earlier_hits = "coalesce(greatest(parsed_page_number - 1, 0)::BIGINT * parsed_page_size, 0)"
+        db.execute(f"""
+            INSERT INTO events BY NAME
+            SELECT {search}, hits AS doc, least({earlier_hits} + place, {_MAX_POSITION}) AS position,
+                1 AS shown, true AS listed
+            FROM {rows} WHERE hits IS NOT NULL
+        """)
+
+
+def _counts_sql(kind: RowKind, actions: Actions) -> dict[str, str]:
+    """Returns the SQL for a row's `shown`, `clicks`, `carts`, `purchases` and `earned`."""
+    clicks = "if(clicked IS NULL, parsed_clicks, parsed_clicked)"
     match kind:
-        case "counts":
-            return f"as_count(impressions) AS shown, {clicks}, {sales}, true AS counted"
-        case "shown results":
-            return f"1 AS shown, {clicks}, {sales}"
         case "events":
-            return action_counts_sql("as_action(action)")
+            return actions.counts_sql("action_key")
+        case "counted events":
+            return actions.counts_sql("action_key", times="parsed_count")
+        case "searches":
+            return {"shown": "0"}
+        case "counts":
+            counts = {"clicks": clicks, "carts": "parsed_carted", "purchases": "parsed_purchased"}
+            return {**counts, "shown": "parsed_impressions", "earned": actions.earned_sql(**counts)}
+        case "shown results":
+            shown = "1"
         case "clicks":
+            shown = "0"
             # A row that names no result is a search with no click.
-            return f"(coalesce(doc_id, position) IS NOT NULL)::INTEGER AS clicks, {sales}"
+            clicks = "(coalesce(doc_id, position) IS NOT NULL)::INTEGER"
+    counts = {
+        "clicks": f"least({clicks}, 1)",
+        "carts": "least(parsed_carted, 1)",
+        "purchases": "least(parsed_purchased, 1)",
+    }
+    return {**counts, "shown": shown, "earned": actions.earned_sql(**counts)}
 
 
-def _search_id_sql(kind: RowKind, found: frozenset[str], origin: str) -> str:
+def _search_id_sql(kind: RowKind, table: Table, origin: str) -> str:
     """Returns the SQL for the id that ties the rows of one search together."""
     by_row = f"hash({origin}, row)"
     if kind == "counts":
-        return by_row
-    # Some teams' query_id stands for the query text, not for one search.
-    by_query_id = "hash(query_id)" if "action" in found else "hash(query_id, client_id)"
+        return f"hash({origin}, row, place)"
+    if kind == "counted events":
+        return f"hash({origin}, query, doc_id, parsed_position, parsed_time)"
+    # Some teams' query_id stands for the query text, not for one search. One that joins two files must stand alone.
+    joins_files = kind == "searches" or "query" not in table.headers
+    by_query_id = "hash(query_id)" if "action" in table.headers or joins_files else "hash(query_id, client_id)"
     # A search's rows have one time, but its events don't.
-    by_client = "hash(client_id, lower(query))" if kind == "events" else "hash(client_id, time)"
+    by_client = "hash(client_id, as_query(query))" if kind == "events" else "hash(client_id, parsed_time)"
     return f"""CASE
         WHEN query_id IS NOT NULL THEN {by_query_id}
         WHEN client_id IS NOT NULL THEN {by_client}
         ELSE {by_row}
     END"""
-
-
-def _check_rows_are_clicks(db: Database, path: Path, origin: str) -> None:
-    sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
-    [(median_size,)] = db.execute(f"SELECT coalesce(median(size), 0) FROM ({sizes})").fetchall()
-    if median_size >= _TOO_MANY_CLICKS:
-        raise InvalidInput(
-            f"{path} has no column clicked, yet its searches have too many rows for each to be a click. Add "
-            '`headers={"clicked": "HEADER"}` or, if every row is a click, a column action that says click.'
-        )

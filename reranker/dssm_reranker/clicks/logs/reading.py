@@ -2,55 +2,33 @@
 
 `searches` has search, query, client, time, counted, robot, experiment and arm; and loose_click and loose_purchase,
 for events that name no result, such as a whole order.
-`results` has search, doc, position (from 1), shown, clicks, carts, purchases and team.
+`results` has search, doc, position (from 1), shown, clicks, carts, purchases, earned and team.
 """
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import create_events
-from dssm_reranker.clicks.logs.plain import read_plain
-from dssm_reranker.clicks.logs.times import DateOrder
+from dssm_reranker.clicks.logs.names import roles_with
+from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.plain import LogTable, open_log_table, read_plain
+from dssm_reranker.clicks.logs.row_kinds import RowKind, row_kind
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE, export_ubi, is_ubi, read_ubi
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.database import Database, count_rows
-from dssm_reranker.data.files import read_head
+from dssm_reranker.data.files import open_source
+from dssm_reranker.data.headers import header_key
+from dssm_reranker.data.tables import list_headers
 from dssm_reranker.errors import InvalidInput
 
-
-@dataclass(frozen=True)
-class Logs:
-    """Where the click logs are, and how to read them."""
-
-    files: Sequence[Path] = ()
-    """UBI exports, or tables."""
-    ubi_indexes: str | None = None
-    """The cluster's indexes to read UBI from, comma-separated."""
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """For a role such as `doc_id`, the header that a table has for it."""
-    dates: DateOrder | None = None
-    """Needed only where the dates can be read both ways."""
-
-    def __post_init__(self) -> None:
-        if not self.files and not self.ubi_indexes:
-            raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
-
-
-@dataclass(frozen=True)
-class Read:
-    """What was found in one file, or in the UBI indexes."""
-
-    source: str
-    records: dict[str, int]
-    """How many there were of each kind."""
-
+__all__ = ["Logs", "Read", "read_logs"]
 
 _MIN_CLICKS_TO_CHECK_LISTS = 10
 
-_JOIN_EVENTS = r"""
+_JOIN_EVENTS = """
 -- An event may leave out the query text, and an application may keep one query_id while the user types on.
 CREATE TABLE latest AS
 SELECT id, arg_max(query, coalesce(time, 'epoch')) AS query FROM events
@@ -64,13 +42,13 @@ FROM events WHERE position < 2 AND NOT listed GROUP BY origin;
 CREATE VIEW resolved AS
 SELECT events.* EXCLUDE (query, position),
     coalesce(events.query, latest.query) AS query_text,
-    hash(id, lower(query_text)) AS search,
+    hash(id, as_query(query_text)) AS search,
     CASE WHEN listed THEN position WHEN position >= 0 THEN greatest(position + coalesce(shift, 0), 1) END AS position
 FROM events LEFT JOIN latest USING (id) LEFT JOIN bases USING (origin);
 
 CREATE TABLE searches AS
 SELECT search,
-    trim(regexp_replace(nfc_normalize(lower(min(query_text))), '[\pZ\pC]+', ' ', 'g')) AS query,
+    as_query(min(query_text)) AS query,
     coalesce(min(client) FILTER (doc IS NULL), min(client)) AS client,
     min(time) AS time,
     bool_or(counted) AS counted,
@@ -89,6 +67,11 @@ SELECT search, doc,
     max(if(counted, greatest(clicks, carts, purchases), least(clicks + carts + purchases, 1))) AS clicks,
     max(if(counted, carts, least(carts, 1))) AS carts,
     max(if(counted, purchases, least(purchases, 1))) AS purchases,
+    CASE WHEN bool_or(counted) THEN max(earned) ELSE greatest(
+        max(earned),
+        -- A cart and a purchase add up, but for the one click that each includes.
+        max(earned) FILTER (carts > purchases) + max(earned) FILTER (purchases > carts) - 1
+    ) END AS earned,
     min(team) AS team
 FROM resolved WHERE doc IS NOT NULL GROUP BY search, doc;
 
@@ -105,14 +88,25 @@ def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, .
     """
     create_events(db)
 
+    roles = roles_with(logs.columns)
+    sources = [open_source(db, path, roles) for path in dict.fromkeys(logs.files)]
+    tables = {source: open_log_table(db, source, logs.columns) for source in sources if not is_ubi(source, logs)}
+    has_ubi = bool(logs.ubi_indexes) or len(tables) < len(sources)
+    if not has_ubi:
+        _check_own_headers_exist(list(tables.values()), logs.columns)
+    kinds = {source: _row_kind(table, list(tables.values()), required) for source, table in tables.items()}
+
     reads = []
-    distinct_files = dict.fromkeys(logs.files)
-    for path in distinct_files:
-        progress.advance(f"Reading {path}", 0, None)
-        reads.append(_read_file(db, path, logs, required, progress))
-        progress.advance(f"Reading {path}", 1, 1)
+    for source in sources:
+        progress.advance(f"Reading {source.path}", 0, None)
+        if source in tables:
+            reads.append(read_plain(db, tables[source], kinds[source], logs, progress))
+        else:
+            reads.append(read_ubi(db, source, logs, progress))
+        progress.advance(f"Reading {source.path}", 1, 1)
     if logs.ubi_indexes:
-        reads.append(_read_indexes(db, cluster, logs.ubi_indexes, logs.dates, progress))
+        reads.append(_read_indexes(db, cluster, logs.ubi_indexes, logs, progress))
+    _check_own_headers_were_read(reads, logs.columns)
 
     _drop_foreign_hit_lists(db, progress)
     progress.advance("Joining events", 0, None)
@@ -121,24 +115,51 @@ def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, .
     return reads
 
 
-def _read_file(db: Database, path: Path, logs: Logs, required: tuple[str, ...], progress: Progress) -> Read:
-    head = read_head(db, path)
-    # A header for the document says that the file is a table, whatever its keys suggest.
-    if is_ubi(head) and "doc_id" not in logs.columns:
-        return Read(str(path), read_ubi(db, path, head, logs.dates, progress))
-    rows, kind = read_plain(db, path, required, logs.columns, logs.dates, progress)
-    return Read(str(path), {f"rows of {kind}": rows})
+def _row_kind(table: LogTable, tables: Sequence[LogTable], required: Sequence[str]) -> RowKind:
+    """Tells what a table's rows are. Raises `InvalidInput` if it lacks a `required` role.
+
+    Searches and their events may be in separate files, which `query_id` joins.
+    """
+    joined = [other.roles for other in tables if "query_id" in other.roles and "query_id" in table.roles]
+    lists_searches = any("query" not in roles for roles in joined) and table.roles.isdisjoint(("doc_id", "position"))
+    elsewhere = {"query"} if any("query" in roles for roles in joined) else set()
+    if lists_searches and "query" in table.roles:
+        elsewhere.add("doc_id")
+
+    for role in required:
+        if role not in table.roles | elsewhere:
+            advice = f'To use another header, add: `headers={{"{role}": "HEADER"}}`'
+            if role == "query" and "query_id" in table.roles:
+                advice = f"Give a table of each query_id and its query as a second log. {advice}"
+            raise InvalidInput(f"{table.layout.missing(role, required)} {advice}")
+
+    kind = row_kind(table.roles)
+    return "searches" if kind == "clicks" and "doc_id" in elsewhere else kind
 
 
-def _read_indexes(db: Database, cluster: Cluster, indexes: str, dates: DateOrder | None, progress: Progress) -> Read:
+def _check_own_headers_exist(tables: Sequence[LogTable], own_headers: Mapping[str, str]) -> None:
+    keys = {header_key(header) for table in tables for header in table.layout.headers}
+    for header in own_headers.values():
+        if header_key(header) not in keys:
+            layout = tables[0].layout
+            raise InvalidInput(f"{layout.source.path} has no column {header}. It has: {list_headers(layout.headers)}.")
+
+
+def _check_own_headers_were_read(reads: Sequence[Read], own_headers: Mapping[str, str]) -> None:
+    for role, header in own_headers.items():
+        if not any(header_key(read.columns.get(role, "")) == header_key(header) for read in reads):
+            raise InvalidInput(f"No log has a column {header} that can serve as {role}. Correct that in `headers`.")
+
+
+def _read_indexes(db: Database, cluster: Cluster, indexes: str, logs: Logs, progress: Progress) -> Read:
     with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
         export = Path(scratch, "ubi.jsonl")
-        export_ubi(cluster, indexes, export, progress)
-        return Read(indexes, read_ubi(db, export, read_head(db, export), dates, progress))
+        export_ubi(cluster, indexes, list(logs.columns.values()), export, progress)
+        return replace(read_ubi(db, open_source(db, export), logs, progress), source=indexes)
 
 
 def _drop_foreign_hit_lists(db: Database, progress: Progress) -> None:
-    """Deletes the UBI queries' lists of hits if hardly any click is on them, since they then hold other ids."""
+    """Deletes the searches' lists of hits if hardly any click is on them, since they then hold other ids."""
     listed_hits = "SELECT id, doc FROM events WHERE listed"
     clicks_with_a_list = f"events WHERE clicks > 0 AND id IN (SELECT id FROM ({listed_hits}))"
     clicks = count_rows(db, clicks_with_a_list)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import duckdb
@@ -10,13 +10,16 @@ from opensearchpy import OpenSearchException
 from opensearchpy.helpers import scan
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.clicks.logs.events import KNOWN_ACTIONS, action_counts_sql, note_other_actions
-from dssm_reranker.clicks.logs.plain import ROLES
-from dssm_reranker.clicks.logs.times import DateOrder, time_sql
+from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.names import ROLES
+from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import resolve
 from dssm_reranker.data.database import Database, count_rows, sql_string
-from dssm_reranker.data.files import explain_read_errors, is_json, json_records_sql, reader_arguments
+from dssm_reranker.data.files import Source, explain_read_errors, json_records_sql, without_hits_sql
+from dssm_reranker.data.nested import field_sql, json_columns
+from dssm_reranker.data.numbers import number_sql
 from dssm_reranker.errors import InvalidInput, Unavailable
 
 OBJECT_ID_ADVICE = (
@@ -38,50 +41,83 @@ _RECORD = {
     "event_attributes": {"object": {"object_id": "VARCHAR"}, "position": {"ordinal": "VARCHAR"}, "browser": "VARCHAR"},
 }
 """The fields that are read of a query or an event, in the form that DuckDB's json_transform takes."""
-_EVENT_ATTRIBUTES = ("object.object_id", "position.ordinal", "browser")
 
-_UBI_KEYS = {"event_attributes", "query_attributes", "query_response_hit_ids", "query_response_object_ids", "_index"}
+_FIELDS = {
+    "query_id": "query_id",
+    "client_id": "client_id",
+    "query": "user_query",
+    "doc_id": "event_attributes.object.object_id",
+    "position": "event_attributes.position.ordinal",
+    "action": "action_name",
+    "timestamp": "timestamp",
+    "user_agent": "event_attributes.browser",
+    "experiment": "query_attributes.dssm_experiment",
+    "arm": "query_attributes.dssm_arm",
+    "team": "query_attributes.dssm_teams",
+}
+"""The field of each role, unless the user names another."""
+_HIT_FIELDS = ("query_response_hit_ids", "query_response_object_ids")
+_OTHER_FIELDS = ("application", "query")
+_BULK_FIELDS = ("_index", "index._index", "index._id")
+
+_UBI_KEYS = {"event_attributes", "query_attributes", *_HIT_FIELDS}
 """A plain table in JSON has none of these."""
 _RESULT_KEYS = {*ROLES["doc_id"], *ROLES["clicked"]}
 """A UBI query has none of these."""
 
 _IS_QUERY = "action IS NULL AND NOT broken"
-_IS_EVENT = f"action IN {KNOWN_ACTIONS}"
-_RECORD_KINDS = {
-    "queries": _IS_QUERY,
-    "events": _IS_EVENT,
-    "other events": f"action NOT IN {KNOWN_ACTIONS}",
-    "broken lines": "broken",
-}
+_COUNTED_KINDS = ("impression", "click", "add_to_cart", "purchase")
 
 _PAGE_SIZE = 5000
+_SAMPLE_SIZE = 10_000
+"""The unused fields are listed from so many records."""
 
 
-def is_ubi(head: Sequence[str]) -> bool:
+def is_ubi(source: Source, logs: Logs) -> bool:
     """Tells from a file's first lines whether it holds UBI records, and not a plain table."""
-    if not is_json(head):
+    if not source.is_json:
         return False
-    keys = set(re.findall(r'"(\w+)"\s*:', "".join(head)))
+    keys = _keys_in_head(source)
     if keys & _UBI_KEYS:
         return True
-    return "user_query" in keys and keys.isdisjoint(_RESULT_KEYS)
+    names_a_result = not keys.isdisjoint(_RESULT_KEYS) or logs.columns.get("doc_id", "").lower() in keys
+    return ("user_query" in keys or {"_index", "action_name"} <= keys) and not names_a_result
 
 
-def read_ubi(
-    db: Database, path: Path, head: Sequence[str], dates: DateOrder | None, progress: Progress
-) -> dict[str, int]:
-    """Adds a file's UBI queries and events to `events`, and returns how many records of each kind there were."""
-    with explain_read_errors(path):
-        _create_ubi_table(db, _records_sql(db, path, head))
-    time = time_sql(db, "ubi", path, dates)
-    note_other_actions(db, "ubi", path, progress)
-    _add_to_events(db, time)
-    counts = {kind: count_rows(db, f"ubi WHERE {condition}") for kind, condition in _RECORD_KINDS.items()}
+def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Read:
+    """Adds a file's UBI queries and events to `events`."""
+    # A plain header that these records lack is meant for a table among the other logs.
+    own_fields = {
+        role: header
+        for role, header in logs.columns.items()
+        if role in _FIELDS and ("." in header or header.lower() in _keys_in_head(source))
+    }
+    with explain_read_errors(source):
+        records = _records_sql(db, source)
+        _create_ubi_table(db, records, own_fields)
+        sampled_fields = list(json_columns(db, f"(FROM {records} LIMIT {_SAMPLE_SIZE})"))
+
+    actions = Actions(logs.actions)
+    actions.note_unknown(db, "ubi", source.path, progress)
+    is_event = actions.is_of_kind_sql("action_key", *_COUNTED_KINDS)
+    _add_to_events(db, time_sql(db, "ubi", source.path, logs.dates), actions, is_event)
+
+    kinds = {
+        "queries": _IS_QUERY,
+        "events": is_event,
+        "other events": f"action IS NOT NULL AND NOT {is_event}",
+        "broken lines": "broken",
+    }
+    counts = {kind: count_rows(db, f"ubi WHERE {condition}") for kind, condition in kinds.items()}
+    hits_field = max(_HIT_FIELDS, key=lambda name: name in sampled_fields)
+    fields = _FIELDS | own_fields | {"hits": hits_field}
+    columns = {role: name for role, name in fields.items() if count_rows(db, f"ubi WHERE {role} IS NOT NULL")}
+    unused = [name for name in sampled_fields if name not in (*fields.values(), *_OTHER_FIELDS, *_BULK_FIELDS)]
     db.execute("DROP TABLE ubi")
-    return counts
+    return Read(str(source.path), counts, columns, unused)
 
 
-def export_ubi(cluster: Cluster, indexes: str, out: Path, progress: Progress) -> None:
+def export_ubi(cluster: Cluster, indexes: str, own_fields: Sequence[str], out: Path, progress: Progress) -> None:
     """Copies what `read_ubi` needs of each record in the comma-separated `indexes` to a file of JSON Lines.
 
     Raises `InvalidInput` if they are missing or empty, and `Unavailable` if the reading breaks off.
@@ -92,8 +128,7 @@ def export_ubi(cluster: Cluster, indexes: str, out: Path, progress: Progress) ->
     if not total:
         raise InvalidInput(f"{indexes} hold no documents. Check that the application logs to UBI.")
 
-    fields = [name for name in _RECORD if name != "event_attributes"]
-    fields += [f"event_attributes.{name}" for name in _EVENT_ATTRIBUTES]
+    fields = [*_FIELDS.values(), *_HIT_FIELDS, *_OTHER_FIELDS, *own_fields]
     try:
         with out.open("w") as file:
             hits = scan(cluster.client, {"_source": fields}, index=indexes, size=_PAGE_SIZE, request_timeout=120)
@@ -106,18 +141,19 @@ def export_ubi(cluster: Cluster, indexes: str, out: Path, progress: Progress) ->
         raise Unavailable(f"Could not read {indexes} to the end: {error}. Run this again.") from error
 
 
-def _records_sql(db: Database, path: Path, head: Sequence[str]) -> str:
+def _keys_in_head(source: Source) -> set[str]:
+    return set(re.findall(r'"(\w+)"\s*:', "".join(source.head).lower()))
+
+
+def _records_sql(db: Database, source: Source) -> str:
     """Returns the SQL for a table with the `json` of each record, which is NULL for a broken line."""
-    is_search_response = re.match(r'\{\s*"took"', "".join(head).lstrip())
-    if is_search_response:
-        return f"(SELECT unnest(json_extract(json, '$.hits.hits[*]')) AS json FROM {json_records_sql(path, head)})"
-    first_line = next(line.strip() for line in head if line.strip())
-    if first_line.startswith("{") and first_line.endswith("}"):
+    first_line = next(line.strip() for line in source.head if line.strip())
+    if first_line.startswith("{") and first_line.endswith("}") and not source.envelope:
         # Read line by line, a record that was cut short is the only one lost.
-        by_line = f"read_ndjson_objects({reader_arguments(path)}, ignore_errors = true)"
+        by_line = f"read_ndjson_objects({source.text_arguments}, ignore_errors = true)"
         if not _lines_run_together(db, by_line, first_line):
-            return by_line
-    return json_records_sql(path, head)
+            return without_hits_sql(by_line)
+    return json_records_sql(source)
 
 
 def _lines_run_together(db: Database, by_line: str, first_line: str) -> bool:
@@ -130,44 +166,42 @@ def _lines_run_together(db: Database, by_line: str, first_line: str) -> bool:
     return bool(lost)
 
 
-def _create_ubi_table(db: Database, records: str) -> None:
-    """Creates the table `ubi`, with a flat row for each record."""
-    # An export may hold whole hits, with the record in their _source.
-    record = """CASE WHEN contains(json, '"_source"') THEN coalesce(json -> '_source', json) ELSE json END"""
-    fields = f"json_transform({record}, {sql_string(json.dumps(_RECORD))})"
+def _create_ubi_table(db: Database, records: str, own_fields: Mapping[str, str]) -> None:
+    """Creates the table `ubi`, with a flat row for each record, and a column for each role."""
+    fields = {role: f"record.{name}" for role, name in _FIELDS.items()}
+    fields |= {role: field_sql("json", tuple(name.split("."))) for role, name in own_fields.items()}
+    roles = ", ".join(f"nullif(trim({field}), '') AS {role}" for role, field in fields.items())
     db.execute(rf"""
         CREATE TABLE ubi AS
-        SELECT broken, timestamp,
-            hash(query_id) AS id,
-            coalesce(query_id, '') = '' AS lacks_id,
-            hash(application) AS origin,
-            as_client(client_id) AS client,
-            nullif(trim(user_query), '') AS query,
-            as_action(action_name) AS action,
-            nullif(event_attributes.object.object_id, '') AS doc,
-            as_position(event_attributes.position.ordinal) AS position,
-            is_robot(event_attributes.browser) AS robot,
-            coalesce(query_response_hit_ids, query_response_object_ids) AS hits,
-            -- The logged search body says how many hits came before this page.
-            coalesce(try_cast(regexp_extract(ubi.query, '^\{{"from":(\d{{1,6}})', 1) AS INTEGER), 0) AS skipped,
-            query_attributes.dssm_experiment AS experiment,
-            query_attributes.dssm_arm AS arm,
-            string_split(query_attributes.dssm_teams, ',') AS teams
-        FROM (SELECT json IS NULL AS broken, unnest({fields}) FROM {records}) AS ubi
-        WHERE broken OR coalesce(query_id, user_query, action_name) IS NOT NULL  -- Not a bulk's action line.
+        SELECT * REPLACE (CASE WHEN query_id IS NOT NULL THEN hash(query_id) END AS query_id),
+            {action_key_sql("action")} AS action_key
+        FROM (
+            SELECT json IS NULL AS broken, {roles},
+                hash(record.application) AS origin,
+                coalesce(record.query_response_hit_ids, record.query_response_object_ids) AS hits,
+                -- The logged search body says how many hits came before this page.
+                coalesce(try_cast(regexp_extract(record.query, '^\{{"from":(\d{{1,6}})', 1) AS INTEGER), 0) AS skipped
+            FROM (SELECT json, json_transform(json, {sql_string(json.dumps(_RECORD))}) AS record FROM {records})
+        )
+        WHERE broken OR coalesce(query_id, query, action) IS NOT NULL  -- Not a bulk's action line.
     """)
 
 
-def _add_to_events(db: Database, time: str) -> None:
+def _add_to_events(db: Database, time: str, actions: Actions, is_event: str) -> None:
     """Adds a row to `events` for each event in `ubi`, for each query, and for each hit that a query lists."""
     # Without a query_id, a client's events for the same query text belong together.
-    search = f"if(lacks_id, hash(client, query), id) AS id, origin, query, client, {time} AS time, robot"
-    events = f"SELECT {search}, doc, position, {action_counts_sql('action')} FROM ubi WHERE {_IS_EVENT}"
+    search = f"""
+        coalesce(query_id, hash(as_client(client_id), as_query(query))) AS id,
+        origin, query, as_client(client_id) AS client, {time} AS time, is_robot(user_agent) AS robot
+    """
+    counts = ", ".join(f"{count} AS {name}" for name, count in actions.counts_sql("action_key").items())
+    position = f"try_cast({number_sql('position')} AS INTEGER)"
+    events = f"SELECT {search}, doc_id AS doc, {position} AS position, {counts} FROM ubi WHERE {is_event}"
     queries = f"SELECT {search}, experiment, arm FROM ubi WHERE {_IS_QUERY}"
     listed_hits = f"""
-        SELECT * EXCLUDE (teams, rank, skipped), skipped + rank AS position, teams[rank] AS team,
+        SELECT * EXCLUDE (team, rank, skipped), skipped + rank AS position, string_split(team, ',')[rank] AS team,
             1 AS shown, true AS listed
-        FROM (SELECT {search}, teams, skipped, unnest(hits) AS doc, generate_subscripts(hits, 1) AS rank FROM ubi)
+        FROM (SELECT {search}, team, skipped, unnest(hits) AS doc, generate_subscripts(hits, 1) AS rank FROM ubi)
     """
     for rows in (events, queries, listed_hits):
         db.execute(f"INSERT INTO events BY NAME {rows}")

@@ -1,0 +1,130 @@
+"""What logs call their columns: the usual names, and those that mean something only in one tool's export."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dssm_reranker.clicks.logs.actions import Meanings
+from dssm_reranker.data.headers import Roles, header_key, match_roles
+from dssm_reranker.errors import InvalidInput
+
+ROLES = {
+    "query_id": ("query_id", "search_id", "request_id"),
+    "client_id": ("client_id", "user_pseudo_id", "user_token", "user_id", "visitor_id", "session_id"),
+    "query": (
+        *("query", "user_query", "query_text", "search_term", "search_query", "search_keyword", "keyword"),
+        "event_params.search_term",
+    ),
+    "doc_id": (
+        *("doc_id", "document_id", "object_id", "product_id", "item_id", "object_ids", "items.item_id"),
+        *("content_piece", "event_attributes.object.object_id"),
+    ),
+    "position": (
+        *("position", "rank", "ordinal", "avg_position", "average_position", "positions", "item_list_index"),
+        *("item_list_position", "items.item_list_index", "event_attributes.position.ordinal"),
+    ),
+    "clicked": ("clicked", "click", "is_click", "is_clicked", "was_clicked", "has_click"),
+    "clicks": (
+        *("clicks", "click_count", "num_clicks", "total_clicks", "items_clicked_in_list", "item_list_click_events"),
+        *("item_list_clicks", "content_interactions", "nb_interactions"),
+    ),
+    "impressions": (
+        *("impressions", "impression_count", "items_viewed_in_list", "item_list_view_events", "item_list_views"),
+        *("nb_impressions", "views"),
+    ),
+    "carted": ("carted", "cart", "carts", "add_to_cart", "added_to_cart", "add_to_carts", "items_added_to_cart"),
+    "purchased": (
+        *("purchased", "purchase", "purchases", "converted", "conversion", "conversions", "orders"),
+        "items_purchased",
+    ),
+    "action": ("action", "action_name", "event_action", "event_type", "event_name", "event"),
+    "count": ("event_count", "count", "events", "total_events", "nb_events"),
+    "hits": ("hit_ids", "search.results.items.document.id"),
+    "page": ("page_location", "event_params.page_location"),
+    "page_number": ("search.page.current",),
+    "page_size": ("search.page.size",),
+    "timestamp": ("timestamp", "event_timestamp", "time", "datetime", "date", "event_date"),
+    "user_agent": ("user_agent", "user_agent.original"),
+    "experiment": ("experiment", "dssm_experiment", "event_params.dssm_experiment"),
+    "arm": ("arm", "dssm_arm", "variant", "event_params.dssm_arm"),
+    "team": ("team", "dssm_team"),
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    """How one tool's export differs from a plain table."""
+
+    signs: Sequence[Sequence[str]] = ()
+    """A file is this tool's if it has all the headers of any one of these."""
+    headers: Roles = field(default_factory=dict)
+    """For a role, the headers that take the place of its usual ones. A row gives the first value that it has."""
+    actions: Meanings = field(default_factory=dict)
+
+
+ALGOLIA = Tool(
+    signs=[("eventType", "objectIDs")],
+    headers={
+        "action": ("eventSubtype", "eventType"),
+        "query_id": ("objectData.queryID", "queryID"),
+    },
+    actions={"view": "impression"},
+)
+METARANK = Tool(
+    signs=[("event", "id", "items.id"), ("event", "ranking", "item")],
+    headers={
+        "action": ("type", "event"),
+        "query_id": ("ranking", "id"),
+        "client_id": ("user", "session"),
+        "query": ("fields.query",),
+        "doc_id": ("item",),
+        "hits": ("items.id",),
+    },
+    actions={"ranking": "search", "item": "ignore", "user": "ignore"},
+)
+MATOMO_VISITS = Tool(
+    signs=[("actionDetails.type",)],
+    headers={
+        "action": ("actionDetails.eventAction", "actionDetails.type"),
+        "client_id": ("visitorId",),
+        "query": ("actionDetails.siteSearchKeyword",),
+        "doc_id": ("actionDetails.eventName", "actionDetails.url"),
+        "timestamp": ("actionDetails.timestamp",),
+    },
+)
+_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS)
+
+
+def roles_with(own_headers: Mapping[str, str]) -> Roles:
+    """Returns `ROLES`, where each of the user's headers comes first for its own role, and stands for no other."""
+    unknown = own_headers.keys() - ROLES.keys()
+    if unknown:
+        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES)}, not {min(unknown)}.")
+    taken = {header_key(header) for header in own_headers.values()}
+    roles = {}
+    for role, usual_headers in ROLES.items():
+        own = [own_headers[role]] if role in own_headers else []
+        roles[role] = own + [header for header in usual_headers if header_key(header) not in taken]
+    return roles
+
+
+def find_tool(headers: Sequence[str]) -> Tool:
+    """Returns the tool that wrote a file with these headers, or else one that differs in nothing."""
+    keys = set(map(header_key, headers))
+    for tool in _TOOLS:
+        if any(keys.issuperset(map(header_key, sign)) for sign in tool.signs):
+            return tool
+    return Tool()
+
+
+def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns each role's headers in a file: the user's if it is there, or else the tool's, or else a usual one."""
+    usual = match_roles(headers, roles_with(own_headers))
+    own = match_roles(headers, {role: [header] for role, header in own_headers.items()})
+    columns = {}
+    for role in ROLES:
+        of_the_tool = match_roles(headers, {name: [name] for name in tool.headers.get(role, ())})
+        if of_the_tool and role not in own:
+            columns[role] = list(of_the_tool.values())
+        else:
+            columns[role] = [usual[role]] if role in usual else []
+    return columns

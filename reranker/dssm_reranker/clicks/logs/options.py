@@ -1,0 +1,45 @@
+"""What the user says of their logs, and what is reported back of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dssm_reranker.clicks.logs.actions import Meanings
+from dssm_reranker.clicks.logs.times import DateOrder
+from dssm_reranker.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Where the click logs are, and how to read them."""
+
+    files: Sequence[Path] = ()
+    """UBI exports, or tables."""
+    ubi_indexes: str | None = None
+    """The cluster's indexes to read UBI from, comma-separated."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For a role such as `doc_id`, the header that a table has for it, or the path of a nested field."""
+    dates: DateOrder | None = None
+    """Needed only where the dates can be read both ways."""
+    actions: Meanings = field(default_factory=dict)
+    only_clicks: bool = False
+    """Whether each row is a click, in a table that doesn't say."""
+
+    def __post_init__(self) -> None:
+        if not self.files and not self.ubi_indexes:
+            raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
+
+
+@dataclass(frozen=True)
+class Read:
+    """What was found in one file, or in the UBI indexes."""
+
+    source: str
+    records: dict[str, int]
+    """How many there were of each kind."""
+    columns: dict[str, str]
+    """For each role that it has, the column that was taken."""
+    unused: list[str]
+    """Its other columns."""
+    placeholders: int = 0
+    """How many rows had `(not set)` or `(other)` for their query text or document."""

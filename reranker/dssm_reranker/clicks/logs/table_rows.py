@@ -1,0 +1,74 @@
+"""Tidies a log's table in the database, so that each row names one result and has its search's query text."""
+
+from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.data.database import Database, count_rows, delete_rows
+from dssm_reranker.data.headers import header_key
+from dssm_reranker.data.lists import spread_lists
+from dssm_reranker.data.parsers import TOTAL_LABELS
+from dssm_reranker.data.tables import Table
+
+_PLACEHOLDERS = ("(not set)", "(other)", "(not provided)")
+"""What GA4 writes where it has no value, or has merged rare ones."""
+_PLURAL_HEADERS = ("objectids", "positions")
+
+
+def spread_results(db: Database, table: Table) -> set[str]:
+    """Gives each result in a list its own row. Returns the columns that had lists."""
+    plural = [role for role, header in table.headers.items() if header_key(header) in _PLURAL_HEADERS]
+    return spread_lists(db, table, as_text=("doc_id", "position"), with_commas=("hits", *plural))
+
+
+def drop_totals(db: Database, table: Table) -> None:
+    """Deletes the rows of a report that sum the others."""
+    labels = ("", *TOTAL_LABELS)
+    is_a_total = f"lower(coalesce(query, '')) IN {labels} AND lower(coalesce(doc_id, '')) IN {labels}"
+    delete_rows(db, table.name, is_a_total)
+
+
+def drop_placeholders(db: Database, table: Table, *, keep_rows: bool) -> int:
+    """Drops the rows that have a placeholder for their query text or document, and returns how many there were.
+
+    With `keep_rows`, only that value is dropped. GA4 has such a document in a search's own event, for one.
+    """
+    is_placeholder = {role: f"starts_with({role}, '(') AND lower({role}) IN {_PLACEHOLDERS}" for role in table.headers}
+    lacks_a_value = " OR ".join(is_placeholder.get(role, "false") for role in ("query", "doc_id"))
+    rows = count_rows(db, f"{table.name} WHERE {lacks_a_value}")
+    if rows and not keep_rows:
+        delete_rows(db, table.name, lacks_a_value)
+    for role, condition in is_placeholder.items():
+        db.execute(f"UPDATE {table.name} SET {role} = NULL WHERE {condition}")
+    return rows
+
+
+def number_matomo_pages(db: Database, table: Table) -> None:
+    """Fills in the `page` of the actions in Matomo's visits. A page view, which Matomo calls `action`, ends one."""
+    page_views_so_far = """
+        count(*) FILTER (action = 'action')
+        OVER (PARTITION BY row ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    """
+    db.execute(f"""
+        CREATE OR REPLACE TABLE {table.name} AS
+        SELECT * REPLACE (
+            concat(row, ':', {page_views_so_far}) AS page, if(action = 'action', 'page_view', action) AS action
+        )
+        FROM {table.name}
+    """)
+
+
+def copy_queries_within_pages(db: Database, table: Table, time: str, actions: Actions) -> None:
+    """Gives an event with no query text that of its client's last search on the same page.
+
+    A page's impressions may be logged before its search. They get its text too, if the page has had no other.
+    """
+    is_impression = actions.is_of_kind_sql(action_key_sql("action"), "impression")
+    db.execute(f"""
+        CREATE OR REPLACE TABLE {table.name} AS
+        SELECT * REPLACE (CASE WHEN client_id IS NULL OR page IS NULL THEN query ELSE coalesce(
+            last_value(query IGNORE NULLS) OVER so_far,
+            CASE WHEN {is_impression} AND min(query) OVER same_page = max(query) OVER same_page
+                THEN min(query) OVER same_page END
+        ) END AS query)
+        FROM {table.name}
+        WINDOW same_page AS (PARTITION BY client_id, page),
+            so_far AS (PARTITION BY client_id, page ORDER BY {time}, query IS NULL, row, place)
+    """)
