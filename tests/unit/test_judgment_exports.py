@@ -41,11 +41,11 @@ def workbook(path, **sheets):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("excel.xlsx", ACCENTED),
+        ("excel.xlsx", {"café mug": {"sku-1": 3, "sku-2": 0}}),
         ("cp1252.csv", ACCENTED),
         ("unicode-text.txt", ACCENTED),
         ("ranklib.txt", {"blue cup": {"sku-1": 3, "sku-2": 0}}),
-        ("workbench-long-metadata.json", {"blue cup": {"sku-1": 0.9}}),
+        ("workbench-long-metadata.json", {"blue cup": {"sku-1": 0.8, "sku-2": 0}}),
     ],
 )
 def test_an_export_is_read(name, expected):
@@ -75,7 +75,7 @@ def test_a_beir_dataset_needs_no_topics(saved, tmp_path):
     [
         "# qid:1: blue cup*1\n#\n\n3 qid:1 1:0.5 2:9 # a Blue mug\n0 qid:1 1:0.1 2:3 # b Red mug\n",
         '3 qid:1 # a "blue cup"\n0 qid:1 # b "blue cup"\n',
-        '{"blue cup": {"a": 3, "b": 0}}',
+        '{"blue cup": {"a": 3, "b": "0", "c": null}}',
         "query,docid,score\nblue\xa0 cup,a,3\nblue cup,b,0\n",
         ndjson({"query": "blue cup", "doc_id": ["a", "b"], "grade": [3, 0]}),
     ],

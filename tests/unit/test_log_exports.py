@@ -62,7 +62,7 @@ def test_an_export_gives_its_clicks_with_no_option(judge, name, clicks, grades):
 
 @pytest.mark.parametrize("name", ["ubi-item-clicked.jsonl", "ubi-cr.jsonl", "nbsp.csv"])
 def test_a_log_gives_the_same_grades_as_its_clean_table(judge, name):
-    clean = (LOGS / "nbsp.csv").read_text(encoding="utf-8").replace("\xa0", "")
+    clean = (LOGS / "nbsp.csv").read_text(encoding="utf-8").replace("\xa0", " ")
     result, grades = judge(LOGS / name)
     assert (result.searches, result.clicks, grades) == (6, 6, judge(clean)[1])
 
@@ -186,6 +186,31 @@ def test_in_matomos_visits_only_the_page_right_after_a_search_can_be_its_click(j
         judge(log, progress=notes)
     assert "'page_view'" in notes.notes[0]
     assert judge(log, actions={"page_view": "click"})[1] == {"mug": {"/mug": 3}}
+
+
+def test_matomos_events_count_for_the_search_on_their_page(judge):
+    clicks = [{"type": "event", "eventAction": "click", "eventName": id} for id in ("a", "b")]
+    actions = [{"type": "search", "siteSearchKeyword": "mug"}, clicks[0], {"type": "action", "url": "/a"}, clicks[1]]
+    assert judge(json.dumps([{"visitorId": "v", "actionDetails": actions}]))[1] == {"mug": {"a": 3}}
+
+
+def test_algolias_purchase_counts_each_object_for_its_own_search(judge):
+    cart = {"eventSubtype": "addToCart", "queryID": "1", "objectIDs": ["a", "b"], "objectData": [{"price": 1}] * 2}
+    purchase = {"eventSubtype": "purchase", "objectIDs": ["c", "d"], "objectData": [{"queryID": "1"}, {"queryID": "2"}]}
+    log = ndjson(*({"eventType": "conversion", **one} for one in (cart, purchase)))
+    assert judge(log, "queryID,query\n1,mug\n2,pan\n")[1] == {"mug": {"a": 2, "b": 2, "c": 3}, "pan": {"d": 3}}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "query_id,query,doc_id,clicked\n1,mug,11,12\n1,mug,12,12\n",
+        ndjson({"query_id": 1, "query": "mug", "doc_id": [11, 12], "clicks": [12]}),
+    ],
+)
+def test_the_id_of_the_clicked_result_is_not_taken_for_a_count(judge, log):
+    with refused("documents' ids in click"):
+        judge(log)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import duckdb
 
 Database = duckdb.DuckDBPyConnection
 
+_WHITE_SPACE = " \t\r\n\u00a0"
+
 
 @contextlib.contextmanager
 def temporary_database() -> Iterator[Database]:
@@ -33,6 +35,14 @@ def sql_string(value: object) -> str:
     'it''s'
     """
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def trimmed_sql(column: str) -> str:
+    """Returns the SQL for a column's text without the white space around it, or NULL if nothing is left."""
+    # DuckDB's trim is slow, and few values need it.
+    ends = [f"{function}({column}, '{space}')" for function in ("prefix", "suffix") for space in _WHITE_SPACE]
+    trimmed = f"nullif(trim({column}, '{_WHITE_SPACE}'), '')"
+    return f"CASE WHEN {column} = '' OR {' OR '.join(ends)} THEN {trimmed} ELSE {column} END"
 
 
 def count_rows(db: Database, rows: str) -> int:

@@ -80,7 +80,7 @@ FROM (
 """
 _IS_RANX = """
 list_distinct(json_type(json, '$.*')) = ['OBJECT']
-AND list_has_all(['UBIGINT', 'BIGINT', 'DOUBLE'], json_type(json, '$.*.*'))
+AND list_bool_and([try_cast(coalesce(grade, '0') AS DOUBLE) IS NOT NULL FOR grade IN json_extract_string(json, '$.*.*')])
 """
 
 
@@ -114,7 +114,8 @@ def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query
             return _with_query_text(rows, read_topics(db, topics), path)
     if need_query_text and any(row.query_id for row in rows):
         raise InvalidInput(
-            f"{path} names its queries by id, and lacks their text. Add a column query, or give the texts as `topics`."
+            f"{path} names its queries by id, and lacks their text. "
+            "Use a table with a column query, or give `evaluate()` the texts with `topics`."
         )
     return [row._replace(query=row.query_id) for row in rows]
 
@@ -186,7 +187,7 @@ def _read_table(db: Database, source: Source, progress: Progress) -> list[Row]:
     _check_columns(layout, columns, has_judges=bool(judges))
     if judges:
         progress.note(f"{source.path} is read as a Quepid book: each grade is the mean of {', '.join(judges)}.")
-    table = copy_table(db, layout, columns | {column: [judge] for judge, column in judges.items()})
+    table = copy_table(db, layout, columns | {column: judge for judge, column in judges.items()})
     spread_lists(db, table, as_text=())
 
     grades = [_grade_sql(db, table, column) for column in judges.values() or ["grade"]]
@@ -211,7 +212,7 @@ def _quepid_judges(layout: Layout, columns: Columns) -> dict[str, str]:
     """Finds the judges of a Quepid book, each of whom has a column of grades. Gives each a name in the database."""
     if not any(_QUEPID_HEADER.match(line) for line in layout.source.head):
         return {}
-    judges = [header for header in layout.headers if [header] not in columns.values()]
+    judges = [header for header in layout.headers if header not in columns.values()]
     if any(_NOT_A_JUDGE.search(header_key(judge)) for judge in judges):
         return {}
     return {judge: f"judge{number}" for number, judge in enumerate(judges)}
@@ -227,7 +228,7 @@ def _check_columns(layout: Layout, columns: Columns, *, has_judges: bool) -> Non
         if not is_present:
             raise layout.missing(role, list(present))
 
-    has_only_a_score = [header_key(header) for header in columns["grade"]] == ["score"]
+    has_only_a_score = header_key(columns["grade"] or "") == "score"
     if has_only_a_score and match_roles(layout.headers, _RANK):
         raise InvalidInput(
             f"{layout.source.path} has a rank and a score, as an engine's results do, and no column grade. "

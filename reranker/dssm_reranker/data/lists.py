@@ -17,17 +17,18 @@ def spread_lists(db: Database, table: Table, as_text: Collection[str], with_comm
         if column in with_commas:
             lists[column] = _as_list_sql(column, f"string_split({column}, ',')")
         elif column in table.lists or (column in as_text and _has_brackets(db, table, column)):
-            lists[column] = _as_list_sql(column, f"[{column}]")
+            lists[column] = _as_list_sql(column, "NULL")
     if not lists:
         return set()
 
-    as_lists = ", ".join(f"{values} AS {column}" for column, values in lists.items())
-    longest = f"greatest(1, {', '.join(f'len({column})' for column in lists)})"
-    values = ", ".join(f"nullif(trim(unnest({column})), '') AS {column}" for column in lists)
+    as_lists = ", ".join(f"{values} AS {column}_list" for column, values in lists.items())
+    longest = f"greatest(1, {', '.join(f'len({column}_list)' for column in lists)})"
+    values = [f"if({name}_list IS NULL, {name}, nullif(trim({name}_list[nth]), '')) AS {name}" for name in lists]
     db.execute(f"""
         CREATE OR REPLACE TABLE {table.name} AS
-        SELECT * REPLACE ({values}, unnest(generate_series(1, {longest})) AS place)
-        FROM (SELECT * REPLACE ({as_lists}) FROM {table.name})
+        SELECT * EXCLUDE (nth, {", ".join(f"{column}_list" for column in lists)})
+            REPLACE ({", ".join(values)}, nth AS place)
+        FROM (SELECT *, unnest(generate_series(1, {longest})) AS nth FROM (SELECT *, {as_lists} FROM {table.name}))
     """)
     return set(lists)
 
@@ -40,6 +41,6 @@ def _as_list_sql(column: str, otherwise: str) -> str:
     # The second form is how pandas writes a list.
     return f"""CASE
         WHEN starts_with({column}, '[') AND json_valid({column}) THEN json_extract_string({column}, '$[*]')
-        WHEN starts_with({column}, '[''') THEN coalesce(try_cast({column} AS VARCHAR[]), [{column}])
+        WHEN starts_with({column}, '[''') THEN try_cast({column} AS VARCHAR[])
         ELSE {otherwise}
     END"""

@@ -77,11 +77,11 @@ def _fields(shape: Any, path: _Path = ()) -> Iterator[tuple[_Path, Any]]:
 def _columns_of_list(db: Database, records: str, path: _Path, objects: list[dict[str, Any]]) -> dict[str, Column]:
     elements = f"json_extract(json_extract(json, {_pointer_sql(path)}), '$[*]')"
     keys = {key for shape in objects for key in shape}
-    for key_name in _KEY_NAMES:
-        if keys == {key_name, "value"}:
-            return _columns_of_keys(db, records, path, elements, key_name)
+    key_name = next((name for name in _KEY_NAMES if {name, "value"} <= keys), None)
+    columns = _columns_of_keys(db, records, path, elements, key_name) if key_name else {}
+    if key_name and len(keys) == 2:
+        return columns
 
-    columns = {}
     for shape in objects:
         for inner_path, _ in _fields(shape):
             values = f"list_transform({elements}, lambda element: {field_sql('element', inner_path)})"

@@ -10,16 +10,14 @@ from pathlib import Path
 
 import duckdb
 
-from dssm_reranker.data.database import Database
+from dssm_reranker.data.database import Database, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import Roles, guess_headers, match_roles
 from dssm_reranker.data.parsers import Parser, delimited_parsers, json_parser, parquet_parser
 from dssm_reranker.errors import InvalidInput
 
-_WHITE_SPACE = " \t\r\n\u00a0"
-
-Columns = Mapping[str, Sequence[str]]
-"""For each column of a table in the database, its headers in the file. A row gives the first value that it has."""
+Columns = Mapping[str, str | None]
+"""For each column of a table in the database, its header in the file, or None if the file lacks it."""
 
 
 class MissingColumn(InvalidInput):
@@ -87,16 +85,15 @@ def copy_table(db: Database, layout: Layout, columns: Columns) -> Table:
     with explain_read_errors(source):
         _fill(db, name, columns, source.path, layout.parsers)
 
-    names = {column: " or ".join(headers) for column, headers in columns.items() if headers}
-    with_lists = {header for header, column in layout.parsers[0].columns.items() if column.is_list}
-    lists = frozenset(column for column, headers in columns.items() if with_lists.intersection(headers))
-    return Table(name, source.path, names, lists, is_typed=source.is_parquet or source.is_json)
+    headers = {column: header for column, header in columns.items() if header}
+    lists = frozenset(column for column, header in headers.items() if layout.parsers[0].columns[header].is_list)
+    return Table(name, source.path, headers, lists, is_typed=source.is_parquet or source.is_json)
 
 
-def match_columns(layout: Layout, roles: Roles) -> dict[str, list[str]]:
-    """Returns the `Columns` that give each of `roles` its header, or none if the file lacks it."""
+def match_columns(layout: Layout, roles: Roles) -> dict[str, str | None]:
+    """Returns the `Columns` that give each of `roles` its header."""
     matched = match_roles(layout.headers, roles)
-    return {role: [matched[role]] if role in matched else [] for role in roles}
+    return {role: matched.get(role) for role in roles}
 
 
 def read_table(db: Database, source: Source, roles: Roles, required: Sequence[str], *, prose: bool = False) -> Table:
@@ -158,15 +155,14 @@ def _fill(db: Database, table: str, columns: Columns, path: Path, parsers: Itera
 
 def _select_rows(parser: Parser, rows: str, columns: Columns) -> str:
     """Returns the SQL that numbers and trims `rows`, and leaves out the empty ones."""
+    untrimmed = []
     values = []
-    for name, headers in columns.items():
-        trimmed = [f"nullif(trim({parser.columns[header].sql}, '{_WHITE_SPACE}'), '')" for header in headers]
-        value = f"coalesce({', '.join(trimmed)})" if headers else "NULL::VARCHAR"
-        values.append(f'{value} AS "{name}"')
+    for name, header in columns.items():
+        untrimmed.append(f"{parser.columns[header].sql if header else 'NULL::VARCHAR'} AS raw_{name}")
+        values.append(f'{trimmed_sql(f"raw_{name}")} AS "{name}"')
     names = ", ".join(f'"{name}"' for name in columns)
-    numbered = f"""
-        SELECT row_number() OVER () AS row, 1 AS place, {", ".join(values)}, {parser.misread} AS misread FROM {rows}
-    """
+    parsed = f"SELECT {parser.misread} AS misread, {', '.join(untrimmed)} FROM {rows}"
+    numbered = f"SELECT row_number() OVER () AS row, 1 AS place, {', '.join(values)}, misread FROM ({parsed})"
     return f"FROM ({numbered}) WHERE misread OR coalesce({names}) IS NOT NULL"
 
 

@@ -57,7 +57,7 @@ class Tool:
     signs: Sequence[Sequence[str]] = ()
     """A file is this tool's if it has all the headers of any one of these."""
     headers: Roles = field(default_factory=dict)
-    """For a role, the headers that take the place of its usual ones. A row gives the first value that it has."""
+    """For a role, the header that takes the place of its usual ones, and perhaps another for rows that lack it."""
     actions: Meanings = field(default_factory=dict)
 
 
@@ -65,7 +65,7 @@ ALGOLIA = Tool(
     signs=[("eventType", "objectIDs")],
     headers={
         "action": ("eventSubtype", "eventType"),
-        "query_id": ("objectData.queryID", "queryID"),
+        "query_id": ("queryID", "objectData.queryID"),
     },
     actions={"view": "impression"},
 )

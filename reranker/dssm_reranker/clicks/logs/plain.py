@@ -14,7 +14,6 @@ from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_s
 from dssm_reranker.data.files import Source
 from dssm_reranker.data.numbers import number_sql, thousands_separator
 from dssm_reranker.data.tables import Layout, Table, check_values, copy_table, find_layout
-from dssm_reranker.errors import InvalidInput
 
 _COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased", "count")
 _SMALL_NUMBER_ROLES = ("position", "page_number", "page_size")
@@ -68,8 +67,7 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
         row_kinds.check_no_column_tells_of_clicks(path, unused)
 
     actions = Actions({**log.tool.actions, **logs.actions})
-    table = copy_table(db, log.layout, columns)
-    _spread_results(db, table, kind, assumes_clicks=assumes_clicks)
+    table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
     if kind in ("counts", "counted events"):
         table_rows.drop_totals(db, table)
     rows = count_rows(db, f"{table.name} WHERE place = 1")
@@ -84,19 +82,27 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     if assumes_clicks and ("query_id" in table.headers or {"client_id", "timestamp"} <= table.headers.keys()):
         row_kinds.check_searches_are_short(db, path, origin)
     db.execute(f"DROP TABLE {table.name}")
-    return Read(str(path), {f"rows of {kind}": rows}, dict(table.headers), unused, placeholders)
+    taken = {role: " or ".join(headers) for role, headers in columns.items() if headers}
+    return Read(str(path), {f"rows of {kind}": rows}, taken, unused, placeholders)
 
 
-def _spread_results(db: Database, table: Table, kind: RowKind, *, assumes_clicks: bool) -> None:
+def _copy_results(
+    db: Database, layout: Layout, columns: Mapping[str, list[str]], kind: RowKind, *, assumes_clicks: bool
+) -> Table:
+    """Copies a file into the database, with a row for each result that it names."""
+    first_choices = {role: headers[0] if headers else None for role, headers in columns.items()}
+    second_choices = {f"other_{role}": headers[1] for role, headers in columns.items() if len(headers) > 1}
+    table = copy_table(db, layout, first_choices | second_choices)
     lists = table_rows.spread_results(db, table)
+    for column in second_choices:
+        table_rows.fill_from(db, table, column.removeprefix("other_"), column)
+
     has_one_answer_for_all = kind in ("counts", "shown results") and lists.isdisjoint(("clicked", "clicks"))
-    if not ("doc_id" in lists and (assumes_clicks or has_one_answer_for_all)):
-        return
-    if count_rows(db, f"{table.name} WHERE place > 1 AND doc_id IS NOT NULL"):
-        raise InvalidInput(
-            f"{table.path} lists several results in {table.headers['doc_id']}, and doesn't say which were clicked. "
-            f"{row_kinds.ADVICE}"
-        )
+    if "doc_id" in lists and (assumes_clicks or has_one_answer_for_all):
+        row_kinds.check_rows_name_one_result(db, table)
+    if kind == "shown results":
+        row_kinds.check_clicks_are_not_ids(db, table, "clicks" if "clicks" in lists else "clicked")
+    return table
 
 
 def _checked_values(db: Database, table: Table, logs: Logs) -> dict[str, str]:
@@ -171,7 +177,7 @@ def _add_to_events(
             INSERT INTO events BY NAME
             SELECT {search}, hits AS doc, least({earlier_hits} + place, {_MAX_POSITION}) AS position,
                 1 AS shown, true AS listed
-            FROM {rows} WHERE hits IS NOT NULL
+            FROM {rows} WHERE hits <> '-'  -- Kibana's mark for an empty cell.
         """)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
-from dssm_reranker.data.database import Database
-from dssm_reranker.data.tables import list_headers
+from dssm_reranker.data.database import Database, count_rows
+from dssm_reranker.data.tables import Table, list_headers
 from dssm_reranker.errors import InvalidInput
 
 RowKind = Literal["counts", "counted events", "shown results", "events", "clicks", "searches"]
@@ -21,7 +21,7 @@ _MAY_SAY_WHAT_WAS_DONE = re.compile(r"click|select|tap|open|chose|pick|view|visi
 _TOO_MANY_CLICKS = 4
 """If half of the searches have this many results, they can't all be clicks."""
 
-ADVICE = (
+_ADVICE = (
     'Name the column that says what was clicked, as in `headers={"clicked": "HEADER"}`; or use the role clicks for a '
     "count, or action for an event's name. If every row is a click, add `only_clicks=True`."
 )
@@ -48,7 +48,7 @@ def check_no_column_tells_of_clicks(path: Path, unused: Sequence[str]) -> None:
     if suspects:
         raise InvalidInput(
             f"{path} has no column clicked, clicks or action, and these could say what was clicked: "
-            f"{list_headers(suspects)}. {ADVICE}"
+            f"{list_headers(suspects)}. {_ADVICE}"
         )
 
 
@@ -58,7 +58,26 @@ def check_searches_are_short(db: Database, path: Path, origin: str) -> None:
     [(median_size,)] = db.execute(f"SELECT coalesce(median(size), 0) FROM ({sizes})").fetchall()
     if median_size >= _TOO_MANY_CLICKS:
         raise InvalidInput(
-            f"{path} has no column clicked, yet its searches have too many results for each to be a click. {ADVICE}"
+            f"{path} has no column clicked, yet its searches have too many results for each to be a click. {_ADVICE}"
+        )
+
+
+def check_rows_name_one_result(db: Database, table: Table) -> None:
+    """Raises `InvalidInput` if a row had a list of several results."""
+    if count_rows(db, f"{table.name} WHERE place > 1 AND doc_id IS NOT NULL"):
+        raise InvalidInput(
+            f"{table.path} lists several results in {table.headers['doc_id']}, and doesn't say which were clicked. "
+            f"{_ADVICE}"
+        )
+
+
+def check_clicks_are_not_ids(db: Database, table: Table, role: str) -> None:
+    """Raises `InvalidInput` if `role` holds the ids of the clicked results, which would pass for counts."""
+    above_one = f"{table.name} WHERE {role} NOT IN ('0', '1') AND try_cast({role} AS DOUBLE) > 1"
+    numbers = count_rows(db, above_one)
+    if numbers and numbers == count_rows(db, f"{above_one} AND {role} IN (SELECT doc_id FROM {table.name})"):
+        raise InvalidInput(
+            f"{table.path} seems to have documents' ids in {table.headers[role]}. Write true or false for each result."
         )
 
 

@@ -18,6 +18,11 @@ def spread_results(db: Database, table: Table) -> set[str]:
     return spread_lists(db, table, as_text=("doc_id", "position"), with_commas=("hits", *plural))
 
 
+def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
+    """Gives the rows that have no value for `role` that of another column."""
+    db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {role} IS NULL")
+
+
 def drop_totals(db: Database, table: Table) -> None:
     """Deletes the rows of a report that sum the others."""
     labels = ("", *TOTAL_LABELS)

@@ -16,8 +16,9 @@ from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import resolve
-from dssm_reranker.data.database import Database, count_rows, sql_string
+from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors, json_records_sql, without_hits_sql
+from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.nested import field_sql, json_columns
 from dssm_reranker.data.numbers import number_sql
 from dssm_reranker.errors import InvalidInput, Unavailable
@@ -62,7 +63,7 @@ _BULK_FIELDS = ("_index", "index._index", "index._id")
 
 _UBI_KEYS = {"event_attributes", "query_attributes", *_HIT_FIELDS}
 """A plain table in JSON has none of these."""
-_RESULT_KEYS = {*ROLES["doc_id"], *ROLES["clicked"]}
+_RESULT_KEYS = {header_key(header) for header in (*ROLES["doc_id"], *ROLES["clicked"])}
 """A UBI query has none of these."""
 
 _IS_QUERY = "action IS NULL AND NOT broken"
@@ -80,7 +81,9 @@ def is_ubi(source: Source, logs: Logs) -> bool:
     keys = _keys_in_head(source)
     if keys & _UBI_KEYS:
         return True
-    names_a_result = not keys.isdisjoint(_RESULT_KEYS) or logs.columns.get("doc_id", "").lower() in keys
+    names_a_result = (
+        not _RESULT_KEYS.isdisjoint(map(header_key, keys)) or logs.columns.get("doc_id", "").lower() in keys
+    )
     return ("user_query" in keys or {"_index", "action_name"} <= keys) and not names_a_result
 
 
@@ -170,21 +173,24 @@ def _create_ubi_table(db: Database, records: str, own_fields: Mapping[str, str])
     """Creates the table `ubi`, with a flat row for each record, and a column for each role."""
     fields = {role: f"record.{name}" for role, name in _FIELDS.items()}
     fields |= {role: field_sql("json", tuple(name.split("."))) for role, name in own_fields.items()}
-    roles = ", ".join(f"nullif(trim({field}), '') AS {role}" for role, field in fields.items())
-    db.execute(rf"""
+    roles = ", ".join(f"{field} AS {role}" for role, field in fields.items())
+    trimmed = ", ".join(f"{trimmed_sql(role)} AS {role}" for role in fields)
+    flat = rf"""
+        SELECT json IS NULL AS broken, {roles},
+            hash(record.application) AS origin,
+            coalesce(record.query_response_hit_ids, record.query_response_object_ids) AS hits,
+            -- The logged search body says how many hits came before this page.
+            coalesce(try_cast(regexp_extract(record.query, '^\{{"from":(\d{{1,6}})', 1) AS INTEGER), 0) AS skipped
+        FROM (SELECT json, json_transform(json, {sql_string(json.dumps(_RECORD))}) AS record FROM {records})
+    """
+    # DuckDB would parse each record again to test a WHERE here. So a bulk's action lines are deleted afterwards.
+    db.execute(f"""
         CREATE TABLE ubi AS
         SELECT * REPLACE (CASE WHEN query_id IS NOT NULL THEN hash(query_id) END AS query_id),
             {action_key_sql("action")} AS action_key
-        FROM (
-            SELECT json IS NULL AS broken, {roles},
-                hash(record.application) AS origin,
-                coalesce(record.query_response_hit_ids, record.query_response_object_ids) AS hits,
-                -- The logged search body says how many hits came before this page.
-                coalesce(try_cast(regexp_extract(record.query, '^\{{"from":(\d{{1,6}})', 1) AS INTEGER), 0) AS skipped
-            FROM (SELECT json, json_transform(json, {sql_string(json.dumps(_RECORD))}) AS record FROM {records})
-        )
-        WHERE broken OR coalesce(query_id, query, action) IS NOT NULL  -- Not a bulk's action line.
+        FROM (SELECT * REPLACE ({trimmed}) FROM ({flat}))
     """)
+    delete_rows(db, "ubi", "NOT broken AND query_id IS NULL AND query IS NULL AND action IS NULL")
 
 
 def _add_to_events(db: Database, time: str, actions: Actions, is_event: str) -> None:
