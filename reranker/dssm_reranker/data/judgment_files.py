@@ -80,7 +80,9 @@ FROM (
 """
 _IS_RANX = """
 list_distinct(json_type(json, '$.*')) = ['OBJECT']
-AND list_bool_and([try_cast(coalesce(grade, '0') AS DOUBLE) IS NOT NULL FOR grade IN json_extract_string(json, '$.*.*')])
+AND list_bool_and([
+    try_cast(coalesce(grade, '0') AS DOUBLE) IS NOT NULL FOR grade IN json_extract_string(json, '$.*.*')
+])
 """
 
 

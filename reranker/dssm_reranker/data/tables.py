@@ -158,8 +158,10 @@ def _select_rows(parser: Parser, rows: str, columns: Columns) -> str:
     untrimmed = []
     values = []
     for name, header in columns.items():
-        untrimmed.append(f"{parser.columns[header].sql if header else 'NULL::VARCHAR'} AS raw_{name}")
-        values.append(f'{trimmed_sql(f"raw_{name}")} AS "{name}"')
+        if header:
+            untrimmed.append(f"{parser.columns[header].sql} AS raw_{name}")
+        value = trimmed_sql(f"raw_{name}") if header else "NULL::VARCHAR"
+        values.append(f'{value} AS "{name}"')
     names = ", ".join(f'"{name}"' for name in columns)
     parsed = f"SELECT {parser.misread} AS misread, {', '.join(untrimmed)} FROM {rows}"
     numbered = f"SELECT row_number() OVER () AS row, 1 AS place, {', '.join(values)}, misread FROM ({parsed})"
