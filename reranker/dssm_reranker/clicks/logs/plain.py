@@ -68,7 +68,7 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
 
     actions = Actions({**log.tool.actions, **logs.actions})
     table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
-    if kind in ("counts", "counted events"):
+    if kind in ("counts", "counted events") and "doc_id" in table.headers:
         table_rows.drop_totals(db, table)
     rows = count_rows(db, f"{table.name} WHERE place = 1")
     placeholders = table_rows.drop_placeholders(db, table, keep_rows=kind == "events")
