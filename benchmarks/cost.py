@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, help="Keeps the models and indexes, for the next run. DIR/bag is the model."
     )
+    parser.add_argument("--elasticsearch-home", type=Path, help="Measures on that, in place of OpenSearch.")
     parser.add_argument("--jfr", type=Path, help="Writes the node's profile here.")
     options = parser.parse_args()
     recording = f"-XX:StartFlightRecording=settings=profile,filename={options.jfr}"
@@ -44,7 +45,11 @@ def main() -> None:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         folder.mkdir(exist_ok=True)
         folder.chmod(0o755)  # Root's node runs as another user.
-        node = stack.enter_context(LocalNode(heap="4g", data=folder / "node", java_options=profiling))
+        node = stack.enter_context(
+            LocalNode(
+                elasticsearch_home=options.elasticsearch_home, heap="4g", data=folder / "node", java_options=profiling
+            )
+        )
         bench = Bench(node, options.dataset, folder, options.sizes, options.main_size, options.searches)
         for part in options.parts:
             PARTS[part](bench)

@@ -1,6 +1,6 @@
 """A bad day on three nodes, under constant edits, deletes and searches. Exits with 1 if a promise was broken.
 
-python benchmarks/drill.py DATASET [--documents 100000] [--no-backfill] [--models FIRST SECOND]
+python benchmarks/drill.py DATASET [--documents 100000] [--no-backfill] [--models FIRST SECOND] [--elasticsearch-home DIR]
 """
 
 import argparse
@@ -36,6 +36,7 @@ class Drill:
     nodes: Sequence[LocalNode]
     dataset: Dataset
     stores_vectors: bool
+    errors: int = 0
 
     def __post_init__(self) -> None:
         self.cluster, self._start = Cluster.connect(self.nodes[0].url), time.monotonic()
@@ -111,6 +112,23 @@ class Drill:
         traffic.node_is_down = False
         self.say("the node is back")
 
+    def count_errors(self) -> None:
+        activity = self.dssm("status")["activity"]
+        self.say(f"the plugin: {activity['reranked']:,} searches reranked; skipped: {activity['skipped']}")
+        self.errors += activity["shard_errors"] + activity["skipped"].get("error", 0)
+
+    def restart_in_turn(self, traffic: Traffic) -> None:
+        """A node's counters start again with it, so its errors are read first."""
+        self.count_errors()
+        traffic.node_is_down = True
+        for node in self.nodes:
+            node.stop()
+            node.start()
+            node.wait_until_ready(len(self.nodes))
+            self.wait_for_green()
+        traffic.node_is_down = False
+        self.say("each node restarted in turn")
+
     def kill_node_during_backfill(self, traffic: Traffic, size: int) -> None:
         with self.backfill_until(1, size / 5) as process:
             self.kill_node(traffic)
@@ -134,11 +152,12 @@ class Drill:
         with traffic.pause:
             self.cluster.request("POST", ALIAS, "_refresh")
             traffic.written.clear()
-        copy = {"source": {"index": "live-1"}, "dest": {"index": "live-2", "version_type": "external"}}
-        # A _reindex that waits answers with a header for each batch, which is more than http.client reads.
-        task = self.cluster.request("POST", "_reindex", body=copy, wait_for_completion=False)["task"]
-        while not self.cluster.request("GET", "_tasks", task)["completed"]:
-            time.sleep(1)
+        originals = scan(self.cluster.client, {"version": True}, index="live-1", request_timeout=120)
+        copies = (
+            {"_id": hit["_id"], "_source": hit["_source"], "version": hit["_version"], "version_type": "external"}
+            for hit in originals
+        )
+        bulk(self.cluster.client, copies, index="live-2", request_timeout=120)
         with traffic.pause:  # The application catches up with what it wrote during the copy.
             actions = [catching_up(traffic, id) for id in set(traffic.written)]
             bulk(self.cluster.client, actions, index="live-2", refresh=True, request_timeout=120, ignore_status=404)
@@ -146,7 +165,7 @@ class Drill:
             self.cluster.request("POST", "_aliases", body={"actions": moves})
             record, versions = dict(traffic.record), dict(traffic.versions)
         self.say("the alias moved to a rebuilt index")
-        return self.audit("live-1", record, versions, "_primary", [])
+        return self.audit("live-1", record, versions, "_local", [])
 
     def audit(
         self,
@@ -211,22 +230,24 @@ def run(drill: Drill, models: Sequence[Path], size: int) -> Counter[str]:
             drill.kill_node(traffic)
         drill.switch("enable", second_id)
         drill.switch("rollback", first_id)
+        drill.restart_in_turn(traffic)
         faults = drill.rebuild(traffic)
         drill.switch("enable", first_id)
     drill.wait_for_green()
     stored = encoders.values() if drill.stores_vectors else ()
-    for copies in ("_primary", "_replica"):
-        faults.update(drill.audit(ALIAS, traffic.record, traffic.versions, copies, stored))
-    activity = drill.dssm("status")["activity"]
+    for node in drill.cluster.request("GET", "_nodes", "_all", "plugins")[
+        "nodes"
+    ]:  # Between them they have every copy.
+        faults.update(drill.audit(ALIAS, traffic.record, traffic.versions, f"_prefer_nodes:{node}", stored))
+    drill.count_errors()
     drill.say(f"the application: {dict(+traffic.counts)}")
-    drill.say(f"the plugin: {activity['reranked']:,} searches reranked; skipped: {activity['skipped']}")
     for down, answer in traffic.failures:
         drill.say(f"a search failed{' while a node was down' if down else ''}: {answer[:300]}")
     faults["searches failed by reranking"] = sum(not down or "dssm" in answer for down, answer in traffic.failures)
     faults["writes refused with every node up"] = traffic.counts["writes refused with every node up"]
     faults["hits ranked by a stale vector"] = traffic.counts["hits ranked by a stale vector"]
     faults["runs in which no hit was checked"] = int(not traffic.counts["hits ranked by their own text"])
-    faults["errors counted by the plugin"] = activity["shard_errors"] + activity["skipped"].get("error", 0)
+    faults["errors counted by the plugin"] = drill.errors
     faults["gains on one and three shards over 0.005 apart"] = int(abs(on_one - on_three) > 0.005)
     return faults
 
@@ -236,10 +257,14 @@ def main() -> None:
     parser.add_argument("dataset", type=Dataset.open)
     parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--version", default="3.5.0")
+    parser.add_argument("--elasticsearch-home", type=Path, help="Runs that, in place of OpenSearch.")
     parser.add_argument("--no-backfill", action="store_true", help="Store no vectors.")
     parser.add_argument("--models", nargs=2, type=Path, help="In place of training two.")
     options = parser.parse_args()
-    with local_cluster(options.version, [True] * 3) as nodes, tempfile.TemporaryDirectory() as folder:
+    with (
+        local_cluster(options.version, plugins=[True] * 3, elasticsearch_home=options.elasticsearch_home) as nodes,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         try:
             drill = Drill(nodes, options.dataset, stores_vectors=not options.no_backfill)
             options.dataset.load(drill.cluster, "one")

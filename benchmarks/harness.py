@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,20 +73,18 @@ class Application:
         self._index, self._dataset = index, dataset
 
     def bm25(self, words: str) -> bytes:
-        return self.search(words, "?search_pipeline=_none")
+        return self.search(words, {"ext": {"dssm": {"enabled": False}}})
 
-    def search(self, words: str, parameters: str = "") -> bytes:
-        body = json.dumps(self._dataset.template.fill(words)).encode()
-        self._connection.request(
-            "POST", f"/{self._index}/_search{parameters}", body, {"Content-Type": "application/json"}
-        )
+    def search(self, words: str, extra: Mapping[str, Any] = {}) -> bytes:
+        body = json.dumps(self._dataset.template.fill(words) | dict(extra)).encode()
+        self._connection.request("POST", f"/{self._index}/_search", body, {"Content-Type": "application/json"})
         response = self._connection.getresponse()
         if response.status != http.client.OK:
             raise SystemExit(f"A search failed: {response.read()!r}")
         return response.read()
 
     def ndcg(self, split: str) -> tuple[float, float]:
-        """nDCG@10 of BM25, and of the index's default search pipeline."""
+        """nDCG@10 of BM25, and of what the index serves."""
         queries = read_judgments(self._dataset.judgments(split))
         scorer, means = Scorer(queries, [PRIMARY]), []
         for search in (self.bm25, self.search):

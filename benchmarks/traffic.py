@@ -6,7 +6,6 @@ It sets the versions of half of the documents itself, and changes the others by 
 import contextlib
 import http.client
 import json
-import math
 import random
 import threading
 from collections import Counter
@@ -113,14 +112,12 @@ class Traffic:
             self._check_cosine(hit, words)
 
     def _check_cosine(self, hit: Json, words: str) -> None:
-        """Compares the cosine in the hit's score with ONNX Runtime's, for the very text that the hit came with."""
-        parts = hit["_explanation"]["details"]
-        if not parts or not parts[-1]["description"].startswith("dssm model"):
+        """Compares the cosine that explains the hit's score with ONNX Runtime's, for the very text that the hit came with."""
+        parts = dict(_explained(hit["_explanation"]))
+        model = next((text.split()[2].rstrip(":") for text in parts if text.startswith("dssm model")), None)
+        if model is None:
             return
-        bm25, factor = parts
-        encoder = self._encoders[factor["description"].split()[2].rstrip(":")]
-        weight = factor["details"][0]["value"]
-        used = math.log(hit["_score"] / bm25["value"]) / weight - 1
+        encoder, used = self._encoders[model], parts["cosine"]
         true = float(encoder.encode_documents([hit["_source"]])[0] @ encoder.encode_queries([words])[0])
         if abs(used - true) < _SAME_COSINE:
             self.counts["hits ranked by their own text"] += 1
@@ -141,3 +138,9 @@ class Traffic:
                 except (OSError, http.client.HTTPException) as error:
                     return {"error": repr(error)}
         return {"error": "no node takes connections"}
+
+
+def _explained(explanation: Json) -> Iterator[tuple[str, float]]:
+    yield explanation["description"], explanation["value"]
+    for detail in explanation["details"]:
+        yield from _explained(detail)

@@ -39,7 +39,9 @@ def start_node(version, mode):
     if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
         return _container(engine, version, mode != "script")
     if mode == "elasticsearch":
-        return LocalNode(elasticsearch_home=elasticsearch_home(), settings={"path.repo": "tmp"}, java_options=QUICK_START)
+        return LocalNode(
+            elasticsearch_home=elasticsearch_home(), settings={"path.repo": "tmp"}, java_options=QUICK_START
+        )
     plugin = mode == "plugin"
     knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) else []
     return LocalNode(version, plugin=plugin, other_plugins=knn, settings={"path.repo": "tmp"}, java_options=QUICK_START)

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -207,27 +208,35 @@ class LocalNode:
 
 @contextlib.contextmanager
 def local_cluster(
-    version: str, plugins: Sequence[bool], *, settings: Mapping[str, Any] | None = None, **options: Any
+    version: str = DEFAULT_VERSION,
+    *,
+    plugins: Sequence[bool],
+    settings: Mapping[str, Any] | None = None,
+    own_settings: Sequence[Mapping[str, Any]] = (),
+    configure: Callable[[LocalNode], None] = lambda node: None,
+    **options: Any,
 ) -> Iterator[list[LocalNode]]:
-    """Run a cluster of local nodes for the length of a `with` block.
+    """Run a cluster of local nodes for the length of a `with` block. The first node forms it.
 
-    It has a node for each of `plugins`, which says whether that one has the plugin. `options` are `LocalNode`'s.
+    It has a node for each of `plugins`, which says whether that one has the plugin, and which may have `own_settings`.
+    `configure` can add files to each node's home. `options` are `LocalNode`'s.
     """
     product = ELASTICSEARCH if options.get("elasticsearch_home") else OPENSEARCH
     ports = {f"node-{number}": free_port() for number in range(len(plugins))}
     shared = {
         "discovery.seed_hosts": [f"127.0.0.1:{port}" for port in ports.values()],
-        product.first_managers: list(ports),
+        product.first_managers: ["node-0"],
         **(settings or {}),
     }
     nodes = []
-    for name, plugin in zip(ports, plugins, strict=True):
-        own = {"node.name": name, "transport.port": ports[name]}
-        nodes.append(LocalNode(version, plugin=plugin, settings=shared | own, **options))
+    for name, plugin, own in itertools.zip_longest(ports, plugins, own_settings):
+        identity = {"node.name": name, "transport.port": ports[name]}
+        nodes.append(LocalNode(version, plugin=plugin, settings=shared | identity | dict(own or {}), **options))
     with contextlib.ExitStack() as stack:
         for node in nodes:
             stack.callback(node.close)
             node.prepare()
+            configure(node)
             node.start()
         for node in nodes:
             node.wait_until_ready(len(nodes))

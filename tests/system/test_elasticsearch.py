@@ -6,15 +6,8 @@ A proxy stores the script, and puts a constant in its place. All else reaches th
 import asyncio
 import contextlib
 import json
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
 
 from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap, wrap_async
@@ -25,6 +18,7 @@ from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.on_index import train
+from elasticsearch import AsyncElasticsearch, BadRequestError, Elasticsearch, NotFoundError, helpers
 from nodes import QUICK_START, elasticsearch_home
 from proxy import proxy
 from support import (
@@ -34,7 +28,6 @@ from support import (
     QUERY,
     Scripted,
     Shop,
-    eventually,
     ids,
     match,
     ndjson,
@@ -47,7 +40,9 @@ ALL, FACTOR = len(CATALOGUE), 2
 
 @pytest.fixture(scope="module")
 def elasticsearch():
-    with LocalNode(elasticsearch_home=elasticsearch_home(), plugin=False, heap="512m", java_options=QUICK_START) as node:
+    with LocalNode(
+        elasticsearch_home=elasticsearch_home(), plugin=False, heap="512m", java_options=QUICK_START
+    ) as node:
         yield node
 
 

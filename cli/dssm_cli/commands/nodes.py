@@ -48,7 +48,9 @@ def demo(
 
 def node(
     version: Version = "3.5.0",
-    elasticsearch_home: Annotated[Path | None, Option(help="Run this installation instead. It stays unchanged.")] = None,
+    elasticsearch_home: Annotated[
+        Path | None, Option(help="Run this installation instead. It stays unchanged.")
+    ] = None,
     port: Annotated[int, Option(min=1, max=65535)] = 9200,
     no_plugin: Annotated[bool, Option("--no-plugin", help="Leave out the plugin.")] = False,
     data: Annotated[Path | None, Option(help="Keep the indexes in this folder. [default: throw them away]")] = None,

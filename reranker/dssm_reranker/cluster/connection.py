@@ -11,7 +11,14 @@ import opensearchpy
 from opensearchpy import OpenSearch
 
 from dssm_reranker.cluster.credentials import authentication, pem_file
-from dssm_reranker.cluster.engine import SERVERLESS, TOO_OLD, ElasticsearchEngine, Engine, engine_of, engine_that_refuses
+from dssm_reranker.cluster.engine import (
+    SERVERLESS,
+    TOO_OLD,
+    ElasticsearchEngine,
+    Engine,
+    engine_of,
+    engine_that_refuses,
+)
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, Unavailable, Unsupported
 
 DEFAULT_URL = "http://localhost:9200"

@@ -1,6 +1,7 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
+import org.elasticsearch.core.TimeValue;
 import org.elasticsearch.action.support.nodes.BaseNodesRequest;
 import org.elasticsearch.common.io.stream.StreamInput;
 import org.elasticsearch.transport.TransportRequest;
@@ -10,8 +11,9 @@ final class VersionedRequests {
   private VersionedRequests() {}
 
   static final class OfAllNodes extends BaseNodesRequest<OfAllNodes> {
-    OfAllNodes() {
+    OfAllNodes(TimeValue timeout) {
       super(new String[0]);
+      timeout(timeout);
     }
   }
 

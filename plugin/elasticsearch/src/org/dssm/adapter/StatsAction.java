@@ -92,8 +92,7 @@ public final class StatsAction
     @Override
     protected RestChannelConsumer prepare(
         RestRequest request, Actions actions, ThreadContext threads) {
-      VersionedRequests.OfAllNodes ofAll = new VersionedRequests.OfAllNodes();
-      ofAll.setTimeout(TimeValue.timeValueSeconds(10));
+      var ofAll = new VersionedRequests.OfAllNodes(TimeValue.timeValueSeconds(10));
       return channel ->
           actions.execute(TYPE, ofAll, new RestActions.NodesResponseRestListener<>(channel));
     }
