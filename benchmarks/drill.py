@@ -1,6 +1,6 @@
 """A bad day on three nodes, under constant edits, deletes and searches. Exits with 1 if a promise was broken.
 
-python benchmarks/drill.py DATASET [--documents 100000] [--no-backfill] [--models FIRST SECOND] [--elasticsearch-home DIR]
+python benchmarks/drill.py DATASET [--documents 100000] [--no-backfill] [--elasticsearch-home DIR]
 """
 
 import argparse

@@ -112,7 +112,7 @@ class Traffic:
             self._check_cosine(hit, words)
 
     def _check_cosine(self, hit: Json, words: str) -> None:
-        """Compares the cosine that explains the hit's score with ONNX Runtime's, for the very text that the hit came with."""
+        """Compares the hit's cosine with ONNX Runtime's, for the very text that the hit came with."""
         parts = dict(_explained(hit["_explanation"]))
         model = next((text.split()[2].rstrip(":") for text in parts if text.startswith("dssm model")), None)
         if model is None:

@@ -75,14 +75,11 @@ def node(node_for, mode):
 
 
 @pytest.fixture
-def cluster(node_for, mode):
-    return node_for(mode)[1]
-
-
-@pytest.fixture
-def opensearch(cluster):
-    if cluster.engine.name != "OpenSearch":
-        pytest.skip("uses what only OpenSearch has")
+def cluster(node_for, mode, request):
+    connection = node_for(mode)[1]
+    if (needs := request.node.get_closest_marker("needs")) and connection.engine.name == "Elasticsearch":
+        pytest.skip(f"this build of Elasticsearch lacks {needs.args[0]}")
+    return connection
 
 
 @pytest.fixture

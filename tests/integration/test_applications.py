@@ -139,7 +139,8 @@ def test_status_names_the_reason_and_the_remedy_once_most_of_an_indexs_searches_
     assert status(other.cluster, other.name).problems == []
 
 
-def test_a_search_template_serves_as_the_query(live, opensearch):
+@pytest.mark.needs("Mustache")
+def test_a_search_template_serves_as_the_query(live):
     shop = dssm_reranker.connect(live.cluster.client).index(live.name)
     expected = shop.search("blue cup", query={"query": match("%SearchText%")})
     source = {"query": match("{{words}}")}
@@ -158,7 +159,7 @@ def test_a_search_template_serves_as_the_query(live, opensearch):
         shop.search("blue cup", query={"id": "of-the-shop"})
 
 
-def test_an_interleaved_page_works_its_aggregations_out_once(shop, model, opensearch):
+def test_an_interleaved_page_works_its_aggregations_out_once(shop, model):
     shop.deploy(model).backfill()
     experimenting.start(shop.cluster, shop.name, interleave=True)
 

@@ -107,6 +107,7 @@ def test_every_filter_holds(learnt, learnt_model, request_, how):
 
 
 @pytest.mark.parametrize("how", [EXPANDED, RESCUED], ids=["expanded", "rescued"])
+@pytest.mark.needs("search pipelines")
 def test_a_search_pipelines_filter_holds_whether_it_is_named_or_inline(learnt, learnt_model, how):
     pipeline = {"request_processors": [{"filter_query": {"query": CHEAP}}]}
     learnt.cluster.request("PUT", "_search", "pipeline", "only-cheap", body=pipeline)
@@ -173,8 +174,8 @@ def test_counts_scrolls_and_writes_by_query_are_never_widened(shop, learnt_model
 
 def test_an_arm_of_bm25_gains_nothing_and_a_rescued_arm_is_still_named(shop, learnt_model):
     shop.go_live(learnt_model, rescue=True)
-    started = experimenting.start(shop.cluster, shop.name, ["bm25", f"new={learnt_model.manifest.id}"], name="trial")
-    plain, rescued = (shop.search({"search_pipeline": started.pipelines[arm]}, query=TEXT) for arm in ("bm25", "new"))
+    experimenting.start(shop.cluster, shop.name, ["bm25", f"new={learnt_model.manifest.id}"], name="trial")
+    plain, rescued = (shop.search(query=TEXT, ext={"dssm": {"arm": arm}}) for arm in ("bm25", "new"))
     assert (ids(plain), plain["ext"]["dssm"]) == ([], {"experiment": "trial", "arm": "bm25"})
     assert rescued["ext"]["dssm"] == {"experiment": "trial", "arm": "new", "rescued": True}
     assert ids(rescued)
@@ -249,7 +250,7 @@ def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_s
 
 
 @pytest.mark.modes("script")
-def test_neighbours_that_would_take_too_long_to_find_are_refused(shop, model, opensearch, monkeypatch):
+def test_neighbours_that_would_take_too_long_to_find_are_refused(shop, model, monkeypatch):
     with refused(r"index\.knn"):
         shop.deploy(model, knn=True)
     monkeypatch.setattr(backend, "MAX_SCANNED", 100)

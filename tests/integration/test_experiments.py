@@ -46,8 +46,9 @@ def test_java_and_python_put_each_client_in_the_same_arm_which_serves_and_is_nam
         assert (ranking(response), set(teams(response))) == (rankings.get(arm, rankings["a"]), {arm})
         seen.append(arm)
     assert 70 < seen.count("b") < 135
-    for arm, pipeline in started.pipelines.items():
-        response = ready.search({"search_pipeline": pipeline})
+    by_option = [(arm, ready.search(ext={"dssm": {"arm": arm}})) for arm in "abc"]
+    by_url = [(arm, ready.search({"search_pipeline": pipeline})) for arm, pipeline in started.pipelines.items()]
+    for arm, response in by_option + by_url:
         assert (ranking(response), response["ext"]["dssm"]["arm"]) == (rankings.get(arm, rankings["a"]), arm)
 
 
@@ -72,7 +73,8 @@ def test_every_way_back_ends_an_experiment_and_its_pipelines_keep_answering(read
             change()
     end(ready.cluster, ready.name)
     responses = [search(ready, str(client)) for client in range(10)]
-    for response in (*responses, ready.search({"search_pipeline": started.pipelines[model.manifest.id]})):
+    responses += [ready.search({"search_pipeline": pipeline}) for pipeline in started.pipelines.values()]
+    for response in (*responses, ready.search(ext={"dssm": {"arm": model.manifest.id}})):
         assert (ranking(response), response.get("ext")) == (ranking(ready.bm25()), None)
 
 
@@ -133,7 +135,8 @@ def test_an_interleaved_page_is_a_fair_draft_whose_pages_join_up(ready, model):
 
 
 @pytest.mark.parametrize("interleave", [False, True])
-def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model, interleave, opensearch):
+@pytest.mark.needs("search pipelines")
+def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model, interleave):
     theirs = {
         "request_processors": [{"filter_query": {"query": {"range": {"price": {"gte": 500}}}}}],
         "response_processors": [{"rename_field": {"field": "sku", "target_field": "code"}}],

@@ -200,7 +200,8 @@ def test_replacing_the_final_pipeline_loses_nothing(shop, model, other_model, co
     assert shop.factors() == pytest.approx(factors)
 
 
-def test_the_teams_search_pipeline_keeps_working_and_is_never_changed(new_shop, cluster, model, opensearch):
+@pytest.mark.needs("search pipelines")
+def test_the_teams_search_pipeline_keeps_working_and_is_never_changed(new_shop, cluster, model):
     theirs = {
         "description": "ours",
         "version": 3,

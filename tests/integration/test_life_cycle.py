@@ -209,6 +209,7 @@ def test_an_enable_that_cannot_load_its_model_leaves_ranking_off(shop, cluster, 
     assert serving(shop.deploy(model)) is None
 
 
+@pytest.mark.needs("the reindex module")
 def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_template(cluster, model, other_model):
     theirs = {"settings": {"number_of_replicas": 0}, "mappings": {"dynamic": "strict", "properties": PROPERTIES}}
     nights = (f"nightly-{night}" for night in itertools.count(1))

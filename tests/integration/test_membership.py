@@ -69,7 +69,8 @@ def test_a_read_only_index_is_reranked_as_a_backfilled_one_and_never_changes(sho
     shop.request("PUT", "_settings", body={f"index.blocks.{block}": None})
 
 
-def test_another_indexs_filtering_pipeline_holds_in_a_search_over_both(new_shop, cluster, model, opensearch):
+@pytest.mark.needs("search pipelines")
+def test_another_indexs_filtering_pipeline_holds_in_a_search_over_both(new_shop, cluster, model):
     cheap_only = {"request_processors": [{"filter_query": {"query": {"range": {"price": {"lt": 100}}}}}]}
     cluster.request("PUT", "_search", "pipeline", "cheap-only", body=cheap_only)
     shop, private = new_shop(), new_shop(settings={"search.default_pipeline": "cheap-only"})
@@ -85,6 +86,7 @@ def test_another_indexs_filtering_pipeline_holds_in_a_search_over_both(new_shop,
 @pytest.mark.modes("plugin")
 @pytest.mark.parametrize("processor", ["filter_query", "dssm_rerank"])
 @pytest.mark.parametrize("inline", [False, True])
+@pytest.mark.needs("search pipelines")
 def test_a_search_that_brings_its_own_pipeline_is_reranked_once(live, processor, inline):
     options = {"filter_query": {"query": {"range": {"price": {"gte": 0}}}}, "dssm_rerank": {"window": 100}}
     pipeline = {"request_processors": [{processor: options[processor]}]}
@@ -95,6 +97,7 @@ def test_a_search_that_brings_its_own_pipeline_is_reranked_once(live, processor,
 
 
 @pytest.mark.modes("plugin")
+@pytest.mark.needs("search pipelines")
 def test_a_least_score_that_the_teams_pipeline_sets_applies_to_bm25(new_shop, cluster, model):
     threshold = {"request_processors": [{"script": {"source": "ctx._source['min_score'] = 2.4f"}}]}
     cluster.request("PUT", "_search", "pipeline", "threshold", body=threshold)
@@ -140,7 +143,7 @@ def test_a_pattern_takes_in_new_indexes_but_not_those_that_it_excludes(cluster, 
 
 
 @pytest.mark.parametrize("copy", [clone_of, lambda shop: snapshot_of(shop)(f"restored-{shop.name}")], ids="cr")
-def test_a_command_on_a_copy_changes_only_the_copy(shop, cluster, model, other_model, copy, opensearch):
+def test_a_command_on_a_copy_changes_only_the_copy(shop, cluster, model, other_model, copy):
     staging = copy(shop.go_live(model))
     assert serving(staging) is status(cluster, staging.name).serving is None
     for command in (staging.enable, staging.backfill, lambda: disable(cluster, staging.name)):
@@ -158,7 +161,7 @@ def test_a_command_on_a_copy_changes_only_the_copy(shop, cluster, model, other_m
     assert (serving(shop), shop.verify()) == (model.manifest.id, [(ALL, 0, 0)])
 
 
-def test_an_index_restored_after_remove_all_works_and_keeps_its_vectors(shop, cluster, model, opensearch):
+def test_an_index_restored_after_remove_all_works_and_keeps_its_vectors(shop, cluster, model):
     restore = snapshot_of(shop.go_live(model))
     shop.destroy()
     restore(shop.name)

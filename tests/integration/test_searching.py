@@ -88,6 +88,7 @@ def test_a_scroll_and_a_request_with_no_body_are_as_without_the_plugin(live):
     assert counts == {"scroll": 1, "no_words": 1} | ({} if live.scripted else {"size_zero": 1})
 
 
+@pytest.mark.needs("the reindex module")
 def test_reindex_and_update_by_query_are_as_without_the_plugin(new_shop, model):
     shop, copy = new_shop().go_live(model), new_shop(documents={}, mappings={"dynamic": "strict"})
     # With no plugin, the engine's own reads carry the vector, and its own writes leave it stale.
@@ -108,7 +109,8 @@ def test_other_routes_to_a_search_are_reranked_too(live):
     assert "mug" in CATALOGUE[ids(live.search({"search_type": "dfs_query_then_fetch"}, profile=True))[0]]["title"]
 
 
-def test_templates_and_points_in_time_are_reranked_by_the_plugin_and_never_show_vectors(live, opensearch):
+@pytest.mark.needs("Mustache")
+def test_templates_and_points_in_time_are_reranked_by_the_plugin_and_never_show_vectors(live):
     expected = live.bm25() if live.scripted else live.search()
     template = {"source": {"query": match("{{words}}")}, "params": {"words": "blue cup"}}
     assert live.request("POST", "_search", "template", body=template)["hits"] == expected["hits"]
