@@ -20,6 +20,7 @@ Index = Annotated[str, Option(help="An index, alias, pattern or comma-separated 
 Query = Annotated[Path, Option(help="Your search body, with %SearchText% for the query text.")]
 Judgments = Annotated[Path, Option(help="A table with query, doc_id and grade.")]
 Model = Annotated[str | None, Option(help="A deployed model's id. Needed only where several could be meant.")]
+Topics = Annotated[Path | None, Option(help="For judgments that name queries by id: each id and its query text.")]
 EveryMatch = Annotated[bool, Option("--every-match", help="For a model that will rerank every match, not a window.")]
 Html = Annotated[Path | None, Option(help="Also write the report to this page.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

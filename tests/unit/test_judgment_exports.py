@@ -7,7 +7,9 @@ import zipfile
 import openpyxl
 import pytest
 
+import dssm_reranker
 from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.training import on_index, training_data
 from support import ROOT, ndjson, refused
 
 JUDGMENTS = ROOT / "tests/exports/judgments"
@@ -61,6 +63,17 @@ def test_judgments_by_query_id_take_their_text_from_topics(name, expected):
     assert list(grades(JUDGMENTS / name, need_query_text=False)) == ["1", "2"]
     with refused("lacks their text.*--topics"):
         grades(JUDGMENTS / name)
+
+
+def test_train_takes_the_text_of_its_judgments_and_of_dev_from_topics(monkeypatch, saved, tmp_path):
+    monkeypatch.setattr(on_index, "check_index", lambda *_: None)
+    monkeypatch.setattr(training_data, "check_ids_match", lambda *_: set())
+    index = dssm_reranker.connect().index("shop")
+    query = {"query": {"match": {"title": "%SearchText%"}}}
+    # The two files name one query by different ids, which only its text can show.
+    files = {"judgments": saved("1 0 a 1\n"), "dev": saved("2 0 a 1\n", "dev")}
+    with refused("Every query in .* is in .*dev too"):
+        index.train(query=query, fields="title", out=tmp_path / "out", topics=saved("1 mug\n2 mug\n", "ids"), **files)
 
 
 def test_a_beir_dataset_needs_no_topics(saved, tmp_path):

@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 import dssm_encoder
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Url, connected
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, Topics, Url, connected
 from dssm_cli.views import models as views
 
 Folder = Annotated[Path, Argument(metavar="MODEL", help="The folder that dssm train wrote.")]
@@ -26,6 +26,7 @@ def train(
     ] = "",
     judgments: Annotated[Path | None, Option(help="A table with query, doc_id and grade.")] = None,
     dev: Annotated[Path | None, Option(help="Judgments to choose the weight on. [default: held-out queries]")] = None,
+    topics: Topics = None,
     teacher: Annotated[str | None, Option(help="A sentence-transformers model to distil, by name or folder.")] = None,
     sample: Annotated[int, Option(min=1, help="How many documents to distil, at most.")] = 20_000,
     pairs: Annotated[Path | None, Option(help="A table with two columns of text, in place of an index.")] = None,
@@ -52,6 +53,8 @@ def train(
         raise BadParameter("--pairs takes none of --index, --query, --judgments, --dev, --every-match and --loss.")
     if not pairs and (columns or not (index and query and (fields or start_from) and (judgments or teacher))):
         raise BadParameter("Give --index, --query and --fields, with --judgments or --teacher. Or give --pairs.")
+    if topics and not (judgments or dev):
+        raise BadParameter("--topics needs --judgments or --dev.")
     if freeze_documents and not start_from:
         raise BadParameter("--freeze-documents needs --from.")
     options: dssm.TrainingOptions = {
@@ -77,7 +80,14 @@ def train(
     elif index and query:
         with connected(url, quiet=not is_first_process) as cluster:
             on_index = cluster.index(index).train(
-                query=query, out=out, judgments=judgments, fields=fields, dev=dev, every_match=every_match, **options
+                query=query,
+                out=out,
+                judgments=judgments,
+                fields=fields,
+                dev=dev,
+                topics=topics,
+                every_match=every_match,
+                **options,
             )
         if is_first_process:
             views.warn_of_weight(on_index)

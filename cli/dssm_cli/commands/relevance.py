@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Url, connected
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Topics, Url, connected
 from dssm_cli.views import relevance as views
 from dssm_cli.views.deployment import warn_of_weight
 
@@ -17,7 +17,7 @@ def eval(
     judgments: Judgments,
     index: Annotated[str | None, Option(help="An index, alias, pattern or comma-separated list.")] = None,
     query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the query text.")] = None,
-    topics: Annotated[Path | None, Option(help="For TREC qrels: each topic's id and words.")] = None,
+    topics: Topics = None,
     model: Annotated[list[str] | None, Option(help="A deployed model's id; repeatable. [default: all]")] = None,
     html: Html = None,
     runs: Annotated[Path | None, Option(help="Write TREC runs, qrels and topics to this folder.")] = None,

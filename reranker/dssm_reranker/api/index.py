@@ -52,13 +52,15 @@ class SearchIndex:
         judgments: File | None = None,
         fields: str | Sequence[str] = (),
         dev: File | None = None,
+        topics: File | None = None,
         every_match: bool = False,
         **options: Unpack[TrainingOptions],
     ) -> "Trained":
         """Trains a model on judgments, a teacher or both, and writes it to the folder `out`. It only reads the index.
 
         `fields` are the document fields that the model reads. `dev` is a file of further judgments, on which the
-        weight is chosen. docs/models.md says when held-out queries are used as well.
+        weight is chosen. docs/models.md says when held-out queries are used as well. `topics` has the query text for
+        judgments that name queries by id.
         """
         from dssm_reranker.training.on_index import train
 
@@ -70,6 +72,7 @@ class SearchIndex:
             names_in(fields),
             out,
             dev=dev,
+            topics=optional_path(topics),
             config=training_config_of(options),
             every_match=every_match,
             progress=self._progress,

@@ -117,7 +117,7 @@ def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query
     if need_query_text and any(row.query_id for row in rows):
         raise InvalidInput(
             f"{path} names its queries by id, and lacks their text. "
-            "Use a table with a column query, or give `evaluate()` the texts with `topics`."
+            "Give `topics` a file with each id and its query text, or use a table with a column query."
         )
     return [row._replace(query=row.query_id) for row in rows]
 

@@ -72,6 +72,7 @@ def train(
     out: str | Path,
     *,
     dev: str | Path | None = None,
+    topics: Path | None = None,
     config: TrainingConfig = TrainingConfig(),
     every_match: bool = False,
     progress: Progress = SILENT,
@@ -97,7 +98,7 @@ def train(
             f"The stored vectors of {config.start_from} give only the cosine. For clicks, coverage and numeric fields, "
             "train once without `freeze_documents`."
         )
-    labels = read_labels(cluster, target, judgments, dev, progress)
+    labels = read_labels(cluster, target, judgments, dev, progress, topics=topics)
     needs_hold_out = not (labels.dev or config.teacher or config.parent)
     if needs_hold_out and len(labels.train) < _FEWEST_QUERIES:
         raise InvalidInput(
@@ -110,6 +111,8 @@ def train(
     from dssm_reranker.training.fitting import fit
 
     files = [Path(path) if path else None for path in (judgments, dev)]
+    if topics:
+        files.append(topics)
     with config.running(progress, index, template.body, list(fields), *files) as loop:
         teacher = config.load_teacher(loop)
         depth = min(_EVERY_MATCH_DEPTH if every_match else DEFAULT_WINDOW, *(one.max_hits for one in target.indexes))

@@ -129,15 +129,21 @@ def check_names(fields: Sequence[str]) -> None:
 
 
 def read_labels(
-    cluster: Cluster, target: Target, judgments: str | Path | None, dev_judgments: str | Path | None, progress: Progress
+    cluster: Cluster,
+    target: Target,
+    judgments: str | Path | None,
+    dev_judgments: str | Path | None,
+    progress: Progress,
+    *,
+    topics: Path | None = None,
 ) -> Labels:
-    """Read the training and dev judgments, and check their ids against the index.
+    """Read the training and dev judgments, and check their ids against the index. `topics` serves both.
 
     A query that is in both is kept for dev, unless training is on a log, whose queries do come again.
     Raises `InvalidInput` if `judgments` then has nothing to train on.
     """
-    queries = read_judgments(judgments, progress) if judgments else []
-    dev = read_judgments(dev_judgments, progress) if dev_judgments else []
+    queries = read_judgments(judgments, progress, topics=topics) if judgments else []
+    dev = read_judgments(dev_judgments, progress, topics=topics) if dev_judgments else []
     if has_usage(queries) and queries == dev:
         raise InvalidInput(f"{judgments} is {dev_judgments} too. Leave out `dev`, to validate on the log's last part.")
     dev_texts = set() if has_usage(queries) else {query.text for query in dev}
