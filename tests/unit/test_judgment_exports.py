@@ -100,6 +100,8 @@ def test_other_layouts_give_the_same_judgments(saved, content):
 def test_ranklibs_titles_are_not_taken_for_queries(saved):
     with refused("--topics"):
         grades(saved("3 qid:1 # a Blue mug\n0 qid:1 # b Red mug\n"))
+    with refused("--topics"):
+        grades(saved("3 qid:1 # a Blue mug\n3 qid:2 # b Red pan\n"))
 
 
 def test_a_rank_is_never_part_of_a_grade(saved):
@@ -148,7 +150,63 @@ def test_text_that_cannot_be_converted_is_refused(saved):
         grades(saved(gzip.compress(table.encode("cp1252")), "judgments.gz"))
 
 
-TABLE = [["May"], [], [None, "Query", "Doc ID", "Grade"], [None, "mug", 7, 1.125], [None, "a,\nb", "007", 2]]
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "нож"),
+        ("cp1250", "żółty kubek"),
+        ("cp1250", "žlutý hrneček"),
+        ("cp1253", "μπλε κούπα"),
+        ("cp1254", "mavi kaşık"),
+        ("cp1255", "כוס כחולה"),
+        ("cp949", "파란 컵"),
+        ("mac_roman", "café"),
+    ],
+)
+def test_another_code_page_is_not_read_as_windows_1252(saved, encoding, text):
+    table = "query,doc_id,grade\n" + "blue cup,a,1\n" * 999 + f"{text},b,1\n"
+    with refused("Line 1,001 seems to be in another code page"):
+        grades(saved(table.encode(encoding)))
+
+
+@pytest.mark.parametrize("text", ["lego®", "hyvää yötä", "größe", "ações", "¿añejo?", "« été » 5€", "nº1 ½in 2m³"])
+def test_western_text_is_read_from_windows_1252(saved, text):
+    table = "query,doc_id,grade\n" + f"{text},a,1\n" * 40
+    assert grades(saved(table.encode("cp1252"))) == {text: {"a": 1}}
+
+
+@pytest.mark.parametrize(("row", "header"), [(["mug", "b", "#DIV/0!"], "grade"), (["mug", "#N/A", 1], "doc_id")])
+def test_a_failed_formula_is_refused_only_in_a_column_that_is_read(tmp_path, row, header):
+    table = [["query", "doc_id", "grade", "share"], ["mug", "a", 1, "#DIV/0!"]]
+    assert grades(workbook(tmp_path / "book.xlsx", May=table)) == {"mug": {"a": 1}}
+    with refused(f"Row 2 .* for {header}.*failed formula"):
+        grades(workbook(tmp_path / "book.xlsx", May=[*table, row]))
+
+
+def test_a_judge_whose_name_has_rank_or_id_in_it_still_counts(saved):
+    assert grades(saved("query,docid,David,Frank,Bob Price\nmug,a,1,2,3\n")) == {"mug": {"a": 2}}
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["3 qid:1 # a Blue mug\n3 qid:1 # a Blue mug\n", "3 qid:1 1:0.5 # doc_id:a\n", '{"1": {"a": 3}, "q 2": {"a": 3}}'],
+)
+def test_topics_come_before_what_only_looks_like_query_text(saved, content):
+    topics = saved("id,query\n1,cup\nq 2,cup\n", "topics")
+    assert grades(saved(content), topics=topics) == {"cup": {"a": 3}}
+
+
+@pytest.mark.parametrize("line", ['1,"12"" pan, red"', '"1";"12"" pan, red"', '1\t12" pan, red\tA description'])
+def test_a_topics_line_gives_only_its_query_text(saved, line):
+    assert list(grades(saved("1 0 a 1\n"), topics=saved(line, "topics"))) == ['12" pan, red']
+
+
+def test_a_topic_with_two_texts_is_refused(saved):
+    with refused("topic 1 two texts"):
+        grades(saved("1 0 a 1\n"), topics=saved("1 mug\n1 pan\n", "topics"))
+
+
+TABLE = [["May"], [], [None, "Query", "Doc ID", "Grade"], [None, "mug", 7, 1.125], [None, "a,\nb", "007", 2, "Sure?"]]
 
 
 def test_a_workbook_gives_the_sheet_that_has_the_table(tmp_path):
@@ -168,8 +226,13 @@ def test_a_workbook_that_unpacks_hugely_is_refused(tmp_path):
     with refused("unpacks to over 500 MB"):
         grades(tmp_path / "book.xlsx")
 
-    book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = "query"
-    book.save(tmp_path / "sparse.xlsx")
-    with refused("can't be read as a workbook"):
-        grades(tmp_path / "sparse.xlsx")
+
+def test_a_workbook_with_too_many_cells_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("dssm_reranker.data.workbooks._MAX_CELLS", 10)
+    with refused("over 10 cells"):
+        grades(workbook(tmp_path / "book.xlsx", May=TABLE))
+
+
+def test_an_older_workbook_is_told_how_to_be_saved(saved):
+    with refused("be .xls, .ods .* as .xlsx or CSV"):
+        grades(saved(b"\xd0\xcf\x11\xe0"))

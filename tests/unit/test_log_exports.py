@@ -231,6 +231,76 @@ def test_what_was_clicked_is_never_guessed(judge, log, named):
         judge(log)
 
 
+def with_a_column(header, values):
+    rows = [f"u{number},mug,d{number},{value}\n" for number, value in enumerate(values)]
+    return f"client_id,query,doc_id,{header}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        *((header, ["1", "0", ""]) for header in ("price", "device", "country", "session", "page", "in_stock")),
+        *((header, ["a", "b", ""]) for header in ("deviceType", "utm_source", "Page URL", "ip_address", "ab_group")),
+        ("warehouse", ["north"] * 3),
+        ("bm25", [number / 7 for number in range(1, 20)]),
+        ("click_id", [f"c{number}" for number in range(20)]),
+    ],
+)
+def test_a_log_of_clicks_may_have_ordinary_other_columns(judge, header, values):
+    assert judge(with_a_column(header, values))[0].clicks == len(values)
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        ("dwell", [*range(20), 0]),
+        ("dwell", [*range(1, 20), ""]),
+        ("at", [*range(1, 20), *["never"] * 30]),
+        ("winner", [f"d{number}" for number in range(20)]),
+        ("Typ", ["Anzeige", "Wahl"] * 10),
+        ("type", ["impression"] * 3),
+        ("user_choice", ["a", "b"]),
+    ],
+)
+def test_a_column_whose_values_could_mark_the_clicks_is_named(judge, header, values):
+    with refused(f"could say what was clicked: {header}"):
+        judge(with_a_column(header, values))
+
+
+def test_a_count_by_itself_is_of_clicks(judge):
+    assert judge("query,doc_id,count\nmug,a,1200\nmug,b,300\n")[0].clicks == 1500
+    with refused("could say what was clicked: kind"):
+        judge("query,doc_id,kind,count\nmug,a,seen,90\nmug,b,tapped,3\n")
+
+
+def test_an_event_with_a_count_of_0_did_not_happen(judge):
+    assert judge("client_id,query,doc_id,action,count\nu,mug,a,click,0\nu,mug,b,click,2\n")[0].clicks == 1
+
+
+def test_a_reports_rows_are_not_taken_for_single_clicks(judge):
+    with refused("totals in Items added to cart"):
+        judge("Search term,Item ID,Items added to cart\nmug,a,30\nmug,b,0\n")
+    report = "Search term,Item ID,Event name,Total users\nmug,a,select_item,1\nmug,b,select_item,30\n"
+    with refused("how often each event happened: Total users.*--column count=HEADER"):
+        judge(report)
+    assert judge(report, columns={"count": "Total users"})[0].clicks == 31
+
+
+def test_kibanas_dash_is_an_empty_cell(judge):
+    header = "event.action,search.query,document.id,user.id,search.results.items.document.id,search.page.current\n"
+    assert judge(header + 'search,mug,-,u,"a, b",1\nsearch_click,mug,b,u,-,-\n')[1] == {"mug": {"a": 0, "b": 3}}
+
+
+def test_matomos_rows_for_other_and_unnamed_results_are_dropped(judge):
+    rows = "x,mug,a,4\nx,mug,Others,9\nx,mug,Content Piece not defined,9\n"
+    assert judge("Label,query,Content Piece,Content Interactions\n" + rows)[1] == {"mug": {"a": 3}}
+
+
+def test_algolias_view_is_an_impression_where_each_row_has_one_object(judge):
+    log = "eventType,userToken,query,objectID\nview,u,mug,a\nclick,u,mug,b\n"
+    assert judge(log)[1] == {"mug": {"a": 0, "b": 3}}
+
+
 def test_the_user_can_say_what_was_clicked(judge):
     grades = judge(LOGS / "unknown-click-header.csv", columns={"clicked": "selected"})[1]
     assert grades == {"blue cup": {"sku-1": 0, "sku-2": 3, "sku-3": 0}}

@@ -1,24 +1,31 @@
 """Turns text that Windows or a spreadsheet saved into UTF-8, which is all that DuckDB reads."""
 
 import codecs
+import json
 import re
 from pathlib import Path
-
-import charset_normalizer
 
 from dssm_reranker.errors import InvalidInput
 
 MAX_BYTES = 200_000_000
 """A file is converted in memory, so a larger one must be in UTF-8 already."""
 
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-"""Given every encoding to choose from, the library takes Western text for Czech."""
-
-_UTF_8_LETTER = re.compile(rb"[\xc3\xd0\xd1][\x80-\xbf]|[\xe2\xe3][\x80-\xbf]{2}")
+_NOT_TEXT = re.compile(r"[\0\ufffd]")
+_NOT_WESTERN = re.compile(
+    r"""
+    [\0\ufffd]
+    | [À-ÿ]{3}                               # Another alphabet.
+    | [ýþðÝÞÐ] | õ(?!e) | º[a-z]{2}          # Turkish, Czech, Baltic, Hungarian and Romanian letters.
+    | [¹³¯¨¦¤¶¬¸ƒ†‡ˆ‰˜][^\W\d] | [^\W\d][¿‚„§Ÿ][^\W\d] | [a-z][ŠŽ]  # Polish, East Asian, and old Mac or DOS letters.
+    | [ÂÃÄÅ][¡-¿] | Ã[‰Ÿœ–] | â[€‚„]         # UTF-8 that is damaged.
+    """,
+    re.VERBOSE,
+)
+"""Nearly any bytes are valid Windows-1252. This is what text in other code pages turns into."""
 
 
 def is_utf_8(path: Path) -> bool:
-    """Tells whether a file is valid UTF-8. The library isn't asked, since it takes some such files for Windows-1252."""
+    """Tells whether a file is valid UTF-8."""
     with path.open("rb") as file:
         chunks = iter(lambda: file.read(2**20), b"")
         try:
@@ -28,10 +35,18 @@ def is_utf_8(path: Path) -> bool:
 
 
 def copy_as_utf_8(path: Path, out: Path) -> None:
-    """Copies a file in UTF-16 or Windows-1252. Raises `InvalidInput` if it is in neither."""
+    """Copies a file that is not valid UTF-8. Raises `InvalidInput` unless it is in UTF-16 or Windows-1252."""
     content = path.read_bytes()
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-    # A damaged UTF-8 file is valid Windows-1252 too, with other letters.
-    if match is None or (match.encoding == "cp1252" and _UTF_8_LETTER.search(content)):
-        raise InvalidInput(f"{path} is not wholly text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    out.write_text(str(match), encoding="utf-8", newline="")
+    # JSON's rule goes by the first bytes alone. Libraries that guess from the letters are often wrong about a table.
+    encoding = json.detect_encoding(content)
+    is_windows = encoding == "utf-8"
+    text = content.decode("cp1252" if is_windows else encoding, errors="replace")
+
+    misread = (_NOT_WESTERN if is_windows else _NOT_TEXT).search(text)
+    if misread:
+        line = text.count("\n", 0, misread.start()) + 1
+        raise InvalidInput(
+            f"{path} is not wholly text in UTF-8, UTF-16 or Windows-1252. Line {line:,} seems to be in another code "
+            "page, such as Windows-1251, or damaged. Save the file as UTF-8."
+        )
+    out.write_text(text, encoding="utf-8", newline="")

@@ -35,6 +35,7 @@ class Source:
     """The same file, or a copy of it in UTF-8."""
     head: tuple[str, ...] = ()
     """Its first lines, from which its format can be told. A Parquet file has none."""
+    is_workbook: bool = False
 
     @property
     def is_parquet(self) -> bool:
@@ -77,14 +78,15 @@ def open_source(db: Database, path: Path, roles: Roles | None = None) -> Source:
         return Source(path, path)
 
     readable = scratch_folder(db) / uuid.uuid4().hex
-    if magic in workbooks.MAGICS:
+    is_workbook = magic in workbooks.MAGICS
+    if is_workbook:
         workbooks.copy_as_csv(path, readable, roles or {})
     elif _must_be_streamed(path) or charsets.is_utf_8(path):
         readable = path
     else:
         charsets.copy_as_utf_8(path, readable)
 
-    source = Source(path, readable)
+    source = Source(path, readable, is_workbook=is_workbook)
     with explain_read_errors(source):
         head = read_column(db, f"{_select_lines(source)} LIMIT {HEAD_LINES}")
     if not any(line.strip() for line in head):

@@ -38,6 +38,15 @@ def header_key(header: str) -> str:
     return re.sub(r"[\W_]+", "", folded)
 
 
+def header_words(header: str) -> str:
+    """Gives a header as words in lower case, without its digits and punctuation.
+
+    >>> header_words("deviceType_2")
+    'device type'
+    """
+    return " ".join(re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", header).lower().split())
+
+
 def match_roles(headers: Iterable[str], roles: Roles) -> dict[str, str]:
     """Returns the header of each role that the table has."""
     by_key: dict[str, str] = {}

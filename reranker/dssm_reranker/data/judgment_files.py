@@ -13,7 +13,7 @@ from dssm_encoder.progress import Progress
 from dssm_reranker.data.database import Database, count_rows, temporary_database
 from dssm_reranker.data.files import Source, explain_read_errors, json_records_sql, open_source, read_lines
 from dssm_reranker.data.formulas import unescape_formula_sql
-from dssm_reranker.data.headers import header_key, match_roles
+from dssm_reranker.data.headers import header_key, header_words, match_roles
 from dssm_reranker.data.judgment_lines import Line, is_qrels, is_ranklib, parse_qrels, parse_ranklib
 from dssm_reranker.data.lists import spread_lists
 from dssm_reranker.data.numbers import number_sql, thousands_separator
@@ -57,7 +57,9 @@ _ROLES = {
     **{column: (column,) for column in Usage._fields},
 }
 _RANK = {"rank": ("rank", "position", "pos", "ordinal")}
-_NOT_A_JUDGE = re.compile(r"rank|position|^pos$|ordinal|score|click|impression|count|price|title|date|year|id$")
+_NOT_A_JUDGE = re.compile(
+    r"\b(rank(ing)?|position|pos|ordinal|score|clicks?|impressions?|count|^price|title|date|year|id)\b"
+)
 _QUEPID_HEADER = re.compile(r"\W*query\W+docid\W+\w", re.IGNORECASE)
 
 _WORKBENCH_ROWS = """
@@ -108,7 +110,7 @@ def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query
     that file may be left out, and each id stands for its text.
     """
     with temporary_database() as db:
-        rows = _read_any_form(db, open_source(db, path, _ROLES), progress)
+        rows = _read_any_form(db, open_source(db, path, _ROLES), progress, infer_text=topics is None)
         if any(row.query for row in rows):
             return rows
         topics = topics or beir_topics(path)
@@ -143,26 +145,27 @@ def _best_first(scores: Mapping[str, float]) -> list[str]:
     return sorted(scores, key=lambda document: (scores[document], document), reverse=True)
 
 
-def _read_any_form(db: Database, source: Source, progress: Progress) -> list[Row]:
+def _read_any_form(db: Database, source: Source, progress: Progress, *, infer_text: bool) -> list[Row]:
+    """With `infer_text`, what only looks like query text is taken for it: ranx's keys, or RankLib's line ends."""
     if source.is_json:
-        json_rows = _json_rows_sql(db, source)
+        json_rows = _json_rows_sql(db, source, infer_text=infer_text)
         if json_rows:
             return _read_selected(db, source, json_rows)
     elif is_ranklib(source.head):
-        return _read_lines(db, source, parse_ranklib(read_lines(db, source), source.path))
+        return _read_lines(db, source, parse_ranklib(read_lines(db, source), source.path, infer_text=infer_text))
     elif is_qrels(source.head):
         return _read_lines(db, source, parse_qrels(read_lines(db, source), source.path))
     return _read_table(db, source, progress)
 
 
-def _json_rows_sql(db: Database, source: Source) -> str | None:
+def _json_rows_sql(db: Database, source: Source, *, infer_text: bool) -> str | None:
     """Returns the SQL for the judgments in Workbench's or ranx's JSON, or None if the file is a table."""
     with explain_read_errors(source):
         db.execute(f"CREATE VIEW records AS FROM {json_records_sql(source)}")
         if count_rows(db, """records WHERE contains(json, '"judgmentRatings"')"""):
             return _WORKBENCH_ROWS
         if count_rows(db, f"(FROM records LIMIT 1) WHERE {_IS_RANX}"):
-            return _RANX_ROWS
+            return _RANX_ROWS if infer_text else f"SELECT * REPLACE (NULL::VARCHAR AS query) FROM ({_RANX_ROWS})"
     return None
 
 
@@ -215,7 +218,7 @@ def _quepid_judges(layout: Layout, columns: Columns) -> dict[str, str]:
     if not any(_QUEPID_HEADER.match(line) for line in layout.source.head):
         return {}
     judges = [header for header in layout.headers if header not in columns.values()]
-    if any(_NOT_A_JUDGE.search(header_key(judge)) for judge in judges):
+    if any(_NOT_A_JUDGE.search(header_words(judge)) for judge in judges):
         return {}
     return {judge: f"judge{number}" for number, judge in enumerate(judges)}
 

@@ -11,7 +11,7 @@ _QREL = re.compile(r"\s*(?P<topic>\S+)\s+(?:[\d.]+|Q0)\s+(?P<document>\S+)\s+(?P
 
 _RANKLIB_START = re.compile(r"\s*(#|-?[\d.]+\s)\s*qid:")
 _RANKLIB_JUDGMENT = re.compile(
-    r"\s*(?P<grade>-?[\d.]+)\s+qid:(?P<topic>[^\s#]+)[^#]*#\s*(?:docid\s*=\s*(?P<letor_document>\S+).*|"
+    r"\s*(?P<grade>-?[\d.]+)\s+qid:(?P<topic>[^\s#]+)[^#]*#\s*(?:doc_?id\s*[=:]\s*(?P<letor_document>\S+).*|"
     r"(?P<document>\S+)(?P<comment>.*))"
 )
 _RANKLIB_QUERY = re.compile(r"\s*#\s*qid:(?P<topic>[^\s:]+):\s*(?P<text>.*?)(?:\*\d+)?\s*")
@@ -52,11 +52,11 @@ def parse_qrels(lines: Sequence[str], path: Path) -> list[Line]:
     return parsed
 
 
-def parse_ranklib(lines: Sequence[str], path: Path) -> list[Line]:
+def parse_ranklib(lines: Sequence[str], path: Path, *, infer_text: bool) -> list[Line]:
     """Parses lines such as `3 qid:1 1:0.5 # sku-1 blue cup`, whose features are ignored.
 
-    The query text comes from comments such as `# qid:1: blue cup`. With none of those, it is what follows the
-    document, unless that differs within a query, and so is the document's title.
+    The query text comes from comments such as `# qid:1: blue cup`. With none of those, `infer_text` takes what
+    follows the document, if the lines of a query show that this is the same for all, and so not the document's title.
     """
     declared: dict[str, str] = {}
     judgments = []
@@ -70,7 +70,9 @@ def parse_ranklib(lines: Sequence[str], path: Path) -> list[Line]:
         elif line.strip() and not line.lstrip().startswith("#"):
             raise InvalidInput(f"Line {number:,} of {path} is not RankLib's 'grade qid:1 # document'. Mend that.")
 
-    texts = declared or _texts_in_comments([judgment for _, judgment in judgments])
+    texts = declared
+    if infer_text and not declared:
+        texts = _texts_in_comments([judgment for _, judgment in judgments])
     parsed = []
     for number, judgment in judgments:
         topic = judgment["topic"]
@@ -86,4 +88,4 @@ def _texts_in_comments(judgments: Sequence[re.Match[str]]) -> dict[str, str]:
         text = re.sub(r'^"(.*)"$', r"\1", comment)
         if texts.setdefault(judgment["topic"], text) != text:
             return {}
-    return texts
+    return texts if len(texts) < len(judgments) else {}

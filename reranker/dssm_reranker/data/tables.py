@@ -14,6 +14,7 @@ from dssm_reranker.data.database import Database, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import Roles, guess_headers, match_roles
 from dssm_reranker.data.parsers import Parser, delimited_parsers, json_parser, parquet_parser
+from dssm_reranker.data.workbooks import ERRORS
 from dssm_reranker.errors import InvalidInput
 
 Columns = Mapping[str, str | None]
@@ -87,7 +88,11 @@ def copy_table(db: Database, layout: Layout, columns: Columns) -> Table:
 
     headers = {column: header for column, header in columns.items() if header}
     lists = frozenset(column for column, header in headers.items() if layout.parsers[0].columns[header].is_list)
-    return Table(name, source.path, headers, lists, is_typed=source.is_parquet or source.is_json)
+    table = Table(name, source.path, headers, lists, is_typed=source.is_parquet or source.is_json)
+    if source.is_workbook:
+        for column in headers:
+            check_values(db, table, column, f"{column} IN {ERRORS}", "a value in place of that failed formula")
+    return table
 
 
 def match_columns(layout: Layout, roles: Roles) -> dict[str, str | None]:

@@ -2,12 +2,14 @@
 
 import html
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dssm_reranker.data.database import Database
 from dssm_reranker.data.files import open_source, read_lines
 from dssm_reranker.data.formulas import unescape_formula_sql
 from dssm_reranker.data.tables import MissingColumn, read_table
+from dssm_reranker.errors import InvalidInput
 
 QUERY_ID_HEADERS = ("query_id", "qid", "topic", "topic_id")
 QUERY_HEADERS = ("query", "query_text", "user_query", "search_term", "keywords")
@@ -17,7 +19,9 @@ _MARKUPS = (
     re.compile(r"<num>(?:\s*Number:)?\s*([^\s<]+).*?<title>(?:\s*Topic:)?([^<]*)"),
     re.compile(r'<topic number="([^"]+)"[^>]*>\s*<query>([^<]*)'),
 )
-_TOPIC_LINE = re.compile(r"\s*(?P<topic>[^\s,;:]+)[\s,;:]+(?P<text>.*\S)")
+_TOPIC_LINE = re.compile(r"\s*(?P<topic>[^\s,;:]+)[\s,;:]+(?P<text>[^\t]*[^\s])")
+"""Further columns may follow a tab."""
+_QUOTED_LINE = re.compile(r'\s*"?(?P<topic>[^\s,;"]+)"?[,;]"(?P<text>(?:[^"]|"")*)"\s*')
 
 
 def beir_topics(judgments: Path) -> Path | None:
@@ -41,6 +45,24 @@ def read_topics(db: Database, path: Path) -> dict[str, str]:
     except MissingColumn:
         if not lines:
             raise
-        matches = [_TOPIC_LINE.match(line) for line in lines]
-        return {match["topic"]: match["text"] for match in matches if match}
-    return dict(db.execute(f"SELECT query_id, {unescape_formula_sql('query')} FROM {table.name}").fetchall())
+        return _by_topic(_parse_lines(lines), path)
+    rows = db.execute(f"SELECT query_id, {unescape_formula_sql('query')} FROM {table.name} WHERE query IS NOT NULL")
+    return _by_topic(rows.fetchall(), path)
+
+
+def _parse_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for line in lines:
+        quoted = _QUOTED_LINE.fullmatch(line)
+        plain = _TOPIC_LINE.match(line)
+        if quoted:
+            yield quoted["topic"], quoted["text"].replace('""', '"')
+        elif plain:
+            yield plain["topic"], plain["text"]
+
+
+def _by_topic(pairs: Iterable[tuple[str, str]], path: Path) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for topic, text in pairs:
+        if texts.setdefault(topic, text) != text and topic:
+            raise InvalidInput(f"{path} gives topic {topic} two texts, {texts[topic]!r} and {text!r}. Remove one.")
+    return texts

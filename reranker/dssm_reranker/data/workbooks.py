@@ -1,10 +1,12 @@
-"""Turns the table in a spreadsheet's workbook into a CSV file."""
+"""Turns the table in an Excel workbook into a CSV file."""
 
 import csv
+import warnings
 import zipfile
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-
-import python_calamine as calamine
+from typing import Any
 
 from dssm_reranker.data.headers import HEAD_LINES, Roles, match_roles
 from dssm_reranker.errors import InvalidInput
@@ -12,50 +14,83 @@ from dssm_reranker.errors import InvalidInput
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How a workbook starts: as a zip archive, or as the older Excel's file."""
 MAX_UNPACKED_BYTES = 500_000_000
+ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!")
+"""What a cell holds if its formula failed."""
+
+_MAX_CELLS = 100_000_000
 
 
 def copy_as_csv(path: Path, out: Path, roles: Roles) -> None:
     """Copies a workbook's table. If several sheets are filled, it is the one whose header has some of the `roles`.
 
-    Raises `InvalidInput` if the workbook is damaged or too large, or if several sheets could be meant.
+    Raises `InvalidInput` if the workbook is damaged, too large or not .xlsx, or if several sheets could be meant.
     """
     try:
         _check_size(path)
-        with path.open("rb") as content, calamine.load_workbook(content) as workbook:
-            sheets = _sheets_with_a_table(workbook, roles)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise InvalidInput(f"{path} can't be read as a workbook ({error}). Save its table as CSV.") from error
-    if not sheets:
-        raise InvalidInput(f"{path} is empty.")
-    if len(sheets) > 1:
-        names = ", ".join(sheet.name for sheet in sheets)
-        raise InvalidInput(f"{path} has a table on several sheets: {names}. Save each as a file of its own.")
+        rows = _read_table(path, roles)
+    except InvalidInput:
+        raise
+    except Exception as error:  # The library has no class of its own for a damaged file.
+        raise InvalidInput(
+            f"{path} can't be read as a workbook. It may be damaged, have a password, or be .xls, .ods or a zip "
+            "archive. Save its table as .xlsx or CSV."
+        ) from error
 
+    # Unless the header is as wide as every row, a note beside the table would pass for a stray separator.
+    width = max(map(len, rows))
     with out.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(_cell_text, row) for row in sheets[0].iter_rows())
+        writer = csv.writer(file)
+        writer.writerows(row + [""] * (width - len(row)) for row in rows[:HEAD_LINES])
+        writer.writerows(rows[HEAD_LINES:])
+
+
+def _read_table(path: Path, roles: Roles) -> list[list[str]]:
+    # It is slow to import. The quicker calamine won't do, since it gives a failed formula as an empty cell.
+    import openpyxl
+
+    # The library warns of each style and extension that it doesn't know.
+    with path.open("rb") as content, warnings.catch_warnings(action="ignore"):
+        workbook = openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
+        return list(_rows(_sheet_with_the_table(workbook.worksheets, roles, path), path))
 
 
 def _check_size(path: Path) -> None:
-    if not zipfile.is_zipfile(path):
-        return
     with zipfile.ZipFile(path) as archive:
         unpacked_bytes = sum(member.file_size for member in archive.infolist())
     if unpacked_bytes > MAX_UNPACKED_BYTES:
         raise InvalidInput(f"{path} unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB. Save its table as CSV.")
 
 
-def _sheets_with_a_table(workbook: calamine.CalamineWorkbook, roles: Roles) -> list[calamine.CalamineSheet]:
-    visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    filled = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height]
-    with_a_header = [sheet for sheet in filled if _has_header(sheet, roles)]
-    return with_a_header or filled
+def _sheet_with_the_table(sheets: list[Any], roles: Roles, path: Path) -> Any:
+    filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(map(any, _rows(sheet, path)))]
+    with_a_header = [sheet for sheet in filled if _has_header(_rows(sheet, path), roles)]
+    candidates = with_a_header or filled
+    if not candidates:
+        raise InvalidInput(f"{path} has no sheet with a table. Save its table as CSV.")
+    if len(candidates) > 1:
+        names = ", ".join(sheet.title for sheet in candidates)
+        raise InvalidInput(f"{path} has a table on several sheets: {names}. Save each as a file of its own.")
+    return candidates[0]
 
 
-def _has_header(sheet: calamine.CalamineSheet, roles: Roles) -> bool:
-    return any(len(match_roles(map(str, row), roles)) >= 2 for row in sheet.to_python(nrows=HEAD_LINES))
+def _has_header(rows: Iterator[list[str]], roles: Roles) -> bool:
+    return any(len(match_roles(row, roles)) >= 2 for row in islice(rows, HEAD_LINES))
+
+
+def _rows(sheet: Any, path: Path) -> Iterator[list[str]]:
+    # Some programs state a sheet's size wrongly, and the library would stop there.
+    sheet.reset_dimensions()
+    cells = 0
+    for row in sheet.iter_rows(values_only=True):
+        cells += len(row) + 1
+        if cells > _MAX_CELLS:
+            raise InvalidInput(f"{path} has over {_MAX_CELLS:,} cells on a sheet. Save its table as CSV.")
+        yield [_cell_text(value) for value in row]
 
 
 def _cell_text(value: object) -> str:
+    if value is None:
+        return ""
     # A spreadsheet keeps every number as a float, and so would make the id 7 into 7.0.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))

@@ -48,6 +48,8 @@ ROLES = {
     "arm": ("arm", "dssm_arm", "variant", "event_params.dssm_arm"),
     "team": ("team", "dssm_team"),
 }
+TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
+FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,14 @@ class Tool:
     headers: Roles = field(default_factory=dict)
     """For a role, the header that takes the place of its usual ones, and perhaps another for rows that lack it."""
     actions: Meanings = field(default_factory=dict)
+    blank: str | None = None
+    """What it writes in an empty cell."""
+    placeholders: Sequence[str] = ("(not set)", "(other)", "(not provided)")
+    """What it writes, in lower case, where it has no value or has merged rare ones. The usual ones are GA4's."""
 
 
 ALGOLIA = Tool(
-    signs=[("eventType", "objectIDs")],
+    signs=[("eventType", "objectIDs"), ("eventType", "objectID", "userToken")],
     headers={
         "action": ("eventSubtype", "eventType"),
         "query_id": ("queryID", "objectData.queryID"),
@@ -91,7 +97,12 @@ MATOMO_VISITS = Tool(
         "timestamp": ("actionDetails.timestamp",),
     },
 )
-_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS)
+MATOMO_REPORT = Tool(
+    signs=[("Label", "Content Piece"), ("Label", "Event Name")],
+    placeholders=("others", "content name not defined", "content piece not defined", "event name not defined"),
+)
+KIBANA = Tool(signs=[("event.action", "search.query")], blank="-")
+_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT, KIBANA)
 
 
 def roles_with(own_headers: Mapping[str, str]) -> Roles:
@@ -127,4 +138,9 @@ def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[s
             columns[role] = list(of_the_tool.values())
         else:
             columns[role] = [usual[role]] if role in usual else []
+
+    # Beside an action, a count is of that action. By itself, it sums up a table of clicks.
+    has_bare_count = "count" not in own and list(map(header_key, columns["count"])) == ["count"]
+    if has_bare_count and not (columns["action"] or columns["clicked"] or columns["clicks"]):
+        columns["clicks"], columns["count"] = columns["count"], []
     return columns

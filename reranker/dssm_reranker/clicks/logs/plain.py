@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs import row_kinds, table_rows
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
-from dssm_reranker.clicks.logs.names import MATOMO_VISITS, Tool, find_tool, match_log_columns, roles_with
+from dssm_reranker.clicks.logs.names import FALSE, MATOMO_VISITS, TRUE, Tool, find_tool, match_log_columns, roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.row_kinds import RowKind
 from dssm_reranker.clicks.logs.times import time_sql
+from dssm_reranker.clicks.logs.unused_columns import check_no_column_counts_events, check_no_column_tells_of_clicks
 from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
 from dssm_reranker.data.files import Source
+from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.numbers import number_sql, thousands_separator
 from dssm_reranker.data.tables import Layout, Table, check_values, copy_table, find_layout
 
@@ -19,14 +21,12 @@ _COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased", "coun
 _SMALL_NUMBER_ROLES = ("position", "page_number", "page_size")
 _MAX_COUNT = 1e12
 _MAX_POSITION = 1e9
-_TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
-_FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
 
 _IDLE_ROLES: dict[RowKind, tuple[str, ...]] = {
     "counts": ("action", "count", "hits", "page"),
-    "shown results": ("count", "hits", "page"),
+    "shown results": ("action", "count", "hits", "page"),
     "counted events": ("impressions", "carted", "purchased", "hits", "page"),
-    "events": ("impressions", "carted", "purchased", "count"),
+    "events": ("impressions", "carted", "purchased"),
     "clicks": ("impressions", "count", "page"),
     "searches": ("impressions", "carted", "purchased", "count", "page", "position"),
 }
@@ -61,19 +61,27 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     """
     path = log.layout.source.path
     columns = {**log.columns, **{role: [] for role in _IDLE_ROLES[kind]}}
+    tells_searches_apart = bool(columns["query_id"] or columns["client_id"])
     unused = [header for header in log.layout.headers if not any(header in used for used in columns.values())]
     assumes_clicks = kind == "clicks" and not logs.only_clicks
-    if assumes_clicks:
-        row_kinds.check_no_column_tells_of_clicks(path, unused)
+    assumes_count_of_clicks = list(map(header_key, columns["clicks"])) == ["count"] and "clicks" not in logs.columns
+    if assumes_clicks or (assumes_count_of_clicks and not logs.only_clicks):
+        check_no_column_tells_of_clicks(db, log.layout, columns, unused)
+    if kind == "events" and not tells_searches_apart:
+        check_no_column_counts_events(path, unused)
 
     actions = Actions({**log.tool.actions, **logs.actions})
     table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
+    if log.tool.blank:
+        table_rows.clear_blanks(db, table, log.tool.blank)
     if kind in ("counts", "counted events") and "doc_id" in table.headers:
         table_rows.drop_totals(db, table)
     rows = count_rows(db, f"{table.name} WHERE place = 1")
-    placeholders = table_rows.drop_placeholders(db, table, keep_rows=kind == "events")
+    placeholders = table_rows.drop_placeholders(db, table, log.tool.placeholders, keep_rows=kind == "events")
 
     values = _checked_values(db, table, logs)
+    if assumes_clicks and not tells_searches_apart:
+        row_kinds.check_sales_are_not_totals(db, table, values)
     if kind in ("events", "counted events"):
         _prepare_events(db, table, log.tool, values["time"], actions, progress)
 
@@ -123,8 +131,8 @@ def _checked_values(db: Database, table: Table, logs: Logs) -> dict[str, str]:
 def _count_sql(db: Database, table: Table, role: str) -> str:
     count = f"""CASE
         WHEN {role} IS NULL OR {role} = '0' THEN 0
-        WHEN {role} = '1' OR lower({role}) IN {_TRUE} THEN 1
-        WHEN lower({role}) IN {_FALSE} THEN 0
+        WHEN {role} = '1' OR lower({role}) IN {TRUE} THEN 1
+        WHEN lower({role}) IN {FALSE} THEN 0
         ELSE {number_sql(role, thousands_separator(db, table, role))}
     END"""
     is_wrong = f"coalesce({count}, -1) NOT BETWEEN 0 AND {_MAX_COUNT} OR ({count}) % 1 <> 0"
@@ -177,7 +185,7 @@ def _add_to_events(
             INSERT INTO events BY NAME
             SELECT {search}, hits AS doc, least({earlier_hits} + place, {_MAX_POSITION}) AS position,
                 1 AS shown, true AS listed
-            FROM {rows} WHERE hits <> '-'  -- Kibana's mark for an empty cell.
+            FROM {rows} WHERE hits IS NOT NULL
         """)
 
 
@@ -186,7 +194,7 @@ def _counts_sql(kind: RowKind, actions: Actions) -> dict[str, str]:
     clicks = "if(clicked IS NULL, parsed_clicks, parsed_clicked)"
     match kind:
         case "events":
-            return actions.counts_sql("action_key")
+            return actions.counts_sql("action_key", times="if(count IS NULL, 1, least(parsed_count, 1))")
         case "counted events":
             return actions.counts_sql("action_key", times="parsed_count")
         case "searches":

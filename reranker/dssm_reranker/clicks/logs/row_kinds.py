@@ -1,27 +1,19 @@
 """Tells what the rows of a log's table are, and refuses to guess which of them were clicked."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal
 
 from dssm_reranker.data.database import Database, count_rows
-from dssm_reranker.data.tables import Table, list_headers
+from dssm_reranker.data.tables import Table
 from dssm_reranker.errors import InvalidInput
 
 RowKind = Literal["counts", "counted events", "shown results", "events", "clicks", "searches"]
 
-_DESCRIBES = re.compile(
-    r"(.* )?(title|brand|category|price|currency|sku|url|path|referrer|ip|country|region|city|language|lang|locale|"
-    r"device|browser|os|platform|site|store|index|page|note|notes|comment|timestamp|date|day|week|month|year)( name)?|"
-    r"((row|event|session|user|visitor|client|request|search) )?id|(product|item|doc|document) name|unnamed \d+"
-)
-"""The headers of columns that describe a result or a user, and so can't say what the user did."""
-_MAY_SAY_WHAT_WAS_DONE = re.compile(r"click|select|tap|open|chose|pick|view|visited|land|dest|target|next")
 _TOO_MANY_CLICKS = 4
 """If half of the searches have this many results, they can't all be clicks."""
 
-_ADVICE = (
+ADVICE = (
     'Name the column that says what was clicked, as in `headers={"clicked": "HEADER"}`; or use the role clicks for a '
     "count, or action for an event's name. If every row is a click, add `only_clicks=True`."
 )
@@ -42,24 +34,21 @@ def row_kind(roles: Collection[str]) -> RowKind:
     return "clicks"
 
 
-def check_no_column_tells_of_clicks(path: Path, unused: Sequence[str]) -> None:
-    """Raises `InvalidInput` if rows are to be taken for clicks, though an `unused` column may say otherwise."""
-    suspects = [header for header in unused if not _only_describes(header)]
-    if suspects:
-        raise InvalidInput(
-            f"{path} has no column clicked, clicks or action, and these could say what was clicked: "
-            f"{list_headers(suspects)}. {_ADVICE}"
-        )
-
-
 def check_searches_are_short(db: Database, path: Path, origin: str) -> None:
     """Raises `InvalidInput` if the `events` from `origin` list too many results of each search to be its clicks."""
     sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
     [(median_size,)] = db.execute(f"SELECT coalesce(median(size), 0) FROM ({sizes})").fetchall()
     if median_size >= _TOO_MANY_CLICKS:
         raise InvalidInput(
-            f"{path} has no column clicked, yet its searches have too many results for each to be a click. {_ADVICE}"
+            f"{path} has no column clicked, yet its searches have too many results for each to be a click. {ADVICE}"
         )
+
+
+def check_sales_are_not_totals(db: Database, table: Table, values: Mapping[str, str]) -> None:
+    """Raises `InvalidInput` if a row has more carts or purchases than one click leads to. `values` has their SQL."""
+    for role in ("carted", "purchased"):
+        if count_rows(db, f"{table.name} WHERE {values[role]} > 1"):
+            raise InvalidInput(f"{table.path} has totals in {table.headers[role]}, and no column clicks. {ADVICE}")
 
 
 def check_rows_name_one_result(db: Database, table: Table) -> None:
@@ -67,7 +56,7 @@ def check_rows_name_one_result(db: Database, table: Table) -> None:
     if count_rows(db, f"{table.name} WHERE place > 1 AND doc_id IS NOT NULL"):
         raise InvalidInput(
             f"{table.path} lists several results in {table.headers['doc_id']}, and doesn't say which were clicked. "
-            f"{_ADVICE}"
+            f"{ADVICE}"
         )
 
 
@@ -79,9 +68,3 @@ def check_clicks_are_not_ids(db: Database, table: Table, role: str) -> None:
         raise InvalidInput(
             f"{table.path} seems to have documents' ids in {table.headers[role]}. Write true or false for each result."
         )
-
-
-def _only_describes(header: str) -> bool:
-    spaced = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", header)
-    words = spaced.lower().strip()
-    return _DESCRIBES.fullmatch(words) is not None and not _MAY_SAY_WHAT_WAS_DONE.search(words)

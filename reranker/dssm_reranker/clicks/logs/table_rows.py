@@ -1,14 +1,14 @@
 """Tidies a log's table in the database, so that each row names one result and has its search's query text."""
 
+from collections.abc import Sequence
+
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
-from dssm_reranker.data.database import Database, count_rows, delete_rows
+from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.lists import spread_lists
 from dssm_reranker.data.parsers import TOTAL_LABELS
 from dssm_reranker.data.tables import Table
 
-_PLACEHOLDERS = ("(not set)", "(other)", "(not provided)")
-"""What GA4 writes where it has no value, or has merged rare ones."""
 _PLURAL_HEADERS = ("objectids", "positions")
 
 
@@ -23,6 +23,12 @@ def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
     db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {role} IS NULL")
 
 
+def clear_blanks(db: Database, table: Table, blank: str) -> None:
+    """Empties the cells that hold a tool's mark for an empty cell."""
+    cleared = ", ".join(f"{column} = nullif({column}, {sql_string(blank)})" for column in table.headers)
+    db.execute(f"UPDATE {table.name} SET {cleared}")
+
+
 def drop_totals(db: Database, table: Table) -> None:
     """Deletes the rows of a report that sum the others."""
     labels = ("", *TOTAL_LABELS)
@@ -30,12 +36,15 @@ def drop_totals(db: Database, table: Table) -> None:
     delete_rows(db, table.name, is_a_total)
 
 
-def drop_placeholders(db: Database, table: Table, *, keep_rows: bool) -> int:
+def drop_placeholders(db: Database, table: Table, placeholders: Sequence[str], *, keep_rows: bool) -> int:
     """Drops the rows that have a placeholder for their query text or document, and returns how many there were.
 
     With `keep_rows`, only that value is dropped. GA4 has such a document in a search's own event, for one.
     """
-    is_placeholder = {role: f"starts_with({role}, '(') AND lower({role}) IN {_PLACEHOLDERS}" for role in table.headers}
+    listed = ", ".join(map(sql_string, placeholders))
+    # The test of the length spares most values the slower one.
+    lengths = ", ".join(str(len(placeholder)) for placeholder in placeholders)
+    is_placeholder = {role: f"strlen({role}) IN ({lengths}) AND lower({role}) IN ({listed})" for role in table.headers}
     lacks_a_value = " OR ".join(is_placeholder.get(role, "false") for role in ("query", "doc_id"))
     rows = count_rows(db, f"{table.name} WHERE {lacks_a_value}")
     if rows and not keep_rows:
