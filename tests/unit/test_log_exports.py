@@ -286,6 +286,11 @@ def test_a_reports_rows_are_not_taken_for_single_clicks(judge):
     assert judge(report, columns={"count": "Total users"})[0].clicks == 31
 
 
+def test_ga4s_row_of_totals_is_skipped_in_any_language(judge):
+    report = (LOGS / "ga4-report.csv").read_text().replace("Grand total", "Gesamtsumme")
+    assert judge(report)[0].clicks == 31
+
+
 def test_kibanas_dash_is_an_empty_cell(judge):
     header = "event.action,search.query,document.id,user.id,search.results.items.document.id,search.page.current\n"
     assert judge(header + 'search,mug,-,u,"a, b",1\nsearch_click,mug,b,u,-,-\n')[1] == {"mug": {"a": 0, "b": 3}}

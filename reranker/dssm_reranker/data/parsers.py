@@ -69,8 +69,8 @@ def delimited_parsers(source: Source, roles: Roles, *, prose: bool) -> list[Pars
 
     # A stray separator pushes a value past the last column, so one more is read. A stray quote swallows later rows.
     spare = f"c{len(names)}"
-    # GA4 labels its row of totals there.
-    overflows = f"lower(trim({spare})) NOT IN {('', *TOTAL_LABELS)}"
+    # GA4 labels its row of totals there, in the user's language, and leaves that row's first cells empty.
+    overflows = f"(lower(trim({spare})) NOT IN {('', *TOTAL_LABELS)} AND coalesce(c0, c1) IS NOT NULL)"
     swallows = [_swallows_rows(name, header_line) for name in names]
     misread = " OR ".join([overflows, *swallows])
 
