@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 BIN_GPU = $(VENV)-gpu/bin
 # Each worker starts nodes of its own, and so keeps a core busy.
-PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: demo test test-fast test-2.19 test-containers gpu lint format
 

@@ -64,9 +64,19 @@ def pytest_generate_tests(metafunc):
         mark = metafunc.definition.get_closest_marker("modes")
         modes = list(mark.args if mark else ["plugin"])
         is_integration = metafunc.definition.path.parent.name == "integration"
-        if "plugin" in modes and is_integration and not os.environ.get("DSSM_TEST_CONTAINERS"):
+        depends_on_engine = is_integration and not metafunc.definition.get_closest_marker("any_engine")
+        if "plugin" in modes and depends_on_engine and not os.environ.get("DSSM_TEST_CONTAINERS"):
             modes.append("elasticsearch")
         metafunc.parametrize("mode", modes)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Groups the tests for parallel workers, so that no node is started twice."""
+    for item in items:
+        mode = item.callspec.params.get("mode") if hasattr(item, "callspec") else None
+        shares_a_node = "node_for" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group(mode if mode and shares_a_node else item.path.stem))
 
 
 @pytest.fixture

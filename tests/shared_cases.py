@@ -21,7 +21,11 @@ def read(rule):
 def each_case(rule, section="cases", where=lambda case: True):
     """Runs a test for each case in one list of a rule's file."""
     cases = [case for case in read(rule)[section] if where(case)]
-    return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
+    return pytest.mark.parametrize("case", [pytest.param(case, id=case["name"], marks=_needs(case)) for case in cases])
+
+
+def _needs(case):
+    return pytest.mark.needs("Painless") if '"script":' in json.dumps(case) else ()
 
 
 def rule_of(case):

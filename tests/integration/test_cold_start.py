@@ -31,7 +31,7 @@ from support import (
     refused,
 )
 
-pytestmark = pytest.mark.usefixtures("small_tables")
+pytestmark = [pytest.mark.usefixtures("small_tables"), pytest.mark.any_engine]
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,8 @@ from dssm_reranker.cluster.connection import Cluster
 from proxy import proxy
 from support import dssm, refused
 
+pytestmark = pytest.mark.any_engine
+
 PASSWORD = "pä55:w/rd"
 
 

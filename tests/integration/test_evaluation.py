@@ -69,6 +69,7 @@ def test_judgments_from_clicks_score_only_what_was_shown(call, shop, tmp_path):
     assert shown > every, "the mugs that the model lifts were never shown, so they must not count against it"
 
 
+@pytest.mark.any_engine
 def test_in_a_browser_the_page_shows_markup_as_text(call, tmp_path):
     browser = shutil.which("chromium")
     if not browser:

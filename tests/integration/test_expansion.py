@@ -88,11 +88,14 @@ WRAPPED = {
         {"query": {"bool": {"must": {"dis_max": {"queries": [TEXT, {"term": {"sku": "x"}}]}}, "filter": CHEAP}}},
         {"query": {"bool": {"must": {"simple_query_string": {"query": UNKNOWN}}, "filter": CHEAP}}},
         {"query": {"function_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "weight": 2}}},
-        {
-            "query": {
-                "script_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "script": {"source": "_score"}}
-            }
-        },
+        pytest.param(
+            {
+                "query": {
+                    "script_score": {"query": {"bool": {"must": TEXT, "filter": CHEAP}}, "script": {"source": "_score"}}
+                }
+            },
+            marks=pytest.mark.needs("Painless"),
+        ),
         {"query": {"boosting": {"positive": WRAPPED, "negative": CHEAP, "negative_boost": 0.5}}},
         {"query": TEXT, "post_filter": CHEAP},
     ],
@@ -159,14 +162,19 @@ def test_nonsense_gains_nothing(learnt):
         assert ids(learnt.search(query=match(nonsense), ext={"dssm": {"expand": True, "rescue": True}})) == []
 
 
-def test_counts_scrolls_and_writes_by_query_are_never_widened(shop, learnt_model):
+@pytest.mark.needs("the reindex module")
+def test_writes_by_query_are_never_widened(shop, learnt_model):
+    shop.go_live(learnt_model, expand=True, rescue=True)
+    for route in ("_delete_by_query", "_update_by_query"):
+        for limit in ({}, {"max_docs": 1}):
+            assert shop.request("POST", route, body={"query": TEXT} | limit)["total"] == 0
+
+
+def test_counts_and_scrolls_are_never_widened(shop, learnt_model):
     shop.go_live(learnt_model, expand=True, rescue=True)
     assert ids(shop.search(query=TEXT))
     assert shop.request("POST", "_count", body={"query": TEXT})["count"] == 0
     assert ids(shop.search({"scroll": "5s"}, query=TEXT)) == []
-    for route in ("_delete_by_query", "_update_by_query"):
-        for limit in ({}, {"max_docs": 1}):
-            assert shop.request("POST", route, body={"query": TEXT} | limit)["total"] == 0
     assert ids(shop.search(query=TEXT, ext={"dssm": {"enabled": False}})) == []
     shop.enable(expand=False, rescue=False)
     assert ids(shop.search(query=TEXT)) == []

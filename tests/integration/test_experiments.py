@@ -151,6 +151,7 @@ def test_the_teams_own_processors_run_once_in_every_arm(new_shop, cluster, model
 
 
 @pytest.mark.parametrize("options", [[], ["--interleave"]])
+@pytest.mark.any_engine
 def test_simulated_users_get_a_report_that_picks_the_better_arm(ready, node, model, tmp_path, options):
     where = ("--index", ready.name, "--url", node.url)
     assert "is running" in dssm("ab", "start", *where, "--clients", 500, "--metric", "rr", *options).stdout

@@ -135,9 +135,9 @@ def test_callers_requests_carry_their_own_credentials_and_ours_only_read_the_dep
     gateway.send("POST", f"/{shop.name}/_update/p0", '{"doc": {"title": "hat"}}', Authorization="Bearer ann")
     gateway.send("POST", "/live/_search", SEARCH)
     gateway.send("GET", "/.dssm-models/_count")
-    assert [(r.path.rpartition("/")[2], r.headers["Authorization"]) for r in gateway.for_callers()] == [
-        *(("_mget", "Bearer ann"), ("p0", "Bearer ann"), ("_search", None), ("_count", None))
-    ]
+    assert [
+        (r.path.partition("?")[0].rpartition("/")[2], r.headers["Authorization"]) for r in gateway.for_callers()
+    ] == [*(("_mget", "Bearer ann"), ("p0", "Bearer ann"), ("_search", None), ("_count", None))]
     ours = [request for request in gateway.seen if request.headers["Authorization"] == OWN]
     assert all(r.command == "GET" and any(part in r.path for part in OWN_READS) for r in ours)
     gateway.intercept = lambda request: None if request.headers["Authorization"] else (401, b"Unauthorized")

@@ -99,6 +99,7 @@ def test_an_update_gets_no_warning_from_the_engine(shop, model):
     assert "pipeline" not in str(shop.request("GET", "_settings"))
 
 
+@pytest.mark.needs("Painless")
 def test_an_update_replaces_the_vector(shop, model):
     shop.go_live(model).put("p0", shop.get("p0") | {"title": "red lamp"})
     assert_fresh(shop, "p0", model, CATALOGUE["p0"] | {"title": "red lamp"})
@@ -159,6 +160,7 @@ def counting_pipelines(cluster):
         )
 
 
+@pytest.mark.needs("Painless")
 def test_the_teams_default_pipeline_keeps_working_and_runs_no_more_often(new_shop, model, counting_pipelines):
     shop = new_shop(settings={"default_pipeline": "their-default"})
     before = shop.request("GET", "_settings")
@@ -171,6 +173,7 @@ def test_the_teams_default_pipeline_keeps_working_and_runs_no_more_often(new_sho
 
 
 @pytest.mark.modes("plugin")
+@pytest.mark.needs("Painless")
 def test_the_teams_final_pipeline_comes_before_the_vector_and_never_runs_again(new_shop, model, counting_pipelines):
     shop = new_shop(settings={"final_pipeline": "their-final"})
     before = shop.request("GET", "_settings")
@@ -190,6 +193,7 @@ def test_without_the_plugin_a_final_pipeline_stops_a_backfill(new_shop, model, c
     assert (result.written, result.remaining, shop.get("p0")["final"]) == (ALL, ALL, 2)
 
 
+@pytest.mark.needs("Painless")
 def test_replacing_the_final_pipeline_loses_nothing(shop, model, other_model, counting_pipelines):
     factors = shop.go_live(model).factors()
     shop.deploy(other_model).backfill()

@@ -7,7 +7,7 @@ import pytest
 
 from support import CATALOGUE, PROPERTIES, ids, refused
 
-pytestmark = pytest.mark.modes("plugin", "script")
+pytestmark = [pytest.mark.modes("plugin", "script"), pytest.mark.needs("OpenSearch's k-NN plugin")]
 
 
 @pytest.fixture

@@ -32,7 +32,9 @@ def reload_models(shop):
     path = ("_component_template", f"dssm_deployment-{shop.name}")
     [published] = shop.cluster.find(*path)["component_templates"]
     shop.cluster.delete(*path)
-    shop.cluster.request("PUT", *path, body=published["component_template"])
+    shop.cluster.request(
+        "PUT", *path, body={key: published["component_template"][key] for key in ("template", "_meta")}
+    )
 
 
 def stored_documents(cluster, model):

@@ -139,7 +139,7 @@ def test_a_pattern_takes_in_new_indexes_but_not_those_that_it_excludes(cluster, 
     assert [serving(shop) for shop in (first, second, left_out)] == [model.manifest.id, model.manifest.id, None]
     assert [status(cluster, shop.name).serving for shop in (second, left_out)] == [model.manifest.id, None]
     assert remove_all(cluster, "films-2").indexes == ("films-1", "films-2")
-    cluster.delete("films-*")
+    cluster.delete("films-1,films-2,films-old")
 
 
 @pytest.mark.parametrize("copy", [clone_of, lambda shop: snapshot_of(shop)(f"restored-{shop.name}")], ids="cr")
@@ -171,6 +171,7 @@ def test_an_index_restored_after_remove_all_works_and_keeps_its_vectors(shop, cl
     assert shop.deploy(model).backfill().written == 1
 
 
+@pytest.mark.needs("cross-cluster replication")
 def test_a_follower_needs_nothing_of_ours(shop, node_for, mode, model):
     """Replication copies an index's settings and mapping to a cluster that has none of our records."""
     [leader] = shop.go_live(model).request("GET").values()

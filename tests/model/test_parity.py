@@ -12,7 +12,7 @@ from dssm_encoder import Encoder
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
-from dssm_reranker.query.syntax import without_syntax
+from dssm_reranker.query.syntax import texts_by_field
 
 SAME_WEIGHTS = 1e-5
 """Between ONNX Runtime and Java, which read the same bytes."""
@@ -98,7 +98,7 @@ def test_all_three_agree_on_the_table_of_cases(implementations, query, source):
 @given(query=texts, source=st.dictionaries(st.sampled_from(["title", "content", "content.text"]), values))
 def test_all_three_agree_on_generated_text(implementations, query, source):
     java = implementations.check(query, source)
-    assert java["words"] == list(map(ord, without_syntax(query, fields=True)))
+    assert java["words"] == list(map(ord, " ".join(texts_by_field(query, fields=True).values())))
 
 
 @pytest.mark.parametrize("implementations", ["bag trigrams"], indirect=True)

@@ -68,7 +68,7 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
         ("--judgments", "no-grades.csv", "no column grade"),
         ("--judgments", "absent.csv", "no file absent.csv"),
         ("--query", "broken.json", "not valid JSON"),
-        ("--query", "sorted.json", "would not be reranked: it has a sort"),
+        ("--query", "sorted.json", "would not be reranked: the sort"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_no_model(live, node, files, option, value, message):

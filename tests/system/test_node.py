@@ -10,7 +10,7 @@ from docker.utils import convert_port_bindings
 
 from dssm_plugin.node import free_port
 from dssm_reranker.cluster.connection import Cluster
-from nodes import on_loopback
+from nodes import elasticsearch_home, on_loopback
 from support import dssm, dssm_command, eventually
 
 
@@ -20,11 +20,12 @@ def is_open(port):
     return False
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, stop):
+@pytest.mark.parametrize(("engine", "stop"), [("opensearch", signal.SIGINT), ("elasticsearch", signal.SIGTERM)])
+def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, engine, stop):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    command = dssm_command("node", "--version", version, "--port", port, "--no-plugin")
+    which = ("--version", version) if engine == "opensearch" else ("--elasticsearch-home", elasticsearch_home())
+    command = dssm_command("node", *which, "--port", port, "--no-plugin")
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         try:
             eventually(lambda: is_open(port), 240)

@@ -180,6 +180,7 @@ def test_a_search_gains_no_document_that_its_user_may_not_see_or_through_a_hidde
     shop_of, admin, learnt_model, option
 ):
     admin.deploy(learnt_model).enable(**{option: True})
+    assert admin.activity().cache.vectors == len(CATALOGUE)
     for words in ("cup", "mw3"):
         everything = set(ids(admin.search(query=match(words), size=100)))
         cheap = {id for id in everything if CATALOGUE[id]["price"] < 500}

@@ -164,7 +164,8 @@ class Cluster:
 
     def _unparsed(self, method: str, url: str, query: Json, body: object, seconds: float) -> str:
         connection = self.client.transport.get_connection()
-        _, _, text = connection.perform_request(method, url, query, json.dumps(body).encode(), timeout=seconds)
+        sent = None if body is None else json.dumps(body).encode()
+        _, _, text = connection.perform_request(method, url, query, sent, timeout=seconds)
         return str(text)
 
     def _unless_absent(self, method: str, path: tuple[str, ...], params: Json) -> Json:

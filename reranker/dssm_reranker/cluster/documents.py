@@ -8,7 +8,6 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Selection
 from dssm_reranker.errors import InvalidInput
 
-SHUFFLED: Json = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
 _BATCH = 1000
 _MAX_HITS = 10_000
 """The most that an index returns to one search, by default."""
@@ -52,7 +51,8 @@ def _hits_by_id(
 def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:
     """Draws up to `size` document ids at random. They are the same each time, while the index doesn't change."""
     ids: set[str] = set()
-    body: Json = {"query": SHUFFLED, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
+    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
+    body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
     while len(ids) < size:
         page_size = min(_BATCH, size - len(ids))
         hits = cluster.plain_search(target.name, body | {"size": page_size})["hits"]["hits"]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dssm_encoder.text.field_text import field_texts
 from dssm_reranker.backends.preflight import walk_mapping
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import SHUFFLED
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import read_mappings
 
@@ -18,6 +17,7 @@ _MAX_WORDS = 2
 """In a facet's value, on average."""
 _MAX_DISTINCT_SHARE = 0.5
 _MAX_FIELDS = 100
+_SHUFFLED = {"function_score": {"random_score": {}, "boost_mode": "replace"}}
 
 
 def find_facets(cluster: Cluster, target: Target) -> set[str]:
@@ -48,7 +48,7 @@ def _values(cluster: Cluster, target: Target, fields: Sequence[str], documents: 
     if not fields:
         return values
     size = min(documents, *(index.max_hits for index in target.indexes))
-    body = {"query": SHUFFLED, "size": size, "_source": list(fields), "terminate_after": 100 * _SAMPLE}
+    body = {"query": _SHUFFLED, "size": size, "_source": list(fields), "terminate_after": 100 * _SAMPLE}
     for hit in cluster.plain_search(target.name, body)["hits"]["hits"]:
         for field, text in zip(fields, field_texts(hit.get("_source", {}), fields), strict=True):
             if text:

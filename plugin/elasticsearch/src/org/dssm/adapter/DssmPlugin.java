@@ -86,7 +86,7 @@ public final class DssmPlugin extends VersionedPlugin implements IngestPlugin, S
 
   @Override
   public List<FetchSubPhase> getFetchSubPhases(FetchPhaseConstructionContext context) {
-    return List.of(new HideVectors());
+    return List.of(new HideVectors(), new RoomForArm(() -> parts.node));
   }
 
   @Override

@@ -16,6 +16,7 @@ import org.opensearch.cluster.metadata.Metadata;
 import org.opensearch.cluster.node.DiscoveryNode;
 import org.opensearch.common.document.DocumentField;
 import org.opensearch.common.unit.TimeValue;
+import org.opensearch.common.util.concurrent.ThreadContext;
 import org.opensearch.core.common.bytes.BytesReference;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
@@ -49,6 +50,9 @@ final class Dialect {
 
   /** Asks for all that a write of the document would need. */
   static final FetchSourceContext WHOLE_SOURCE = FetchSourceContext.FETCH_SOURCE;
+
+  /** The security plugin opens no reader for a task that doesn't say which action it is. */
+  private static final String ACTION_NAME = "_opendistro_security_action_name";
 
   private Dialect() {}
 
@@ -118,6 +122,10 @@ final class Dialect {
 
   /** It sees every document and field. */
   static Engine.Searcher searcherOf(IndexShard shard) {
+    ThreadContext threads = shard.getThreadPool().getThreadContext();
+    if (threads.getTransient(ACTION_NAME) == null) {
+      threads.putTransient(ACTION_NAME, "internal:dssm/warm");
+    }
     return shard.acquireSearcher("dssm_warm");
   }
 
