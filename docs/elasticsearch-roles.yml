@@ -25,7 +25,7 @@ dssm_backfill:
 
 # With dssm_train and dssm_inspect: deploy, enable, disable, rollback, repair, remove, ab start and ab stop
 dssm_manage:
-  cluster: [manage_index_templates]
+  cluster: [manage_index_templates, "cluster:admin/script/*"]
   indices:
     - names: ["shop*"]
       privileges: [indices:admin/mapping/put]
