@@ -60,10 +60,11 @@ def with_shapes(bench: Bench) -> None:
     nodes.wait_until_warm(bench.cluster, SILENT)
     warm_up(bench)
     query = ours.template.body["query"]
+    facet = f"{bench.dataset.fields[0]}.keyword"
     demotion = {"filter": {"range": {"_seq_no": {"lt": bench.main_size // 4}}}, "weight": 0.5}
     shapes: dict[str, dict[str, object]] = {
-        "a tie-break": {"sort": ["_score", "_seq_no"]},
-        "collapse": {"collapse": {"field": "_seq_no"}},
+        "a tie-break": {"sort": ["_score", facet]},
+        "collapse": {"collapse": {"field": facet}},
         "a demotion": {"query": {"function_score": {"query": query, "functions": [demotion]}}},
     }
     heading("search", "BM25's median", "median", "p99")

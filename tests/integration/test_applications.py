@@ -109,6 +109,38 @@ def test_a_sorted_search_keeps_its_highlights_named_queries_and_nested_inner_hit
         assert (hit["matched_queries"], len(ids(hit["inner_hits"]["parts"]))) == (["text"], 1)
 
 
+@pytest.mark.parametrize("highlighter", ["fvh", "plain"])
+def test_a_sorted_search_is_highlighted_as_without_reranking(new_shop, model, highlighter):
+    title = {"type": "text", "term_vector": "with_positions_offsets"}
+    shop = new_shop(mappings={"properties": PROPERTIES | {"title": title}}).go_live(model)
+    request = {
+        "query": {"match_phrase": {"title": "blue tin"}},
+        "highlight": {"type": highlighter, "fields": {"title": {}}},
+    }
+    reranked, plain = (
+        {hit["_id"]: hit["highlight"] for hit in search(**request, **TIE_BREAK)["hits"]["hits"]}
+        for search in (shop.search, shop.bm25)
+    )
+    assert reranked == plain != {}
+
+
+@pytest.mark.modes("plugin")
+def test_a_sorted_search_that_stops_counting_early_gets_the_same_hits(new_shop, model):
+    sources = list(CATALOGUE.values())
+    documents = {
+        str(n): sources[n * 7 % 180] | {"sku": f"{n:05}", "description": "useful " + "x " * (n % 89)}
+        for n in range(13_000)
+    }
+    shop = new_shop(documents=documents).go_live(model)
+    shop.request("POST", "_forcemerge", max_num_segments=1)
+    shop.request("POST", "_refresh")
+    request = {"query": match("blue useful cup"), "post_filter": {"range": {"price": {"gt": 99}}}, **TIE_BREAK}
+    for page in ({}, {"from": 30, "size": 40}):
+        quick, whole = (shop.search(**request, **page, track_total_hits=count)["hits"] for count in (50, True))
+        assert quick["hits"] == whole["hits"]
+        assert (quick["total"]["relation"], whole["total"]["relation"]) == ("gte", "eq")
+
+
 def test_a_multi_search_surveys_each_of_its_searches(live):
     bodies = [
         {"query": match()},

@@ -204,7 +204,9 @@ def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, m
 def test_an_enable_that_cannot_load_its_model_leaves_ranking_off(shop, cluster, make_model):
     model = make_model(seed=10)[0]
     shop.deploy(model)
-    cluster.request("PUT", registry.INDEX, "_doc", f"{model.manifest.id}:weights.bin:0", body={"data": "AAAA"})
+    cluster.request(
+        "PUT", registry.INDEX, "_doc", f"{model.manifest.id}:weights.bin:0", body={"data": "AAAA"}, refresh=True
+    )
     reload_models(shop)
     with refused("can't load model"):
         shop.enable()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import CATALOGUE, Shop, ids, match, ranking
+from support import CATALOGUE, Shop, ids, match, ndjson, ranking
 
 pytestmark = pytest.mark.modes("plugin", "script")
 TEXT = match("blue very cup")
@@ -46,6 +46,13 @@ def test_each_rank_keeps_a_hit_that_the_rule_treats_the_same_and_peers_take_the_
         of_peers = [by_model[id] for id, _ in after if is_of_the_brands(id) == wanted]
         assert of_peers == pytest.approx(sorted(of_peers, reverse=True), rel=1e-4)
     assert after != before
+
+
+def test_a_multi_search_that_asks_only_for_sources_gets_the_same_order(live):
+    body = {"query": times(0.53), "_source": "sku"}
+    lean = live.request("POST", "_msearch", body=ndjson({}, body), filter_path="responses.hits.hits._source")
+    sources = [{"_source": hit["_source"]} for hit in live.search(**body)["hits"]["hits"]]
+    assert lean == {"responses": [{"hits": {"hits": sources}}]}
 
 
 def test_pages_join_up_across_the_end_of_the_window(live):

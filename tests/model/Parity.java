@@ -41,7 +41,10 @@ final class Parity {
           texts.stream().map(model::features).map(Arrays::toString).toList(),
           Arrays.toString(model.encodeQuery(query)),
           Arrays.toString(model.encodeDocument(texts)),
-          Arrays.toString(String.join(" ", QuerySyntax.textsByField(query, true).values()).codePoints().toArray()),
+          Arrays.toString(
+              String.join(" ", QuerySyntax.textsByField(query, true).values())
+                  .codePoints()
+                  .toArray()),
           signals(model, query, texts));
     }
   }

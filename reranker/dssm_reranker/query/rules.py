@@ -13,7 +13,7 @@ from dssm_reranker.query.skip import listed
 from dssm_reranker.query.sought import sought_by
 from dssm_reranker.query.text import QueryText
 
-_LEXICAL = (*PATTERNS, "regexp", "intervals", "common", "more_like_this", "match_all", "match_none", ADDED)
+_LEXICAL = ("regexp", "intervals", "common", "more_like_this", "match_all", "match_none", ADDED)
 """Beside the query text, these match its words in other ways, or favour no document."""
 _FEATURES = ("rank_feature", "distance_feature", "knn", "neural", "neural_sparse", "sparse_vector", "semantic")
 """These give each document a number of its own, and so single none out."""
@@ -53,32 +53,39 @@ class Rules:
     def of(cls, body: Json, query_text: QueryText) -> Self:
         """Finds the rules of a search. If the query text's parts are unknown, any full-text clause is taken for one."""
         query = Clause(body["query"])
-        finder = _Finder(query_text)
+        finder = _Finder(query, query_text)
         rescorers: list[Any] = listed(body.get("rescore"))
         index_boosts: list[Any] = listed(body.get("indices_boost"))
         boosted_indexes = [name for boosts in index_boosts for name in boosts]
-        if finder.has_text(query):
-            finder.visit(query, is_optional=False)
+        finder.visit(query, is_optional=False)
         if not (finder.has_functions or finder.conditions or rescorers or boosted_indexes):
             return cls(False, (), TextPart(query))
 
         for rescorer in rescorers:
             finder.visit(Clause(rescorer.get("query", {}).get("rescore_query")), is_optional=True)
         conditions = finder.conditions + [Clause({"term": {"_index": name}}) for name in boosted_indexes]
-        if body.get("min_score") is not None:  # So that the same documents clear it.
-            conditions.append(Clause({"function_score": {"query": query.json, "min_score": body["min_score"]}}))
-        return cls(True, conditions, finder.narrowed(TextPart(query, is_boosted=bool(boosted_indexes))))
+        whole = TextPart(query, is_boosted=bool(boosted_indexes))
+        if body.get("min_score") is None:
+            return cls(True, conditions, finder.narrowed(whole))
+        # The same documents clear a bar, if they trade the very scores that it applies to.
+        clearing = Clause({"function_score": {"query": query.json, "min_score": body["min_score"]}})
+        return cls(True, [*conditions, clearing], whole)
 
 
 class _Finder:
-    def __init__(self, query_text: QueryText) -> None:
+    def __init__(self, query: Clause, query_text: QueryText) -> None:
         self._keys = query_text.parts | query_text.synonyms
         self.conditions: list[Clause] = []
         self.has_functions = False
+        self._knows_text = self.has_text(query)
+        """If not, the text is in clauses of other kinds, which can't be told from rules."""
 
     def has_text(self, clause: Clause) -> bool:
-        if any(not self._keys or text.key in self._keys for text in sought_by(clause)):
+        texts = [text for text in sought_by(clause) if not text.is_exact_value]
+        if any(not self._keys or text.key in self._keys for text in texts):
             return True
+        if clause.kind == "nested" and any(inner.has_functions for inner in clause.other_scoring):
+            return False
         return any(map(self.has_text, clause.must + clause.other_scoring))
 
     def visit(self, clause: Clause, *, is_optional: bool) -> None:
@@ -88,9 +95,13 @@ class _Finder:
         if clause.has_min_score:
             self.conditions.append(clause)
         must, others = clause.must, clause.other_scoring
+        if clause.kind == "hybrid":  # Its queries are rankings side by side.
+            for inner in filter(self.has_text, others):
+                self.visit(inner, is_optional=is_optional)
+            return
         is_whole = clause.kind == "nested" or not (must or others or clause.kind == "bool")
         if is_whole:
-            is_a_rule = not (self._belongs_to_text(clause) or clause.kind in _FEATURES)
+            is_a_rule = self._knows_text and not (self._belongs_to_text(clause) or clause.kind in _FEATURES)
             if is_optional and is_a_rule:
                 self.conditions.append(clause)
             return
@@ -108,7 +119,7 @@ class _Finder:
         must, others = outer.must, outer.other_scoring
         scoring = must + others
         holders = [position for position, inner in enumerate(scoring) if self.has_text(inner)]
-        if len(holders) != 1 or outer.kind == "nested":
+        if len(holders) != 1 or outer.kind == "nested" or outer.has_min_score:
             return part
         [position] = holders
 
@@ -145,4 +156,7 @@ class _Finder:
         return of_text, [clause for clause in clauses if clause not in of_text]
 
     def _belongs_to_text(self, clause: Clause) -> bool:
+        if clause.kind in PATTERNS:
+            pieces = [text.key for text in sought_by(clause)]
+            return not self._keys or any(piece in key or key in piece for piece in pieces for key in self._keys)
         return clause.kind in _LEXICAL or clause.kind.startswith("span_") or self.has_text(clause)

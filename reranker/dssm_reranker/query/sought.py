@@ -29,6 +29,11 @@ class Sought(NamedTuple):
         """The text without letter case, quotes or wildcards, in which one clause may differ from the next."""
         return " ".join(_MARKS.sub(" ", self.text).lower().split())
 
+    @property
+    def is_exact_value(self) -> bool:
+        """Whether it is sought only as a whole value."""
+        return all(field.endswith(".keyword") for field in self.fields)
+
     def has_place_of(self, other: "Sought") -> bool:
         """Tells whether both are sought in the same way."""
         return self.fields == other.fields and self.weighs_as(other)

@@ -54,7 +54,7 @@ def find_query_text(query: Clause, model_fields: Sequence[str], place: TextPlace
     candidates = _candidates(_without_constants(sought_in(query), place), model_fields, place)
     skip_if(all(candidate.sought.is_pattern for candidate in candidates), "no_words")
     if len(candidates) > 1:
-        candidates = _with_words_joined(candidates)
+        candidates = [joined for joined in _with_words_joined(candidates) if not joined.sought.is_pattern]
     chosen = candidates[0] if len(candidates) == 1 else _likeliest(candidates, model_fields, place)
     synonyms: set[str] = set()
     for other in candidates:
@@ -77,11 +77,10 @@ def _without_constants(texts: Iterable[Sought], place: TextPlace) -> list[Sought
 def _candidates(texts: Sequence[Sought], model_fields: Sequence[str], place: TextPlace) -> list[_Candidate]:
     by_key: dict[str, _Candidate] = {}
     for text in texts:
-        is_exact_value = all(field.endswith(".keyword") for field in text.fields)
         is_stray_pattern = text.is_pattern and not overlap(text.fields, place.fields or model_fields[:1])
         candidate = _Candidate(_without_words_around(text, place), frozenset([text.key]))
         key = candidate.sought.key
-        if key and not is_exact_value and not is_stray_pattern:
+        if key and not text.is_exact_value and not is_stray_pattern:
             by_key[key] = by_key[key].plus(candidate) if key in by_key else candidate
     return [candidate for candidate in by_key.values() if not _picks_a_value(candidate.sought, place)]
 

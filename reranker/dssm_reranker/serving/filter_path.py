@@ -1,4 +1,4 @@
-"""Keeps a caller's `filter_path` from hiding the parts of an answer that show a search failed."""
+"""Keeps a caller's `filter_path` from hiding the parts of an answer that reranking has to read."""
 
 from collections.abc import Sequence
 from dataclasses import replace

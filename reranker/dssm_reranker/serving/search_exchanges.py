@@ -17,6 +17,8 @@ _decode_object = msgspec.json.Decoder(dict).decode
 _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _FAILURE_PATHS = ("_shards.failed",)
 _MULTI_FAILURE_PATHS = ("responses.status", "responses.error", "responses._shards.failed")
+_SURVEY_PATHS = tuple(f"responses.hits.hits.{part}" for part in ("_index", "_id", "_score", "matched_queries"))
+"""A survey goes in the same kind of request as the caller's own searches."""
 
 
 def single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
@@ -27,7 +29,7 @@ def single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
 
 def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     """Starts the exchange that reranks each search of an `_msearch`."""
-    request, added = unfiltered(request, _MULTI_FAILURE_PATHS)
+    request, added = unfiltered(request, _MULTI_FAILURE_PATHS + _SURVEY_PATHS)
     return filtered(_multi_search(catalog, request, target), added)
 
 

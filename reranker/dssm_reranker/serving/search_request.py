@@ -16,10 +16,12 @@ _LARGEST_FLOAT = 3.4028235e38
 _PAGING = ("from", "size")
 _SCOPE_PARAMS = (
     "index",
+    "indices",
     "routing",
     "preference",
     "search_pipeline",
     "search_type",
+    "searchType",
     "timeout",
     "ignore_unavailable",
     "allow_no_indices",

@@ -47,7 +47,7 @@ def in_query(body: Json, rules: Rules, factor: Json, window: int) -> Surveys:
     best = [hit for hit in best if hit["_score"]]
     if not best:
         return body
-    in_window = {"ids": {"values": [hit["_id"] for hit in best]}}
+    in_window = _matching(best)
     functions = [_only_in(in_window, function) for function in factor["functions"]]
     raised = {"function_score": factor | {"query": text.clause.json, "functions": functions}}
     if not rules.exist:
@@ -94,8 +94,16 @@ def _dealing(by_text: Sequence[Json], by_model: Sequence[Json]) -> Json:
     model_scores = [float(hit["_score"]) for hit in reversed(by_model)] or text_scores
     shared = min(len(text_scores), len(model_scores))
     params = {"text_scores": text_scores[-shared:], "model_scores": [_just_below(s) for s in model_scores[-shared:]]}
-    peers = {"ids": {"values": [hit["_id"] for hit in by_text]}}
-    return {"filter": peers, "script_score": {"script": {"source": _DEAL, "params": params}}}
+    return {"filter": _matching(by_text), "script_score": {"script": {"source": _DEAL, "params": params}}}
+
+
+def _matching(hits: Sequence[Json]) -> Json:
+    """Two indexes may have the same id."""
+    ids = defaultdict(list)
+    for hit in hits:
+        ids[hit["_index"]].append(hit["_id"])
+    each = [{"bool": {"filter": [{"term": {"_index": index}}, {"ids": {"values": ids[index]}}]}} for index in ids]
+    return {"bool": {"should": each}}
 
 
 def _just_below(score: float) -> float:

@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
+import java.util.Set;
 import java.util.stream.Stream;
 import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
@@ -119,7 +120,9 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
   public boolean hasFunctions() {
     return query instanceof FunctionScoreQueryBuilder scored
         ? scored.filterFunctionBuilders().length > 0
-        : query instanceof ScriptScoreQueryBuilder || query instanceof BoostingQueryBuilder;
+        : query instanceof ScriptScoreQueryBuilder
+            || query instanceof BoostingQueryBuilder
+            || Set.of("pinned", "rule").contains(kind());
   }
 
   @Override

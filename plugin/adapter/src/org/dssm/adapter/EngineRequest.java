@@ -83,7 +83,9 @@ public class EngineRequest implements Request {
 
   @Override
   public boolean searchesAfter() {
-    return source.searchAfter() != null;
+    // The first page of a sorted point in time must have the same window as the next.
+    return source.searchAfter() != null
+        || (source.pointInTimeBuilder() != null && !sort().isEmpty());
   }
 
   @Override

@@ -26,6 +26,7 @@ import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.search.SearchHits;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.fetch.StoredFieldsContext;
+import org.opensearch.search.fetch.subphase.highlight.HighlightBuilder;
 
 /** Changes, copies and runs a search request, as the core decides. */
 public final class EngineSearch extends EngineRequest implements Search {
@@ -104,6 +105,11 @@ public final class EngineSearch extends EngineRequest implements Search {
 
   @Override
   public void replaceQuery(Clause query) {
+    // Some highlighters find no words in a query that they don't know.
+    HighlightBuilder highlighter = source.highlighter();
+    if (highlighter != null && highlighter.highlightQuery() == null) {
+      source.highlighter(new HighlightBuilder(highlighter, source.query(), highlighter.fields()));
+    }
     source.query(EngineClause.queryOf(query));
   }
 

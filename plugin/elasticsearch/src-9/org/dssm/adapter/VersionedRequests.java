@@ -1,9 +1,9 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
-import org.elasticsearch.core.TimeValue;
 import org.elasticsearch.action.support.nodes.BaseNodesRequest;
 import org.elasticsearch.common.io.stream.StreamInput;
+import org.elasticsearch.core.TimeValue;
 import org.elasticsearch.transport.AbstractTransportRequest;
 
 /** The requests that ask the nodes of Elasticsearch 9 for their stats. */

@@ -75,7 +75,7 @@ public final class WindowedQuery extends Query {
 
     @Override
     public float score(int doc, float textScore) throws IOException {
-      if (textScore < window.leastScore()) {
+      if (!window.holds(textScore)) {
         return boost * textScore;
       }
       if (doc != lastDoc) { // A sort asks for a score several times.
@@ -99,7 +99,7 @@ public final class WindowedQuery extends Query {
     @Override
     public Explanation explain(int doc, Explanation ofText) throws IOException {
       float textScore = ofText.getValue().floatValue();
-      Explanation own = textScore < window.leastScore() ? ofText : explainInWindow(doc, ofText);
+      Explanation own = window.holds(textScore) ? explainInWindow(doc, ofText) : ofText;
       float boosted = boost * own.getValue().floatValue();
       return boost == 1
           ? own

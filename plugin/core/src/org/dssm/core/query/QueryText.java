@@ -50,7 +50,8 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
     List<Candidate> candidates = candidates(texts, modelFields, place);
     Skip.NO_WORDS.when(candidates.stream().allMatch(candidate -> candidate.sought.isPattern()));
     if (candidates.size() > 1) {
-      candidates = withWordsJoined(candidates);
+      candidates =
+          withWordsJoined(candidates).stream().filter(one -> !one.sought.isPattern()).toList();
     }
     Candidate chosen =
         candidates.size() == 1 ? candidates.get(0) : likeliest(candidates, modelFields, place);
@@ -95,11 +96,10 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
     Set<String> usualFields = known.isEmpty() ? Set.of(modelFields.get(0)) : known;
     Map<String, Candidate> byKey = new LinkedHashMap<>();
     for (Sought text : texts) {
-      boolean isExactValue = text.fields().stream().allMatch(field -> field.endsWith(".keyword"));
       boolean isStrayPattern = text.isPattern() && !Sought.overlap(text.fields(), usualFields);
       Candidate candidate = new Candidate(withoutWordsAround(text, place), Set.of(text.key()));
       String key = candidate.sought.key();
-      if (!key.isEmpty() && !isExactValue && !isStrayPattern) {
+      if (!key.isEmpty() && !text.isExactValue() && !isStrayPattern) {
         byKey.merge(key, candidate, Candidate::plus);
       }
     }

@@ -35,6 +35,7 @@ public interface Request {
 
   boolean scrolls();
 
+  /** Whether it is one of the pages that {@code search_after} joins. */
   boolean searchesAfter();
 
   boolean collapses();

@@ -2,6 +2,7 @@ package org.dssm.core.query;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.function.UnaryOperator;
@@ -44,10 +45,8 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
   /** If the query text's parts are unknown, any full-text clause is taken for one. */
   public static Rules of(Request request, QueryText queryText) throws IOException {
     Clause query = request.query();
-    Finder finder = new Finder(queryText);
-    if (finder.hasText(query)) {
-      finder.visit(query, false);
-    }
+    Finder finder = new Finder(query, queryText);
+    finder.visit(query, false);
     List<Clause> boostedIndexes = request.boostedIndexes();
     boolean inTheQuery = finder.hasFunctions || !finder.conditions.isEmpty();
     if (!inTheQuery && request.rescorers().isEmpty() && boostedIndexes.isEmpty()) {
@@ -59,10 +58,12 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
       }
     }
     List<Clause> conditions = joined(finder.conditions, boostedIndexes);
-    if (request.minScore() != null) { // So that the same documents clear it.
-      conditions = joined(conditions, List.of(request.clearingMinScore()));
+    TextPart whole = new TextPart(query);
+    if (request.minScore() == null) {
+      return new Rules(true, conditions, finder.narrowed(whole));
     }
-    return new Rules(true, conditions, finder.narrowed(new TextPart(query)));
+    // The same documents clear a bar, if they trade the very scores that it applies to.
+    return new Rules(true, joined(conditions, List.of(request.clearingMinScore())), whole);
   }
 
   private static List<Clause> joined(List<Clause> first, List<Clause> second) {
@@ -70,21 +71,27 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
   }
 
   private static final class Finder {
-    private final QueryText queryText;
+    private final Set<String> keys;
     final List<Clause> conditions = new ArrayList<>();
     boolean hasFunctions;
 
-    Finder(QueryText queryText) {
-      this.queryText = queryText;
+    /** If not, the text is in clauses of other kinds, which can't be told from rules. */
+    private final boolean knowsText;
+
+    Finder(Clause query, QueryText queryText) throws IOException {
+      keys = new HashSet<>(queryText.parts());
+      keys.addAll(queryText.synonyms());
+      knowsText = hasText(query);
     }
 
     boolean hasText(Clause clause) throws IOException {
       for (Sought text : Sought.by(clause)) {
-        String key = text.key();
-        Set<String> parts = queryText.parts();
-        if (parts.isEmpty() || parts.contains(key) || queryText.synonyms().contains(key)) {
+        if (!text.isExactValue() && (keys.isEmpty() || keys.contains(text.key()))) {
           return true;
         }
+      }
+      if (clause.kind().equals("nested") && clause.otherScoring().get(0).hasFunctions()) {
+        return false;
       }
       for (Clause inner : joined(clause.must(), clause.otherScoring())) {
         if (hasText(inner)) {
@@ -104,9 +111,17 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
       }
       List<Clause> must = clause.must();
       List<Clause> others = clause.otherScoring();
+      if (kind.equals("hybrid")) { // Its queries are rankings side by side.
+        for (Clause inner : others) {
+          if (hasText(inner)) {
+            visit(inner, isOptional);
+          }
+        }
+        return;
+      }
       boolean holdsScoring = !must.isEmpty() || !others.isEmpty();
       if (kind.equals("nested") || !(holdsScoring || kind.equals("bool"))) {
-        if (isOptional && !belongsToText(clause) && !FEATURES.contains(kind)) {
+        if (isOptional && knowsText && !belongsToText(clause) && !FEATURES.contains(kind)) {
           conditions.add(clause);
         }
         return;
@@ -139,7 +154,7 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
           holders.add(position);
         }
       }
-      if (holders.size() != 1 || outer.kind().equals("nested")) {
+      if (holders.size() != 1 || outer.kind().equals("nested") || outer.hasMinScore()) {
         return part;
       }
       int position = holders.get(0);
@@ -191,8 +206,16 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
 
     private boolean belongsToText(Clause clause) throws IOException {
       String kind = clause.kind();
-      boolean isLexical = LEXICAL.contains(kind) || Clause.PATTERNS.contains(kind);
-      return isLexical || kind.equals(Clause.ADDED) || kind.startsWith("span_") || hasText(clause);
+      if (Clause.PATTERNS.contains(kind)) {
+        return keys.isEmpty()
+            || Sought.by(clause).stream().map(Sought::key).anyMatch(this::overlapsText);
+      }
+      boolean isLexical = LEXICAL.contains(kind) || kind.startsWith("span_");
+      return isLexical || kind.equals(Clause.ADDED) || hasText(clause);
+    }
+
+    private boolean overlapsText(String piece) {
+      return keys.stream().anyMatch(key -> key.contains(piece) || piece.contains(key));
     }
   }
 }

@@ -89,6 +89,11 @@ record Sought(String text, Set<String> fields, double boost, boolean required, b
     return key.toString();
   }
 
+  /** Whether it is sought only as a whole value. */
+  boolean isExactValue() {
+    return fields.stream().allMatch(field -> field.endsWith(".keyword"));
+  }
+
   Sought withText(String other) {
     return new Sought(other, fields, boost, required, isPattern);
   }

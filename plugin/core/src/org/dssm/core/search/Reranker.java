@@ -151,7 +151,7 @@ record Reranker(NodeServices node) {
                 .thenApply(least -> Window.from(least == null ? search.minScore() : least));
     return window.exceptionally(
         cause -> {
-          node.stats().shardErrors.increment();
+          node.stats().skip(Skip.ERROR);
           node.stats().warn("a survey failed, so a search kept BM25's order", new Exception(cause));
           return Window.EMPTY;
         });

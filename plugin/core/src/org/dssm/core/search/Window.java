@@ -19,6 +19,11 @@ public record Window(float leastScore, Map<BitSet, Deal> deals) {
   public static final Window EVERY_MATCH = new Window(0, Map.of());
   public static final Window EMPTY = new Window(Float.POSITIVE_INFINITY, Map.of());
 
+  /**
+   * Elasticsearch's {@code pinned} query gives its pins scores above this. They stay as they are.
+   */
+  private static final float PINNED = 1e38f;
+
   /** One hit of a survey. */
   public record Surveyed(float textScore, float factor, BitSet conditions) {}
 
@@ -88,7 +93,7 @@ public record Window(float leastScore, Map<BitSet, Deal> deals) {
     Map<BitSet, List<Surveyed>> byPeers = new HashMap<>();
     float leastScore = EMPTY.leastScore;
     for (Surveyed hit : hits) {
-      if (hit.textScore > 0) {
+      if (hit.textScore > 0 && hit.textScore < PINNED) {
         byPeers.computeIfAbsent(hit.conditions, peers -> new ArrayList<>()).add(hit);
         leastScore = Math.min(leastScore, hit.textScore);
       }
@@ -96,6 +101,10 @@ public record Window(float leastScore, Map<BitSet, Deal> deals) {
     Map<BitSet, Deal> deals = new HashMap<>();
     byPeers.forEach((conditions, peers) -> deals.put(conditions, Deal.among(peers)));
     return new Window(leastScore, deals);
+  }
+
+  public boolean holds(float textScore) {
+    return textScore >= leastScore && textScore < PINNED;
   }
 
   /** No hit scores more, if no text scores more than {@code maxTextScore}. */
