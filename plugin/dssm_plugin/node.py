@@ -22,6 +22,7 @@ from dssm_plugin.node_home import cached_plugin, lay_out_home
 from dssm_plugin.node_user import NodeUser
 
 _START_SECONDS = 240
+_DYING_SECONDS = 5
 _STOP_SECONDS = 20
 
 
@@ -156,6 +157,7 @@ class LocalNode:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+            _wait_for_group(process.pid)
 
     def close(self) -> None:
         """Stop the node and delete its home. It is shut down cleanly only if its data is kept."""
@@ -241,3 +243,12 @@ def local_cluster(
         for node in nodes:
             node.wait_until_ready(len(nodes))
         yield nodes
+
+
+def _wait_for_group(group: int) -> None:
+    """Elasticsearch's server is a child of its launcher, and may hold its port for a moment longer."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        while time.monotonic() < deadline:
+            os.killpg(group, 0)
+            time.sleep(0.05)

@@ -66,6 +66,7 @@ def test_a_superseded_models_vectors_make_way_for_a_new_ones(encoded, other_mode
     nearly_full = {"dssm.cache.size": f"{encoded.activity().cache.bytes + 4000}b"}
     with cluster_settings(encoded.cluster, nearly_full):
         encoded.deploy(make_model(seed=7)[0]).enable()
+        eventually(lambda: not encoded.activity().cache.warming)
         before = encoded.activity().cache.misses
         encoded.search(**EVERYTHING)
         assert encoded.activity().cache.misses == before

@@ -189,6 +189,7 @@ def test_a_damaged_model_fails_open_and_a_deploy_mends_it(shop, cluster, node, m
         "_doc",
         f"{id}:weights.bin:0",
         body={"data": base64.b64encode(bytes(model.manifest.files["weights.bin"].size)).decode()},
+        refresh=True,
     )
     reload_models(shop)
     eventually(lambda: "hash is wrong" in str(status(cluster, shop.name).problems))

@@ -33,7 +33,7 @@ def spare_node_for(version):
 
         def start(mode):
             if mode not in started:
-                started[mode] = stack.enter_context(start_node(version, plugin=mode == "plugin"))
+                started[mode] = stack.enter_context(start_node(version, mode))
             return started[mode]
 
         yield start
