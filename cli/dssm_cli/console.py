@@ -72,6 +72,8 @@ def show(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) 
         printed = to_jsonable_python(result, inf_nan_mode="null")
         if "problems" in printed:
             printed["problems"] = [advise(problem) for problem in printed["problems"]]
+        if "refused" in printed:
+            printed["reason"] = advise(printed["reason"])
         print(json.dumps(printed), flush=True)
     else:
         for_people(result)

@@ -21,6 +21,7 @@ _ON_AN_INDEX = {
     "disable": "disable",
     "enable": "enable",
     "evaluate": "eval",
+    "overrides": "override list",
     "remove": "remove",
     "remove_all": "remove --all",
     "repair": "repair",
@@ -30,7 +31,14 @@ _ON_AN_INDEX = {
     "status": "status",
     "stop_experiment": "ab stop",
 }
-_OTHER_COMMANDS = {"LocalNode": "node", "build_plugin": "plugin build", "judge_clicks": "clicks", "train": "train"}
+_OTHER_COMMANDS = {
+    "LocalNode": "node",
+    "build_plugin": "plugin build",
+    "init": "init",
+    "judge_clicks": "clicks",
+    "retrain": "retrain",
+    "train": "train",
+}
 _CALL = re.compile(r"`(\w+)\(([^`]*)\)`")
 _ARGUMENT = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 

@@ -12,7 +12,19 @@ import typer
 
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.commands import clicks, deployment, experiments, gateway, models, nodes, relevance
+from dssm_cli.commands import (
+    clicks,
+    deployment,
+    experiments,
+    gateway,
+    models,
+    monitoring,
+    nodes,
+    overrides,
+    relevance,
+    retraining,
+)
+from dssm_cli.defaults import Configured
 
 app = typer.Typer(
     help="Better search results, learned from your own clicks, at the cost of plain BM25.",
@@ -21,27 +33,29 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
+app.command()(retraining.init)
 for command in (
+    retraining.retrain,
+    deployment.status,
+    relevance.search,
+    relevance.why,
     clicks.clicks,
     models.train,
     deployment.deploy,
     deployment.backfill,
+    relevance.eval,
     deployment.enable,
     deployment.disable,
     deployment.rollback,
     deployment.repair,
     deployment.remove,
-    deployment.status,
-    relevance.search,
-    relevance.why,
-    relevance.eval,
-    models.explain,
-    models.similar,
+    monitoring.metrics,
     gateway.serve,
-    nodes.demo,
-    nodes.node,
 ):
-    app.command()(command)
+    app.command(cls=Configured)(command)
+for command_without_a_cluster in (models.explain, models.similar, nodes.demo, nodes.node):
+    app.command()(command_without_a_cluster)
+app.add_typer(overrides.override, name="override")
 app.add_typer(experiments.ab, name="ab")
 app.add_typer(nodes.plugin, name="plugin")
 

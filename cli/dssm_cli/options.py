@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
@@ -17,9 +17,10 @@ LOCAL = "http://localhost:9200"
 
 Url = Annotated[str, Option(envvar="DSSM_URL", help="The cluster. Credentials come from the environment.")]
 Index = Annotated[str, Option(help="An index, alias, pattern or comma-separated list.")]
-Query = Annotated[Path, Option(help="Your search body, with %SearchText% for the query text.")]
+Query = Annotated[Path | None, Option(help="Your search body. [default: the model's own]")]
+Words = Annotated[str, Argument(help="What a user would type.")]
 Judgments = Annotated[Path, Option(help="A table with query, doc_id and grade.")]
-Model = Annotated[str | None, Option(help="A deployed model's id. Needed only where several could be meant.")]
+Model = Annotated[str | None, Option(help="A deployed model's name or id. Needed only where several could be meant.")]
 Topics = Annotated[Path | None, Option(help="For judgments that name queries by id: each id and its query text.")]
 EveryMatch = Annotated[bool, Option("--every-match", help="For a model that will rerank every match, not a window.")]
 Html = Annotated[Path | None, Option(help="Also write the report to this page.")]

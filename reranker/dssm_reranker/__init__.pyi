@@ -5,7 +5,7 @@ from .api.options import LogOptions, TrainingOptions
 from .backends.activity import Activity, Cache
 from .clicks.judging import Judged
 from .demo.whole_loop import Demo, prepare_demo, run_demo
-from .deployment.record import Ranking
+from .deployment.parts import Ranking
 from .errors import (
     Busy,
     DamagedModel,
@@ -25,18 +25,22 @@ from .evaluation.comparison import Evaluation, ModelResult, Segment
 from .evaluation.difference import Difference
 from .evaluation.metrics import PRIMARY
 from .experiments.analysis import Report
-from .experiments.definition import METRIC_NAMES, Experiment, Metric
+from .experiments.definition import METRIC_NAMES, Experiment, Metric, amount
 from .experiments.sample_size import SampleSize
 from .operations.backfill import Backfilled
 from .operations.deploy import Deployed
 from .operations.evaluate import RunScores
 from .operations.experimenting import Started
 from .operations.life_cycle import Serving
+from .operations.overrides import Overrides
 from .operations.removal import Removed
 from .operations.side_by_side import Result, SideBySide
 from .operations.status import ModelStatus, Status
 from .operations.why import Place, Why
-from .serving.client import counts, wrap, wrap_async
+from .retraining.config import Config
+from .retraining.first_config import Initialised
+from .retraining.run import Retrained
+from .serving.client import counts, metrics, wrap, wrap_async
 from .serving.server import Listening
 from .training.on_index import Trained
 from .training.on_pairs import TrainedOnPairs
@@ -48,6 +52,7 @@ __all__ = [
     "Backfilled",
     "Busy",
     "Cache",
+    "Config",
     "Connection",
     "DamagedModel",
     "Demo",
@@ -57,6 +62,7 @@ __all__ = [
     "EngineError",
     "Evaluation",
     "Experiment",
+    "Initialised",
     "InvalidInput",
     "Judged",
     "Listening",
@@ -68,12 +74,14 @@ __all__ = [
     "NotDeployed",
     "NotPermitted",
     "NotReady",
+    "Overrides",
     "Overtaken",
     "Place",
     "Ranking",
     "Removed",
     "Report",
     "Result",
+    "Retrained",
     "RunScores",
     "SampleSize",
     "SearchIndex",
@@ -89,8 +97,10 @@ __all__ = [
     "Unsupported",
     "Why",
     "WouldHarm",
+    "amount",
     "connect",
     "counts",
+    "metrics",
     "plan_experiment",
     "prepare_demo",
     "run_demo",

@@ -9,7 +9,8 @@ import pytest
 from dssm_encoder import Encoder
 from dssm_encoder.formats import stored_vector
 from dssm_encoder.scoring.rule import Signals, reranked_score
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Ranking, Step
+from dssm_reranker.deployment.parts import DeployedModel, Ranking, Step
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
 from dssm_reranker.query.clause import Clause

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from dssm_cli import console
 from dssm_cli.options import LOCAL, AsJson, Index, Model, Url, connected
@@ -130,13 +130,16 @@ def status(
     verify: Annotated[
         bool, Option("--verify", help="Read every document, to count missing and stale vectors.")
     ] = False,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if there is a problem.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
-    """Show the models, their vectors, and any problems."""
+    """Show the models, their history, and any problems."""
     with connected(url) as cluster:
         result = cluster.index(index).status(verify=verify)
     console.show(result, as_json, lambda result: views.status(result, index))
+    if check and result.problems:
+        raise Exit(1)
 
 
 def _filter(text: str | None, flag: str) -> dict[str, Any] | None:

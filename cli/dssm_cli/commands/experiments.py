@@ -7,6 +7,7 @@ from typer import BadParameter, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
+from dssm_cli.defaults import Configured
 from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
 from dssm_cli.options import LOCAL, AsJson, Html, Index, Url, connected
 from dssm_cli.views import experiments as views
@@ -15,12 +16,12 @@ from dssm_cli.views.deployment import serving, warn_of_weight
 ab = typer.Typer(help="Run an A/B test, or interleave.", no_args_is_help=True, rich_markup_mode=None)
 
 Metric = Annotated[
-    Literal["ctr", "rr", "conversion"],
-    Option(help="The primary one: click-through, reciprocal rank of the first click, or conversion."),
+    Literal["ctr", "rr", "conversion", "cart", "revenue"],
+    Option(help="The primary one. ctr is click-through, and rr the reciprocal rank of the first click."),
 ]
 
 
-@ab.command()
+@ab.command(cls=Configured)
 def start(
     index: Index,
     arm: Annotated[
@@ -33,6 +34,9 @@ def start(
     name: Annotated[str | None, Option(help="Salts the assignment. [default: from the index and the date]")] = None,
     metric: Metric = "ctr",
     interleave: Annotated[bool, Option("--interleave", help="Mix two arms' hits on every page.")] = False,
+    holdout: Annotated[
+        int | None, Option(metavar="PERCENT", help="Keep so many clients on BM25, while retraining goes on.")
+    ] = None,
     clients: Annotated[int, Option(min=1, help="The planned size, from dssm ab plan.")] = 10_000,
     force: Annotated[bool, Option("--force", help="Skip the checks of coverage and of the models' query.")] = False,
     url: Url = LOCAL,
@@ -41,14 +45,14 @@ def start(
     """Share the index's clients among arms."""
     with connected(url) as cluster:
         result = cluster.index(index).start_experiment(
-            arm or (), name=name, metric=metric, interleave=interleave, clients=clients, force=force
+            arm or (), name=name, metric=metric, interleave=interleave, holdout=holdout, clients=clients, force=force
         )
     for started in result.experiment.arms:
         warn_of_weight(started.model, started.weight)
     console.show(result, as_json, lambda result: views.started(result, index))
 
 
-@ab.command()
+@ab.command(cls=Configured)
 def report(
     index: Index,
     files: Files = None,
@@ -70,7 +74,7 @@ def report(
     console.show(result, as_json, lambda result: views.report(result, index))
 
 
-@ab.command()
+@ab.command(cls=Configured)
 def stop(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """End the experiment. Everyone gets what served before it."""
     with connected(url) as cluster:
@@ -78,7 +82,7 @@ def stop(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     console.show(result, as_json, serving)
 
 
-@ab.command()
+@ab.command(cls=Configured)
 def plan(
     files: Files = None,
     effect: Annotated[float, Option(min=0.0001, help="The least gain worth finding: 0.05 is 5% more.")] = 0.05,
@@ -96,6 +100,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Say how many clients and days an A/B test needs."""
+    if baseline is not None and metric == "revenue":
+        raise BadParameter("How much revenue varies is known only from a log. Give one in place of --baseline.")
     if (baseline is None) != bool(files or ubi or ubi_indexes):
         raise BadParameter("Give either a recent log, or --baseline.")
     shares = share or (1, 1)

@@ -1,6 +1,7 @@
 """Commands that compare rankings."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,20 @@ from typer import Argument, BadParameter, Exit, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Html, Index, Judgments, Model, Query, Topics, Url, connected
+from dssm_cli.options import (
+    LOCAL,
+    AsJson,
+    EveryMatch,
+    Html,
+    Index,
+    Judgments,
+    Model,
+    Query,
+    Topics,
+    Url,
+    Words,
+    connected,
+)
 from dssm_cli.views import relevance as views
 from dssm_cli.views.deployment import warn_of_weight
 
@@ -18,7 +32,7 @@ def eval(
     index: Annotated[str | None, Option(help="An index, alias, pattern or comma-separated list.")] = None,
     query: Annotated[Path | None, Option(help="Your search body, with %SearchText% for the query text.")] = None,
     topics: Topics = None,
-    model: Annotated[list[str] | None, Option(help="A deployed model's id; repeatable. [default: all]")] = None,
+    model: Annotated[list[str] | None, Option(help="Repeatable. [default: what serves, and the new ones]")] = None,
     html: Html = None,
     runs: Annotated[Path | None, Option(help="Write TREC runs, qrels and topics to this folder.")] = None,
     fail_below: Annotated[
@@ -69,9 +83,9 @@ def eval(
 
 
 def search(
-    words: Annotated[str, Argument(help="What a user would type.")],
+    words: Words,
     index: Index,
-    query: Query,
+    query: Query = None,
     model: Model = None,
     size: Annotated[int, Option(min=1, max=1000)] = 10,
     url: Url = LOCAL,
@@ -81,14 +95,16 @@ def search(
     with connected(url) as cluster:
         result = cluster.index(index).search(words, query=query, model=model, size=size)
     warn_of_weight(result.model, result.weight)
-    console.show(result, as_json, views.side_by_side)
+    flags = {"--index": index, "--query": query, "--model": model}
+    where = " ".join(f"{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value)
+    console.show(result, as_json, lambda result: views.side_by_side(result, where))
 
 
 def why(
-    words: Annotated[str, Argument(help="What a user would type.")],
+    words: Words,
     id: Annotated[str, Argument(metavar="DOC_ID", help="A document's _id.")],
     index: Index,
-    query: Annotated[Path | None, Option(help="Your search body. [default: the model's own]")] = None,
+    query: Query = None,
     model: Model = None,
     url: Url = LOCAL,
     as_json: AsJson = False,

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
 import dssm_reranker as dssm
 from dssm_cli.console import listed, say
 
 _MAX_UNUSED = 20
 
 
-def judged(result: dssm.Judged) -> None:
-    for read in result.read:
+def judged(result: dssm.Judged, *, is_kept: bool = True) -> None:
+    for read, following in zip_longest(result.read, result.read[1:]):
         say(f"Read     {read.source}: {listed(read.records)}")
+        if following and (following.columns, following.unused) == (read.columns, read.unused):
+            continue
         taken = [role if header == role else f"{role} from {header}" for role, header in read.columns.items()]
         say(f"  used   {', '.join(taken)}", f"  unused {_first_of(read.unused)}")
     say(
@@ -21,7 +25,7 @@ def judged(result: dssm.Judged) -> None:
     )
     if result.in_index is not None:
         say(f"Joined   {result.in_index:,} of {result.documents:,} documents to the index")
-    for written in result.written:
+    for written in result.written if is_kept else ():
         say(f"Wrote    {written.path}: {written.judgments:,} judgments of {written.queries:,} queries")
 
 

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import json
 import shlex
+import textwrap
 
 import dssm_reranker as dssm
 from dssm_cli.console import advise, say, table, warn
+
+_EVENTS_SHOWN = 10
+_FIELDS_WIDTH = 30
+_DETAIL_WIDTH = 100
 
 
 def warn_of_weight(model: str | None, weight: float | None) -> None:
@@ -16,8 +21,10 @@ def warn_of_weight(model: str | None, weight: float | None) -> None:
 
 def deployed(result: dssm.Deployed, index: str) -> None:
     where = f"--index {shlex.quote(index)}"
-    say(f"Deployed model {result.model} to {', '.join(result.indexes)}. Ranking has not changed.")
-    if result.mode == "script":
+    say(f"Deployed model {result.model}, as {result.name}, to {', '.join(result.indexes)}. Ranking has not changed.")
+    if not result.weight:
+        say(f"It is no use as it is. To drop it: dssm remove {where} --model {result.name}")
+    elif result.mode == "script":
         say(
             f"New writes get a vector in {result.vector_field}. GET, and searches straight to the engine, show it.",
             f"If this index is rebuilt, add {result.component_template!r} to composed_of in its index template.",
@@ -47,8 +54,25 @@ def backfilled(result: dssm.Backfilled) -> None:
 def serving(result: dssm.Serving) -> None:
     if result.stopped_experiment:
         say(f"Stopped the experiment {result.stopped_experiment}.")
-    how = f"model {result.model} at weight {result.weight:g}, {_ranking(result.ranking)}" if result.model else None
+    how = (
+        f"model {result.model} ({result.name}) at weight {result.weight:g}, {_ranking(result.ranking)}"
+        if result.model
+        else None
+    )
     say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
+    if result.retired:
+        say(f"Retired {', '.join(result.retired)}, to make room.")
+
+
+def overrides(result: dssm.Overrides, if_none: str = "There are no overrides.") -> None:
+    rows = []
+    for one in result.overrides:
+        title = "(no longer in the index)" if one.title is None else " ".join(one.title.split())[:60]
+        rows.append([one.query, one.place, one.id, title])
+    if rows:
+        table(["query", "place", "document", "title"], rows, text_columns=4)
+    else:
+        say(if_none)
 
 
 def removed(result: dssm.Removed, index: str, everything: bool) -> None:
@@ -63,10 +87,21 @@ def removed(result: dssm.Removed, index: str, everything: bool) -> None:
 
 
 def status(result: dssm.Status, index: str) -> None:
-    how = f"reranked by {result.serving}, {_ranking(result.ranking)}" if result.serving and result.ranking else None
+    names = {model.id: f"{model.id} ({model.name})" for model in result.models}
+    how = (
+        f"reranked by {names[result.serving]}, {_ranking(result.ranking)}"
+        if result.serving and result.ranking
+        else None
+    )
     say(f"{', '.join(result.indexes)}: {result.documents:,} documents, {how or 'ranked by plain BM25'}.", "")
     running = result.experiment
-    if running:
+    if running and running.holdout:
+        share = running.arms[1].share
+        say(
+            f"The holdout {running.name} has kept {share}% of clients on BM25 since {running.started.date()}.",
+            "",
+        )
+    elif running:
         arms = ", ".join(f"{arm.name}:{arm.share}" for arm in running.arms)
         say(f"In place of that, the experiment {running.name} has served {arms} since {running.started.date()}.", "")
     if result.models:
@@ -79,6 +114,10 @@ def status(result: dssm.Status, index: str) -> None:
     outdated = stores_vectors and any(model.missing or model.stale for model in result.models)
     if result.models and (result.retired_vectors or outdated):
         say(f"Run: dssm backfill --index {shlex.quote(index)}")
+    if result.overrides:
+        say("", f"Queries with an override: {result.overrides:,}.")
+    if result.history:
+        _history(result)
     if result.activity:
         _activity(result.activity)
     for problem in result.problems:
@@ -87,7 +126,7 @@ def status(result: dssm.Status, index: str) -> None:
 
 def _models(result: dssm.Status) -> None:
     verified = all(model.missing is not None for model in result.models)
-    headers = ["model", "state", "fields", "weight"]
+    headers = ["name", "model", "state", "trained", "clicks", "fields", "weight"]
     if result.nodes:
         headers.append("nodes")
     headers.append("stored vectors")
@@ -95,14 +134,29 @@ def _models(result: dssm.Status) -> None:
         headers += ["missing", "stale"]
     rows = []
     for model in result.models:
-        row = [model.id, model.state, ",".join(model.fields), f"{model.weight:g}"]
+        dates = [str(model.trained.date()) if model.trained else "", str(model.log or "")]
+        row = [
+            model.name,
+            model.id,
+            model.state,
+            *dates,
+            textwrap.shorten(", ".join(model.fields), _FIELDS_WIDTH),
+            f"{model.weight:g}",
+        ]
         if result.nodes:
             row.append(f"{model.loaded_on_nodes} of {result.nodes}")
         row.append(f"{model.vectors:,}")
         if verified:
             row += [f"{model.missing:,}", f"{model.stale:,}"]
         rows.append(row)
-    table(headers, rows, text_columns=3)
+    table(headers, rows, text_columns=6)
+
+
+def _history(result: dssm.Status) -> None:
+    say("", "History, with what served after each step:")
+    for event in result.history[-_EVENTS_SHOWN:]:
+        cause = textwrap.shorten(advise(event.detail), _DETAIL_WIDTH)
+        say(f"  {event.time:%Y-%m-%d %H:%M}  {event.action:11}  {event.model or 'BM25':4}  {cause}".rstrip())
 
 
 def _activity(counts: dssm.Activity) -> None:

@@ -11,9 +11,12 @@ from dssm_cli.console import listed, say, table
 def started(result: dssm.Started, index: str) -> None:
     experiment = result.experiment
     total = sum(arm.share for arm in experiment.arms)
-    kind = "Interleaving" if experiment.interleaved else "Experiment"
+    kind = "Interleaving" if experiment.interleaved else "Holdout" if experiment.holdout else "Experiment"
     say(f"{kind} {experiment.name} is running. Its primary metric is {dssm.METRIC_NAMES[experiment.metric]}.", "")
-    rows = ([a.name, a.model or "BM25", f"{a.share / total:.0%}"] for a in experiment.arms)
+    rows = []
+    for arm in experiment.arms:
+        ranker = "whichever model serves" if arm.model and experiment.holdout else arm.model or "BM25"
+        rows.append([arm.name, ranker, f"{arm.share / total:.0%}"])
     table(["arm", "ranked by", "share"], rows, text_columns=2)
     teams = ", and each hit's fields.dssm_arm as its team" if experiment.interleaved else ""
     say(
@@ -27,15 +30,17 @@ def started(result: dssm.Started, index: str) -> None:
 
 def report(result: dssm.Report, index: str | None) -> None:
     experiment = result.experiment
-    say(f"{result.verdict.capitalize()}: {result.reason}", "")
+    say(f"{result.headline}: {result.reason}", "")
     rows = []
     for metric in result.metrics:
         label = dssm.METRIC_NAMES[metric] + (" (primary)" if metric == experiment.metric else "")
         for arm in result.arms:
             mean = arm.means[metric]
-            change = arm.changes.get(metric)
-            changed = [f"{change.mean:+.4f}", f"{change.low:+.4f} to {change.high:+.4f}"] if change else []
-            rows.append([label, arm.name, f"{arm.clients:,}", "" if mean is None else f"{mean:.4f}", *changed])
+            change = arm.relative.get(metric)
+            changed = [f"{change.mean:+.1%}", f"{change.low:+.1%} to {change.high:+.1%}"] if change else []
+            rows.append(
+                [label, arm.label, f"{arm.clients:,}", "" if mean is None else dssm.amount(metric, mean), *changed]
+            )
             label = ""
     table([experiment.name, "arm", "clients", "mean", "change", "interval"], rows, text_columns=2)
     say("")
@@ -43,7 +48,7 @@ def report(result: dssm.Report, index: str | None) -> None:
         say("The arms' sizes fit their shares.")
     if any(result.left_out.values()):
         say(f"Searches left out: {listed(result.left_out)}.")
-    if index and result.verdict != "keep going":
+    if index and result.verdict != "keep going" and not experiment.holdout:
         where = f"--index {shlex.quote(index)}"
         steps = [] if experiment.stopped else [f"dssm ab stop {where}"]
         for won in (arm for arm in experiment.arms if arm.name == result.winner):

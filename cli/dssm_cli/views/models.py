@@ -67,7 +67,10 @@ def trained(result: dssm.Trained, index: str) -> None:
         say("", SHOWN_ONLY)
     if result.same_vectors_as:
         say("", f"It uses the stored vectors of model {result.same_vectors_as}, so it needs no backfill of its own.")
-    say("", f"Next: dssm deploy {shlex.quote(result.path)} --index {shlex.quote(index)}")
+    if result.weight:
+        say("", f"Next: dssm deploy {shlex.quote(result.path)} --index {shlex.quote(index)}")
+    else:
+        say("", "This model is no use, so don't deploy it.")
 
 
 def trained_on_pairs(result: dssm.TrainedOnPairs) -> None:

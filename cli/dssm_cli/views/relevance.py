@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from itertools import zip_longest
 
@@ -28,7 +29,7 @@ def _model(model: dssm.ModelResult, result: dssm.Evaluation) -> None:
     gain = model.gain
     than = "from" if "different" in model.verdict else "than"
     chance = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
-    say("", f"{model.model} is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
+    say("", f"{model.model} ({model.name}) is {model.verdict} {than} BM25: {change(gain)}, {chance}.")
     say(f"  {gain.wins:,} queries are better, and {gain.losses:,} worse.")
     # A segment that holds every query would only repeat the gain above.
     segments({name: part for name, part in model.segments.items() if part.queries < result.queries})
@@ -64,6 +65,9 @@ def why(result: dssm.Why) -> None:
         f"  reranked  {place(result.after)}",
         "",
     )
+    if result.override in ("first", "last"):
+        say(f"An override puts it {result.override} for this query, wherever your filters let it through.")
+        return
     if result.override:
         size = "largest" if result.override == "pinned" else "smallest"
         say(f"It is {result.override}, so it gets the {size} factor.")
@@ -82,19 +86,18 @@ def run_scores(result: dssm.RunScores) -> None:
     metrics(f"{result.queries:,} queries", {"the run": result.metrics | {_JUDGED: result.judged}})
 
 
-def side_by_side(result: dssm.SideBySide) -> None:
+def side_by_side(result: dssm.SideBySide, where: str | None = None) -> None:
     ranks = {hit.id: rank for rank, hit in enumerate(result.bm25, 1)}
     if not result.bm25 and not result.reranked:
         say(f"Nothing matches {result.words!r}.")
         return
-    table(
-        ["", "BM25", f"reranked by {result.model}", "was"],
-        (
-            [rank, _hit(before), _hit(after), ranks.get(after.id, "-") if after else ""]
-            for rank, (before, after) in enumerate(zip_longest(result.bm25, result.reranked), 1)
-        ),
-        text_columns=3,
-    )
+    rows = []
+    for rank, (before, after) in enumerate(zip_longest(result.bm25, result.reranked), 1):
+        rows.append([rank, *_hit(before), *_hit(after), ranks.get(after.id, "-") if after else ""])
+    table(["", "BM25", "score", f"reranked by {result.name}", "score", "was"], rows, text_columns=5)
+    if result.reranked and where:
+        example = shlex.join([result.words, result.reranked[0].id])
+        say("", f"An id is in brackets. To see what made a score: dssm why {example} {where}")
 
 
 def metrics(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
@@ -117,5 +120,5 @@ def change(gain: dssm.Difference) -> str:
     return f"{dssm.PRIMARY} {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
 
 
-def _hit(hit: dssm.Result | None) -> str:
-    return f"{' '.join(hit.title.split())[:48]} [{hit.id}]" if hit else ""
+def _hit(hit: dssm.Result | None) -> tuple[str, str]:
+    return (f"{' '.join(hit.title.split())[:48]} [{hit.id}]", f"{hit.score:.4g}") if hit else ("", "")

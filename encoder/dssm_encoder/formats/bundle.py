@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -56,6 +59,23 @@ class Bundle:
             if not file.is_file() or file.stat().st_size != listed.size or describe(file) != listed:
                 raise _damaged(path, f"{name} is missing, or differs from its hash in {MANIFEST}")
         return cls(path, manifest)
+
+    @classmethod
+    def write(cls, out: Path, contents: Mapping[str, bytes], description: Mapping[str, Any]) -> Self:
+        """Write a model's files, and its manifest. `description` is all of that but the id and the list of files."""
+        out.mkdir(parents=True, exist_ok=True)
+        # An earlier model in `out` stays whole until every new file is ready.
+        with tempfile.TemporaryDirectory(dir=out) as scratch:
+            folder = Path(scratch)
+            for name, content in contents.items():
+                (folder / name).write_bytes(content)
+            files = {name: describe(folder / name) for name in FILES}
+            manifest = Manifest.model_validate({**description, "id": "", "files": files}).model_dump(mode="json")
+            manifest["id"] = model_id(manifest)
+            (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
+            for name in (*FILES, MANIFEST):
+                shutil.move(folder / name, out / name)
+        return cls.open(out)
 
     def read_alphabet(self) -> Alphabet:
         """Read the rules by which this model splits text into words."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
@@ -117,6 +118,16 @@ class File(_Record):
     sha256: str
 
 
+class Period(_Record):
+    """Gives the times of the first and the last search in a log, or in a part of one."""
+
+    first: datetime
+    last: datetime
+
+    def __str__(self) -> str:
+        return f"{self.first.date()} to {self.last.date()}"
+
+
 class Manifest(_Record):
     """Describes a model: what it embeds, how its scores are weighted, and the files that it is made of."""
 
@@ -138,6 +149,14 @@ class Manifest(_Record):
     rule: ScoringRule = COSINE_ALONE
     vector_format: VectorFormat = 1
     expansion: Expansion = Expansion()
+    trained: datetime | None = None
+    """When the towers were trained."""
+    towers_log: Period | None = None
+    """The log that the towers learnt from."""
+    refreshed: datetime | None = None
+    """When the clicks were last renewed, if that was after training."""
+    log: Period | None = None
+    """The log that the clicks are from."""
 
     @model_validator(mode="after")
     def _tensors_fit(self) -> Self:
@@ -164,5 +183,8 @@ def content_id(content: object) -> str:
 
 
 def model_id(manifest: dict[str, Any]) -> str:
-    """Compute a model's id: a hash of all else in the manifest, which holds the hash of each file."""
-    return content_id({key: value for key, value in manifest.items() if key != "id"})
+    """Compute a model's id: a hash of all else in the manifest, which holds the hash of each file.
+
+    The training date is left out, so that the same data and seed give the same id.
+    """
+    return content_id({key: value for key, value in manifest.items() if key not in ("id", "trained")})

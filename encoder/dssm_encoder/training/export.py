@@ -1,29 +1,24 @@
 """Writes trained towers as a bundle."""
 
 import hashlib
-import json
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from dssm_encoder.formats.bundle import Bundle, check_destination, describe
+from dssm_encoder.formats.bundle import Bundle, check_destination
 from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
     CLICKS,
-    FILES,
     KNOWN,
-    MANIFEST,
     WEIGHTS,
     WORDS,
-    Manifest,
+    Period,
     TowerLayout,
     VectorFormat,
     content_id,
-    model_id,
 )
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
@@ -50,6 +45,7 @@ def export(
     known: Known = Known(),
     teacher: str | None = None,
     documents_of: Bundle | None = None,
+    log: Period | None = None,
 ) -> Bundle:
     """Write the towers to the folder `out`, as a bundle that can be served.
 
@@ -97,9 +93,11 @@ def export(
         "rule": rule,
         "vector_format": vector_format,
         "expansion": expansion,
+        "trained": datetime.now(UTC).replace(microsecond=0),
+        "towers_log": log,
+        "log": log,
     }
-    _write(out, contents, description)
-    return Bundle.open(out)
+    return Bundle.write(out, contents, description)
 
 
 def _document_weights(bundle: Bundle) -> Weights:
@@ -121,19 +119,3 @@ def _vector_field(
     hashes = [hashlib.sha256(content).hexdigest() for content in (weights.content, alphabet)]
     identity = [hashes, layout.model_dump(), featuriser.model_dump(), list(fields), vector_format]
     return f"dssm.{content_id(identity)}"
-
-
-def _write(out: Path, contents: Mapping[str, bytes], description: Mapping[str, Any]) -> None:
-    """`description` is all of the manifest but its id and its list of files."""
-    out.mkdir(parents=True, exist_ok=True)
-    # An earlier model in `out` stays whole until every new file is ready.
-    with tempfile.TemporaryDirectory(dir=out) as scratch:
-        folder = Path(scratch)
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
-        files = {name: describe(folder / name) for name in FILES}
-        manifest = Manifest.model_validate({**description, "id": "", "files": files}).model_dump(mode="json")
-        manifest["id"] = model_id(manifest)
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
-        for name in (*FILES, MANIFEST):
-            shutil.move(folder / name, out / name)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,10 @@ class Teacher:
                 "Give `teacher` the name of a sentence-transformers model on the Hugging Face Hub, or its folder."
             ) from error
         progress.advance("Loading the teacher", 1, 1)
+        self._prompts = _missing_prompts(name, self._model)
         # A folder's name says nothing of what is in it now.
         fingerprint = [parameter.flatten()[:8].tolist() for parameter in self._model.parameters()]
-        self._checkpoint = checkpoint.within("teacher", name, fingerprint)
+        self._checkpoint = checkpoint.within("teacher", name, fingerprint, self._prompts)
         self._model.to(torch.bfloat16 if is_fast_in_bfloat16(context.device) else torch.float32)
 
     def vocabulary(self) -> list[str]:
@@ -92,11 +94,25 @@ class Teacher:
         content = checkpoint.read("float16")
         if content is None:
             encode = self._model.encode_query if side == "query" else self._model.encode_document
-            vectors = encode(texts, batch_size=_BATCH[side], convert_to_tensor=True, show_progress_bar=False)
+            vectors = encode(
+                texts,
+                prompt=self._prompts.get(side),
+                batch_size=_BATCH[side],
+                convert_to_tensor=True,
+                show_progress_bar=False,
+            )
             unit_vectors = torch.nn.functional.normalize(vectors.float())
             content = unit_vectors.half().cpu().numpy().tobytes()
             checkpoint.write("float16", lambda: content)
         return np.frombuffer(content, np.float16).reshape(len(texts), -1)
+
+
+def _missing_prompts(name: str, model: Any) -> dict[Side, str]:
+    """The E5 models were trained with a prefix on every text, and only their model cards say so."""
+    is_e5 = "e5" in re.split(r"[-_.]+", Path(name).name.lower())
+    if is_e5 and "instruct" not in name.lower() and not any(model.prompts.values()):
+        return {"query": "query: ", "document": "passage: "}
+    return {}
 
 
 def _chunks(texts: Sequence[str], size: int) -> list[list[int]]:

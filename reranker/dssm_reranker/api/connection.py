@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.api.index import SearchIndex
-from dssm_reranker.api.options import File, Files, LogOptions, logs_of
+from dssm_reranker.api.options import File, Files, LogOptions, as_list, configured_logs, logs_of, names_in, template_of
 from dssm_reranker.cluster.clients import own_client
 from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster
 from dssm_reranker.errors import InvalidInput
@@ -17,6 +17,9 @@ from dssm_reranker.experiments.definition import Metric
 if TYPE_CHECKING:
     from dssm_reranker.clicks.judging import Judged
     from dssm_reranker.experiments.sample_size import SampleSize
+    from dssm_reranker.retraining.config import Config
+    from dssm_reranker.retraining.first_config import Initialised
+    from dssm_reranker.retraining.run import Retrained
     from dssm_reranker.serving.server import Listening
 
 
@@ -43,6 +46,67 @@ class Connection:
     def index(self, name: str) -> SearchIndex:
         """Returns the `SearchIndex` for an index, an alias, a pattern or a comma-separated list."""
         return SearchIndex(self.cluster, name, self._progress)
+
+    def init(
+        self,
+        config: File = "dssm.toml",
+        *,
+        index: str | None = None,
+        query: File | None = None,
+        fields: str | Sequence[str] = (),
+        logs: Files = (),
+        force: bool = False,
+    ) -> "Initialised":
+        """Looks at an index, and writes a configuration for `retrain`. It chooses whatever is left out.
+
+        With no `query`, it takes the query.json beside `config`, and writes one if there is none.
+        """
+        from dssm_reranker.retraining.first_config import init
+
+        search = Path(query) if query else Path(config).with_name("query.json")
+        return init(
+            self.cluster,
+            Path(config),
+            index=index,
+            template=template_of(self.cluster, search) if query or search.exists() else None,
+            query=search,
+            fields=names_in(fields),
+            logs=[str(log) for log in as_list(logs)],
+            force=force,
+        )
+
+    def retrain(
+        self, config: "File | Config" = "dssm.toml", *, full: bool | None = None, force: bool = False
+    ) -> "Retrained":
+        """Learns from the configured logs, and makes the result serve if it passes every check.
+
+        `full=True` trains new towers, and `full=False` only refreshes the clicks. By default it does whichever is due.
+        `force` accepts a log that is unlike earlier traffic. A refusal is a result, and raises nothing.
+        """
+        from dssm_reranker.retraining.config import Config
+        from dssm_reranker.retraining.run import retrain
+
+        if not isinstance(config, Config):
+            config = Config.read(config)
+        template = template_of(self.cluster, config.query)
+        return retrain(
+            self.cluster, config, template, configured_logs(config), full=full, force=force, progress=self._progress
+        )
+
+    def metrics(self) -> str:
+        """Gives the plugin's searches by index and model, and each model's age, as text for Prometheus."""
+        from dssm_reranker.operations.monitoring import cluster_families
+        from dssm_reranker.serving.families import as_text
+
+        return as_text(cluster_families(self.cluster))
+
+    def serve_metrics(
+        self, *, port: int, host: str = "127.0.0.1", on_ready: Callable[[str], None] = lambda url: None
+    ) -> None:
+        """Answers Prometheus's scrapes with `metrics`, until it is interrupted."""
+        from dssm_reranker.operations.monitoring import serve_metrics
+
+        serve_metrics(self.cluster, host, port, on_ready)
 
     def judge_clicks(
         self,

@@ -19,10 +19,11 @@ from dssm_reranker.api.options import (
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.experiments.definition import Metric
-from dssm_reranker.operations import life_cycle, removal
+from dssm_reranker.operations import life_cycle, overrides, removal
 from dssm_reranker.operations.backfill import Backfilled, backfill
 from dssm_reranker.operations.deploy import Deployed, deploy
 from dssm_reranker.operations.life_cycle import Serving
+from dssm_reranker.operations.overrides import Overrides
 from dssm_reranker.operations.removal import Removed
 from dssm_reranker.operations.side_by_side import SideBySide, side_by_side
 from dssm_reranker.operations.status import Status, status
@@ -112,17 +113,19 @@ class SearchIndex:
             progress=self._progress,
         )
 
-    def search(self, words: str, *, query: Query, model: str | None = None, size: int = 10) -> SideBySide:
+    def search(self, words: str, *, query: Query | None = None, model: str | None = None, size: int = 10) -> SideBySide:
         """Searches for the query text `words` twice, with and without the model, and returns both rankings.
 
-        `model` is the id of a deployed model, which needn't be enabled. The default is the model that serves.
+        `model` is the id or name of a deployed model, which needn't be enabled. The default is the one that serves.
+        Without a `query`, it sends the search that the model was trained with.
         """
-        return side_by_side(self._cluster, self.name, template_of(self._cluster, query), words, model=model, size=size)
+        template = None if query is None else template_of(self._cluster, query)
+        return side_by_side(self._cluster, self.name, template, words, model=model, size=size)
 
     def why(self, words: str, id: str, *, query: Query | None = None, model: str | None = None) -> Why:
         """Explains the place of the document `id` in a search for the query text `words`, signal by signal.
 
-        Without a `query`, it sends the search that the model was trained with. `model` is as for `search`.
+        `query` and `model` are as for `search`.
         """
         template = None if query is None else template_of(self._cluster, query)
         return why(self._cluster, self.name, words, id, template=template, model=model)
@@ -139,7 +142,7 @@ class SearchIndex:
         html: File | None = None,
         runs: File | None = None,
     ) -> "Evaluation":
-        """Scores BM25 and each deployed model on judged queries. To score only some, give their ids as `models`.
+        """Scores BM25, the serving model and any new ones on judged queries. To score others, give them as `models`.
 
         It can also write a report to the file `html`, and TREC runs to the folder `runs`. docs/evaluation.md explains
         `topics` and `shown_only`.
@@ -222,6 +225,18 @@ class SearchIndex:
         """
         return status(self._cluster, self.name, verify=verify)
 
+    def add_override(self, words: str, id: str, *, last: bool = False) -> Overrides:
+        """Puts the document `id` first, or `last`, for the query text `words`. It holds at once, under every model."""
+        return overrides.add(self._cluster, self.name, words, id, last=last, progress=self._progress)
+
+    def remove_override(self, words: str, id: str | None = None) -> Overrides:
+        """Leaves the document `id` to the model again. With none, it does so for all of that query's documents."""
+        return overrides.remove(self._cluster, self.name, words, id)
+
+    def overrides(self) -> Overrides:
+        """Lists every override."""
+        return overrides.list_all(self._cluster, self.name)
+
     def start_experiment(
         self,
         arms: str | Sequence[str] = (),
@@ -229,6 +244,7 @@ class SearchIndex:
         name: str | None = None,
         metric: Metric = "ctr",
         interleave: bool = False,
+        holdout: int | None = None,
         clients: int = 10_000,
         force: bool = False,
     ) -> "Started":
@@ -236,6 +252,7 @@ class SearchIndex:
 
         Each of `arms` is a ranking to compare, written `[NAME=]RANKER[:SHARE]`, as in `bm25:90`. RANKER is `bm25` or a
         model's id. The first arm is the control. `clients` is the planned number of users, from `plan_experiment`.
+        `holdout` keeps that percentage of the clients on BM25, while the others get whichever model serves.
         """
         from dssm_reranker.operations import experimenting
 
@@ -246,6 +263,7 @@ class SearchIndex:
             name=name,
             metric=metric,
             interleave=interleave,
+            holdout=holdout,
             clients=clients,
             force=force,
             progress=self._progress,

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.operations.search_templates import rendered
 from dssm_reranker.query.template import QueryTemplate, read_search
 
 if TYPE_CHECKING:
     from dssm_reranker.clicks.logs.reading import Logs
+    from dssm_reranker.retraining.config import Config
     from dssm_reranker.training.config import TrainingConfig
 
 File = str | Path
@@ -76,6 +78,23 @@ def logs_of(files: Files, options: LogOptions) -> "Logs":
         actions=options.get("actions", {}),
         only_clicks=options.get("only_clicks", False),
     )
+
+
+def configured_logs(config: "Config") -> "Logs":
+    """Finds the logs that a configuration names. Raises `InvalidInput` if there are none."""
+    files = config.log_files
+    if not (files or config.ubi or config.ubi_indexes):
+        where = f"No click log matches {', '.join(config.logs)}" if config.logs else "The configuration names no logs"
+        raise InvalidInput(f"{where}. Set the key logs, or ubi = true. docs/clicks.md says what a log must have.")
+    options: LogOptions = {
+        "ubi": config.ubi,
+        "ubi_indexes": config.ubi_indexes,
+        "headers": config.columns,
+        "actions": config.actions,
+        "only_clicks": config.only_clicks,
+        "dates": config.dates,
+    }
+    return logs_of(files, options)
 
 
 def training_config_of(options: TrainingOptions) -> "TrainingConfig":

@@ -10,7 +10,8 @@ from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
-from dssm_reranker.deployment.record import DeployedModel, Deployment
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 

@@ -5,7 +5,8 @@ from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.backends.plugin.backend import PluginBackend
 from dssm_reranker.backends.script.backend import ScriptBackend
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.deployment.parts import Mode
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import InvalidInput
 
 

@@ -34,6 +34,15 @@ SELECT judgments.* REPLACE (id AS doc) FROM judgments JOIN (SELECT unnest(?) AS 
 
 
 @dataclass(frozen=True)
+class Cleaned:
+    """What was read of some logs, and what was dropped."""
+
+    read: list[Read]
+    searches: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Written:
     """A judgments file that was written, and how much it holds."""
 
@@ -86,35 +95,54 @@ def judge_clicks(
     target = Selection(index, resolve(cluster, index)) if index else None
 
     with temporary_database() as db:
-        read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
-        searches = count_rows(db, "searches")
+        cleaned = read_and_clean(db, logs, cluster, keep_bots=keep_bots, progress=progress)
+        return judge(db, cleaned, cluster, target, out, id_field=id_field, split=split, progress=progress)
 
-        progress.advance("Grading", 0, None)
-        dropped = clean(db, keep_bots=keep_bots)
-        dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)
-        _note_missing_columns(db, progress)
-        _mark_later(db, split)
-        mark_recent(db)
-        bias, reformulated = grade(db)
-        measure_usage(db)
-        progress.advance("Grading", 1, 1)
 
-        documents = count_rows(db, "(SELECT DISTINCT doc FROM judgments)")
-        if target:
-            in_index = _join_to_index(db, cluster, target, id_field)
-        else:
-            in_index = None
-            progress.note("Without `index`, the log's ids are not checked against your documents.")
+def read_and_clean(db: Database, logs: Logs, cluster: Cluster, *, keep_bots: bool, progress: Progress) -> Cleaned:
+    """Reads logs into the tables `searches` and `results`, without the searches that say nothing of relevance."""
+    read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
+    searches = count_rows(db, "searches")
+    dropped = clean(db, keep_bots=keep_bots)
+    dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)
+    return Cleaned(read, searches, dropped)
 
-        [(clicks,)] = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()
-        written = [_write_judgments(db, out, later=False)]
-        if split:
-            written.append(_write_judgments(db, later_path(out), later=True))
 
+def judge(
+    db: Database,
+    cleaned: Cleaned,
+    cluster: Cluster,
+    target: Selection | None,
+    out: Path,
+    *,
+    id_field: str | None,
+    split: datetime.datetime | None = None,
+    progress: Progress,
+) -> Judged:
+    """Grades what `read_and_clean` has left in the database, and writes the judgments."""
+    progress.advance("Grading", 0, None)
+    _note_missing_columns(db, progress)
+    _mark_later(db, split)
+    mark_recent(db)
+    bias, reformulated = grade(db)
+    measure_usage(db)
+    progress.advance("Grading", 1, 1)
+
+    documents = count_rows(db, "(SELECT DISTINCT doc FROM judgments)")
+    if target:
+        in_index = _join_to_index(db, cluster, target, id_field)
+    else:
+        in_index = None
+        progress.note("Without `index`, the log's ids are not checked against your documents.")
+
+    [(clicks,)] = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()
+    written = [_write_judgments(db, out, later=False)]
+    if split:
+        written.append(_write_judgments(db, later_path(out), later=True))
     return Judged(
-        read=read,
-        searches=searches,
-        dropped=dropped,
+        read=cleaned.read,
+        searches=cleaned.searches,
+        dropped=cleaned.dropped,
         clicks=clicks,
         reworded=reformulated,
         bias=bias,
@@ -122,6 +150,17 @@ def judge_clicks(
         in_index=in_index,
         written=written,
     )
+
+
+def log_times(db: Database, searches: str = "searches") -> tuple[int, int] | None:
+    """Finds when some searches start and end, in seconds since 1970. A few wrong clocks change neither."""
+    [(first, last)] = db.execute(f"""
+        WITH seconds AS (SELECT epoch(time) AS second FROM {searches}),
+        bulk AS (SELECT quantile_disc(second, 0.001) AS low, quantile_disc(second, 0.999) AS high FROM seconds)
+        SELECT floor(min(second)), ceil(max(second)) FROM seconds, bulk
+        WHERE second BETWEEN greatest(low - 86400, 0) AND high + 86400
+    """).fetchall()
+    return None if first is None else (int(first), int(last))
 
 
 def later_path(out: Path) -> Path:
@@ -162,15 +201,18 @@ def _mark_later(db: Database, split: datetime.datetime | None) -> None:
     db.execute("UPDATE searches SET later = true WHERE time >= ?", [split])
 
 
+def ids_in_index(cluster: Cluster, target: Selection, logged_ids: list[str], id_field: str | None) -> dict[str, str]:
+    """Finds the `_id` that each of a log's ids stands for. Raises `InvalidInput` if hardly any does."""
+    if id_field:
+        return ids_by_field(cluster, target, id_field, logged_ids)
+    advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
+    return {id: id for id in check_ids_match(cluster, target, logged_ids, "the log", SILENT, advice)}
+
+
 def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: str | None) -> int:
     """Keeps the grades of the documents that the index has, under their `_id`s. Returns how many those are."""
     logged_ids = read_column(db, "SELECT DISTINCT doc FROM judgments")
-    if id_field:
-        index_ids = ids_by_field(cluster, target, id_field, logged_ids)
-    else:
-        advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
-        found = check_ids_match(cluster, target, logged_ids, "the log", SILENT, advice)
-        index_ids = {document: document for document in found}
+    index_ids = ids_in_index(cluster, target, logged_ids, id_field)
     db.execute(_REPLACE_IDS, [list(index_ids.keys()), list(index_ids.values())])
     return len(index_ids)
 
@@ -186,9 +228,11 @@ def _format_options(out: Path) -> str:
 def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
     """Writes the grades from one side of the split. The file appears whole, or not at all."""
     rows = f"judgments WHERE later = {later}"
+    start, end = log_times(db, f"searches WHERE later = {later}") or ("NULL", "NULL")
     judgments = f"""
         SELECT {escape_formula_sql("query")} AS query, {escape_formula_sql("doc")} AS doc_id,
-            grade, frequency, examinations AS looks, {", ".join(Usage._fields)}
+            grade, frequency, examinations AS looks, {", ".join(Usage._fields)},
+            {start}::BIGINT AS log_start, {end}::BIGINT AS log_end
         FROM {rows} ORDER BY 1, 3 DESC, 2
     """
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:

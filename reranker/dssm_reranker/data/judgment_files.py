@@ -23,6 +23,7 @@ from dssm_reranker.errors import InvalidInput
 
 MAX_GRADE = 10_000
 _MAX_COUNT = 1e12
+_LAST_TIME = 1e11
 
 
 class Usage(NamedTuple):
@@ -47,6 +48,8 @@ class Usage(NamedTuple):
         return self._replace(clicks=self.earlier_clicks, popularity=self.earlier_popularity)
 
 
+_LOG_TIMES = ("log_start", "log_end")
+"""In seconds since 1970, which no spreadsheet takes for a date and rewrites."""
 _ROLES = {
     "query_id": QUERY_ID_HEADERS,
     "query": QUERY_HEADERS,
@@ -54,7 +57,7 @@ _ROLES = {
     "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label", "score"),
     "frequency": ("frequency",),
     "examinations": ("looks",),
-    **{column: (column,) for column in Usage._fields},
+    **{column: (column,) for column in (*Usage._fields, *_LOG_TIMES)},
 }
 _RANK = {"rank": ("rank", "position", "pos", "ordinal")}
 _NOT_A_JUDGE = re.compile(
@@ -101,6 +104,8 @@ class Row(NamedTuple):
     """Whether it has the column `looks`, as only judgments made from clicks do."""
     usage: Sequence[float] | None = None
     """The columns of its `Usage`, if the file has them all."""
+    log_times: Sequence[float] | None = None
+    """When the log that it was made from starts and ends."""
 
 
 def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query_text: bool = True) -> list[Row]:
@@ -201,9 +206,11 @@ def _read_table(db: Database, source: Source, progress: Progress) -> list[Row]:
     if {"examinations", *Usage._fields} <= table.headers.keys():
         counts = [_count_sql(db, table, column) for column in Usage._fields]
         usage = f"[{', '.join(f'coalesce({count}, 0)' for count in counts)}]"
+    start, end = (_count_sql(db, table, column) for column in _LOG_TIMES)
+    log_times = f"CASE WHEN {start} <= {end} AND {end} < {_LAST_TIME} THEN [{start}, {end}] END"
     selected = db.execute(f"""
         SELECT row, query_id, {unescape_formula_sql("query")}, {unescape_formula_sql("doc_id")},
-            unnest([{", ".join(grades)}]), {frequency}, examinations IS NOT NULL, {usage}
+            unnest([{", ".join(grades)}]), {frequency}, examinations IS NOT NULL, {usage}, {log_times}
         FROM {table.name} ORDER BY row, place
     """).fetchall()
     rows = [Row(*values) for values in selected]

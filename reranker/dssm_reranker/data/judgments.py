@@ -4,9 +4,11 @@ import operator
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
 
+from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.data.judgment_files import Row, Usage, read_rows
 from dssm_reranker.errors import InvalidInput
@@ -29,6 +31,8 @@ class JudgedQuery:
     """How many independent observations it stands for."""
     usage: Mapping[str, Usage] = field(default_factory=dict)
     """For each clicked document, if the judgments were made from a log."""
+    log_times: Sequence[float] = ()
+    """When that log starts and ends, in seconds since 1970."""
 
     def shown(self, bm25: Sequence[str]) -> set[str]:
         """Returns the documents that users had a chance to click: the judged ones, and the first page of `bm25`.
@@ -72,6 +76,16 @@ def judged_documents(queries: Iterable[JudgedQuery]) -> set[str]:
     return documents
 
 
+def log_period(queries: Iterable[JudgedQuery]) -> Period | None:
+    """Returns the dates of the logs that the judgments were made from, if they give any."""
+    times = [time for query in queries for time in query.log_times]
+    return (
+        Period(first=datetime.fromtimestamp(min(times), UTC), last=datetime.fromtimestamp(max(times), UTC))
+        if times
+        else None
+    )
+
+
 @dataclass
 class _QueryRows:
     """What the rows so far have said of one query."""
@@ -81,11 +95,14 @@ class _QueryRows:
     frequency: float | None = None
     from_clicks: bool = False
     usage: dict[str, Usage] = field(default_factory=dict)
+    log_times: Sequence[float] = ()
 
     def judged(self, query_id: str) -> JudgedQuery:
         mean_grades = {document: fmean(grades) for document, grades in self.grades.items()}
         frequency = 1 if self.frequency is None else self.frequency
-        return JudgedQuery(query_id, self.text, mean_grades, frequency, self.from_clicks, usage=self.usage)
+        return JudgedQuery(
+            query_id, self.text, mean_grades, frequency, self.from_clicks, usage=self.usage, log_times=self.log_times
+        )
 
 
 def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterator[tuple[Row, float]]:
@@ -122,6 +139,7 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
         query.grades.setdefault(str(row.doc_id), []).append(grade)
         if row.from_clicks:
             query.from_clicks = True
+        query.log_times = row.log_times or query.log_times
         if row.usage:
             used = _usage(row.usage, query.usage.get(str(row.doc_id)))
             if grade or used.earlier_grade or used.recent_clicks:

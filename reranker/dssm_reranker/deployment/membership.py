@@ -11,7 +11,8 @@ from dataclasses import replace
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index, read_indexes
 from dssm_reranker.deployment import format_1
-from dssm_reranker.deployment.record import Deployment, Members
+from dssm_reranker.deployment.parts import Members
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.vector_mapping import read_marks
 from dssm_reranker.errors import EngineError
 

@@ -2,85 +2,22 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from dssm_encoder.formats.manifest import Manifest, VectorFormat
-from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
 from dssm_reranker.deployment import format_1
+from dssm_reranker.deployment.parts import DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
 from dssm_reranker.experiments.definition import Experiment
-from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 FORMAT = 2
 _STEPS_KEPT = 20
+_EVENTS_KEPT = 50
+_OLD_MODELS_KEPT = 2
+"""Each takes room on every node's heap, and lets `rollback` go one model further."""
 _MAX_MARK = 50
 """The most characters that an engine takes in a field's `meta`."""
-
-Mode = Literal["plugin", "script"]
-"""What encodes and rescores: the plugin; or Python, and a stored script."""
-
-
-class Record(BaseModel):
-    """The base of the parts of a deployment, which are immutable."""
-
-    model_config = ConfigDict(frozen=True)
-
-    def but(self, **changes: object) -> Self:
-        """Returns a copy with `changes`, which are validated."""
-        return self.model_validate(dict(self) | changes)
-
-
-class DeployedModel(Record):
-    """What a deployment knows about one of its models."""
-
-    id: str
-    vector_field: str
-    fields: tuple[str, ...]
-    dimensions: int
-    weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)]
-    """The bundle's, until `enable` is given another."""
-    trained_weight: float
-    vector_format: VectorFormat = 1
-    rolled_back: bool = False
-    place: TextPlace = UNKNOWN
-
-    @classmethod
-    def of(cls, manifest: Manifest, place: TextPlace = UNKNOWN) -> Self:
-        """Describes a bundle as it is when it is first deployed."""
-        shared = manifest.model_dump(include={"id", "vector_field", "fields", "dimensions", "weight", "vector_format"})
-        return cls(**shared, trained_weight=manifest.weight, place=place)
-
-
-class Ranking(Record):
-    """The settings that hold for whichever model serves."""
-
-    window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] = DEFAULT_WINDOW
-    every_match: bool = False
-    pin: dict[str, Any] | None = None
-    bury: dict[str, Any] | None = None
-    expand: bool = False
-    """Whether a search may gain the documents that were clicked for its query, and those nearest to it."""
-    rescue: bool = False
-    """Whether a search that finds nothing is tried again with those, and with a fuzzy match."""
-
-
-class Step(Record):
-    """What one `enable` brought about, and a `rollback` of the next returns to."""
-
-    model: str
-    weight: float
-    ranking: Ranking
-
-
-class Members(Record):
-    """What was deployed to. membership.py tells which indexes that means."""
-
-    expressions: tuple[str, ...] = ()
-    """Aliases and patterns, as the operations' `index` takes them."""
-    uuids: dict[str, str] = {}
-    """The UUID of each index that was given by its own name."""
 
 
 class Deployment(Record):
@@ -102,15 +39,24 @@ class Deployment(Record):
     ranking: Ranking = Ranking()
     experiments: tuple[Experiment, ...] = ()
     """The latest last. Only that one can be running."""
-    user_settings: dict[str, str] = {}
+    user_settings: dict[str, str] = Field(default_factory=dict)
     """User-defined pipelines, which the component template of a format 1 deployment gave to each rebuilt index."""
     retired: tuple[str, ...] = ()
     """Models that are still to be deleted from the registry."""
+    models_named: int = 0
+    """How many names have been given out."""
+    events: tuple[Event, ...] = ()
+    """The latest last."""
+    overrides: dict[str, Override] = Field(default_factory=dict)
+    """By each query's key."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, record: Any) -> Any:
-        return format_1.with_current_keys(record) if "history" in record else record
+        if "history" not in record:
+            return record
+        named = [{**model, "name": f"v{number}"} for number, model in enumerate(record["models"], 1)]
+        return format_1.with_current_keys(record | {"models": named, "models_named": len(named)})
 
     @property
     def ids(self) -> list[str]:
@@ -149,16 +95,32 @@ class Deployment(Record):
         return next((experiment for experiment in self.experiments if experiment.stopped is None), None)
 
     @property
+    def holdout(self) -> Experiment | None:
+        """The running experiment, if it is a standing holdout."""
+        return self.experiment if self.experiment and self.experiment.holdout else None
+
+    @property
+    def refusal(self) -> Event | None:
+        """The last retraining, if it was refused and nothing has been done since."""
+        return next((event for event in self.events[-1:] if event.action == "refused"), None)
+
+    @property
     def waiting(self) -> list[DeployedModel]:
         """The models that were never enabled."""
         return [model for model in self.models if model.id not in self.history and not model.rolled_back]
 
-    def model(self, id: str) -> DeployedModel:
-        """Looks up a model by its id. Raises `InvalidInput` if it isn't deployed here."""
-        if id not in self.ids:
-            choices = ", ".join(self.ids) or "none"
-            raise InvalidInput(f"No model {id!r} is deployed here. Give `model` one of: {choices}.")
-        return self.models[self.ids.index(id)]
+    @property
+    def current(self) -> list[DeployedModel]:
+        """The model that was enabled last, and the new ones."""
+        return [model for model in self.models if model in self.waiting or model.id in self.history[-1:]]
+
+    def model(self, id_or_name: str) -> DeployedModel:
+        """Looks up a model. Raises `InvalidInput` if it isn't deployed here."""
+        for model in self.models:
+            if id_or_name in (model.id, model.name):
+                return model
+        choices = ", ".join(f"{model.id} ({model.name})" for model in self.models) or "none"
+        raise InvalidInput(f"No model {id_or_name!r} is deployed here. Give `model` one of: {choices}.")
 
     def only(self, candidates: list[DeployedModel]) -> DeployedModel:
         """Picks the one model that a call without `model` can mean. Raises unless there is exactly one candidate."""
@@ -193,7 +155,16 @@ class Deployment(Record):
         """Adds a model. If it is there already, only the place of its query text is renewed."""
         if model.id in self.ids:
             return self._replacing(self.model(model.id).but(place=model.place))
-        return self.but(models=(*self.models, model), retired=[id for id in self.retired if id != model.id])
+        number = self.models_named + 1
+        return self.but(
+            models=(*self.models, model.but(name=f"v{number}")),
+            models_named=number,
+            retired=[id for id in self.retired if id != model.id],
+        )
+
+    def noting(self, event: Event) -> Self:
+        """Adds to the history."""
+        return self.but(events=(*self.events, event)[-_EVENTS_KEPT:])
 
     def starting(self, experiment: Experiment) -> Self:
         """Starts an experiment. Raises if one is running, or if its name has been used."""
@@ -215,17 +186,22 @@ class Deployment(Record):
         return self.stopping().but(enabled=False)
 
     def enabling(self, model: DeployedModel, ranking: Ranking) -> Self:
-        """Makes a model serve, as a step that can be rolled back. Raises `NotReady` during an experiment."""
-        self._check_no_experiment()
+        """Makes a model serve, as a step that can be rolled back, and retires the oldest.
+
+        Raises `NotReady` during an experiment, other than a holdout.
+        """
+        if not self.holdout:
+            self._check_no_experiment()
         step = Step(model=model.id, weight=model.weight, ranking=ranking)
         repeats_last_step = self.steps[-1:] == (step,)
         steps = self.steps if repeats_last_step else (*self.steps, step)
         deployment = self._replacing(model.but(rolled_back=False))
-        return deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
+        deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
+        return deployment._with_holdout_following()._without_old_models()
 
     def rolling_back(self) -> Self:
         """Undoes the latest `enable`, or the start of an experiment. It never switches reranking on."""
-        if self.experiment:
+        if self.experiment and not self.holdout:
             tried = {arm.model for arm in self.experiment.arms}
             rejected = [model.but(rolled_back=True) for model in self.waiting if model.id in tried]
             return self._replacing(*rejected).stopping()
@@ -239,10 +215,10 @@ class Deployment(Record):
             deployment = self._replacing(left.but(rolled_back=True, weight=left.trained_weight))
             earlier = [step for step in earlier if step.model != left.id]
         if not earlier:
-            return deployment.but(steps=(), ranking=Ranking(), enabled=False)
+            return deployment.disabling().but(steps=(), ranking=Ranking())
         restored = earlier[-1]
         model = self.model(restored.model).but(weight=restored.weight)
-        return deployment._replacing(model).but(steps=earlier, ranking=restored.ranking)
+        return deployment._replacing(model).but(steps=earlier, ranking=restored.ranking)._with_holdout_following()
 
     def without(self, id: str) -> Self:
         """Retires a model. Raises `NotReady` if it is serving, or is an arm of the running experiment."""
@@ -255,6 +231,25 @@ class Deployment(Record):
             steps=[step for step in self.steps if step.model != id],
             retired=(*self.retired, id),
         )
+
+    def _with_holdout_following(self) -> Self:
+        if not self.holdout or not self.serving:
+            return self
+        reranked, *others = self.holdout.arms
+        following = reranked.model_copy(update={"model": self.serving.id, "weight": self.serving.weight})
+        holdout = self.holdout.model_copy(update={"arms": (following, *others)})
+        return self.but(experiments=(*self.experiments[:-1], holdout))
+
+    def _without_old_models(self) -> Self:
+        """Those that served most recently stay. A new model is old once a later one serves."""
+        serving_at = self.ids.index(self.history[-1])
+        passed_over = [model.id for model in self.models[:serving_at] if model in self.waiting]
+        rolled_back = [model.id for model in self.models if model.rolled_back]
+        best_first = dict.fromkeys(reversed([*rolled_back, *passed_over, *self.history]))
+        deployment = self
+        for id in list(best_first)[1 + _OLD_MODELS_KEPT :]:
+            deployment = deployment.without(id)
+        return deployment
 
     def _check_no_experiment(self) -> None:
         if self.experiment:

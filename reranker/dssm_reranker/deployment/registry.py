@@ -57,20 +57,26 @@ def read_manifest(cluster: Cluster, model: str) -> Manifest:
     return _read_entry(cluster, model).manifest
 
 
-def load(cluster: Cluster, model: str) -> Encoder:
-    """Downloads a model and opens it, with the same checks as any other bundle gets. Raises `DamagedModel`."""
+def download(cluster: Cluster, model: str, folder: Path) -> Bundle:
+    """Copies a model into a folder, with the same checks as any other bundle gets. Raises `DamagedModel`."""
     manifest, manifest_text = _read_entry(cluster, model)
     total_bytes = sum(file.size for file in manifest.files.values())
     if manifest.id != model or total_bytes > MAX_BUNDLE_BYTES:
         raise _damaged(model)
+    folder.mkdir(exist_ok=True)
+    (folder / MANIFEST).write_text(manifest_text, encoding="utf-8")
+    for name in manifest.files:
+        (folder / name).write_bytes(_read_file(cluster, manifest, name))
+    try:
+        return Bundle.open(folder)
+    except DssmError as error:
+        raise _damaged(model) from error
+
+
+def load(cluster: Cluster, model: str) -> Encoder:
+    """Downloads a model, and opens it. Raises `DamagedModel`."""
     with tempfile.TemporaryDirectory(prefix="dssm-model-") as folder:
-        Path(folder, MANIFEST).write_text(manifest_text, encoding="utf-8")
-        for name in manifest.files:
-            Path(folder, name).write_bytes(_read_file(cluster, manifest, name))
-        try:
-            return Encoder(folder)
-        except DssmError as error:
-            raise _damaged(model) from error
+        return Encoder(download(cluster, model, Path(folder)).path)
 
 
 def read_known(cluster: Cluster, model: str) -> Known | None:

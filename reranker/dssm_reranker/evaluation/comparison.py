@@ -8,7 +8,7 @@ import numpy as np
 
 from dssm_encoder.formats.known import Known
 from dssm_reranker.data.judgments import JudgedQuery
-from dssm_reranker.deployment.record import Mode
+from dssm_reranker.deployment.parts import Mode
 from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery
 
@@ -72,6 +72,8 @@ class ModelResult:
     """The busiest such queries."""
     over_baselines: dict[str, Difference]
     """In nDCG@10, over each of the evaluation's baselines."""
+    name: str = ""
+    """The model's."""
     expands: bool = False
     """Whether these figures are with expansion."""
     expansion_gain: Difference | None = None

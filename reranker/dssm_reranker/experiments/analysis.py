@@ -1,7 +1,8 @@
 """From each client's outcomes to a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 from dssm_reranker.experiments.definition import METRIC_NAMES, Experiment, Metric
@@ -34,6 +35,10 @@ class ArmResult:
     """None while the arm has no client."""
     changes: dict[Metric, Interval]
     """Against the control. Empty for the control, and while there are too few clients."""
+    label: str
+    """What people read, in place of the name."""
+    relative: dict[Metric, Interval]
+    """The changes, as shares of the control's mean. There is none where that is 0."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,21 @@ class Report:
     experiment: Experiment
     left_out: Mapping[str, int]
     """Searches, by reason."""
+    by_day: Mapping[str, Mapping[date, float]] = field(default_factory=dict)
+    """Each arm's primary metric on each day."""
+
+    @property
+    def headline(self) -> str:
+        """Gives the verdict as people read it. A holdout has nothing to ship."""
+        if self.experiment.holdout and self.verdict == "ship":
+            return "Reranking pays"
+        return self.verdict.capitalize()
 
     @property
     def metrics(self) -> list[Metric]:
         """Lists the metrics, with the primary one first and then the guardrails."""
         primary = self.experiment.metric
-        guardrails = [metric for metric in METRIC_NAMES if metric != primary]
+        guardrails = [metric for metric in self.arms[0].means if metric != primary]
         return [primary, *guardrails]
 
 
@@ -72,19 +86,21 @@ def analyse(experiment: Experiment, outcomes: Outcomes, left_out: Mapping[str, i
 
     The verdict stays valid however often this is called as the log grows. `left_out` is only passed on to the report.
     """
-    sizes = {arm.name: len(outcomes[arm.name][experiment.metric]) for arm in experiment.arms}
-    control = experiment.arms[0].name
+    sizes = {arm.name: len(outcomes[arm.name][experiment.metric]) for arm in experiment.compared}
+    control = experiment.compared[0].name
     clients = sizes[control] if experiment.interleaved else sum(sizes.values())
 
     arms = []
-    for name, size in sizes.items():
+    for arm, (name, size) in zip(experiment.compared, sizes.items(), strict=True):
         changes = {}
         if name != control and min(size, sizes[control]) >= MIN_CLIENTS:
             changes = _changes(experiment, outcomes[control], outcomes[name], clients)
         means = {metric: float(values.mean()) if size else None for metric, values in outcomes[name].items()}
-        arms.append(ArmResult(name, size, means, changes))
+        usual = {metric: float(outcomes[control][metric].mean()) for metric in changes}
+        relative = {metric: change.over(usual[metric]) for metric, change in changes.items() if usual[metric] > 0}
+        arms.append(ArmResult(name, size, means, changes, arm.shown_as, relative))
 
-    shares = [arm.share for arm in experiment.arms]
+    shares = [arm.share for arm in experiment.compared]
     mismatch = not experiment.interleaved and is_mismatched(list(sizes.values()), shares)
     decision = _stop_for_mismatch(arms, shares) if mismatch else _decide(experiment, arms, clients)
     return Report(
@@ -104,7 +120,7 @@ def _changes(experiment: Experiment, control: ArmOutcomes, arm: ArmOutcomes, cli
     compare = Interval.paired if experiment.interleaved else Interval.between
     progress = clients / experiment.clients
     # The chance of a false verdict is shared among all the comparisons (Bonferroni's correction).
-    guardrails = len(METRIC_NAMES) - 1
+    guardrails = len(arm) - 1
     treatments = len(experiment.arms) - 1
     changes = {}
     for metric, values in arm.items():
@@ -126,8 +142,8 @@ def _stop_for_mismatch(arms: Sequence[ArmResult], shares: Sequence[int]) -> _Dec
 
 def _decide(experiment: Experiment, arms: Sequence[ArmResult], clients: int) -> _Decision:
     primary = experiment.metric
-    control = arms[0].name
-    always_zero = [metric for metric in METRIC_NAMES if _is_always_zero(metric, arms)]
+    control = arms[0].label
+    always_zero = [metric for metric in arms[0].means if _is_always_zero(metric, arms)]
     if primary in always_zero:
         reason = f"In this log {METRIC_NAMES[primary]} is always 0. Check that it has the events."
         return _Decision("keep going", reason)
@@ -138,22 +154,35 @@ def _decide(experiment: Experiment, arms: Sequence[ArmResult], clients: int) -> 
 
     better = [arm for arm in compared if arm.changes[primary].low > 0 and not _harmed_metrics(arm)]
     if better:
-        winner = max(better, key=lambda arm: arm.changes[primary].low).name
-        reason = f"{winner} beats {control} on {METRIC_NAMES[primary]}, and no guardrail shows harm."
+        winner = max(better, key=lambda arm: arm.changes[primary].low)
+        by_how_much = f", by {winner.relative[primary].mean:.1%}" if primary in winner.relative else ""
+        reason = f"{winner.label} beats {control} on {METRIC_NAMES[primary]}{by_how_much}. {_not_ruled_out(winner)}"
         for metric in always_zero:
             reason += f" The log can't show {METRIC_NAMES[metric]}: it is always 0."
-        return _Decision("ship", reason, winner)
+        return _Decision("ship", reason, winner.name)
 
     for arm in compared:
         harmed = [METRIC_NAMES[metric] for metric in _harmed_metrics(arm)]
         if harmed:
-            return _Decision("stop", f"{arm.name} is worse than {control} on {' and '.join(harmed)}.")
+            return _Decision("stop", f"{arm.label} is worse than {control} on {' and '.join(harmed)}.")
 
+    if experiment.holdout:
+        return _Decision("keep going", f"No sure difference yet, at {clients:,} clients.")
     if clients < experiment.clients:
         reason = f"No sure difference yet, at {clients:,} of {experiment.clients:,} planned clients."
         return _Decision("keep going", reason)
     reason = "No sure difference, and the planned size is reached. If the interval holds no gain worth having, end it."
     return _Decision("keep going", reason)
+
+
+def _not_ruled_out(arm: ArmResult) -> str:
+    """That no harm is significant doesn't mean that there is none."""
+    falls = [
+        f"{-change.low:.1%} in {METRIC_NAMES[metric]}" for metric, change in arm.relative.items() if change.low < 0
+    ]
+    if not falls:
+        return "Harm to the other metrics is ruled out."
+    return f"No harm is shown, but a fall of up to {', or '.join(falls)} is not ruled out."
 
 
 def _is_always_zero(metric: Metric, arms: Sequence[ArmResult]) -> bool:

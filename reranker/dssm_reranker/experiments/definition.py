@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Metric = Literal["ctr", "rr", "conversion"]
+Metric = Literal["ctr", "rr", "conversion", "cart", "revenue"]
 METRIC_NAMES: dict[Metric, str] = {
     "ctr": "click-through",
     "rr": "reciprocal rank of the first click",
     "conversion": "conversion",
+    "cart": "add-to-cart",
+    "revenue": "revenue per search",
 }
 BM25 = "bm25"
 INTERLEAVED = "interleaved"
@@ -21,6 +23,15 @@ BOTH = "both"
 """The team of the hits at the top on which two interleaved rankings agree."""
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
+
+
+def amount(metric: Metric, value: float) -> str:
+    """Writes a metric's value for people.
+
+    >>> amount("ctr", 0.5698), amount("rr", 0.5698), amount("revenue", 1234.5)
+    ('57.0%', '0.570', '1,234.50')
+    """
+    return format(value, {"rr": ".3f", "revenue": ",.2f", "ctr": ".1%"}.get(metric, ".2%"))
 
 
 class Arm(BaseModel):
@@ -33,6 +44,13 @@ class Arm(BaseModel):
     """None is BM25."""
     weight: float | None
     share: Annotated[int, Field(ge=1, le=10_000)]
+    label: str | None = None
+    """What to call it in a report, if its name is a model's id."""
+
+    @property
+    def shown_as(self) -> str:
+        """What people read."""
+        return self.label or ("BM25" if self.name == BM25 else self.name)
 
 
 class Experiment(BaseModel):
@@ -50,6 +68,8 @@ class Experiment(BaseModel):
     """The planned size, near which the analysis is most sensitive."""
     started: datetime
     stopped: datetime | None = None
+    holdout: bool = False
+    """Whether the first arm is whichever model serves, and the second is BM25, which it is then compared with."""
 
     @model_validator(mode="after")
     def _arms_fit(self) -> Self:
@@ -60,6 +80,11 @@ class Experiment(BaseModel):
         if self.interleaved and not two_equal_arms:
             raise ValueError("interleaving takes two arms, with equal shares")
         return self
+
+    @property
+    def compared(self) -> tuple[Arm, ...]:
+        """The arms, starting with the one that the others are measured against."""
+        return self.arms[::-1] if self.holdout else self.arms
 
     def assign(self, client_id: str) -> Arm:
         """Returns the arm that a client is in, which is the same on every call.

@@ -1,7 +1,8 @@
 """Each client's metrics, from a log that `read_logs` has read."""
 
+import math
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dssm_reranker.experiments.definition import INTERLEAVED, METRIC_NAMES, Expe
 from dssm_reranker.experiments.sample_size import Traffic
 
 _SHORT_TEST_DAYS = (1, 3, 7, 14, 28, 56)
+_UNREADABLE_REVENUE = "Revenue can't be measured, since some of it is not a plain number. Write it as 1234.50."
 
 
 def read_outcomes(
@@ -33,14 +35,37 @@ def read_outcomes(
     if not count_rows(db, without_a_click):
         progress.note("Every search in the log has a click. Log the others too, or click-through can't differ.")
 
-    names = [arm.name for arm in experiment.arms]
-    if not experiment.interleaved:
-        return {name: _per_client(db, f"arm = {sql_string(name)}") for name in names}, left_out
-    if not count_rows(db, "results WHERE team IS NOT NULL"):
+    if experiment.interleaved and not count_rows(db, "results WHERE team IS NOT NULL"):
         raise InvalidInput(
             "An interleaved experiment needs each hit's team. Log its fields.dssm_arm, as the column team."
         )
-    return {name: _per_client(db, "true", team=name) for name in names}, left_out
+    metrics = _metrics_in_log(db, experiment.metric, progress)
+    outcomes = {}
+    for arm in experiment.arms:
+        of_every_metric = _per_client(db, _searches_of(experiment, arm.name))
+        outcomes[arm.name] = {metric: of_every_metric[metric] for metric in metrics}
+    return outcomes, left_out
+
+
+def read_days(db: Database, experiment: Experiment) -> dict[str, dict[date, float]]:
+    """Returns each arm's primary metric on each day, once `read_outcomes` has dropped all other searches."""
+    by_arm = {}
+    for arm in experiment.arms:
+        by_day = db.execute(f"""
+            WITH per_client AS (
+                SELECT time::DATE AS day, avg({experiment.metric}) AS value FROM ({_searches_of(experiment, arm.name)})
+                WHERE time IS NOT NULL GROUP BY day, client
+            )
+            SELECT day, avg(value) FROM per_client GROUP BY day ORDER BY day
+        """)
+        by_arm[arm.name] = dict(by_day.fetchall())
+    return by_arm
+
+
+def busiest_queries(db: Database, count: int) -> dict[str, int]:
+    """Returns the query texts that most clients searched for, each with its number of searches."""
+    select = "SELECT query, count(*) FROM searches WHERE query <> '' GROUP BY query"
+    return dict(db.execute(f"{select} ORDER BY count(DISTINCT client) DESC, query LIMIT {count}").fetchall())
 
 
 def read_traffic(db: Database, metric: Metric) -> Traffic:
@@ -49,7 +74,7 @@ def read_traffic(db: Database, metric: Metric) -> Traffic:
     Raises `InvalidInput` if the log has fewer than two clients, or can't show the metric.
     """
     _check_log_can_measure(db, metric)
-    values = _per_client(db, "client IS NOT NULL")[metric]
+    values = _per_client(db, _scored_searches("client IS NOT NULL"))[metric]
     if len(values) < 2:
         raise InvalidInput("The log has fewer than two clients. Give one with a client_id on each search.")
 
@@ -59,7 +84,8 @@ def read_traffic(db: Database, metric: Metric) -> Traffic:
         # Clients return, so fewer are new each day. The last third of the log shows the rate that lasts.
         last_third = new_clients[len(new_clients) * 2 // 3 :]
         new_clients.append(float(np.mean(last_third)))
-    return Traffic(float(values.mean()), float(values.std(ddof=1)), new_clients, early_deviations)
+    highest = math.inf if metric == "revenue" else 1
+    return Traffic(float(values.mean()), float(values.std(ddof=1)), new_clients, early_deviations, highest)
 
 
 def _check_log_can_measure(db: Database, metric: Metric) -> None:
@@ -69,6 +95,25 @@ def _check_log_can_measure(db: Database, metric: Metric) -> None:
         )
     if metric == "rr" and count_rows(db, "results") and not count_rows(db, "results WHERE position IS NOT NULL"):
         raise InvalidInput("The log has no position, which the reciprocal rank needs. Add that column.")
+    if metric == "revenue" and _has_unreadable_revenue(db):
+        raise InvalidInput(_UNREADABLE_REVENUE)
+
+
+def _has_unreadable_revenue(db: Database) -> bool:
+    return bool(count_rows(db, "results WHERE isnan(revenue)") or count_rows(db, "searches WHERE isnan(loose_revenue)"))
+
+
+def _metrics_in_log(db: Database, primary: Metric, progress: Progress) -> list[Metric]:
+    """Many logs have no carts or revenue, and those are then no guardrails."""
+    lacking = set()
+    if not count_rows(db, "results WHERE carts > 0") and not count_rows(db, "searches WHERE loose_cart"):
+        lacking.add("cart")
+    if _has_unreadable_revenue(db):
+        progress.note(_UNREADABLE_REVENUE)
+        lacking.add("revenue")
+    elif not count_rows(db, "results WHERE revenue > 0") and not count_rows(db, "searches WHERE loose_revenue > 0"):
+        lacking.add("revenue")
+    return [metric for metric in METRIC_NAMES if metric == primary or metric not in lacking]
 
 
 def _derive_arms(db: Database, experiment: Experiment, progress: Progress) -> None:
@@ -113,28 +158,48 @@ def _keep_only_the_experiment(db: Database, experiment: Experiment, since: datet
     return left_out
 
 
-def _per_client(db: Database, condition: str, team: str | None = None) -> ArmOutcomes:
-    """Averages each metric over each client's searches for which the SQL `condition` holds.
+def _searches_of(experiment: Experiment, arm: str) -> str:
+    if experiment.interleaved:
+        return _scored_searches("true", team=arm)
+    return _scored_searches(f"arm = {sql_string(arm)}")
+
+
+def _scored_searches(condition: str, team: str | None = None) -> str:
+    """Returns the SQL for each metric of each search for which `condition` holds.
 
     Given a `team`, only its results count.
     """
     credited = f"lower(team) = {sql_string(team)}" if team else "true"
     # An event that names no result belongs to no team.
     loose_counts = "false" if team else "true"
-    columns = db.execute(f"""
-        WITH clicked AS (SELECT *, coalesce({credited}, false) AS credited FROM results WHERE clicks > 0),
+    return f"""
+        WITH clicked AS (
+            SELECT *, coalesce({credited}, false) AS credited FROM results WHERE clicks > 0 OR revenue > 0
+        ),
         outcomes AS (
             SELECT search,
                 bool_or(credited) AS ctr,
                 bool_or(credited AND purchases > 0) AS conversion,
+                bool_or(credited AND carts > 0) AS cart,
+                sum(if(credited, revenue, 0)) AS revenue,
                 arg_min(credited, position)::INTEGER / min(position) AS rr
             FROM clicked GROUP BY search
         )
-        SELECT avg((coalesce(ctr, false) OR ({loose_counts} AND loose_click))::DOUBLE) AS ctr,
-            avg(coalesce(rr, 0)) AS rr,
-            avg((coalesce(conversion, false) OR ({loose_counts} AND loose_purchase))::DOUBLE) AS conversion
-        FROM searches LEFT JOIN outcomes USING (search) WHERE {condition} GROUP BY client ORDER BY client
-    """).fetchnumpy()
+        SELECT client, time,
+            (coalesce(ctr, false) OR ({loose_counts} AND loose_click))::DOUBLE AS ctr,
+            coalesce(rr, 0) AS rr,
+            (coalesce(conversion, false) OR ({loose_counts} AND loose_purchase))::DOUBLE AS conversion,
+            (coalesce(cart, false) OR ({loose_counts} AND loose_cart))::DOUBLE AS cart,
+            -- An order's total includes its items.
+            greatest(coalesce(revenue, 0), if({loose_counts}, loose_revenue, 0)) AS revenue
+        FROM searches LEFT JOIN outcomes USING (search) WHERE {condition}
+    """
+
+
+def _per_client(db: Database, scored_searches: str) -> ArmOutcomes:
+    """Averages each metric over each client's searches."""
+    means = ", ".join(f"avg({metric}) AS {metric}" for metric in METRIC_NAMES)
+    columns = db.execute(f"SELECT {means} FROM ({scored_searches}) GROUP BY client ORDER BY client").fetchnumpy()
     return {metric: np.asarray(columns[metric], np.float64) for metric in METRIC_NAMES}
 
 
@@ -151,7 +216,9 @@ def _early_deviations(db: Database, metric: Metric, new_clients: Sequence[float]
     deviations = {}
     for days in _SHORT_TEST_DAYS:
         if days < len(new_clients) and sum(new_clients[:days]) >= MIN_CLIENTS:
-            values = _per_client(db, f"client IS NOT NULL AND time < {start} + INTERVAL {days} DAYS")[metric]
+            values = _per_client(db, _scored_searches(f"client IS NOT NULL AND time < {start} + INTERVAL {days} DAYS"))[
+                metric
+            ]
             deviations[days] = float(values.std(ddof=1))
     return deviations
 

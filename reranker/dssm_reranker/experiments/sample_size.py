@@ -31,6 +31,8 @@ class Traffic:
     """On each day from the first. The last is taken to go on for ever."""
     early_deviations: Mapping[int, float] = field(default_factory=dict)
     """After so many days. A client's mean over few searches varies more, so a short test needs more clients."""
+    highest: float = 1
+    """What the metric can't pass."""
 
     def deviation_after(self, days: int | None) -> float:
         """Estimates the deviation between clients in a test of so many days, or in a long one if that is None."""
@@ -73,7 +75,7 @@ def sample_size(
     if not (traffic.mean > 0 and traffic.deviation > 0):
         raise InvalidInput("The metric never varies in this traffic, so no effect on it can be planned for.")
     absolute_effect = effect * traffic.mean
-    if not 0 < absolute_effect <= 1 - traffic.mean:
+    if not 0 < absolute_effect <= traffic.highest - traffic.mean:
         raise InvalidInput(f"{traffic.mean:.3f} can't rise by {effect:.0%}. Give `effect` as a share: 0.05 is 5%.")
 
     control_share, *treatment_shares = shares

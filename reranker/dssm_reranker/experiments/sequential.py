@@ -59,6 +59,10 @@ class Interval:
         standard_error = np.sqrt(np.mean(changes**2) / len(changes))
         return cls._around(changes.mean(), width * standard_error)
 
+    def over(self, base: float) -> Self:
+        """Gives the difference as a share of `base`."""
+        return type(self)(self.mean / base, self.low / base, self.high / base)
+
     @classmethod
     def _around(cls, mean: float, margin: float) -> Self:
         return cls(float(mean), float(mean - margin), float(mean + margin))

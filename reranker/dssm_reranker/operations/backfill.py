@@ -17,7 +17,8 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.embedding import KNN, fields_of
-from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.deployment.parts import Mode
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
 from dssm_reranker.errors import NotReady, WouldHarm

@@ -11,7 +11,8 @@ from dssm_reranker.backends import preflight
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import membership, registry, store
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode
+from dssm_reranker.deployment.parts import DeployedModel, Mode, UsualTraffic
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.errors import DssmError, Overtaken
@@ -34,18 +35,26 @@ class Deployed:
     component_template: str
     """For the index template of an index that is rebuilt, so that it stores vectors from its first write."""
     mode: Mode
+    name: str
 
 
 def deploy(
-    cluster: Cluster, model: str | Path, index: str, *, knn: bool | None = None, progress: Progress = SILENT
+    cluster: Cluster,
+    model: str | Path,
+    index: str,
+    *,
+    knn: bool | None = None,
+    usual: UsualTraffic | None = None,
+    progress: Progress = SILENT,
 ) -> Deployed:
     """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
 
     `knn` keeps its value if it is left out. In script mode it raises `WouldHarm` for an index that can't be backfilled.
+    Retraining gives `usual`, to have it recorded.
     """
     bundle = Bundle.open(model)
     target = locate_to_change(cluster, index)
-    new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest))
+    new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(usual=usual)
     saved, before = _starting_point(cluster, target)
     after = before if knn is None else before.but(knn=knn)
     after = in_best_mode(cluster, after).with_model(new)
@@ -76,6 +85,7 @@ def deploy(
         weight=after.model(new.id).weight,
         component_template=after.component_template,
         mode=after.mode,
+        name=after.model(new.id).name,
     )
 
 

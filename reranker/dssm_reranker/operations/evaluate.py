@@ -27,7 +27,8 @@ from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.rankers import ready_ranker
 from dssm_reranker.operations.side_by_side import title
 from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.reports.pages import Detail, Example, Shown, check_page_path, write_evaluation_page
+from dssm_reranker.reports.examples import Example, Shown
+from dssm_reranker.reports.pages import Detail, check_page_path, write_evaluation_page
 
 DEPTH = 100
 _SWEEP = (0.5, 1.0, 2.0, 3.0, 5.0)
@@ -60,7 +61,7 @@ def evaluate(
 ) -> Evaluation:
     """Compares deployed models with BM25 on judged queries.
 
-    It scores `models`, or else every deployed one, enabled or not. Judgments from clicks imply `shown_only`.
+    It scores `models`, or else the one that serves and the new ones. Judgments from clicks imply `shown_only`.
     """
     queries = read_judgments(judgments, progress, topics=topics)
     check_page_path(html)
@@ -68,7 +69,8 @@ def evaluate(
         runs.mkdir(parents=True, exist_ok=True)
     target = locate(cluster, index)
     deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
-    chosen = [deployment.model(id) for id in dict.fromkeys(models)] or deployment.models
+    named = {model.id: model for model in map(deployment.model, models)}
+    chosen = list(named.values()) or deployment.current
     ranking_names = ["bm25", *(model.id for model in chosen)]
     run_paths = run_files(runs, ranking_names) if runs else []
     check_not_inputs([html, *run_paths], [judgments, topics, template.name])
@@ -103,7 +105,7 @@ def evaluate(
         if ranker.weight and ranker.can_expand and template.can_widen(model.fields):
             gain = test_set.expansion_gain(ranker, found[id])
             compared = replace(compared, expands=ranker.expand, expansion_gain=gain)
-        comparisons.append(compared)
+        comparisons.append(replace(compared, name=model.name))
     sample = sample_of(queries)
     result = Evaluation(
         queries=len(queries),
@@ -121,7 +123,7 @@ def evaluate(
         write_runs(runs, queries, rankings)
     if html:
         ndcg = {name: values[PRIMARY] for name, values in scores.items()}
-        details = [test_set.detail(ranker, deployment.model(ranker.model).fields, rankings, ndcg) for ranker in rankers]
+        details = [test_set.detail(ranker, deployment.model(ranker.model).fields, found, ndcg) for ranker in rankers]
         write_evaluation_page(html, index, str(judgments), result, details)
     return result
 
@@ -190,7 +192,10 @@ class _TestSet:
     def detail(
         self, ranker: Ranker, fields: Sequence[str], rankings: Mapping[str, Rankings], ndcg: Mapping[str, PerQuery]
     ) -> Detail:
-        """Gathers what the report shows of one model: its gain at other weights, and the queries that moved most."""
+        """Gathers what the report shows of one model: its gain at other weights, and the queries that matter most.
+
+        `rankings` are what users get, with the hits that were not scored.
+        """
         before = ndcg["bm25"]
         after = ndcg[ranker.model]
         changes = after - before
@@ -203,16 +208,27 @@ class _TestSet:
             texts = read_texts(self.runner.cluster, self.runner.target, {*bm25_ids, *reranked_ids}, fields)
             bm25 = _as_shown(bm25_ids, texts, query)
             reranked = _as_shown(reranked_ids, texts, query)
-            return Example(query.text, float(before[position]), float(after[position]), bm25, reranked)
+            return Example(query.text, query.frequency, {"BM25": bm25, "Reranked": reranked})
 
-        worst_first = np.argsort(changes, kind="stable").tolist()
+        sample = sample_of(self.queries)
+        worst_first = np.argsort(changes * sample.weights, kind="stable").tolist()
         best_first = worst_first[::-1]
         return Detail(
             changes=changes,
             sweep=sweep,
             helped=[example(position) for position in best_first[:_EXAMPLES] if changes[position] > 0],
             hurt=[example(position) for position in worst_first[:_EXAMPLES] if changes[position] < 0],
+            share_helped=sample.mean((changes > 0).astype(np.float64)),
+            share_hurt=sample.mean((changes < 0).astype(np.float64)),
+            first_is_right=(self._first_is_right(rankings["bm25"]), self._first_is_right(rankings[ranker.model])),
         )
+
+    def _first_is_right(self, rankings: Rankings) -> float:
+        is_right = []
+        for query, ids in zip(self.queries, rankings, strict=True):
+            grade_of_first = query.grades.get(ids[0], 0) if ids else 0
+            is_right.append(0 < grade_of_first == max(query.grades.values()))
+        return sample_of(self.queries).mean(np.array(is_right, np.float64))
 
     def _sweep(self, ranker: Ranker, before: PerQuery, after: PerQuery) -> dict[float, Difference]:
         """Measures the gain over BM25 at each of several weights."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,18 +15,22 @@ from dssm_reranker.clicks.logs.reading import Logs, read_logs
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.database import temporary_database
 from dssm_reranker.data.outputs import check_not_inputs
-from dssm_reranker.deployment.record import Deployment, Mode
+from dssm_reranker.deployment.parts import Mode
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import InvalidInput, NotReady
 from dssm_reranker.experiments.analysis import Report, analyse
 from dssm_reranker.experiments.definition import BM25, Arm, Experiment, Metric
-from dssm_reranker.experiments.outcomes import read_outcomes, read_traffic
+from dssm_reranker.experiments.outcomes import busiest_queries, read_days, read_outcomes, read_traffic
 from dssm_reranker.experiments.sample_size import Traffic
 from dssm_reranker.operations.life_cycle import Serving, check_ready, published, switch
 from dssm_reranker.operations.locating import locate, locate_to_change
 from dssm_reranker.operations.rollout import roll_out
+from dssm_reranker.operations.side_by_side import arms_side_by_side
 from dssm_reranker.reports.pages import check_page_path, write_experiment_page
 
 DEFAULT_CLIENTS = 10_000
+_LARGEST_HOLDOUT = 50
+_EXAMPLES = 3
 _ARM = re.compile(r"(?:(?P<name>[^=]+)=)?(?P<ranker>\w+)(?::(?P<share>\d+)%?)?")
 
 
@@ -48,6 +52,7 @@ def start(
     name: str | None = None,
     metric: Metric = "ctr",
     interleave: bool = False,
+    holdout: int | None = None,
     clients: int = DEFAULT_CLIENTS,
     force: bool = False,
     progress: Progress = SILENT,
@@ -55,8 +60,11 @@ def start(
     """Starts an online experiment. Starting the running one again changes nothing.
 
     Each of `arms` is `[NAME=]RANKER[:SHARE]`, where RANKER is bm25 or a model's id. The first is the control. With
-    none, what serves now is compared with the new model.
+    none, what serves now is compared with the new model. With `holdout`, that percentage of the clients gets BM25, and
+    the rest whichever model serves.
     """
+    if holdout is not None and (arms or interleave or not 1 <= holdout <= _LARGEST_HOLDOUT):
+        raise InvalidInput(f"Give `holdout` a percentage from 1 to {_LARGEST_HOLDOUT}, and no `arms` or `interleave`.")
     target = locate_to_change(cluster, index)
     saved = target.require_whole()
     deployment = saved.deployment
@@ -64,7 +72,8 @@ def start(
     try:
         experiment = Experiment(
             name=name or _default_name(deployment),
-            arms=_arms(deployment, arms or _usual_arms(deployment)),
+            arms=_arms(deployment, _holdout_arms(deployment, holdout) if holdout else arms or _usual_arms(deployment)),
+            holdout=bool(holdout),
             metric=metric,
             interleaved=interleave,
             clients=clients,
@@ -104,7 +113,8 @@ def report(
     """Analyses the latest experiment from the logs, unless it is given another's `name`."""
     check_page_path(html)
     check_not_inputs([html], logs.files)
-    experiments = locate(cluster, index).require().deployment.experiments
+    target = locate(cluster, index)
+    experiments = target.require().deployment.experiments
     if not experiments:
         raise NotReady(f"{index!r} has had no experiment. Run: `start_experiment()`")
     names = [experiment.name for experiment in experiments]
@@ -116,9 +126,10 @@ def report(
     with temporary_database() as db:
         read_logs(db, logs, cluster, ("client_id",), progress)
         outcomes, left_out = read_outcomes(db, experiment, previous_stopped, progress)
-    result = analyse(experiment, outcomes, left_out)
+        result = replace(analyse(experiment, outcomes, left_out), by_day=read_days(db, experiment))
+        queries = busiest_queries(db, _EXAMPLES)
     if html:
-        write_experiment_page(html, result)
+        write_experiment_page(html, result, arms_side_by_side(cluster, target, experiment, queries, progress))
     return result
 
 
@@ -137,12 +148,18 @@ def _default_name(deployment: Deployment) -> str:
     return f"{stem}-{datetime.now(UTC):%Y%m%d}-{number}"
 
 
+def _holdout_arms(deployment: Deployment, percentage: int) -> list[str]:
+    """The model comes first, so that a search with no client id gets it."""
+    if not deployment.serving:
+        raise NotReady("A holdout measures the model that serves, and none does. Run `enable()` first.")
+    return [f"reranked={deployment.serving.id}:{100 - percentage}", f"{BM25}:{percentage}"]
+
+
 def _usual_arms(deployment: Deployment) -> list[str]:
     serving = deployment.serving
-    others = [model for model in deployment.models if model != serving and not model.rolled_back]
-    if serving and not others:
+    if serving and not deployment.waiting:
         return [serving.id, BM25]
-    candidates = deployment.waiting or others
+    candidates = deployment.waiting or deployment.current
     if len(candidates) != 1:
         raise InvalidInput(f"Say what to compare, with `arms` for each of two or more: {_choices(deployment)}.")
     control = serving.id if serving else BM25
@@ -168,10 +185,11 @@ def _arm(deployment: Deployment, match: re.Match[str]) -> Arm:
     share = int(match["share"] or 1)
     if ranker == BM25:
         return Arm(name=name, model=None, weight=None, share=share)
-    if ranker not in deployment.ids:
+    if all(ranker not in (model.id, model.name) for model in deployment.models):
         raise InvalidInput(f"An arm is one of {_choices(deployment)}, not {ranker!r}. Write it as bm25:50.")
     model = deployment.model(ranker)
-    return Arm(name=name, model=model.id, weight=model.weight, share=share)
+    label = f"model {model.name}" if name == ranker else None
+    return Arm(name=name, model=model.id, weight=model.weight, share=share, label=label)
 
 
 def _choices(deployment: Deployment) -> str:

@@ -8,7 +8,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import read_mappings
 
-_TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
+TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
 _VALUE_TYPES = ("keyword", "constant_keyword", "boolean")
 _FIRST_LOOK = 20
 """So many documents show which fields are short. Only those are read from more, since others can be huge."""
@@ -27,7 +27,7 @@ def find_facets(cluster: Cluster, target: Target) -> set[str]:
     for mapping in read_mappings(cluster, target.indexes).values():
         for path, field in walk_mapping(mapping):
             types = [form.get("type") for form in (field, *field.get("fields", {}).values())]
-            if any(type in _TEXT_TYPES for type in types):
+            if any(type in TEXT_TYPES for type in types):
                 of_text.add(path)
             elif field.get("type") in _VALUE_TYPES:
                 of_values.add(path)

@@ -1,5 +1,6 @@
 """Switches which model serves, and how."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,10 +13,11 @@ from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import joined
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
+from dssm_reranker.deployment.parts import Action, DeployedModel, Event, Mode, Ranking
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members
-from dssm_reranker.errors import Busy, EngineError, InvalidInput, NotPermitted
+from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, NotReady
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate
@@ -31,6 +33,10 @@ class Serving:
     ranking: Ranking
     stopped_experiment: str | None
     mode: Mode
+    name: str | None = None
+    """The model's."""
+    retired: tuple[str, ...] = ()
+    """The names of the old models that have just been removed."""
 
     @classmethod
     def of(cls, deployment: Deployment, before: Deployment) -> Self:
@@ -44,6 +50,8 @@ class Serving:
             ranking=deployment.ranking,
             stopped_experiment=stopped.name if stopped else None,
             mode=deployment.mode,
+            name=serving.name if serving else None,
+            retired=tuple(model.name for model in before.models if model.id not in deployment.ids),
         )
 
 
@@ -73,28 +81,38 @@ def enable(
     settings = _given_settings(window=window, every_match=every_match, pin=pin, bury=bury, expand=expand, rescue=rescue)
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
+    if not force and weight is None:
+        _check_is_of_use(chosen, deployment.serving)
     try:
         if weight is not None:
             chosen = chosen.but(weight=weight)
         deployment = deployment.enabling(chosen, deployment.ranking.but(**settings))
     except ValidationError as error:
         raise InvalidInput(f"A setting is out of range ({first_problem(error)}).") from error
-    deployment = in_best_mode(cluster, deployment)
     if pin:
         _check_filter(cluster, target, "pin", pin)
     if bury:
         _check_filter(cluster, target, "bury", bury)
+    return serve(cluster, target, _noted(deployment, saved, "enabled"), force=force, progress=progress)
+
+
+def serve(
+    cluster: Cluster, target: Target, deployment: Deployment, *, force: bool = False, progress: Progress
+) -> Serving:
+    """Switches to a deployment that has just enabled a model, once that is loaded."""
+    deployment = in_best_mode(cluster, deployment)
+    model = deployment.named_or_serving(None)
     if not force:
-        check_ready(cluster, target, deployment, chosen)
-    saved = published(cluster, saved)
-    backend_for(cluster, deployment.mode).load(saved, chosen, progress)
+        check_ready(cluster, target, deployment, model)
+    saved = published(cluster, target.require())
+    backend_for(cluster, deployment.mode).load(saved, model, progress)
     return switch(cluster, deployment, saved)
 
 
 def disable(cluster: Cluster, index: str) -> Serving:
     """Goes back to BM25's own scores, for an experiment's clients too."""
     saved = locate_to_change(cluster, index).require()
-    return switch(cluster, saved.deployment.disabling(), saved)
+    return switch(cluster, _noted(saved.deployment.disabling(), saved, "disabled"), saved)
 
 
 def rollback(cluster: Cluster, index: str) -> Serving:
@@ -103,7 +121,7 @@ def rollback(cluster: Cluster, index: str) -> Serving:
     Only `enable(model=...)` brings back a model that was rolled back.
     """
     saved = locate_to_change(cluster, index).require()
-    return switch(cluster, saved.deployment.rolling_back(), saved)
+    return switch(cluster, _noted(saved.deployment.rolling_back(), saved, "rolled back"), saved)
 
 
 def repair(cluster: Cluster, index: str) -> Serving:
@@ -119,6 +137,9 @@ def repair(cluster: Cluster, index: str) -> Serving:
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
     """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
     saved = roll_out(cluster, deployment, over)
+    if len(deployment.models) < len(over.deployment.models):
+        with contextlib.suppress(DssmError):  # Searches have switched, and the next deploy tries this again.
+            saved = follow_models(cluster, saved)
     return Serving.of(saved.deployment, before=over.deployment)
 
 
@@ -140,6 +161,21 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
                 f"{model.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."
             )
     backend_for(cluster, deployment.mode).check_can_serve(target, deployment, model)
+
+
+def _noted(deployment: Deployment, before: Saved, action: Action) -> Deployment:
+    """Adds a change to the history, with the model that it leaves serving."""
+    if deployment == before.deployment:
+        return deployment
+    return deployment.noting(Event(action=action, model=deployment.serving.name if deployment.serving else None))
+
+
+def _check_is_of_use(model: DeployedModel, serving: DeployedModel | None) -> None:
+    if serving and serving.weight and not model.weight:
+        raise NotReady(
+            f"Model {model.id} is no use: it has weight 0, and ranks as BM25 does. {serving.id} goes on serving. "
+            f"To drop the new one, run `remove(model={model.id})`. To try it anyway, give `weight`."
+        )
 
 
 def _given_settings(**settings: object) -> dict[str, object]:

@@ -10,7 +10,8 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index, every_index, joined, read_indexes
 from dssm_reranker.deployment import format_1, membership
 from dssm_reranker.deployment.format_1 import Marker
-from dssm_reranker.deployment.record import FORMAT, Members
+from dssm_reranker.deployment.parts import Members
+from dssm_reranker.deployment.record import FORMAT
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import members, name_for
 from dssm_reranker.deployment.vector_mapping import mark_vectors

@@ -4,7 +4,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.deployment.record import DeployedModel
+from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.query.template import QueryTemplate
 

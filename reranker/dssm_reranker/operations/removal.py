@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index, every_index
 from dssm_reranker.deployment import format_1, store
-from dssm_reranker.deployment.record import FORMAT, DeployedModel, Deployment
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import FORMAT, Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.deployment.vector_mapping import mapped_fields

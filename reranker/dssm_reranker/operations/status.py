@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
+from dssm_encoder.formats.manifest import Period
 from dssm_reranker.backends import outcomes
 from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.interface import Health
@@ -11,13 +13,17 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.embedding import fields_of
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Mode, Ranking
+from dssm_reranker.deployment.parts import DeployedModel, Event, Mode, Ranking
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.migration import has_old_settings
+
+_STALE_DAYS = 15
+"""By then, a weekly retraining has failed twice."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,11 @@ class ModelStatus:
     missing: int | None
     stale: int | None
     """These two are counted only when verifying."""
+    name: str
+    trained: datetime | None
+    refreshed: datetime | None
+    log: Period | None
+    """The dates of the clicks that it has learnt from."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,9 @@ class Status:
     problems: list[str]
     mode: Mode | None
     """None where some nodes have the plugin, and nothing is deployed."""
+    history: tuple[Event, ...]
+    overrides: int
+    """How many queries have one."""
 
 
 def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
@@ -87,6 +101,8 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         activity=health.activity,
         problems=[*_problems(cluster, target, verify), *health.problems],
         mode=mode,
+        history=deployment.events,
+        overrides=len(deployment.overrides),
     )
 
 
@@ -110,6 +126,10 @@ def _model(
         vectors=counting.count(cluster, target.indexes, counting.has(field)),
         missing=missing,
         stale=stale,
+        name=model.name,
+        trained=model.trained,
+        refreshed=model.refreshed,
+        log=model.log,
     )
 
 
@@ -135,6 +155,7 @@ def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
         return
     if target.saved.unpublished:
         yield "The deployment is missing from the cluster state. Run: `repair()`"
+    yield from _retraining_problems(target.saved.deployment)
     if target.saved.deployment.serving:
         yield from outcomes.problems(cluster, target.indexes, target.saved.deployment.serving.id)
     for model in target.saved.deployment.ids:
@@ -145,3 +166,12 @@ def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
                 registry.read_manifest(cluster, model)
         except DssmError as error:
             yield str(error)
+
+
+def _retraining_problems(deployment: Deployment) -> Iterator[str]:
+    if deployment.refusal:
+        yield f"The last retraining, on {deployment.refusal.time.date()}, was refused. {deployment.refusal.detail}"
+    serving = deployment.serving
+    made = serving and serving.usual and (serving.refreshed or serving.trained)
+    if made and (datetime.now(UTC) - made).days >= _STALE_DAYS:
+        yield f"No retraining has been promoted since {made.date()}. Check that `retrain()` still runs, on new logs."

@@ -14,12 +14,13 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_numbers, read_texts
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.record import Mode, Ranking
+from dssm_reranker.deployment.parts import Mode, Override
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.rankers import ready_ranker
-from dssm_reranker.operations.side_by_side import title
+from dssm_reranker.operations.side_by_side import own_template, title
 from dssm_reranker.query.template import QueryTemplate
 
 DEPTH = 1000
@@ -64,7 +65,7 @@ class Why:
     reranked: bool
     """Whether the parts apply to it. They don't if it isn't found, or lies outside the window."""
     override: str | None
-    """`pinned` or `buried`, if one of those filters takes the place of its parts."""
+    """What takes the place of its parts: an override, `first` or `last`; or a filter, `pinned` or `buried`."""
     parts: list[Part]
     first: str | None
     """The id of the first hit after reranking."""
@@ -82,7 +83,7 @@ def why(
     deployment = target.require_whole().deployment
     chosen = deployment.named_or_serving(model)
     encoder = registry.load(cluster, chosen.id)
-    template = template or _own_template(encoder)
+    template = template or own_template(cluster, chosen.id)
     texts = read_texts(cluster, target, [id], chosen.fields)
     if id not in texts:
         raise InvalidInput(f"{index!r} has no document with the _id {id!r}.")
@@ -111,24 +112,22 @@ def why(
         depth=depth,
         added=after is not None and before is None and len(bm25) < depth,
         reranked=after is not None and (before is None or after.score != before.score),
-        override=_override(cluster, target, deployment.ranking, id),
+        override=_override(cluster, target, deployment, words, id),
         parts=parts,
         first=first,
         mode=deployment.mode,
     )
 
 
-def _own_template(encoder: Encoder) -> QueryTemplate:
-    if not encoder.manifest.query:
-        raise InvalidInput(f"Model {encoder.manifest.id} was trained without a search. Give `query` yours.")
-    return QueryTemplate(encoder.manifest.query, f"The query.json of model {encoder.manifest.id}")
-
-
 def _place(id: str, hits: list[Hit]) -> Place | None:
     return next((Place(rank, hit.score) for rank, hit in enumerate(hits, 1) if hit.id == id), None)
 
 
-def _override(cluster: Cluster, target: Target, ranking: Ranking, id: str) -> str | None:
+def _override(cluster: Cluster, target: Target, deployment: Deployment, words: str, id: str) -> str | None:
+    override = deployment.overrides.get(Override.key(words), Override())
+    if id in (*override.first, *override.last):
+        return "first" if id in override.first else "last"
+    ranking = deployment.ranking
     for name, filter in (("pinned", ranking.pin), ("buried", ranking.bury)):
         if filter and counting.count(
             cluster, target.indexes, {"bool": {"filter": [filter, {"ids": {"values": [id]}}]}}

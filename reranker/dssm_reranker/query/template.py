@@ -1,6 +1,7 @@
 """query.json: the team's own search body, with a placeholder for the query text."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +85,10 @@ class QueryTemplate:
         body = self.fill(PROBE)
         widening = Widening(self._probed_text(model_fields).parts, model_fields[0], lambda clause, _: clause)
         return allows_widening(body) and widening.apply(Clause(body["query"])) is not None
+
+    def names_field(self, field: str) -> bool:
+        """Tell whether the query has a field's name in it, alone or with a boost or a multi-field."""
+        return re.search(rf'"{re.escape(field)}["^.]', json.dumps(self.body["query"], ensure_ascii=False)) is not None
 
     def for_training(self, model_fields: Sequence[str]) -> "QueryTemplate":
         """Make the template of what the model reranks: the hits by their text's score alone."""

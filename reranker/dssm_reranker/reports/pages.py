@@ -10,28 +10,8 @@ from dssm_reranker.evaluation.comparison import Evaluation
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PerQuery
 from dssm_reranker.experiments.analysis import Report
-from dssm_reranker.experiments.definition import METRIC_NAMES
-
-
-@dataclass(frozen=True)
-class Shown:
-    """A hit, as the page lists it."""
-
-    id: str
-    title: str
-    grade: float | None
-    """None if it is unjudged."""
-
-
-@dataclass(frozen=True)
-class Example:
-    """One query's nDCG@10 and top hits, before and after reranking."""
-
-    query_text: str
-    before: float
-    after: float
-    bm25: list[Shown]
-    reranked: list[Shown]
+from dssm_reranker.experiments.definition import METRIC_NAMES, amount
+from dssm_reranker.reports.examples import Example
 
 
 @dataclass(frozen=True)
@@ -43,6 +23,12 @@ class Detail:
     """The gain at each weight."""
     helped: list[Example]
     hurt: list[Example]
+    """Both by traffic: the change, times the query's searches."""
+    share_helped: float
+    share_hurt: float
+    """Both of the searches."""
+    first_is_right: tuple[float, float]
+    """The share of searches whose first hit is one of their best documents: by BM25, and reranked."""
 
 
 def check_page_path(path: Path | None) -> None:
@@ -65,9 +51,17 @@ def write_evaluation_page(
     _write(path, "evaluation.html", index=index, judgments=judgments, result=result, models=models)
 
 
-def write_experiment_page(path: Path, report: Report) -> None:
+def write_experiment_page(path: Path, report: Report, examples: Sequence[Example]) -> None:
     """Writes the page that gives an experiment's verdict, and each arm's figures."""
-    _write(path, "experiment.html", report=report, experiment=report.experiment, names=METRIC_NAMES)
+    _write(
+        path,
+        "experiment.html",
+        report=report,
+        experiment=report.experiment,
+        names=METRIC_NAMES,
+        amount=amount,
+        examples=examples,
+    )
 
 
 def _write(path: Path, template: str, **values: object) -> None:
@@ -78,5 +72,8 @@ def _write(path: Path, template: str, **values: object) -> None:
 
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["thousands"] = "{:,.0f}".format
+    environment.filters["percent"] = "{:.1%}".format
+    environment.filters["signed"] = "{:+.1%}".format
     page = environment.get_template(template).render(plots=plots, **values)
     path.write_text(page, encoding="utf-8", errors="replace")

@@ -2,22 +2,26 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PerQuery
 from dssm_reranker.experiments.analysis import Report
-from dssm_reranker.experiments.definition import METRIC_NAMES
+from dssm_reranker.experiments.definition import METRIC_NAMES, amount
 from dssm_reranker.experiments.sequential import Interval
 
 _GAIN = "#1b6ca8"
 _LOSS = "#c2571a"
 _NEUTRAL = "#555555"
 
+_LABEL_WIDTH = 18
 _MAX_BARS = 1000
 """More would make the page larger, and look no different."""
 
@@ -53,18 +57,36 @@ def sweep(gains: Mapping[float, Difference], chosen: float) -> str:
     return _data_url(figure)
 
 
+def trend(report: Report) -> str:
+    """Draws each arm's primary metric, day by day."""
+    metric = report.experiment.metric
+    figure, axes = _figure("", METRIC_NAMES[metric])
+    for arm in report.arms:
+        by_day = report.by_day[arm.name]
+        colour = _NEUTRAL if arm is report.arms[0] else None
+        axes.plot(np.array(list(by_day), "datetime64[D]"), list(by_day.values()), ".-", color=colour, label=arm.label)
+    days = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set(major_locator=days, major_formatter=ConciseDateFormatter(days))  # type: ignore[no-untyped-call]
+    axes.yaxis.set_major_formatter(lambda value, _: amount(metric, value))
+    axes.legend(frameon=False)
+    return _data_url(figure)
+
+
 def intervals(report: Report) -> str:
     """Draws each arm's change against the control, with a row for each metric."""
     rows = {}
     for arm in report.arms:
-        for metric, change in arm.changes.items():
-            rows[f"{arm.name}: {METRIC_NAMES[metric]}"] = change
+        for metric, change in arm.relative.items():
+            of_arm = f"{arm.label}: " if len(report.arms) > 2 else ""
+            rows[textwrap.fill(of_arm + METRIC_NAMES[metric], _LABEL_WIDTH)] = change
 
-    figure, axes = _figure(f"change against {report.arms[0].name}", "", size=(9, 1 + 0.45 * len(rows)))
+    figure, axes = _figure(f"change against {report.arms[0].label}", "", size=(5, max(3.2, 0.5 * len(rows))))
     for row, change in enumerate(rows.values()):
         axes.errorbar(change.mean, row, xerr=change.high - change.mean, fmt="o", capsize=4, color=_colour(change))
     axes.set_yticks(range(len(rows)), list(rows))
     axes.set_ylim(len(rows) - 0.5, -0.5)  # Reversed, so that the first row is at the top.
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.locator_params("x", nbins=5)
     axes.axvline(0, color=_NEUTRAL, linewidth=0.8)
     return _data_url(figure)
 

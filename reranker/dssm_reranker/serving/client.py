@@ -42,9 +42,21 @@ async def wrap_async(client: _Client) -> _Client:
 
 def counts(client: Any) -> Counter[str]:
     """Counts a wrapped client's work: `reranked`, `expanded`, `rescued`, `embedded`, `skipped.REASON` and more."""
+    return _catalog_of(client).counts.snapshot()
+
+
+def metrics(client: Any) -> str:
+    """Gives a wrapped client's searches by index and model, as text for Prometheus."""
+    from dssm_reranker.serving.families import as_text, search_families
+
+    catalog = _catalog_of(client)
+    return as_text(search_families(catalog.snapshot.scripted, catalog.counts.all_traffic()))
+
+
+def _catalog_of(client: Any) -> Catalog:
     if not isinstance(client.transport, Wrapper):
         raise InvalidInput("This client is not wrapped. Give the one that wrap or wrap_async returned.")
-    return client.transport.catalog.counts.snapshot()
+    return client.transport.catalog
 
 
 def _connect(client: object) -> Cluster:

@@ -1,9 +1,14 @@
 """What one client or gateway has done, under the names that the plugin's stats use."""
 
+import contextlib
+import copy
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from dssm_reranker.backends.traffic import Traffic, TrafficByModel
 
 _QUIET_SECONDS = 60
 _log = logging.getLogger("dssm")
@@ -14,6 +19,7 @@ class Counts:
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
+        self._traffic: TrafficByModel = defaultdict(Traffic)
         self._warned: dict[str, float] = {}
         self._lock = threading.Lock()
 
@@ -25,6 +31,17 @@ class Counts:
     def skip(self, reason: str) -> None:
         """Counts a search that kept BM25's order."""
         self.add(f"skipped.{reason}")
+
+    @contextlib.contextmanager
+    def traffic(self, deployment: str, model: str) -> Iterator[Traffic]:
+        """Gives the counts of one deployment and model, to add to."""
+        with self._lock:
+            yield self._traffic[deployment, model]
+
+    def all_traffic(self) -> TrafficByModel:
+        """Returns a copy of the counts of every deployment and model."""
+        with self._lock:
+            return copy.deepcopy(self._traffic)
 
     def warn(self, message: str, cause: object) -> None:
         """Logs each fixed `message` about once a minute at most, however heavy the traffic."""

@@ -1,16 +1,19 @@
 """Ranks one search as a deployment, an arm or the request says, and falls back on the search as it came."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.outcomes import OUTCOMES, RERANKED, stats_group
 from dssm_reranker.backends.script.in_query import Surveys
 from dssm_reranker.backends.script.rescoring import Scoring, reranked
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
-from dssm_reranker.deployment.record import Deployment, Ranking
+from dssm_reranker.deployment.parts import Ranking
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import Unavailable
-from dssm_reranker.experiments.definition import Arm, Experiment
+from dssm_reranker.experiments.definition import BM25, Arm, Experiment
 from dssm_reranker.query.place import UNKNOWN
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.counts import Counts
@@ -22,6 +25,7 @@ from dssm_reranker.serving.search_request import (
     cause_of,
     failed_by_our_fault,
     failures,
+    found_nothing,
     hits_of,
     note,
 )
@@ -31,6 +35,17 @@ from dssm_reranker.serving.widener import Widener
 
 _RANKING_OPTIONS = {"window", "every_match", "expand", "rescue"}
 _NO_RANKING = Ranking()
+
+
+@dataclass(slots=True)
+class _Outcome:
+    """How one search fares: `reranked`, or the reason why not."""
+
+    name: str = RERANKED
+    is_unseen: bool = True
+
+    def note_query(self, query: EncodedQuery) -> None:
+        self.is_unseen &= not query.clicked
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,36 +62,52 @@ class FailOpenReranker:
 
     def rank(self, search: SearchRequest, *, may_rescue: bool = True) -> Steps:
         """Sends the search reranked, or as it came if that is skipped or fails. It may widen or rescue it too."""
+        start = time.monotonic()
+        outcome = _Outcome()
         try:
             scorings = self._scorings(search)
         except Skip as skip:
-            self.counts.skip(skip.reason)
-            return (yield search)
-
-        widener = Widener(self.snapshot, self.counts, search, scorings, self.options.words)
-        expanded = yield from widener.expanded()
-        answer = yield from self._rerank(expanded, scorings, fallback=search, counts=self.counts)
-        if may_rescue and widener.should_rescue(answer):
-            return (yield from self._rescue(widener, scorings, answer))
+            outcome.name = skip.reason
+            answer = yield search
+        else:
+            widener = Widener(self.snapshot, self.counts, search, scorings, self.options.words)
+            expanded = yield from widener.expanded()
+            answer = yield from self._rerank(expanded, scorings, fallback=search, outcome=outcome)
+            if may_rescue and widener.should_rescue(answer):
+                answer = yield from self._rescue(widener, scorings, answer)
+        self._count(outcome, time.monotonic() - start, is_empty=found_nothing(search, answer))
         return answer
 
+    def _count(self, outcome: _Outcome, seconds: float, *, is_empty: bool) -> None:
+        """A search that names a model, or switches reranking off, is a tool's, and no part of the traffic."""
+        self.counts.add(RERANKED if outcome.name == RERANKED else f"skipped.{outcome.name}")
+        deployment = next(filter(None, map(self.snapshot.deployment_of, self.indexes)), None)
+        if deployment is None or self.options.model or self.options.enabled is False:
+            return
+        model, _ = self._model_and_weight(deployment)
+        with self.counts.traffic(deployment.name, model or BM25) as traffic:
+            traffic.outcomes[outcome.name] += 1
+            traffic.unseen += outcome.name == RERANKED and outcome.is_unseen
+            traffic.answered(seconds, found_nothing=is_empty)
+
     def _rerank(
-        self, search: SearchRequest, scorings: Sequence[Scoring], fallback: SearchRequest | None, counts: Counts
+        self, search: SearchRequest, scorings: Sequence[Scoring], fallback: SearchRequest | None, outcome: _Outcome
     ) -> Steps:
         """Sends the search reranked if it can be. If that fails, and `fallback` doesn't, it gives that one's answer."""
         sent = search
         check = None
         try:
-            body = yield from _surveyed(search, reranked(search.body, scorings, self.options.words, search.from_url))
+            surveys = reranked(search.body, scorings, self.options.words, search.from_url, on_query=outcome.note_query)
+            body = yield from _surveyed(search, surveys)
             vector_fields = [scoring.encoder.manifest.vector_field for scoring in scorings if scoring.encoder]
             check = VectorCheck.of(search, vector_fields)
             sent = self._counted(search.with_body(check.added_to(body)), RERANKED, scorings)
         except Skip as skip:
-            counts.skip(skip.reason)
+            outcome.name = skip.reason
             sent = self._counted(search, skip.reason, scorings)
         except Exception as error:  # Most likely the search is malformed, and the engine will say how.
             check = None
-            self._count_failure(repr(error))
+            self._note_failure(outcome, repr(error))
 
         answer = yield sent
         cap_scores(answer)
@@ -84,14 +115,12 @@ class FailOpenReranker:
             plain = yield fallback
             reranking_is_to_blame = failures(plain) < failures(answer)
             if reranking_is_to_blame:
-                self._count_failure(cause_of(answer))
+                self._note_failure(outcome, cause_of(answer))
             if reranking_is_to_blame or "error" in answer:
                 return plain
         if check and check.found_none(answer):
-            counts.skip("no_vectors")
+            outcome.name = "no_vectors"
             self.counts.warn("A search saw no vector", "its user's role hides the field dssm, or a backfill is due")
-        elif check:
-            counts.add("reranked")
         return answer
 
     def _counted(self, search: SearchRequest, outcome: str, scorings: Sequence[Scoring]) -> SearchRequest:
@@ -131,7 +160,7 @@ class FailOpenReranker:
         if weight is None:
             weight = encoder.manifest.weight
         place = deployment.model(model).place if model in deployment.ids else UNKNOWN
-        return Scoring(indexes, encoder, weight, ranking, place)
+        return Scoring(indexes, encoder, weight, ranking, place, overrides=deployment.overrides)
 
     def _model_and_weight(self, deployment: Deployment) -> tuple[str | None, float | None]:
         """The arm comes first, then the search's own options, and then what the deployment serves."""
@@ -149,21 +178,21 @@ class FailOpenReranker:
         answer = original
         for widened in (yield from widener.rescues()):
             # The search has been counted once already.
-            answer = yield from self._rerank(widened, scorings, fallback=None, counts=Counts())
+            answer = yield from self._rerank(widened, scorings, fallback=None, outcome=_Outcome())
             if not failed_by_our_fault(answer):
                 break
         if failures(answer):
             self.counts.add("rescue_errors")
             self.counts.warn("A search could not be rescued", cause_of(answer))
             return original
-        if widener.found_nothing(answer):
+        if found_nothing(widener.search, answer):
             return original
         self.counts.add("rescued")
         note(answer, rescued=True)
         return answer
 
-    def _count_failure(self, cause: str) -> None:
-        self.counts.skip("error")
+    def _note_failure(self, outcome: _Outcome, cause: str) -> None:
+        outcome.name = "error"
         self.counts.warn("A search could not be reranked, and kept BM25's order", cause)
 
 

@@ -6,7 +6,9 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette import requests, responses
 
+from dssm_reranker.backends.traffic import BUCKET_SECONDS
 from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.families import search_families
 
 _COUNTERS = {
     "reranked": "Searches that were reranked.",
@@ -17,7 +19,6 @@ _COUNTERS = {
     "embedded": "Documents that were written with vectors.",
     "not_embedded": "Documents that were written without a vector that they should have.",
 }
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
 
 class Metrics:
@@ -33,7 +34,7 @@ class Metrics:
             "From a request's arrival to the start of its response.",
             ("kind", "status"),
             registry=self._registry,
-            buckets=_BUCKETS,
+            buckets=BUCKET_SECONDS,
         )
 
     def observe(self, kind: str, status: int, seconds: float) -> None:
@@ -49,6 +50,7 @@ class Metrics:
         for name in sorted(name for name in counts if name.startswith("skipped.")):
             skipped.add_metric([name.removeprefix("skipped.")], counts[name])
         yield skipped
+        yield from search_families(self._catalog.snapshot.scripted, self._catalog.counts.all_traffic())
         yield GaugeMetricFamily("dssm_models", "Models that are loaded.", len(self._catalog.snapshot.encoders))
         yield GaugeMetricFamily("dssm_problems", "As the health route lists them.", len(self._catalog.problems))
 

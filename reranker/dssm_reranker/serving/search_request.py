@@ -118,6 +118,23 @@ def failed_by_our_fault(answer: Json) -> bool:
     return bool(failures(answer)) and answer.get("status") not in _NOT_DUE_TO_RERANKING
 
 
+def found_nothing(search: SearchRequest, answer: Json) -> bool:
+    """Tells whether a search matched no document.
+
+    An empty page after the last is not that. Nor is an answer that may be incomplete.
+    """
+    hits = answer.get("hits", {})
+    if answer.get("timed_out") or answer.get("terminated_early") or hits.get("hits") != []:
+        return False
+    total = hits.get("total", -1)
+    if total != -1:
+        return total in (0, {"value": 0, "relation": "eq"})
+    whole = search.whole
+    is_first_page = str(whole.get("from", 0)) == "0" and "search_after" not in whole
+    asks_for_hits = str(whole.get("size")) != "0"
+    return is_first_page and asks_for_hits
+
+
 def cause_of(failed_answer: Json) -> str:
     """Says why a search, or its first shard, failed."""
     if failed_answer.get("error"):

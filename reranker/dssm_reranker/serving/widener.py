@@ -8,7 +8,7 @@ from dssm_reranker.backends.script.rescoring import Scoring
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.query.shape import allows_widening, check_shape, orders_by_score
 from dssm_reranker.serving.counts import Counts
-from dssm_reranker.serving.search_request import SearchRequest, cause_of, failures, hits_of
+from dssm_reranker.serving.search_request import SearchRequest, cause_of, failures, found_nothing, hits_of
 from dssm_reranker.serving.snapshot import Snapshot
 
 
@@ -23,18 +23,23 @@ class Widener:
     query_text: str | None
 
     def expanded(self) -> Generator[SearchRequest, Json, SearchRequest]:
-        """Returns the search with the documents that expansion adds, or as it is if there are none to add."""
+        """Returns the search with the documents that expansion or an override adds, or as it is if there are none."""
         scoring = self.scorings[0]
-        additions = self._additions(as_rescue=False) if scoring.ranking.expand and scoring.weight else None
+        may_add = scoring.weight and (scoring.ranking.expand or scoring.overrides)
+        additions = self._additions(as_rescue=False) if may_add else None
         if additions is None:
             return self.search
+        additions = additions.with_first(scoring.overrides, alone=not scoring.ranking.expand)
+        if not scoring.ranking.expand:
+            body = additions.widened((), by_spelling=False)
+            return self.search if body is self.search.body else self.search.with_body(body)
         neighbours = yield from self._nearest(additions)
         self.counts.add("expanded")
         return self.search.with_body(additions.widened(neighbours, by_spelling=False))
 
     def should_rescue(self, answer: Json) -> bool:
         """Tells whether rescue is on, and the search found nothing."""
-        return self.scorings[0].ranking.rescue and not failures(answer) and self.found_nothing(answer)
+        return self.scorings[0].ranking.rescue and not failures(answer) and found_nothing(self.search, answer)
 
     def rescues(self) -> Generator[SearchRequest, Json, list[SearchRequest]]:
         """Returns the searches to try in turn. The second is for a cluster that forbids fuzzy queries."""
@@ -43,22 +48,6 @@ class Widener:
             return []
         neighbours = yield from self._nearest(additions)
         return [self.search.with_body(additions.widened(neighbours, by_spelling=fuzzy)) for fuzzy in (True, False)]
-
-    def found_nothing(self, answer: Json) -> bool:
-        """Tells whether the search matched no document.
-
-        An empty page after the last is not that. Nor is an answer that may be incomplete.
-        """
-        hits = answer.get("hits", {})
-        if answer.get("timed_out") or answer.get("terminated_early") or hits.get("hits") != []:
-            return False
-        total = hits.get("total", -1)
-        if total != -1:
-            return total in (0, {"value": 0, "relation": "eq"})
-        whole = self.search.whole
-        is_first_page = str(whole.get("from", 0)) == "0" and "search_after" not in whole
-        asks_for_hits = str(whole.get("size")) != "0"
-        return is_first_page and asks_for_hits
 
     def _additions(self, *, as_rescue: bool) -> Additions | None:
         """Clicked ids and neighbours are one model's, and mean nothing in another index."""

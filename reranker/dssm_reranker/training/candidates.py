@@ -102,10 +102,15 @@ class Candidates:
 
     def metrics(self, merit: Floats, weight: float) -> dict[str, PerQuery]:
         """Compute every metric for each judged query, after reranking."""
+        rankings = self.rankings(merit, weight)
+        return Scorer(self.queries).per_query([rankings[row] for row in self.rows])
+
+    def rankings(self, merit: Floats, weight: float) -> list[list[str]]:
+        """List the ids of each text's hits, after reranking."""
         rankings = []
         for ids, order in zip(self._ids, self._orders(merit, weight).tolist(), strict=True):
             rankings.append([ids[rank] for rank in order[: len(ids)]])
-        return Scorer(self.queries).per_query([rankings[row] for row in self.rows])
+        return rankings
 
     def _orders(self, merit: Floats, weight: float) -> NDArray[np.int64]:
         return np.argsort(-reranked_score(self.bm25, merit, weight), axis=1, kind="stable")

@@ -11,6 +11,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.judgments import log_period
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.evaluation.comparison import Segment
 from dssm_reranker.evaluation.difference import Difference
@@ -137,6 +138,7 @@ def train(
                 known=fitted.known,
                 teacher=config.taught_by,
                 documents_of=config.documents_of,
+                log=log_period(data.train),
             )
         )
     scores_clicks = data.by_time and not labels.dev

@@ -13,7 +13,8 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import store
-from dssm_reranker.deployment.record import DeployedModel, Deployment, Members
+from dssm_reranker.deployment.parts import DeployedModel, Members
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import DssmError
@@ -52,6 +53,8 @@ class PluginBackend:
         """Tells the nodes which indexes to rerank, by which models, and how. Deployment.java reads these."""
         options = deployment.ranking.model_dump(exclude_none=True)
         options["places"] = {model.id: model.place.model_dump() for model in deployment.models}
+        options["overrides"] = [{"query": key, **one.model_dump()} for key, one in deployment.overrides.items()]
+        options["deployment"] = deployment.name
         serving = deployment.serving
         if serving:
             options |= {"model": serving.id, "weight": serving.weight}

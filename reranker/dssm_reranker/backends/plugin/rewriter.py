@@ -9,7 +9,8 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import Page, pages
-from dssm_reranker.deployment.record import DeployedModel, Deployment
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import Deployment
 
 
 def outdated(model: DeployedModel) -> Json:

@@ -5,8 +5,8 @@ also adds those that are spelt almost like it, since a model that is trained to 
 """
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from dssm_reranker.backends.script import score_script
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.engine import Engine
 from dssm_reranker.deployment.embedding import KNN
+from dssm_reranker.deployment.parts import Override
 from dssm_reranker.query.clause import ADDED, Added, Clause
 from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.skip import skip_if
@@ -54,6 +55,12 @@ class Additions:
         query = encoder.encode_search(found.text if query_text is None else query_text)
         skip_if(not query.vector.any(), "no_features")
         return cls(body, encoder, query, found.parts)
+
+    def with_first(self, overrides: Mapping[str, Override], *, alone: bool) -> Self:
+        """Adds the documents that an override puts first. If they come `alone`, the clicked ones stay out."""
+        first = overrides.get(Override.key(self.query.text), Override()).first
+        clicked = dict.fromkeys(first, 0.0) | ({} if alone else self.query.clicked)
+        return replace(self, query=replace(self.query, clicked=clicked))
 
     def nearest(self, knn: Engine | None) -> Json:
         """Builds the search for the nearest ids. It uses that engine's k-NN field, or else reads every vector.

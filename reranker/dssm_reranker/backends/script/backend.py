@@ -19,7 +19,8 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import pages
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.record import DeployedModel, Deployment
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import map_vectors, read_mappings, read_marks
@@ -53,8 +54,9 @@ class ScriptRanker(Ranker):
     def reranked(self, body: Json, options: Json) -> Json:
         """Returns the search with the script added, or as it is if it can't be reranked."""
         ranking = self.deployment.ranking.but(**{"every_match": self.every_match} | options)
-        scoring = Scoring(self.target.indexes, self.encoder, self.weight, ranking, self._place)
-        if self.expand and self.weight:
+        overrides = self.deployment.overrides
+        scoring = Scoring(self.target.indexes, self.encoder, self.weight, ranking, self._place, overrides=overrides)
+        if self.weight and (self.expand or overrides):
             body = self._widened(body, options.get("words"))
         # The caller sets the size afterwards, so the template's own is no reason to skip.
         surveys = reranked(body, [scoring], options.get("words"), from_url={"size": 1})
@@ -81,6 +83,9 @@ class ScriptRanker(Ranker):
             additions = Additions.of(body, self.encoder, self._place, query_text)
         except Skip:
             return body
+        additions = additions.with_first(self.deployment.overrides, alone=not self.expand)
+        if not self.expand:
+            return additions.widened((), by_spelling=False)
         nearest = additions.nearest(self.cluster.engine if self.deployment.knn else None)
         return additions.widened(self._hits(nearest), by_spelling=False)
 

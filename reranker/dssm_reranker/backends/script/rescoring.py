@@ -1,16 +1,18 @@
 """Adds the stored script to a search, where there is no plugin. Reranker.java is its twin."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from dssm_encoder.encoder import Encoder
+from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.script import score_script
 from dssm_reranker.backends.script.in_query import Surveys, in_query
+from dssm_reranker.backends.script.overriding import Overriding
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
-from dssm_reranker.deployment.record import Ranking
+from dssm_reranker.deployment.parts import Override, Ranking
 from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.place import UNKNOWN, TextPlace
 from dssm_reranker.query.rules import Rules
@@ -30,6 +32,7 @@ class Scoring:
     place: TextPlace = UNKNOWN
     awaits_model: bool = False
     """Whether it has no encoder only because its model is not loaded."""
+    overrides: Mapping[str, Override] = field(default_factory=dict)
 
     @property
     def has_model(self) -> bool:
@@ -45,17 +48,24 @@ class Scoring:
         return math.exp(self.weight * manifest.rule.neutral_merit(manifest.neutral))
 
 
-def reranked(body: Json, scorings: Sequence[Scoring], words: str | None, from_url: Mapping[str, Any] = {}) -> Surveys:
+def reranked(
+    body: Json,
+    scorings: Sequence[Scoring],
+    words: str | None,
+    from_url: Mapping[str, Any] = {},
+    on_query: Callable[[EncodedQuery], None] = lambda query: None,
+) -> Surveys:
     """Returns a reranked copy of a search's `body`, after any surveys that it takes. Raises `Skip` before those.
 
     Without `words`, the query text is found in the query. `from_url` has the parts of the search that its URL gives.
+    `on_query` is shown what each model makes of the text.
     """
     whole = {**body, **from_url}
     with_model = [scoring for scoring in scorings if scoring.has_model]
     check_shape(whole)
     skip_if(any(scoring.awaits_model for scoring in scorings), "model_not_ready")
     query_text = _query_text(whole, with_model[0], words)
-    factor = _factor(scorings, query_text.text)
+    factor = _factor(scorings, query_text.text, on_query)
     skip_if(not any(scoring.weight for scoring in with_model), "zero_weight")
 
     rules = Rules.of(whole, query_text)
@@ -67,16 +77,28 @@ def reranked(body: Json, scorings: Sequence[Scoring], words: str | None, from_ur
     every_match = can_change_query and not rules.exist and all(scoring.ranking.every_match for scoring in with_model)
     window = max(scoring.ranking.window for scoring in with_model)
     indexes = [index for scoring in scorings for index in scoring.indexes]
+    # An override's scores would carry a document over the search's own bar, or under it.
+    takes_overrides = can_change_query and body.get("min_score") is None
+    overridings = _overridings(with_model, query_text.text) if takes_overrides else []
+    exemptions = [function for overriding in overridings for function in overriding.exemptions]
 
     if every_match:
         changed = _on_every_match(body, factor)
     elif needs_query:
         changed = yield from in_query(body, rules, factor, min(window, *(index.max_hits for index in indexes)))
     else:
-        changed = _with_rescorer(body, factor, min(window, *(index.max_window for index in indexes)))
+        exempting = factor | {"functions": exemptions + factor["functions"]}
+        changed = _with_rescorer(body, exempting, min(window, *(index.max_window for index in indexes)))
+    for overriding in overridings:
+        changed = changed | {"query": overriding.around(changed["query"])}
     if can_change_query and whole.get("explain") in (True, "true", ""):
         return changed | {"query": _showing_parts(changed["query"], factor["functions"])}
     return changed
+
+
+def _overridings(scorings: Sequence[Scoring], query_text: str) -> list[Overriding]:
+    key = Override.key(query_text)
+    return [Overriding(scoring.overrides[key], scoring.indexes) for scoring in scorings if key in scoring.overrides]
 
 
 def _query_text(body: Json, scoring: Scoring, words: str | None) -> QueryText:
@@ -91,13 +113,16 @@ def _query_text(body: Json, scoring: Scoring, words: str | None) -> QueryText:
     return found if words is None else found._replace(text=words)
 
 
-def _factor(scorings: Sequence[Scoring], query_text: str) -> Json:
+def _factor(scorings: Sequence[Scoring], query_text: str, on_query: Callable[[EncodedQuery], None]) -> Json:
     """A neutral document gets the same factor in every index, or the largest weight would bury the others' hits."""
     largest = max(scoring.neutral_factor for scoring in scorings)
     functions = []
     for scoring in scorings:
         level = largest / scoring.neutral_factor
-        functions += _functions(scoring, query_text, level, among_others=len(scorings) > 1)
+        encoded = scoring.encoder.encode_search(query_text) if scoring.encoder else None
+        if encoded:
+            on_query(encoded)
+        functions += _functions(scoring, encoded, level, among_others=len(scorings) > 1)
     return {"functions": functions, "score_mode": "first"}
 
 
@@ -113,17 +138,16 @@ def _with_rescorer(body: Json, factor: Json, window: int) -> Json:
     return body | {"rescore": [{"window_size": window, "query": rescore_query}]}
 
 
-def _functions(scoring: Scoring, query_text: str, level: float, among_others: bool) -> list[Json]:
+def _functions(scoring: Scoring, encoded: EncodedQuery | None, level: float, among_others: bool) -> list[Json]:
     """Builds the functions of a `function_score`. The first whose filter matches a document gives its factor."""
     in_its_indexes: list[object] = []
     if among_others:
         in_its_indexes.append({"terms": {"_index": [index.name for index in scoring.indexes]}})
     encoder = scoring.encoder
-    if not encoder:
+    if not encoder or not encoded:
         return [_only_for(in_its_indexes, {"weight": level})]
 
     manifest = encoder.manifest
-    encoded = encoder.encode_search(query_text)
     skip_if(not encoded.vector.any(), "no_features")
     if not scoring.weight:
         return [_only_for(in_its_indexes, {"weight": level})]

@@ -20,7 +20,7 @@ from dssm_encoder.scoring.query import EncodedQuery
 from dssm_encoder.scoring.rule import COSINE_ALONE, ScoringRule
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.record import DeployedModel
+from dssm_reranker.deployment.parts import DeployedModel
 
 SHARED_ID = "dssm-factor-1"
 _OWN_PREFIX = "dssm-factor-2-"

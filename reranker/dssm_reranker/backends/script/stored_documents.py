@@ -10,7 +10,8 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.pages import SIZE, Page, search_every_shard
 from dssm_reranker.deployment.embedding import KNN, VECTORS, fields_of, key_of
-from dssm_reranker.deployment.record import DeployedModel, Deployment
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import Deployment
 
 
 @dataclass(frozen=True, slots=True)

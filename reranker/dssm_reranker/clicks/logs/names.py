@@ -36,6 +36,7 @@ ROLES = {
         *("purchased", "purchase", "purchases", "converted", "conversion", "conversions", "orders"),
         "items_purchased",
     ),
+    "revenue": ("revenue", "item_revenue", "items.item_revenue", "purchase_revenue", "order_value"),
     "action": ("action", "action_name", "event_action", "event_type", "event_name", "event"),
     "count": ("event_count", "count", "events", "total_events", "nb_events"),
     "hits": ("hit_ids", "search.results.items.document.id"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs import row_kinds, table_rows
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.events import revenue_sql
 from dssm_reranker.clicks.logs.names import FALSE, MATOMO_VISITS, TRUE, Tool, find_tool, match_log_columns, roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.row_kinds import RowKind
@@ -23,9 +24,9 @@ _MAX_COUNT = 1e12
 _MAX_POSITION = 1e9
 
 _IDLE_ROLES: dict[RowKind, tuple[str, ...]] = {
-    "counts": ("action", "count", "hits", "page"),
+    "counts": ("revenue", "action", "count", "hits", "page"),
     "shown results": ("action", "count", "hits", "page"),
-    "counted events": ("impressions", "carted", "purchased", "hits", "page"),
+    "counted events": ("revenue", "impressions", "carted", "purchased", "hits", "page"),
     "events": ("impressions", "carted", "purchased"),
     "clicks": ("impressions", "count", "page"),
     "searches": ("impressions", "carted", "purchased", "count", "page", "position"),
@@ -176,6 +177,7 @@ def _add_to_events(
         sums = ", ".join(f"sum({count}) AS {name}" for name, count in counts.items())
         db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {sums} FROM {rows} GROUP BY ALL")
     else:
+        counts["revenue"] = revenue_sql("revenue") if "revenue" in table.headers else "0"
         amounts = ", ".join(f"{count} AS {name}" for name, count in counts.items())
         db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {amounts} FROM {rows}")
 

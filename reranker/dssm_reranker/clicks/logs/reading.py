@@ -1,8 +1,8 @@
 """Reads logs into two tables, in which duplicate events count once.
 
-`searches` has search, query, client, time, counted, robot, experiment and arm; and loose_click and loose_purchase,
-for events that name no result, such as a whole order.
-`results` has search, doc, position (from 1), shown, clicks, carts, purchases, earned and team.
+`searches` has search, query, client, time, counted, robot, experiment and arm; and loose_click, loose_cart,
+loose_purchase and loose_revenue, for events that name no result, such as a whole order.
+`results` has search, doc, position (from 1), shown, clicks, carts, purchases, revenue, earned and team.
 """
 
 import tempfile
@@ -56,7 +56,9 @@ SELECT search,
     min(experiment) AS experiment,
     min(arm) AS arm,
     bool_or(doc IS NULL AND clicks > 0) AS loose_click,
-    bool_or(doc IS NULL AND purchases > 0) AS loose_purchase
+    bool_or(doc IS NULL AND carts > 0) AS loose_cart,
+    bool_or(doc IS NULL AND purchases > 0) AS loose_purchase,
+    max(if(doc IS NULL, revenue, 0)) AS loose_revenue
 FROM resolved GROUP BY search;
 
 -- Whoever buys has clicked, and whoever clicks beside a shown result was shown that one too.
@@ -72,6 +74,7 @@ SELECT search, doc,
         -- A cart and a purchase add up, but for the one click that each includes.
         max(earned) FILTER (carts > purchases) + max(earned) FILTER (purchases > carts) - 1
     ) END AS earned,
+    max(revenue) AS revenue,
     min(team) AS team
 FROM resolved WHERE doc IS NOT NULL GROUP BY search, doc;
 

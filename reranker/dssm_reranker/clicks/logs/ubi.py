@@ -11,6 +11,7 @@ from opensearchpy.helpers import scan
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.events import revenue_sql
 from dssm_reranker.clicks.logs.names import ROLES
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.times import time_sql
@@ -39,7 +40,12 @@ _RECORD = {
     "query_response_hit_ids": ["VARCHAR"],
     "query_response_object_ids": ["VARCHAR"],  # As the plugin wrote it in 2.18.
     "query_attributes": {"dssm_experiment": "VARCHAR", "dssm_arm": "VARCHAR", "dssm_teams": "VARCHAR"},
-    "event_attributes": {"object": {"object_id": "VARCHAR"}, "position": {"ordinal": "VARCHAR"}, "browser": "VARCHAR"},
+    "event_attributes": {
+        "object": {"object_id": "VARCHAR"},
+        "position": {"ordinal": "VARCHAR"},
+        "browser": "VARCHAR",
+        "revenue": "VARCHAR",
+    },
 }
 """The fields that are read of a query or an event, in the form that DuckDB's json_transform takes."""
 
@@ -52,6 +58,7 @@ _FIELDS = {
     "action": "action_name",
     "timestamp": "timestamp",
     "user_agent": "event_attributes.browser",
+    "revenue": "event_attributes.revenue",
     "experiment": "query_attributes.dssm_experiment",
     "arm": "query_attributes.dssm_arm",
     "team": "query_attributes.dssm_teams",
@@ -202,7 +209,8 @@ def _add_to_events(db: Database, time: str, actions: Actions, is_event: str) -> 
     """
     counts = ", ".join(f"{count} AS {name}" for name, count in actions.counts_sql("action_key").items())
     position = f"try_cast({number_sql('position')} AS INTEGER)"
-    events = f"SELECT {search}, doc_id AS doc, {position} AS position, {counts} FROM ubi WHERE {is_event}"
+    result = f"doc_id AS doc, {position} AS position, {revenue_sql('revenue')} AS revenue"
+    events = f"SELECT {search}, {result}, {counts} FROM ubi WHERE {is_event}"
     queries = f"SELECT {search}, experiment, arm FROM ubi WHERE {_IS_QUERY}"
     listed_hits = f"""
         SELECT * EXCLUDE (team, rank, skipped), skipped + rank AS position, string_split(team, ',')[rank] AS team,

@@ -64,7 +64,9 @@ final class AddedQuery extends Bases.OfQuery<AddedQuery> {
 
     List<Query> sources = new ArrayList<>();
     EngineShard shard = new EngineShard(context);
-    sources.add(new NeighbourQuery(additions, shard, node));
+    if (additions.query().canHaveNeighbours()) {
+      sources.add(new NeighbourQuery(additions, shard, node));
+    }
     List<String> clicked = additions.clickedIds();
     if (!clicked.isEmpty() && !FieldSecurity.hidesAny(additions.vectors().sourceFields(), shard)) {
       QueryBuilder ids = QueryBuilders.idsQuery().addIds(clicked.toArray(String[]::new));

@@ -8,7 +8,9 @@ import java.util.function.Function;
 import java.util.function.IntSupplier;
 import java.util.function.Supplier;
 import org.dssm.core.deployment.IndexId;
+import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.model.Factor;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.Rules;
@@ -23,6 +25,7 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryBuilders;
 import org.opensearch.search.SearchHits;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.fetch.StoredFieldsContext;
@@ -111,6 +114,27 @@ public final class EngineSearch extends EngineRequest implements Search {
       source.highlighter(new HighlightBuilder(highlighter, source.query(), highlighter.fields()));
     }
     source.query(EngineClause.queryOf(query));
+  }
+
+  @Override
+  public void fixPlaces(List<String> indexes, Overrides.Fixed fixed) {
+    QueryBuilder query = source.query();
+    if (!fixed.last().isEmpty()) {
+      query = QueryBuilders.boostingQuery(query, only(fixed.last(), indexes)).negativeBoost(0);
+    }
+    BoolQueryBuilder lifted = new BoolQueryBuilder().must(query);
+    int steps = fixed.first().size();
+    for (String id : fixed.first()) {
+      float score = steps-- * Factor.FIRST_SCORE;
+      lifted.should(QueryBuilders.constantScoreQuery(only(List.of(id), indexes)).boost(score));
+    }
+    replaceQuery(new EngineClause(lifted, registry));
+  }
+
+  private static QueryBuilder only(List<String> ids, List<String> indexes) {
+    return new BoolQueryBuilder()
+        .filter(QueryBuilders.idsQuery().addIds(ids.toArray(String[]::new)))
+        .filter(QueryBuilders.termsQuery("_index", indexes));
   }
 
   @Override

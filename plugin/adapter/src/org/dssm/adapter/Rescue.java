@@ -54,7 +54,7 @@ record Rescue(
 
   @Override
   public void onResponse(SearchResponse first) {
-    if (!foundNothing(first) || !coordinator.canRescue(again, indexes)) {
+    if (!foundNothing(again.source(), first) || !coordinator.canRescue(again, indexes)) {
       caller.onResponse(first);
       return;
     }
@@ -83,7 +83,7 @@ record Rescue(
   }
 
   /** An empty page after the last is not that. Nor is an answer that may be incomplete. */
-  private boolean foundNothing(SearchResponse response) {
+  static boolean foundNothing(SearchSourceBuilder source, SearchResponse response) {
     SearchHits hits = response.getHits();
     boolean cutShort = response.isTimedOut() || Boolean.TRUE.equals(response.isTerminatedEarly());
     if (hits.getHits().length > 0 || cutShort || response.getFailedShards() > 0) {
@@ -92,7 +92,6 @@ record Rescue(
     if (hits.getTotalHits() != null) {
       return NONE.equals(hits.getTotalHits());
     }
-    var source = again.source();
     return source.from() <= 0 && source.searchAfter() == null && source.size() != 0;
   }
 
@@ -101,7 +100,7 @@ record Rescue(
     if (hasFailed) {
       failed(new IllegalStateException(second.getShardFailures()[0].reason()));
     }
-    if (hasFailed || foundNothing(second)) {
+    if (hasFailed || foundNothing(again.source(), second)) {
       caller.onResponse(first);
       return;
     }

@@ -25,6 +25,7 @@ public final class Stats {
   public final LongAdder planNanos = new LongAdder();
   public final LongAdder rescoreNanos = new LongAdder();
   public final LongAdder embedNanos = new LongAdder();
+  public final Traffic traffic = new Traffic();
   private final Map<Skip, LongAdder> skipped = new EnumMap<>(Skip.class);
   private final Map<String, Long> lastWarned = new ConcurrentHashMap<>();
   private final Log log;
@@ -69,6 +70,7 @@ public final class Stats {
     counters.put("query_time_in_nanos", planNanos.sum());
     counters.put("rescore_time_in_nanos", rescoreNanos.sum());
     counters.put("embed_time_in_nanos", embedNanos.sum());
+    counters.put("traffic", traffic.snapshot());
     return counters;
   }
 }

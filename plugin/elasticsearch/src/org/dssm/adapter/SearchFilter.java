@@ -64,8 +64,10 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Map
     if (first == null) {
       return caller;
     }
+    ActionListener<SearchResponse> timed =
+        Timer.before(caller, request.source(), first, coordinator.node());
     ActionListener<SearchResponse> listener =
-        Rescue.before(caller, request, indexes, first, coordinator);
+        Rescue.before(timed, request, indexes, first, coordinator);
     Enrolment enrolment = coordinator.route(request, indexes, RerankOptions.NONE);
     if (enrolment == null) {
       return listener;

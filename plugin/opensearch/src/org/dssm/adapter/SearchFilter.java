@@ -87,8 +87,10 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
     if (pipeline == null) {
       return new Onward(request, incoming.listener);
     }
+    ActionListener<SearchResponse> timed =
+        Timer.before(incoming.listener, asked.source(), searched.get(0), coordinator.node());
     ActionListener<SearchResponse> listener =
-        Rescue.before(incoming.listener, asked, indexes, searched.get(0), coordinator);
+        Rescue.before(timed, asked, indexes, searched.get(0), coordinator);
     return new Onward(reranked(request, arm, pipeline, indexes, searched), listener);
   }
 

@@ -8,6 +8,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import org.dssm.core.Json;
 import org.dssm.core.Stats;
+import org.dssm.core.Traffic;
 
 /**
  * The deployments in one state of the cluster, and which index belongs to which. The twin of
@@ -73,6 +74,13 @@ public final class Deployments {
 
   public Collection<Deployment> published() {
     return published.values();
+  }
+
+  /** Whether there is a deployment of this name, in which searches can get this model. */
+  public boolean has(String name, String model) {
+    Deployment deployment = published.get(name);
+    return deployment != null
+        && (model.equals(Traffic.BM25) || deployment.models().contains(model));
   }
 
   /** The deployment that an index belongs to, or null. */

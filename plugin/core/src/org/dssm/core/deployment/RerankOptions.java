@@ -27,12 +27,15 @@ public record RerankOptions(
     String clientId,
     String arm,
     Experiment experiment,
-    Map<String, TextPlace> places) {
+    Map<String, TextPlace> places,
+    Overrides overrides,
+    String deployment) {
   public static final int DEFAULT_WINDOW = 100;
   public static final int MAX_WINDOW = 10_000;
   public static final RerankOptions NONE =
       new RerankOptions(
-          null, null, null, null, null, null, null, null, null, null, null, null, null, null);
+          null, null, null, null, null, null, null, null, null, null, null, null, null, null, null,
+          null);
   private static final List<String> OF_REQUEST =
       List.of(
           "enabled",
@@ -58,7 +61,9 @@ public record RerankOptions(
           "bury",
           "arm",
           "experiment",
-          "places");
+          "places",
+          "overrides",
+          "deployment");
 
   /** Reads a request's {@code ext.dssm}, which has no filters. Throws if an option is wrong. */
   public static RerankOptions ofRequest(Map<String, Object> written) {
@@ -91,7 +96,9 @@ public record RerankOptions(
         optional(options.get("client_id"), RerankOptions::clientId),
         optional(options.get("arm"), Json::string),
         optional(options.get("experiment"), Experiment::parse),
-        optional(options.get("places"), RerankOptions::places));
+        optional(options.get("places"), RerankOptions::places),
+        optional(options.get("overrides"), Overrides::new),
+        optional(options.get("deployment"), Json::string));
   }
 
   /**
@@ -114,7 +121,9 @@ public record RerankOptions(
         either(clientId, base.clientId),
         either(arm, base.arm),
         either(experiment, base.experiment),
-        either(places, base.places));
+        either(places, base.places),
+        either(overrides, base.overrides),
+        either(deployment, base.deployment));
   }
 
   /**
@@ -136,7 +145,18 @@ public record RerankOptions(
         null,
         null,
         null,
-        places);
+        places,
+        overrides,
+        deployment);
+  }
+
+  public boolean hasOverrides() {
+    return overrides != null && !overrides.isEmpty();
+  }
+
+  /** The documents whose place is fixed for this query text. */
+  public Overrides.Fixed fixedFor(String text) {
+    return overrides == null ? Overrides.Fixed.NONE : overrides.of(text);
   }
 
   /** Where the query text goes, by what was known when the model was deployed. */

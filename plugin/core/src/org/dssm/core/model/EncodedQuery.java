@@ -1,5 +1,6 @@
 package org.dssm.core.model;
 
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -22,6 +23,18 @@ public record EncodedQuery(
     public Clicked(String id, float signal) {
       this(id, StoredVector.keyOf(id), signal);
     }
+  }
+
+  /** For expansion: these documents are added too. If they come {@code alone}, no others are. */
+  public EncodedQuery adding(List<String> ids, boolean alone) {
+    List<Clicked> added = new ArrayList<>(alone ? List.of() : clicked);
+    ids.forEach(id -> added.add(new Clicked(id, 0)));
+    return new EncodedQuery(
+        vector, probes, added, alone ? Float.POSITIVE_INFINITY : minCosine, baseScore);
+  }
+
+  public boolean canHaveNeighbours() {
+    return minCosine <= 1;
   }
 
   /** The click signal of the document with this key. */

@@ -9,12 +9,20 @@ package org.dssm.core.model;
 public record Factor(float weight, float scale) {
   public static final float MAX_WEIGHT = 10;
 
+  /**
+   * What an override gives a first document, at least. There is room left for a team's rescorer.
+   */
+  public static final float FIRST_SCORE = 1e30f;
+
   public float of(float merit) {
     return scale * (float) Math.exp(weight * merit);
   }
 
-  /** Finite, and never below {@code bm25}. */
+  /** Finite, and never below {@code bm25}. An override's score stays as it is. */
   public float score(float bm25, float merit) {
+    if (bm25 >= FIRST_SCORE) {
+      return bm25;
+    }
     return Math.max(bm25, Math.min(bm25 * of(merit), Float.MAX_VALUE));
   }
 }

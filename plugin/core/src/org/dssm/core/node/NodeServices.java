@@ -37,7 +37,9 @@ public final class NodeServices {
 
   /** Loads and drops models and cached vectors. Call it whenever the metadata changes. */
   public void follow(ClusterView cluster) {
-    models.follow(cluster, deployments.in(cluster));
+    Deployments now = deployments.in(cluster);
+    models.follow(cluster, now);
+    stats.traffic.keepOnly(now::has);
     warmer.reconsider();
   }
 

@@ -9,8 +9,11 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.dssm.core.Skip;
+import org.dssm.core.Traffic;
+import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.Factor;
@@ -33,12 +36,16 @@ record Reranker(NodeServices node) {
   /** Has the search reranked and widened, as far as it can be. Never throws. */
   void rerank(Search search, Map<String, RerankOptions> indexes, Skip withNoModel) {
     try {
-      plan(search, indexes, withNoModel);
+      EncodedQuery query = plan(search, indexes, withNoModel);
       count(search, indexes.values(), null);
+      countTraffic(
+          search, indexes.values(), traffic -> traffic.reranked(query.clicked().isEmpty()));
     } catch (Skip.Signal skip) {
       count(search, indexes.values(), skip.reason);
+      countTraffic(search, indexes.values(), traffic -> traffic.skipped(skip.reason));
     } catch (IOException | RuntimeException e) {
       failed(e);
+      countTraffic(search, indexes.values(), traffic -> traffic.skipped(Skip.ERROR));
     }
   }
 
@@ -62,6 +69,20 @@ record Reranker(NodeServices node) {
     }
   }
 
+  /** A search that names a model is a tool's, such as {@code eval}, and no part of the traffic. */
+  private void countTraffic(
+      Search search, Collection<RerankOptions> indexes, Consumer<Traffic.Counts> count) {
+    if (search.isRescue() || search.options().model() != null) {
+      return;
+    }
+    for (RerankOptions options : indexes) {
+      if (options.deployment() != null) {
+        count.accept(node.stats().traffic.of(options.deployment(), options.model()));
+        return;
+      }
+    }
+  }
+
   void failed(Exception cause) {
     node.stats().skip(Skip.ERROR);
     node.stats().warn("a search could not be reranked, and kept BM25's order", cause);
@@ -73,7 +94,8 @@ record Reranker(NodeServices node) {
     return new Widening(text.parts(), model.fields().get(0), widen).apply(search.query());
   }
 
-  private void plan(Search search, Map<String, RerankOptions> indexes, Skip withNoModel)
+  /** Returns the query as the first of the models has encoded it. */
+  private EncodedQuery plan(Search search, Map<String, RerankOptions> indexes, Skip withNoModel)
       throws Skip.Signal, IOException {
     Map<RerankOptions, List<String>> groups = new LinkedHashMap<>();
     List<String> plain = new ArrayList<>();
@@ -104,7 +126,7 @@ record Reranker(NodeServices node) {
     }
     boolean hasWeight = scorings.stream().anyMatch(scoring -> scoring.factor().weight() > 0);
     if (widens && (hasWeight || search.isRescue())) {
-      widen(search, model, text, scorings.get(0));
+      widen(search, model, text, scorings.get(0), first);
     }
     if (obstacle != null) {
       throw obstacle.signal;
@@ -114,6 +136,17 @@ record Reranker(NodeServices node) {
       scorings.add(Scoring.constant(plain, 1));
     }
     addStage(search, Rules.of(search, text), Scoring.levelled(scorings), groups.keySet());
+    // An override's scores would carry a document over the search's own bar, or under it.
+    if (!search.isHybrid() && search.minScore() == null) {
+      groups.forEach((options, names) -> fixPlaces(search, names, options.fixedFor(text.text())));
+    }
+    return scorings.get(0).query();
+  }
+
+  private static void fixPlaces(Search search, List<String> indexes, Overrides.Fixed fixed) {
+    if (!fixed.equals(Overrides.Fixed.NONE)) {
+      search.fixPlaces(indexes, fixed);
+    }
   }
 
   /** A rescorer is quickest. It runs after the query, though, and so too late for many searches. */
@@ -163,25 +196,33 @@ record Reranker(NodeServices node) {
     if (search.isRescue()) {
       return RequestShape.allowsWidening(search);
     }
-    return Boolean.TRUE.equals(options.expand())
+    return (Boolean.TRUE.equals(options.expand()) || options.hasOverrides())
         && RequestShape.allowsWidening(search)
         && (obstacle == null || !RequestShape.ordersByScore(search));
   }
 
-  private void widen(Search search, Model model, QueryText text, Scoring scoring)
+  private void widen(
+      Search search, Model model, QueryText text, Scoring scoring, RerankOptions options)
       throws IOException {
+    List<String> first = options.fixedFor(text.text()).first();
+    boolean expands = Boolean.TRUE.equals(options.expand());
+    boolean onlyFirst = !expands && !search.isRescue();
+    if (onlyFirst && first.isEmpty()) {
+      return;
+    }
+    EncodedQuery adding = scoring.query().adding(first, onlyFirst);
     Widening.Widen widen =
         (clause, fields) -> {
           var spelling =
               search.isRescue() ? Additions.Spelling.of(text.text(), fields, model) : null;
-          var additions = new Additions(scoring.vectors(), scoring.query(), spelling);
+          var additions = new Additions(scoring.vectors(), adding, spelling);
           return search.withAdditions(clause, additions);
         };
     Clause query = widened(search, model, text, widen);
     if (query != null) {
       search.bypassRequestCache();
       search.replaceQuery(query);
-      node.stats().expanded.add(search.isRescue() ? 0 : 1);
+      node.stats().expanded.add(expands && !search.isRescue() ? 1 : 0);
     }
   }
 

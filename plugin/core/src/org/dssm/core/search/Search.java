@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
+import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.Request;
@@ -48,6 +49,9 @@ public interface Search extends Request {
   Clause withAdditions(Clause clause, Additions additions);
 
   void replaceQuery(Clause query);
+
+  /** Has some documents of these indexes score most, and some 0. What matches doesn't change. */
+  void fixPlaces(List<String> indexes, Overrides.Fixed fixed);
 
   /** Has each shard rerank its best {@code window} hits, after the query. */
   void addRescorer(List<Scoring> scorings, int window);

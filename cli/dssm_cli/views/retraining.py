@@ -1,0 +1,53 @@
+"""How the results of `init` and `retrain` read."""
+
+from __future__ import annotations
+
+import dssm_reranker as dssm
+from dssm_cli.console import advise, say, table
+from dssm_cli.views.clicks import judged
+from dssm_cli.views.relevance import change
+
+
+def initialised(result: dssm.Initialised) -> None:
+    logs = "the cluster's UBI indexes" if result.ubi else ", ".join(result.logs)
+    say(
+        f"Wrote {result.path}.",
+        f"  index   {result.index}",
+        f"  fields  {', '.join(result.fields)}",
+        f"  query   {result.query}",
+        f"  logs    {logs}",
+        "",
+    )
+    if result.wrote_query:
+        say(f"{result.query} is a guess. Put your application's search there, with %SearchText% for the user's words.")
+    if not result.has_logs:
+        say("No click log was found. Put yours into the folder logs, or edit that key.")
+    say("Next: dssm retrain" + ("" if result.path == "dssm.toml" else f" --config {result.path}"))
+
+
+def retrained(result: dssm.Retrained, index: str) -> None:
+    if result.judged:
+        judged(result.judged, is_kept=False)
+    for day, flaw in result.left_out.items():
+        say(f"Left out {day}: {flaw}")
+    trained = result.trained
+    if trained and trained.gain:
+        say("", f"New towers, at weight {trained.weight:g}, against BM25 on held-out clicks: {change(trained.gain)}.")
+    comparisons = {"latest clicks": result.latest, "earlier clicks": result.earlier}
+    rows = [
+        [name, f"{one.bm25:.3f}", f"{one.serving:.3f}", f"{one.candidate:.3f}"]
+        for name, one in comparisons.items()
+        if one
+    ]
+    if rows:
+        say("")
+        table(["mean reciprocal rank", "BM25", "serving", "new"], rows)
+    if result.judged or result.left_out:
+        say("")
+    stays = f"{result.name} goes on serving." if result.name else "Searches keep BM25's order."
+    if result.promoted:
+        say(f"Promoted {result.name} ({result.model}), which now reranks {index}. {result.reason}")
+    else:
+        say(f"{'Refused' if result.refused else 'Nothing to do'}: {advise(result.reason)} {stays}")
+    if result.retired:
+        say(f"Retired {', '.join(result.retired)}.")

@@ -1,0 +1,136 @@
+"""The parts that a deployment's record is made of."""
+
+import unicodedata
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dssm_encoder.formats.manifest import Manifest, Period, VectorFormat
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
+from dssm_reranker.query.place import UNKNOWN, TextPlace
+
+Mode = Literal["plugin", "script"]
+"""What encodes and rescores: the plugin; or Python, and a stored script."""
+Action = Literal["enabled", "disabled", "rolled back", "promoted", "refused"]
+
+
+class Record(BaseModel):
+    """The base of the parts of a deployment, which are immutable."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: object) -> Self:
+        """Returns a copy with `changes`, which are validated."""
+        return self.model_validate(dict(self) | changes)
+
+
+class UsualTraffic(Record):
+    """What the latest sound traffic was like, by which retraining tells a broken log. What is None is not known."""
+
+    searches: int | None = None
+    """In the whole log."""
+    searches_a_day: float | None = None
+    clicks_a_search: float | None = None
+    joined: float | None = None
+    """The share of the clicks that are on documents in the index."""
+    score: float | None = None
+    """The mean reciprocal rank of the clicked documents, under a model that hasn't learnt from them."""
+    left_out: tuple[Period, ...] = ()
+    """The days that were found broken, and are never learnt from."""
+
+
+class DeployedModel(Record):
+    """What a deployment knows about one of its models."""
+
+    id: str
+    vector_field: str
+    fields: tuple[str, ...]
+    dimensions: int
+    weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)]
+    """The bundle's, until `enable` is given another."""
+    trained_weight: float
+    vector_format: VectorFormat = 1
+    rolled_back: bool = False
+    place: TextPlace = UNKNOWN
+    name: str = ""
+    """v1 for a deployment's first model, v2 for the next, and so on."""
+    trained: datetime | None = None
+    refreshed: datetime | None = None
+    log: Period | None = None
+    usual: UsualTraffic | None = None
+    """None unless retraining made it."""
+
+    @classmethod
+    def of(cls, manifest: Manifest, place: TextPlace = UNKNOWN) -> Self:
+        """Describes a bundle as it is when it is first deployed."""
+        shared = manifest.model_dump(include=set(cls.model_fields))
+        return cls(**shared, trained_weight=manifest.weight, place=place)
+
+    @property
+    def fresh_as_of(self) -> datetime | None:
+        """The time of the latest search that it has learnt from; or, if that isn't known, when it was made."""
+        return self.log.last if self.log else self.refreshed or self.trained
+
+
+class Ranking(Record):
+    """The settings that hold for whichever model serves."""
+
+    window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] = DEFAULT_WINDOW
+    every_match: bool = False
+    pin: dict[str, Any] | None = None
+    bury: dict[str, Any] | None = None
+    expand: bool = False
+    """Whether a search may gain the documents that were clicked for its query, and those nearest to it."""
+    rescue: bool = False
+    """Whether a search that finds nothing is tried again with those, and with a fuzzy match."""
+
+
+class Step(Record):
+    """What one `enable` brought about, and a `rollback` of the next returns to."""
+
+    model: str
+    weight: float
+    ranking: Ranking
+
+
+class Event(Record):
+    """One line of a deployment's history."""
+
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    action: Action
+    model: str | None = None
+    """The name of the one that serves after it."""
+    detail: str = ""
+
+
+class Override(Record):
+    """The documents that an operator has put first, and last, for one query. Overrides.java is its twin."""
+
+    first: tuple[str, ...] = ()
+    """In the order that they are shown in."""
+    last: tuple[str, ...] = ()
+
+    @staticmethod
+    def key(query_text: str) -> str:
+        """Gives the form in which a query text is looked up.
+
+        >>> Override.key(" Blue  CUP")
+        'blue cup'
+        """
+        return " ".join(unicodedata.normalize("NFC", query_text).lower().split())
+
+    def without(self, id: str) -> Self:
+        """Leaves one document to the model again."""
+        first = [other for other in self.first if other != id]
+        last = [other for other in self.last if other != id]
+        return self.but(first=first, last=last)
+
+
+class Members(Record):
+    """What was deployed to. membership.py tells which indexes that means."""
+
+    expressions: tuple[str, ...] = ()
+    """Aliases and patterns, as the operations' `index` takes them."""
+    uuids: dict[str, str] = {}
+    """The UUID of each index that was given by its own name."""

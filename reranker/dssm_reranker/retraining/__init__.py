@@ -1,0 +1,1 @@
+"""The one scheduled job: read the logs, fit, check, and promote or refuse."""

@@ -1,0 +1,63 @@
+"""dssm.toml: which index to rerank, and where its search and its logs are."""
+
+import glob
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from dssm_encoder.errors import first_problem
+from dssm_reranker.errors import InvalidInput
+
+CONFIG = Path("dssm.toml")
+
+
+class Config(BaseModel):
+    """Holds the keys of a dssm.toml, which docs/reference.md explains."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    index: Annotated[str, Field(min_length=1)]
+    query: Path = Path("query.json")
+    fields: tuple[str, ...] = ()
+    logs: tuple[str, ...] = ()
+    """Files, or patterns with `*`."""
+    url: str | None = None
+    numeric_fields: tuple[str, ...] = ()
+    teacher: str | None = None
+    train_every_days: Annotated[float, Field(ge=0)] = 28
+    ubi: bool = False
+    ubi_indexes: str | None = None
+    id_field: str | None = None
+    keep_bots: bool = False
+    columns: dict[str, str] = {}
+    actions: dict[str, str | float] = {}
+    only_clicks: bool = False
+    dates: Literal["day-first", "month-first"] | None = None
+
+    @classmethod
+    def read(cls, path: str | Path = CONFIG) -> Self:
+        """Reads a file, whose paths are relative to itself. Raises `InvalidInput` if it is missing or wrong."""
+        path = Path(path)
+        try:
+            config = cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except FileNotFoundError as error:
+            raise InvalidInput(f"There is no {path}. Run `init()` to write one.") from error
+        except ValidationError as error:
+            keys = ", ".join(cls.model_fields)
+            raise InvalidInput(f"{path} is wrong ({first_problem(error)}). Its keys are: {keys}.") from error
+        except ValueError as error:
+            raise InvalidInput(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        folder = path.parent
+        patterns = tuple(str(glob.escape(str(folder)) / Path(pattern).expanduser()) for pattern in config.logs)
+        relative = {"query": folder / config.query.expanduser(), "logs": patterns}
+        if config.teacher and (folder / config.teacher).is_dir():
+            relative["teacher"] = str(folder / config.teacher)
+        return config.model_copy(update=relative)
+
+    @property
+    def log_files(self) -> list[Path]:
+        """The files that `logs` matches now. An empty one, as a rotation leaves it, is left out."""
+        matches = {Path(match) for pattern in self.logs for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
+        return sorted(path for path in matches if path.is_file() and path.stat().st_size)

@@ -1,0 +1,140 @@
+"""Looks at an index and the folder around, and writes a first dssm.toml."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from dssm_reranker.backends.preflight import walk_mapping
+from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster, Json
+from dssm_reranker.cluster.documents import read_texts, sample_ids
+from dssm_reranker.cluster.indexes import read_indexes
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.vector_mapping import read_mappings
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.operations.facets import TEXT_TYPES
+from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
+
+_SAMPLE = 200
+_MOST_FIELDS = 8
+_MOST_CANDIDATES = 100
+_LEAST_FILLED = 0.1
+_TITLES = ("title", "name", "product_name", "product_title", "headline", "subject", "label")
+_UBI_INDEXES = {"ubi_queries", "ubi_events"}
+_USUAL_LOGS = ("logs/*", "log.*", "clicks.*")
+
+
+@dataclass(frozen=True)
+class Initialised:
+    """What `init` chose, and wrote."""
+
+    path: str
+    index: str
+    fields: list[str]
+    query: str
+    wrote_query: bool
+    """Whether that search is a guess, which the application's own should replace."""
+    logs: list[str]
+    ubi: bool
+    has_logs: bool
+
+
+def init(
+    cluster: Cluster,
+    path: Path,
+    *,
+    index: str | None,
+    template: QueryTemplate | None,
+    query: Path,
+    fields: Sequence[str],
+    logs: Sequence[str],
+    force: bool,
+) -> Initialised:
+    """Writes a configuration to `path`. With no `template`, it writes a plain search to `query` too."""
+    if path.exists() and not force:
+        raise InvalidInput(f"{path} exists already. Edit it, or add `force=True` to write it anew.")
+    folder = path.parent
+    target = Target.to_read(cluster, index or _only_index(cluster))
+    fields = list(fields) or _text_fields(cluster, target, template)
+    if template:
+        template.check_rerankable(fields)
+
+    patterns = [os.path.relpath(pattern, folder) for pattern in logs]
+    found = patterns or [pattern for pattern in _USUAL_LOGS if any(folder.glob(pattern))]
+    ubi = not found and {one.name for one in read_indexes(cluster, "ubi_*")} >= _UBI_INDEXES
+    keys: Json = {"index": target.name, "query": os.path.relpath(query, folder), "fields": fields}
+    keys |= {"ubi": True} if ubi else {"logs": found or list(_USUAL_LOGS[:1])}
+    if cluster.address != DEFAULT_URL:
+        keys["url"] = cluster.address
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if not template:
+        query.write_text(json.dumps(_plain_search(fields), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items()]
+    heading = "# Every dssm command takes its defaults from here. Paths are relative to this file.\n"
+    path.write_text(heading + "".join(lines), encoding="utf-8")
+    return Initialised(
+        path=str(path),
+        index=target.name,
+        fields=fields,
+        query=str(query),
+        wrote_query=not template,
+        logs=keys.get("logs", []),
+        ubi=ubi,
+        has_logs=bool(ubi or found),
+    )
+
+
+def _only_index(cluster: Cluster) -> str:
+    """An alias is preferred to its index, so that reranking outlasts a rebuild."""
+    cluster.check_supported()
+    listed = cluster.request("GET", "_resolve", "index", "*")["indices"]
+    own = [one for one in listed if not one["name"].startswith((".", "ubi_", "top_queries-", "security-auditlog-"))]
+    names = sorted({one["aliases"][0] if len(one.get("aliases", ())) == 1 else one["name"] for one in own})
+    if len(names) != 1:
+        raise InvalidInput(f"Give `index` the one to rerank. {cluster.address} has: {', '.join(names[:40]) or 'none'}.")
+    return str(names[0])
+
+
+def _text_fields(cluster: Cluster, target: Target, template: QueryTemplate | None) -> list[str]:
+    """Lists the fields that hold words, the title first. If the search names any of them, it lists only those."""
+    mapped = set()
+    for mapping in read_mappings(cluster, target.indexes).values():
+        for path, field in walk_mapping(mapping):
+            if any(form.get("type") in TEXT_TYPES for form in (field, *field.get("fields", {}).values())):
+                mapped.add(path)
+    searched = {name for name in mapped if template and template.names_field(name)}
+    candidates = sorted(searched or mapped)[:_MOST_CANDIDATES]
+    documents = read_texts(cluster, target, sample_ids(cluster, target, _SAMPLE), candidates).values()
+
+    values = {}
+    for position, name in enumerate(candidates):
+        with_words = [document[position] for document in documents if _has_words(document[position])]
+        if with_words and len(with_words) >= _LEAST_FILLED * len(documents):
+            values[name] = with_words
+    if not values:
+        raise InvalidInput(f"No document in {target.name!r} has words in a text field. Give `fields` those to read.")
+
+    def unlike_a_title(name: str) -> tuple[bool, bool, bool, float]:
+        words = fmean(len(value.split()) for value in values[name])
+        is_distinct = len(set(values[name])) > len(documents) / 2
+        return (
+            name.lower() not in _TITLES,
+            name.rpartition(".")[2].lower() not in _TITLES,
+            not is_distinct or words < 1.5,
+            words,
+        )
+
+    return sorted(values, key=unlike_a_title)[:_MOST_FIELDS]
+
+
+def _has_words(text: str) -> bool:
+    """An id, a date or an address has none."""
+    return any(word.strip(".,;:!?()'\"。、").isalpha() for word in text.split()) or not text.isascii()
+
+
+def _plain_search(fields: Sequence[str]) -> Json:
+    title, *others = fields
+    return {"query": {"multi_match": {"query": PLACEHOLDER, "fields": [f"{title}^2", *others]}}}

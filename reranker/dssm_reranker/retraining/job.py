@@ -1,0 +1,87 @@
+"""The steps of a retraining that read the logs and train, with the configuration that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import Manifest, Period
+from dssm_encoder.progress import Progress
+from dssm_reranker.clicks.judging import Cleaned, Judged, judge, read_and_clean
+from dssm_reranker.clicks.logs.options import Logs
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.database import Database, temporary_database
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.query.template import QueryTemplate
+from dssm_reranker.retraining.config import Config
+from dssm_reranker.retraining.days import leave_out
+from dssm_reranker.retraining.refresh import can_refresh
+from dssm_reranker.training.config import TrainingConfig
+from dssm_reranker.training.on_index import Trained, train
+
+
+@dataclass(frozen=True)
+class Job:
+    """Holds what every step of one retraining needs."""
+
+    cluster: Cluster
+    target: Target
+    config: Config
+    template: QueryTemplate
+    logs: Logs
+    scratch: Path
+    progress: Progress
+
+    def read(self, db: Database, left_out: Sequence[Period]) -> Cleaned:
+        """Reads the logs, without some periods."""
+        cleaned = read_and_clean(db, self.logs, self.cluster, keep_bots=self.config.keep_bots, progress=self.progress)
+        leave_out(db, left_out)
+        return cleaned
+
+    def judge(self, db: Database, cleaned: Cleaned, name: str) -> Judged:
+        """Grades what has been read, into a scratch file."""
+        out = self.scratch / f"{name}.tsv"
+        return judge(db, cleaned, self.cluster, self.target, out, id_field=self.config.id_field, progress=self.progress)
+
+    def train(self, judgments: Judged, serving: Manifest | None) -> tuple[Trained, Bundle]:
+        """Trains from scratch. What the configuration doesn't say is as it was for the `serving` model."""
+        config = self.config
+        numeric_fields = [field.name for field in serving.rule.numeric] if serving else []
+        training = TrainingConfig(
+            architecture=serving.architecture if serving else None,
+            teacher=config.teacher or (serving.teacher if serving else None),
+            numeric_fields=config.numeric_fields or numeric_fields,
+        )
+        trained = train(
+            self.cluster,
+            self.target.name,
+            self.template,
+            judgments.written[0].path,
+            config.fields or (serving.fields if serving else ()),
+            self.scratch / "trained",
+            config=training,
+            every_match=bool(self.target.saved and self.target.saved.deployment.ranking.every_match),
+            progress=self.progress,
+        )
+        return trained, Bundle.open(trained.path)
+
+    def train_without(self, periods: Sequence[Period], serving: Manifest) -> tuple[Trained, Bundle]:
+        """Reads the logs again, and trains on all but some periods."""
+        with temporary_database() as db:
+            judgments = self.judge(db, self.read(db, periods), "for-training")
+        return self.train(judgments, serving)
+
+    def needs_new_towers(self, serving: Manifest) -> bool:
+        """Tells whether a refresh would do nothing, or leave the model at odds with the configuration."""
+        has_other_fields = self.config.fields not in ((), serving.fields)
+        has_other_teacher = self.config.teacher not in (None, serving.teacher)
+        return not can_refresh(serving) or has_other_fields or has_other_teacher or serving.query != self.template.body
+
+    def towers_are_old(self, serving: Manifest, log: Period | None) -> bool:
+        """Their age goes by the log's own times, where there are any."""
+        if log and serving.towers_log:
+            age = log.last - serving.towers_log.last
+        else:
+            age = datetime.now(UTC) - serving.trained if serving.trained else timedelta.max
+        return age >= timedelta(self.config.train_every_days)

@@ -1,0 +1,80 @@
+"""Changes the cluster for a retraining. Searches switch at the last write, so a run may be killed at any other."""
+
+import contextlib
+
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.progress import Progress
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.deployment.parts import Event, UsualTraffic
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.store import overtaken
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.errors import Overtaken
+from dssm_reranker.operations.backfill import backfill
+from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.life_cycle import Serving, serve
+from dssm_reranker.operations.locating import locate_to_change
+from dssm_reranker.operations.rollout import roll_out
+
+
+def promote(
+    cluster: Cluster,
+    target: Target,
+    candidate: Bundle,
+    *,
+    weight: float,
+    usual: UsualTraffic,
+    detail: str,
+    progress: Progress,
+) -> Serving:
+    """Deploys a model, stores its vectors if the index has the serving one's, and makes it serve.
+
+    Raises `Overtaken` if what serves has changed since `target` was read, as the comparison is then void.
+    """
+    before = target.saved.deployment if target.saved else Deployment(name=target.name)
+    manifest = candidate.manifest
+    _drop_leftovers(cluster, _unchanged(cluster, target.name, before))
+    stored_fields = mapped_fields(cluster, target.indexes)
+    deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
+
+    serving_field = before.serving.vector_field if before.serving else None
+    stores_vectors = deployed.mode == "script" or serving_field in stored_fields
+    if stores_vectors and manifest.vector_field != serving_field:
+        backfill(cluster, target.name, progress=progress)
+
+    target = _unchanged(cluster, target.name, before)
+    deployment = target.require_whole().deployment
+    model = deployment.model(manifest.id).but(weight=weight, usual=usual)
+    event = Event(action="promoted", model=model.name, detail=detail)
+    return serve(cluster, target, deployment.enabling(model, deployment.ranking).noting(event), progress=progress)
+
+
+def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
+    """Puts a refusal into the deployment's history, where `status` and the metrics find it."""
+    saved = locate_to_change(cluster, index).saved
+    if saved:
+        serving = saved.deployment.serving
+        event = Event(action="refused", model=serving.name if serving else None, detail=reason)
+        with contextlib.suppress(Overtaken):
+            roll_out(cluster, saved.deployment.noting(event), saved)
+
+
+def _unchanged(cluster: Cluster, index: str, before: Deployment) -> Target:
+    target = locate_to_change(cluster, index)
+    now = target.saved.deployment if target.saved else Deployment(name=index)
+    if (now.steps, now.enabled) != (before.steps, before.enabled):
+        raise overtaken(index)
+    return target
+
+
+def _drop_leftovers(cluster: Cluster, target: Target) -> None:
+    """A run that was killed may have deployed its model. Left there, it would fill the nodes' heap."""
+    if not target.saved:
+        return
+    deployment = target.saved.deployment
+    leftovers = [model.id for model in deployment.waiting if model.usual]
+    for id in leftovers:
+        deployment = deployment.without(id)
+    if leftovers:
+        roll_out(cluster, deployment, target.saved)
