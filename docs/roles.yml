@@ -13,7 +13,7 @@ dssm_train:
         - indices:data/read/search
         - indices:monitor/settings/get
 
-# With dssm_train: status, search, eval and ab report
+# With dssm_train: status, search, eval, metrics and ab report
 dssm_inspect:
   cluster_permissions:
     - cluster:admin/component_template/get
@@ -45,7 +45,8 @@ dssm_backfill:
         - indices:data/write/index
         - indices:data/write/update*
 
-# With dssm_train and dssm_inspect: deploy, enable, disable, rollback, repair, remove, ab start and ab stop
+# With dssm_train and dssm_inspect: deploy, enable, disable, rollback, repair, remove, override, ab start, ab stop and
+# retrain, which needs dssm_backfill too if the index stores vectors
 dssm_manage:
   cluster_permissions:
     - cluster:admin/component_template/*

@@ -24,7 +24,9 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("line", sorted(set(commands())))
-def test_a_command_has_the_options_that_it_needs_and_no_others(line):
+def test_a_command_has_the_options_that_it_needs_and_no_others(line, tmp_path, monkeypatch):
+    (tmp_path / "dssm.toml").write_text('index = "shop"')
+    monkeypatch.chdir(tmp_path)
     command, words = get_command(app), shlex.split(line, comments=True)[1:]
     while hasattr(command, "commands"):
         command = command.commands[words.pop(0)]

@@ -1,0 +1,223 @@
+"""`init` and `retrain`, on generated weeks of traffic."""
+
+import contextlib
+import itertools
+import json
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import weeks as faults
+from dssm_reranker import Connection
+from dssm_reranker.deployment import registry
+from dssm_reranker.retraining import run
+from support import CATALOGUE, Dying, Interrupted, dssm, match, refused, serving
+from weeks import TEXTS, Weeks
+
+pytestmark = pytest.mark.any_engine
+
+
+@pytest.fixture
+def weeks(shop, learnt_model, tmp_path):
+    """A model that was made by hand serves, and has been refreshed with two weeks."""
+    shop.deploy(learnt_model)
+    if shop.scripted:
+        shop.backfill()
+    shop.enable()
+    weeks = Weeks(shop, tmp_path).write(1).write(2)
+    assert retrain(weeks).promoted
+    return weeks
+
+
+def retrain(weeks, **options):
+    return Connection(weeks.shop.cluster).retrain(weeks.config, **options)
+
+
+def index(weeks):
+    return Connection(weeks.shop.cluster).index(weeks.shop.name)
+
+
+@pytest.mark.modes("plugin", "script")
+def test_init_and_retrain_are_all_it_takes_and_old_towers_are_trained_anew(shop, small_tables, tmp_path):
+    weeks = Weeks(shop, tmp_path).write(1).write(2)
+    (tmp_path / "query.json").unlink()
+    connection = Connection(shop.cluster)
+    with refused("exists already. Edit it, or add --force"):
+        connection.init(weeks.config, index=shop.name)
+    assert connection.init(weeks.config, index=shop.name, force=True).wrote_query
+    written = tomllib.loads(weeks.config.read_text())
+    assert (written["fields"], written["logs"]) == (["title", "description"], ["logs/*"])
+
+    first = retrain(weeks)
+    assert (first.promoted, first.kind, first.name) == (True, "training", "v1")
+    assert weeks.first_hits() == weeks.wanted
+    [model] = index(weeks).status().models
+    assert (str(model.log), bool(model.vectors)) == ("2026-03-02 to 2026-03-15", shop.scripted)
+
+    weeks.config.write_text(weeks.config.read_text() + "train_every_days = 10\n")
+    assert [retrain(weeks.write(week)).kind for week in (3, 4)] == ["refresh", "training"]
+    status = index(weeks).status()
+    assert (weeks.first_hits(), status.problems) == (weeks.wanted, [])
+    assert len({model.vector_field for model in status.models}) == 2
+
+
+@pytest.mark.modes("plugin", "script")
+def test_a_refresh_keeps_the_vectors_and_the_settings_and_old_models_retire(weeks, learnt_model):
+    index(weeks).enable(weight=2.5, window=60)
+    index(weeks).add_override(TEXTS[0], weeks.pages[TEXTS[0]][-1])
+    assert not retrain(weeks).promoted
+    results = [retrain(weeks.write(week)) for week in (3, 4)]
+    assert [(one.promoted, one.kind, one.retired) for one in results] == [
+        (True, "refresh", ()),
+        (True, "refresh", ("v1",)),
+    ]
+    assert weeks.first_hits() == weeks.wanted | {TEXTS[0]: weeks.pages[TEXTS[0]][-1]}
+    status = index(weeks).status()
+    assert [(model.name, model.weight) for model in status.models] == [("v2", 2.5), ("v3", 2.5), ("v4", 2.5)]
+    assert {model.vector_field for model in status.models} == {learnt_model.manifest.vector_field}
+    assert status.ranking.window == 60
+    assert [event.action for event in status.history] == ["enabled", "promoted", "enabled", "promoted", "promoted"]
+
+
+def test_a_broken_week_is_refused_with_its_reason_and_is_never_learnt_from(weeks):
+    before = weeks.served()
+    for fault, reason in (
+        (faults.a_twentieth, "searches each, against a usual 300"),
+        (faults.other_ids, "Only 0% of the clicks are on documents that the index has"),
+        (faults.flood, "They look like bots"),
+        (faults.shuffled_clicks, "The serving model scores"),
+        (faults.neighbouring_tile, "The serving model scores"),
+    ):
+        result = retrain(weeks.write(3, fault(weeks.searches(3))))
+        assert (result.refused, result.promoted, reason in result.reason) == (True, False, True), result.reason
+    assert weeks.served() == before
+    assert "was refused" in index(weeks).status().problems[0]
+
+    recovered = retrain(weeks.write(4))
+    assert (recovered.promoted, len(recovered.left_out)) == (True, 7)
+    later = retrain(weeks.write(5))
+    assert (later.promoted, later.left_out) == (True, {})
+    assert later.reason.startswith("Refreshed with 8,40")
+    assert (weeks.first_hits(), index(weeks).status().problems) == (weeks.wanted, [])
+
+
+def test_logs_that_have_lost_their_earlier_weeks_are_refused_unless_forced(weeks):
+    for log in weeks.folder.glob("logs/*"):
+        log.unlink()
+    weeks.write(3, list(weeks.searches(3))[:600])
+    assert "have only 600 searches" in retrain(weeks).reason
+    assert retrain(weeks, force=True).promoted
+
+
+def test_a_launch_gets_through_though_it_triples_the_traffic(weeks):
+    weeks.shop.put("new", CATALOGUE[weeks.wanted[TEXTS[0]]])
+    weeks.pages[TEXTS[0]].insert(2, "new")
+    weeks.wanted[TEXTS[0]] = "new"
+    launch = [[[row[0], f"fan-{row[2]}", *row[2:]] for row in rows] for rows in weeks.searches(3, 4200, TEXTS[:1])]
+    usual = [[[*row[:2], f"usual-{row[2]}", *row[3:]] for row in rows] for rows in weeks.searches(3)]
+    assert retrain(weeks.write(3, launch + usual)).promoted
+    assert weeks.first_hits() == weeks.wanted
+
+
+def test_its_own_order_in_the_clicks_does_not_keep_a_better_result_down(weeks):
+    """Users are shown what serves. Most come to want its fifth result, though the first still gets more clicks."""
+    text = TEXTS[0]
+    for week in (3, 4, 5):
+        weeks.pages = weeks.served()
+        if week == 3:
+            old, new = weeks.wanted[text], weeks.pages[text][4]
+        for_the_old = list(weeks.searches(week))
+        weeks.wanted[text] = new
+        for_the_new = list(weeks.searches(week))
+        weeks.wanted[text] = old
+        searches = [pair[number % 10 < 7] for number, pair in enumerate(zip(for_the_old, for_the_new, strict=True))]
+        clicked = [row[5] for rows in searches for row in rows if row[3] == text and row[6]]
+        assert week > 3 or clicked.count(old) > clicked.count(new)
+        assert retrain(weeks.write(week, searches)).promoted
+    assert weeks.first_hits()[text] == new
+
+
+def test_it_leaves_alone_what_an_operator_has_decided(weeks):
+    operator = index(weeks)
+    assert retrain(weeks.write(3)).name == "v3"
+    operator.rollback()
+    assert (retrain(weeks).reason, operator.status().models[1].state) == (
+        "The logs have no search that is new.",
+        "serving",
+    )
+    weeks.write(4)
+    operator.start_experiment()
+    assert "is running" in retrain(weeks).reason
+    operator.disable()
+    assert "switched off" in retrain(weeks).reason
+    assert operator.status().serving is None
+
+
+@pytest.mark.modes("plugin", "script")
+def test_a_holdout_stays_on_bm25_while_the_others_follow_each_promotion(weeks):
+    shop = weeks.shop
+    holdout = index(weeks).start_experiment(holdout=20).experiment
+    client_in = {holdout.assign(str(client)).name: str(client) for client in range(50)}
+
+    def first_hit(client):
+        response = shop.search(query=match(TEXTS[0]), ext={"dssm": {"client_id": client}})
+        return response["hits"]["hits"][0]["_id"]
+
+    old, weeks.wanted[TEXTS[0]] = weeks.wanted[TEXTS[0]], weeks.pages[TEXTS[0]][5]
+    assert retrain(weeks.write(3).write(4)).promoted
+    assert first_hit(client_in["bm25"]) == shop.bm25(query=match(TEXTS[0]))["hits"]["hits"][0]["_id"]
+    assert first_hit(client_in["reranked"]) == first_hit(None) == weeks.wanted[TEXTS[0]]
+    index(weeks).rollback()
+    assert (first_hit(client_in["reranked"]), index(weeks).status().experiment.name) == (old, holdout.name)
+
+
+def test_a_run_that_is_killed_at_any_write_harms_nothing(weeks):
+    shop, before = weeks.shop, serving(weeks.shop)
+    weeks.write(3)
+    for life in itertools.count():
+        with contextlib.suppress(Interrupted):
+            Connection(Dying(shop.cluster, life)).retrain(weeks.config)
+            break
+        status = index(weeks).status()
+        assert (serving(shop), status.problems) == (status.serving, [])
+        assert len(status.models) <= 3
+    assert life > 3
+    assert serving(shop) != before
+    assert weeks.first_hits() == weeks.wanted
+
+
+def test_of_two_runs_at_once_on_two_machines_at_most_one_promotes(weeks, monkeypatch):
+    monkeypatch.setattr(run, "_lock", lambda *_: contextlib.nullcontext())
+    weeks.write(3)
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: retrain(weeks), range(2)))
+    results.append(retrain(weeks))
+    assert [result.promoted for result in results].count(True) == 1
+    assert not any(result.refused for result in results)
+    registry.load(weeks.shop.cluster, serving(weeks.shop))
+    assert index(weeks).status().problems == []
+
+
+def test_the_commands_take_their_defaults_from_the_file_and_a_refresh_needs_no_torch(weeks, node, monkeypatch):
+    weeks.config.write_text(weeks.config.read_text() + f'url = "{node.url}"\n')
+    monkeypatch.chdir(weeks.write(3).folder)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    refresh = dssm("retrain", "--json")
+    assert json.loads(refresh.stdout)["promoted"] is True
+    assert "duckdb" in refresh.stderr
+    assert " torch" not in refresh.stderr
+    monkeypatch.delenv("PYTHONPROFILEIMPORTTIME")
+
+    advised = dssm("search", "blue-cup").stdout.partition("dssm why ")[2].split()
+    assert "rank 1, score" in dssm("why", *advised).stdout
+    assert "week-3.csv" in dssm("clicks", "--out", "all.tsv").stdout
+    assert "week-3.csv" not in dssm("clicks", "logs/week-1.csv", "--out", "one.tsv").stdout
+    assert dssm("status", "--check").returncode == 0
+
+    weeks.write(4, faults.neighbouring_tile(weeks.searches(4)))
+    monkeypatch.chdir(weeks.folder / "logs")
+    refusal = dssm("retrain", "--config", weeks.config)
+    assert (refusal.returncode, "run dssm retrain --force once. v3 goes on" in refusal.stdout) == (1, True)
+    assert dssm("status", "--check", "--config", weeks.config).returncode == 1
+    assert "There is no dssm.toml. Run dssm init" in dssm("retrain").stderr
