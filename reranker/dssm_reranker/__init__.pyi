@@ -39,7 +39,7 @@ from .operations.status import ModelStatus, Status
 from .operations.why import Place, Why
 from .retraining.config import Config
 from .retraining.first_config import Initialised
-from .retraining.run import Retrained
+from .retraining.result import Retrained
 from .serving.client import counts, metrics, wrap, wrap_async
 from .serving.server import Listening
 from .training.on_index import Trained

@@ -8,19 +8,19 @@ import urllib.parse
 import urllib.request
 
 import pytest
+from opensearchpy import OpenSearch
 from prometheus_client.parser import text_string_to_metric_families
 
 import dssm_reranker
 from dssm_plugin.conda import install
 from dssm_plugin.node import free_port
-from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.retraining.promotion import record_refusal
 from support import ROOT, dssm_command, eventually, match
 
 pytestmark = pytest.mark.modes("plugin", "script")
 
 
-def search_in_every_way(shop, application):
+def search_in_every_way(shop, client):
     for body in (
         {"query": match("blue cup")},
         {"query": match("blue cup")},
@@ -29,12 +29,13 @@ def search_in_every_way(shop, application):
         {"query": match("blue cup"), "sort": "price"},
         {"query": match("blue cup"), "ext": {"dssm": {"enabled": False}}},
     ):
-        application.request("POST", shop.name, "_search", body=body)
+        client.search(index=shop.name, body=body)
 
 
 def test_searches_are_counted_by_index_and_model(shop, learnt_model):
     shop.go_live(learnt_model)
-    search_in_every_way(shop, shop.application)
+    shop.request("POST", "_refresh")
+    search_in_every_way(shop, shop.application.client)
     connection = dssm_reranker.Connection(shop.cluster)
     connection.index(shop.name).search("blue cup")
     text = dssm_reranker.metrics(shop.application.client) if shop.scripted else connection.metrics()
@@ -91,7 +92,7 @@ def test_prometheus_scrapes_it_and_every_alert_and_panel_has_data(shop, node, le
         running(prometheus, *flags, f"--web.listen-address=127.0.0.1:{port}"),
     ):
         eventually(lambda: found(f'ALERTS{{alertname="DssmRetrainingRefused", index="{shop.name}"}}'))
-        application = Cluster.connect(f"http://127.0.0.1:{target}") if shop.scripted else shop.cluster
+        application = OpenSearch(f"http://127.0.0.1:{target}" if shop.scripted else node.url)
         panels = json.loads((ROOT / "monitoring/dashboard.json").read_text())["panels"]
         for expression in (query["expr"] for panel in panels for query in panel["targets"]):
             eventually(lambda expression=expression: search_in_every_way(shop, application) or found(expression))

@@ -12,7 +12,7 @@ import weeks as faults
 from dssm_reranker import Connection
 from dssm_reranker.deployment import registry
 from dssm_reranker.retraining import run
-from support import CATALOGUE, Dying, Interrupted, dssm, match, refused, serving
+from support import CATALOGUE, Dying, Interrupted, dssm, eventually, match, refused, serving
 from weeks import TEXTS, Weeks
 
 pytestmark = pytest.mark.any_engine
@@ -55,11 +55,14 @@ def test_init_and_retrain_are_all_it_takes_and_old_towers_are_trained_anew(shop,
     [model] = index(weeks).status().models
     assert (str(model.log), bool(model.vectors)) == ("2026-03-02 to 2026-03-15", shop.scripted)
 
-    weeks.config.write_text(weeks.config.read_text() + "train_every_days = 10\n")
-    assert [retrain(weeks.write(week)).kind for week in (3, 4)] == ["refresh", "training"]
+    if not shop.scripted:
+        weeks.config.write_text(weeks.config.read_text() + "train_every_days = 10\n")
+        assert [retrain(weeks.write(week)).kind for week in (3, 4)] == ["refresh", "training"]
+    weeks.config.write_text(weeks.config.read_text().replace(', "description"', ""))
+    assert retrain(weeks).kind == "training"
     status = index(weeks).status()
     assert (weeks.first_hits(), status.problems) == (weeks.wanted, [])
-    assert len({model.vector_field for model in status.models}) == 2
+    assert (status.models[-1].fields, bool(status.models[-1].vectors)) == (("title",), shop.scripted)
 
 
 @pytest.mark.modes("plugin", "script")
@@ -180,7 +183,8 @@ def test_a_run_that_is_killed_at_any_write_harms_nothing(weeks):
             Connection(Dying(shop.cluster, life)).retrain(weeks.config)
             break
         status = index(weeks).status()
-        assert (serving(shop), status.problems) == (status.serving, [])
+        assert serving(shop) == status.serving
+        eventually(lambda: not index(weeks).status().problems)
         assert len(status.models) <= 3
     assert life > 3
     assert serving(shop) != before

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dssm_reranker.experiments.sample_size import SampleSize
     from dssm_reranker.retraining.config import Config
     from dssm_reranker.retraining.first_config import Initialised
-    from dssm_reranker.retraining.run import Retrained
+    from dssm_reranker.retraining.result import Retrained
     from dssm_reranker.serving.server import Listening
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Manifest, Period
 from dssm_encoder.progress import Progress
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.clicks.judging import Cleaned, Judged, judge, read_and_clean
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
@@ -17,6 +18,7 @@ from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
 from dssm_reranker.retraining.days import leave_out
 from dssm_reranker.retraining.refresh import can_refresh
+from dssm_reranker.retraining.scoreboard import Pair, Scoreboard
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_index import Trained, train
 
@@ -71,6 +73,11 @@ class Job:
         with temporary_database() as db:
             judgments = self.judge(db, self.read(db, periods), "for-training")
         return self.train(judgments, serving)
+
+    def scoreboard(self, pairs: Sequence[Pair], model: Manifest) -> Scoreboard:
+        """Searches for the queries of some pairs, as training does."""
+        runner = QueryRunner(self.cluster, self.target, self.template.for_training(model.fields), self.progress)
+        return Scoreboard(runner, pairs, self.config.id_field)
 
     def needs_new_towers(self, serving: Manifest) -> bool:
         """Tells whether a refresh would do nothing, or leave the model at odds with the configuration."""

@@ -1,0 +1,165 @@
+"""Makes a successor to the serving model, if the logs pass their checks, and holds it against that model."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import Period
+from dssm_reranker.clicks.judging import Judged
+from dssm_reranker.data.database import Database, count_rows, read_column, temporary_database
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.parts import DeployedModel, UsualTraffic
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.retraining.days import Day, draw_clicks, leave_out, period_of, read_days
+from dssm_reranker.retraining.floods import find_crowds
+from dssm_reranker.retraining.gate import Gate, objection
+from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.refresh import can_refresh, refreshed
+from dssm_reranker.retraining.result import NO_USE, Candidate, Retrained
+from dssm_reranker.retraining.scoreboard import Orders
+from dssm_reranker.retraining.screening import Screening, periods_of
+
+_HELD_OUT_DAYS = 2
+"""New towers don't learn from these, so that they can be compared on clicks that neither model has seen."""
+_DEV_DISCOUNT = 0.8
+"""Validation scores by traffic, and only the hits that were shown, which flatters a model."""
+
+
+def renew(
+    job: Job, deployment: Deployment, serving: DeployedModel, *, full: bool | None, force: bool
+) -> Candidate | Retrained:
+    """Returns the candidate to promote, or else why there is none."""
+    model = registry.download(job.cluster, serving.id, job.scratch / "serving")
+    manifest = model.manifest
+    must_train = job.needs_new_towers(manifest) if full is None else full or not can_refresh(manifest)
+    left_out = serving.usual.left_out if serving.usual and not force else ()
+    with temporary_database() as db:
+        cleaned = job.read(db, left_out)
+        log = period_of(db)
+        if not (must_train or force or _has_news(db, deployment, log)):
+            return Retrained(reason="The logs have no search that is new.", log=log)
+
+        screening = _screening(db, job, serving, model, log)
+        usual = serving.usual or screening.earlier_traffic() or _usual_by_validation(model)
+        broken = {} if force else screening.broken_days(usual)
+        flaw = None if force else broken.get(screening.days[-1]) or screening.shortage(usual, broken)
+        if flaw:
+            return Retrained(log=log).refusing(f"{flaw} If the change is real, run `retrain(force=True)` once.")
+        leave_out(db, periods_of(broken))
+        judged = job.judge(db, cleaned, "judgments")
+
+    still_in_logs = [period for period in left_out if not log or period.last > log.first]
+    by_date = {str(day.period.last.date()): flaw for day, flaw in broken.items() if day.period}
+    renewal = _Renewal(
+        job=job,
+        result=Retrained(log=log, left_out=by_date, judged=judged),
+        screening=screening,
+        sound_days=[day for day in screening.days if day not in broken],
+        judged=judged,
+        serving=model,
+        usual=usual.but(left_out=[*still_in_logs, *periods_of(broken)]),
+        force=force,
+    )
+    if must_train or (full is None and job.towers_are_old(manifest, log) and _can_train(job)):
+        outcome = renewal.by_training()
+        if must_train or isinstance(outcome, Candidate):
+            return outcome
+        job.progress.note(f"{outcome.reason} So the old towers stay, and only their clicks are refreshed.")
+    return renewal.by_refresh(serving.weight)
+
+
+@dataclass(frozen=True)
+class _Renewal:
+    """Holds logs that have passed the screening."""
+
+    job: Job
+    result: Retrained
+    screening: Screening
+    sound_days: Sequence[Day]
+    judged: Judged
+    serving: Bundle
+    usual: UsualTraffic
+    force: bool
+
+    @property
+    def new_days(self) -> list[Day]:
+        return [day for day in self.sound_days if day.is_new]
+
+    def by_refresh(self, weight: float) -> Candidate | Retrained:
+        model = self._with_every_click(self.serving)
+        orders = self.screening.board.orders(model, weight)
+        result = self._compared(replace(self.result, kind="refresh"), orders, self.new_days)
+        return result if result.refused else Candidate(result, model, weight, self._next_usual(orders))
+
+    def by_training(self) -> Candidate | Retrained:
+        held_out = self.new_days[-_HELD_OUT_DAYS:] if len(self.sound_days) > 3 * _HELD_OUT_DAYS else []
+        if held_out:
+            trained, model = self.job.train_without(
+                [*self.usual.left_out, *periods_of(held_out)], self.serving.manifest
+            )
+        else:
+            trained, model = self.job.train(self.judged, self.serving.manifest)
+        result = replace(self.result, kind="training", trained=trained)
+        if not trained.weight:
+            return result.refusing(NO_USE)
+        orders = self.screening.board.orders(model, trained.weight)
+        result = self._compared(result, orders, held_out or self.new_days)
+        if result.refused:
+            return result
+        return Candidate(result, self._with_every_click(model), trained.weight, self._next_usual(orders))
+
+    def _with_every_click(self, model: Bundle) -> Bundle:
+        return refreshed(model, read_judgments(self.judged.written[0].path), self.job.scratch / "refreshed")
+
+    def _compared(self, result: Retrained, orders: Orders, latest_days: Sequence[Day]) -> Retrained:
+        screening = self.screening
+        gate = Gate(screening.board, screening.served, self.judged.bias)
+        latest = gate.on_latest(orders, screening.clicks_of(latest_days))
+        earlier = gate.on_earlier(orders, [click for click in screening.clicks if not click.is_new])
+        result = replace(result, latest=latest, earlier=earlier)
+        reason = objection(latest, None if self.force else earlier)
+        return result.refusing(reason) if reason else result
+
+    def _next_usual(self, orders: Orders) -> UsualTraffic:
+        """What can't be measured on so few new clicks stays as it was. Traffic that was forced in is the new usual."""
+        days = self.new_days if self.force and self.new_days else self.sound_days
+        by_serving = self.screening.measured(days, self.new_days, was_learnt=False)
+        by_candidate = replace(self.screening, served=orders).measured(days, self.new_days, was_learnt=True)
+        measured = max(by_serving, by_candidate, key=lambda usual: usual.score or 0)
+        known = measured.model_dump(exclude_defaults=True) | {"searches": sum(day.searches for day in self.sound_days)}
+        return self.usual.but(**known)
+
+
+def _has_news(db: Database, deployment: Deployment, log: Period | None) -> bool:
+    """What a rolled-back model has learnt is not new, or the next run would bring that model back."""
+    tried = [model for model in deployment.models if model.rolled_back or model == deployment.serving]
+    if log:
+        return all(model.log is None or model.log.last < log.last for model in tried)
+    searches = count_rows(db, "searches")
+    return all(model.usual is None or model.usual.searches != searches for model in tried)
+
+
+def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, log: Period | None) -> Screening:
+    days = read_days(db, log, serving.log.last if serving.log else None)
+    clicks = draw_clicks(db, days)
+    crowds = find_crowds(db)
+    board = job.scoreboard([*clicks, *crowds], model.manifest)
+    earlier = set(read_column(db, "SELECT DISTINCT doc FROM results JOIN dated USING (search) WHERE NOT is_new"))
+    known = model.read_known() or ()
+    newcomers = {doc for doc, id in board.ids.items() if doc not in earlier and id not in known}
+    return Screening(days, clicks, crowds, board, board.orders(model, serving.weight), newcomers)
+
+
+def _usual_by_validation(model: Bundle) -> UsualTraffic:
+    """Of a model that was trained by hand, on logs that are gone, only its own validation is left."""
+    score = model.manifest.dev.get("reranked", {}).get("MRR") if model.manifest.log else None
+    return UsualTraffic(score=score and score * _DEV_DISCOUNT)
+
+
+def _can_train(job: Job) -> bool:
+    has_torch = all(map(importlib.util.find_spec, ("torch", "onnx")))
+    if not has_torch:
+        job.progress.note("A full training is due, and needs the extra [train]. Only the clicks are refreshed.")
+    return has_torch

@@ -1,0 +1,51 @@
+"""What a retraining ends with."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.manifest import Period
+from dssm_reranker.clicks.judging import Judged
+from dssm_reranker.deployment.parts import Mode, UsualTraffic
+from dssm_reranker.retraining.gate import Comparison
+from dssm_reranker.training.on_index import Trained
+
+NO_USE = "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """Says what one retraining did, and why."""
+
+    promoted: bool = False
+    refused: bool = False
+    """Whether a log or a model failed a check. If neither this nor `promoted` holds, there was nothing to do."""
+    reason: str = ""
+    kind: Literal["training", "refresh"] | None = None
+    model: str | None = None
+    """The id of the model that serves now."""
+    name: str | None = None
+    log: Period | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The new days that were found broken, each with the reason."""
+    judged: Judged | None = None
+    trained: Trained | None = None
+    latest: Comparison | None = None
+    earlier: Comparison | None = None
+    retired: tuple[str, ...] = ()
+    seconds: float = 0
+    mode: Mode | None = None
+
+    def refusing(self, reason: str) -> Self:
+        """Makes this a refusal."""
+        return replace(self, refused=True, reason=reason)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that has passed every check, with all that its promotion records."""
+
+    result: Retrained
+    model: Bundle
+    weight: float
+    usual: UsualTraffic
