@@ -161,13 +161,14 @@ def _history(result: dssm.Status) -> None:
 
 def _activity(counts: dssm.Activity) -> None:
     skipped = ", ".join(f"{reason} {count:,}" for reason, count in counts.skipped.items())
-    each = 1000 * (counts.query_seconds + counts.rescore_seconds) / max(counts.reranked, 1)
+    milliseconds = 1000 * (counts.query_seconds + counts.rescore_seconds)
+    each = f", in {milliseconds / counts.reranked:.2f} ms each" if counts.reranked else ""
     cache = counts.cache
     hit_rate = "not yet read" if cache.hit_rate is None else f"hit rate {cache.hit_rate:.1%}"
     say(
         "",
         "In the whole cluster, since each node started:",
-        f"  reranked  {counts.reranked:,} searches, in {each:.2f} ms each",
+        f"  reranked  {counts.reranked:,} searches{each}",
         f"  skipped   {skipped or 'none'}",
         f"  widened   {counts.expanded:,} expanded, {counts.rescued:,} rescued; {counts.rescue_errors:,} errors",
         f"  scored    {counts.scored_hits:,} hits, {counts.missing_vectors:,} without a vector, "

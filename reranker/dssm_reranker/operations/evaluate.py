@@ -34,6 +34,7 @@ DEPTH = 100
 _SWEEP = (0.5, 1.0, 2.0, 3.0, 5.0)
 _EXAMPLES = 5
 _TOP = 10
+_STANDS_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -246,4 +247,10 @@ def _ids(hits: Sequence[Sequence[Hit]]) -> Rankings:
 
 
 def _as_shown(ids: Sequence[str], texts: Mapping[str, list[str]], query: JudgedQuery) -> list[Shown]:
-    return [Shown(id, title(texts.get(id, [])), query.grades.get(id)) for id in ids]
+    """Stray clicks give most results some grade, so only those near the query's best stand out."""
+    bar = _STANDS_OUT * max(query.grades.values())
+    shown = []
+    for id in ids:
+        grade = query.grades.get(id)
+        shown.append(Shown(id, title(texts.get(id, [])), grade, stands_out=(grade or 0) > bar))
+    return shown

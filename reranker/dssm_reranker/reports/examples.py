@@ -11,6 +11,7 @@ class Shown:
     title: str
     grade: float | None = None
     """None if it is unjudged."""
+    stands_out: bool = False
 
 
 @dataclass(frozen=True)
