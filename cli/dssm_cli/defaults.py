@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 import dssm_reranker as dssm
+from dssm_cli import console
 
 _USUAL_FILE = Path("dssm.toml")
 _WITHOUT_AN_INDEX = ("pairs", "score_run", "baseline")
@@ -34,7 +36,17 @@ def config_of(context: typer.Context) -> dssm.Config:
 def _load(context: typer.Context, path: Path | None) -> None:
     if context.resilient_parsing or not (path or _USUAL_FILE.exists()):
         return
-    config = context.obj = dssm.Config.read(path or _USUAL_FILE)
+    try:
+        config = context.obj = dssm.Config.read(path or _USUAL_FILE)
+    except dssm.InvalidInput:
+        if path:
+            raise
+        # A typo must not keep `disable` from working, given all its flags. Reading the file again raises again.
+        context.default_map = dict.fromkeys(("url", "index", "query", "column"), dssm.Config.read)
+        return
+    from_environment = os.environ.get("DSSM_URL")
+    if config.url and from_environment and config.url.rpartition("/")[2] not in from_environment:
+        console.warn("DSSM_URL is set, and takes the place of the url in the configuration.")
     of_the_index = {
         "index": config.index,
         "query": config.query,

@@ -3,8 +3,10 @@
 import contextlib
 import itertools
 import json
+import os
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -13,7 +15,7 @@ from dssm_reranker import Connection
 from dssm_reranker.deployment import registry
 from dssm_reranker.retraining import run
 from support import CATALOGUE, Dying, Interrupted, dssm, eventually, match, refused, serving
-from weeks import TEXTS, Weeks
+from weeks import START, TEXTS, Weeks
 
 pytestmark = pytest.mark.any_engine
 
@@ -111,6 +113,39 @@ def test_logs_that_have_lost_their_earlier_weeks_are_refused_unless_forced(weeks
     weeks.write(3, list(weeks.searches(3))[:600])
     assert "have only 600 searches" in retrain(weeks).reason
     assert retrain(weeks, force=True).promoted
+
+
+def test_wrong_clocks_and_searches_with_no_time_are_left_out(weeks):
+    searches = list(weeks.searches(3))
+    for rows in searches[::50]:
+        for row in rows:
+            row[0] = row[0].replace("2026", "2028")
+    untimed = [[["", *row[1:]] for row in rows] for rows in faults.neighbouring_tile(weeks.searches(9))]
+    result = retrain(weeks.write(3, searches + untimed))
+    assert result.reason == "Refreshed with 6,258 searches, from 2026-03-02 to 2026-03-22."
+    assert retrain(weeks.write(4)).promoted
+
+
+def test_a_log_with_no_times_and_no_clients_is_checked_file_by_file(shop, learnt_model, tmp_path):
+    weeks = Weeks(shop, tmp_path)
+    shop.deploy(learnt_model).enable()
+
+    def after(week, searches):
+        weeks.write(week, [[["", "", *row[2:]] for row in rows] for rows in searches])
+        os.utime(tmp_path / f"logs/week-{week}.csv", (0, (START + timedelta(weeks=week)).timestamp()))
+        return retrain(weeks)
+
+    assert [after(week, weeks.searches(week)).promoted for week in (1, 2, 3)] == [True] * 3
+    assert "may be bots" in after(4, faults.flood(weeks.searches(4))).reason
+    assert "The serving model scores" in after(4, faults.neighbouring_tile(weeks.searches(4))).reason
+    assert after(5, weeks.searches(5)).reason.startswith("Refreshed with 8,400 searches")
+
+
+def test_a_change_that_is_forced_in_once_is_the_usual_from_then_on(weeks):
+    quiet = list(weeks.searches(3))[::10]
+    assert "30 searches each" in retrain(weeks.write(3, quiet[:30])).reason
+    assert retrain(weeks, force=True).promoted
+    assert [retrain(weeks.write(3, quiet[: 30 * days])).promoted for days in (3, 7)] == [True, True]
 
 
 def test_a_launch_gets_through_though_it_triples_the_traffic(weeks):
@@ -224,4 +259,8 @@ def test_the_commands_take_their_defaults_from_the_file_and_a_refresh_needs_no_t
     refusal = dssm("retrain", "--config", weeks.config)
     assert (refusal.returncode, "run dssm retrain --force once. v3 goes on" in refusal.stdout) == (1, True)
     assert dssm("status", "--check", "--config", weeks.config).returncode == 1
+    (weeks.folder / "logs/dssm.toml").write_text("indx = 1")
+    assert "dssm.toml is wrong" in dssm("disable").stderr
+    assert "plain BM25" in dssm("disable", "--index", weeks.shop.name, "--url", node.url).stdout
+    (weeks.folder / "logs/dssm.toml").unlink()
     assert "There is no dssm.toml. Run dssm init" in dssm("retrain").stderr

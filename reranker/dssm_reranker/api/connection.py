@@ -84,14 +84,15 @@ class Connection:
         `force` accepts a log that is unlike earlier traffic. A refusal is a result, and raises nothing.
         """
         from dssm_reranker.retraining.config import Config
+        from dssm_reranker.retraining.promotion import recording_bad_input
         from dssm_reranker.retraining.run import retrain
 
         if not isinstance(config, Config):
             config = Config.read(config)
-        template = template_of(self.cluster, config.query)
-        return retrain(
-            self.cluster, config, template, configured_logs(config), full=full, force=force, progress=self._progress
-        )
+        with recording_bad_input(self.cluster, config.index):
+            template = template_of(self.cluster, config.query)
+            logs = configured_logs(config)
+            return retrain(self.cluster, config, template, logs, full=full, force=force, progress=self._progress)
 
     def metrics(self) -> str:
         """Gives the plugin's searches by index and model, and each model's age, as text for Prometheus."""

@@ -38,6 +38,12 @@ class UsualTraffic(Record):
     """The mean reciprocal rank of the clicked documents, under a model that hasn't learnt from them."""
     left_out: tuple[Period, ...] = ()
     """The days that were found broken, and are never learnt from."""
+    read_until: datetime | None = None
+    """Later searches are new."""
+    changed_at: datetime | None = None
+    """When the last change that an operator accepted began. Earlier days are no longer the usual."""
+    towers_refused_at: datetime | None = None
+    """The end of the log on which a full training was last refused."""
 
 
 class DeployedModel(Record):
@@ -66,6 +72,13 @@ class DeployedModel(Record):
         """Describes a bundle as it is when it is first deployed."""
         shared = manifest.model_dump(include=set(cls.model_fields))
         return cls(**shared, trained_weight=manifest.weight, place=place)
+
+    @property
+    def read_until(self) -> datetime | None:
+        """The end of the logs that it has learnt from, even if their searches have no times."""
+        if self.usual:
+            return self.usual.read_until
+        return self.log.last if self.log else None
 
     @property
     def fresh_as_of(self) -> datetime | None:

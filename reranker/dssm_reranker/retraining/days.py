@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from dssm_encoder.formats.manifest import Period
+from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.judging import log_times
-from dssm_reranker.data.database import Database, delete_rows
+from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
 
 _DAY_SECONDS = 86_400
 _EARLIER_DAYS = 14
@@ -14,13 +16,13 @@ _NEW_CLICKS = 2500
 _EARLIER_CLICKS = 1000
 _FEWEST_A_DAY = 100
 
-# A client is a regular if the log has an earlier search of theirs. A log with no times is all one new day.
-_TABLES = f"""
+_DATED = f"""
 CREATE TABLE dated AS
-SELECT search, query, client, time, coalesce(floor(($end - epoch(time)) / {_DAY_SECONDS}), 0)::INTEGER AS age,
-    coalesce(epoch(time) > $since, true) AS is_new
-FROM searches WHERE $end IS NULL OR epoch(time) <= $end
+SELECT search, query, client, logged AS time, floor(($end - epoch(logged)) / {_DAY_SECONDS})::INTEGER AS age,
+    epoch(logged) > $since AS is_new
+FROM searches
 """
+# A client is a regular if the log has a search of theirs from before the new days.
 _CLICKS = """
 CREATE TABLE dated_clicks AS
 SELECT search, query, client, time, age, is_new, doc, position, clicks,
@@ -54,7 +56,7 @@ class Day:
     is_new: bool
     searches: int
     clicks: int
-    period: Period | None
+    period: Period
 
 
 @dataclass(frozen=True)
@@ -71,30 +73,44 @@ class Click:
     """How many clicks that query got on that day."""
 
 
-def period_of(db: Database) -> Period | None:
-    """Finds the times of the log's first and last search."""
-    times = log_times(db)
-    return times and Period(first=datetime.fromtimestamp(times[0], UTC), last=datetime.fromtimestamp(times[1], UTC))
+def date_searches(db: Database, files: Sequence[Path], progress: Progress) -> Period:
+    """Adds the column `logged` to `searches`, and returns the log's period. Searches outside that are deleted.
+
+    It is each search's own time. If most have none, it is the time at which its file was last changed.
+    """
+    db.execute("ALTER TABLE searches ADD COLUMN logged TIMESTAMP")
+    if 2 * count_rows(db, "searches WHERE time >= 'epoch'") > count_rows(db, "searches"):
+        db.execute("UPDATE searches SET logged = time")
+    else:
+        db.execute("UPDATE searches SET logged = now()")
+        for file in files:
+            changed = file.stat().st_mtime
+            db.execute(f"UPDATE searches SET logged = to_timestamp({changed}) WHERE origin = hash({sql_string(file)})")
+    first, last = log_times(db, "(SELECT logged AS time FROM searches)") or (0, 0)
+    strays = delete_rows(db, "searches", f"logged IS NULL OR epoch(logged) NOT BETWEEN {first} AND {last}")
+    if strays:
+        progress.note(f"{strays:,} searches have no time, or one that is far from all others, and are left out.")
+    return Period(first=datetime.fromtimestamp(first, UTC), last=datetime.fromtimestamp(last, UTC))
 
 
 def leave_out(db: Database, periods: Iterable[Period]) -> None:
     """Deletes the searches of some periods."""
     for period in periods:
-        delete_rows(db, "searches", f"epoch(time) BETWEEN {period.first.timestamp()} AND {period.last.timestamp()}")
+        first, last = (sql_string(time.replace(tzinfo=None)) for time in (period.first, period.last))
+        delete_rows(db, "searches", f"logged BETWEEN {first} AND {last}")
 
 
-def read_days(db: Database, log: Period | None, since: datetime | None) -> list[Day]:
+def read_days(db: Database, log: Period, since: datetime | None) -> list[Day]:
     """Lists the days that have searches, oldest first. Those after `since` are new; with none, the last week's are.
 
     It makes the tables `dated` and `dated_clicks`.
     """
-    end = log and log.last.timestamp()
-    last_old_second = log and (since or log.last - timedelta(weeks=1)).timestamp()
-    db.execute(_TABLES, {"end": end, "since": last_old_second})
+    since = since or log.last - timedelta(weeks=1)
+    db.execute(_DATED, {"end": log.last.timestamp(), "since": since.timestamp()})
     db.execute(_CLICKS)
     days = []
     for age, is_new, searches, clicks, first, last in db.execute(_DAYS).fetchall():
-        period = first and Period(first=first.replace(tzinfo=UTC), last=last.replace(tzinfo=UTC))
+        period = Period(first=first.replace(tzinfo=UTC), last=last.replace(tzinfo=UTC))
         days.append(Day(age, is_new, searches, clicks, period))
     return days
 

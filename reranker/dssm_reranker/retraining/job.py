@@ -16,11 +16,13 @@ from dssm_reranker.data.database import Database, temporary_database
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
-from dssm_reranker.retraining.days import leave_out
+from dssm_reranker.retraining.days import date_searches, leave_out
 from dssm_reranker.retraining.refresh import can_refresh
 from dssm_reranker.retraining.scoreboard import Pair, Scoreboard
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_index import Trained, train
+
+_TRIES_IN_AN_INTERVAL = 4
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,12 @@ class Job:
     scratch: Path
     progress: Progress
 
-    def read(self, db: Database, left_out: Sequence[Period]) -> Cleaned:
-        """Reads the logs, without some periods."""
+    def read(self, db: Database, left_out: Sequence[Period]) -> tuple[Cleaned, Period]:
+        """Reads the logs, and leaves out some periods. Returns the period of the whole too."""
         cleaned = read_and_clean(db, self.logs, self.cluster, keep_bots=self.config.keep_bots, progress=self.progress)
+        log = date_searches(db, self.logs.files, self.progress)
         leave_out(db, left_out)
-        return cleaned
+        return cleaned, log
 
     def judge(self, db: Database, cleaned: Cleaned, name: str) -> Judged:
         """Grades what has been read, into a scratch file."""
@@ -71,7 +74,8 @@ class Job:
     def train_without(self, periods: Sequence[Period], serving: Manifest) -> tuple[Trained, Bundle]:
         """Reads the logs again, and trains on all but some periods."""
         with temporary_database() as db:
-            judgments = self.judge(db, self.read(db, periods), "for-training")
+            cleaned, _ = self.read(db, periods)
+            judgments = self.judge(db, cleaned, "for-training")
         return self.train(judgments, serving)
 
     def scoreboard(self, pairs: Sequence[Pair], model: Manifest) -> Scoreboard:
@@ -85,10 +89,11 @@ class Job:
         has_other_teacher = self.config.teacher not in (None, serving.teacher)
         return not can_refresh(serving) or has_other_fields or has_other_teacher or serving.query != self.template.body
 
-    def towers_are_old(self, serving: Manifest, log: Period | None) -> bool:
-        """Their age goes by the log's own times, where there are any."""
-        if log and serving.towers_log:
-            age = log.last - serving.towers_log.last
-        else:
-            age = datetime.now(UTC) - serving.trained if serving.trained else timedelta.max
-        return age >= timedelta(self.config.train_every_days)
+    def towers_are_due(self, serving: Manifest, log: Period, last_try: datetime | None) -> bool:
+        """Their age goes by the log's own times, where there are any. A refused training is not tried again at once."""
+        interval = timedelta(self.config.train_every_days)
+        if last_try and log.last - last_try < interval / _TRIES_IN_AN_INTERVAL:
+            return False
+        if serving.towers_log:
+            return log.last - serving.towers_log.last >= interval
+        return serving.trained is None or datetime.now(UTC) - serving.trained >= interval

@@ -1,6 +1,7 @@
 """Changes the cluster for a retraining. Searches switch at the last write, so a run may be killed at any other."""
 
 import contextlib
+from collections.abc import Collection, Iterator
 
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import Progress
@@ -10,12 +11,12 @@ from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import overtaken
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import mapped_fields
-from dssm_reranker.errors import Overtaken
+from dssm_reranker.errors import DssmError, InvalidInput, Overtaken
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import Serving, serve
 from dssm_reranker.operations.locating import locate_to_change
-from dssm_reranker.operations.rollout import roll_out
+from dssm_reranker.operations.rollout import follow_models, roll_out
 
 
 def promote(
@@ -34,20 +35,38 @@ def promote(
     """
     before = target.saved.deployment if target.saved else Deployment(name=target.name)
     manifest = candidate.manifest
-    _drop_leftovers(cluster, _unchanged(cluster, target.name, before))
-    stored_fields = mapped_fields(cluster, target.indexes)
-    deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
-
-    serving_field = before.serving.vector_field if before.serving else None
-    stores_vectors = deployed.mode == "script" or serving_field in stored_fields
-    if stores_vectors and manifest.vector_field != serving_field:
-        backfill(cluster, target.name, progress=progress)
-
     target = _unchanged(cluster, target.name, before)
-    deployment = target.require_whole().deployment
-    model = deployment.model(manifest.id).but(weight=weight, usual=usual)
-    event = Event(action="promoted", model=model.name, detail=detail)
-    return serve(cluster, target, deployment.enabling(model, deployment.ranking).noting(event), progress=progress)
+    _drop_unpromoted(cluster, target, [model.id for model in before.waiting if model.usual])
+    stored_fields = mapped_fields(cluster, target.indexes)
+    try:
+        deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
+        serving_field = before.serving.vector_field if before.serving else None
+        stores_vectors = deployed.mode == "script" or serving_field in stored_fields
+        if stores_vectors and manifest.vector_field != serving_field:
+            backfill(cluster, target.name, progress=progress)
+
+        target = _unchanged(cluster, target.name, before)
+        deployment = target.require_whole().deployment
+        if manifest.id not in deployment.ids:
+            raise overtaken(target.name)
+        model = deployment.model(manifest.id).but(weight=weight, usual=usual)
+        event = Event(action="promoted", model=model.name, detail=detail)
+        return serve(cluster, target, deployment.enabling(model, deployment.ranking).noting(event), progress=progress)
+    except DssmError:
+        with contextlib.suppress(DssmError):  # The first failure is the one to report.
+            _drop_unpromoted(cluster, locate_to_change(cluster, target.name), [manifest.id])
+        raise
+
+
+@contextlib.contextmanager
+def recording_bad_input(cluster: Cluster, index: str) -> Iterator[None]:
+    """Records a missing or unreadable log as a refusal too, since nobody may read a scheduled job's errors."""
+    try:
+        yield
+    except InvalidInput as error:
+        with contextlib.suppress(DssmError):
+            record_refusal(cluster, index, str(error))
+        raise
 
 
 def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
@@ -63,18 +82,19 @@ def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
 def _unchanged(cluster: Cluster, index: str, before: Deployment) -> Target:
     target = locate_to_change(cluster, index)
     now = target.saved.deployment if target.saved else Deployment(name=index)
-    if (now.steps, now.enabled) != (before.steps, before.enabled):
+    is_testing = now.experiment and not now.holdout
+    if is_testing or (now.steps, now.enabled) != (before.steps, before.enabled):
         raise overtaken(index)
     return target
 
 
-def _drop_leftovers(cluster: Cluster, target: Target) -> None:
-    """A run that was killed may have deployed its model. Left there, it would fill the nodes' heap."""
+def _drop_unpromoted(cluster: Cluster, target: Target, ids: Collection[str]) -> None:
+    """A run that failed or was killed may have deployed its model. Left there, it would fill the nodes' heap."""
     if not target.saved:
         return
     deployment = target.saved.deployment
-    leftovers = [model.id for model in deployment.waiting if model.usual]
+    leftovers = [model.id for model in deployment.waiting if model.id in ids]
     for id in leftovers:
         deployment = deployment.without(id)
     if leftovers:
-        roll_out(cluster, deployment, target.saved)
+        follow_models(cluster, roll_out(cluster, deployment, target.saved))

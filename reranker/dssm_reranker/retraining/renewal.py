@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.clicks.judging import Judged
-from dssm_reranker.data.database import Database, count_rows, read_column, temporary_database
+from dssm_reranker.data.database import Database, read_column, temporary_database
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.retraining.days import Day, draw_clicks, leave_out, period_of, read_days
+from dssm_reranker.retraining.days import Day, draw_clicks, leave_out, read_days
 from dssm_reranker.retraining.floods import find_crowds
 from dssm_reranker.retraining.gate import Gate, objection
 from dssm_reranker.retraining.job import Job
@@ -21,6 +21,7 @@ from dssm_reranker.retraining.result import NO_USE, Candidate, Retrained
 from dssm_reranker.retraining.scoreboard import Orders
 from dssm_reranker.retraining.screening import Screening, periods_of
 
+_IF_REAL = "If the change is real, run `retrain(force=True)` once."
 _HELD_OUT_DAYS = 2
 """New towers don't learn from these, so that they can be compared on clicks that neither model has seen."""
 _DEV_DISCOUNT = 0.8
@@ -36,22 +37,26 @@ def renew(
     must_train = job.needs_new_towers(manifest) if full is None else full or not can_refresh(manifest)
     left_out = serving.usual.left_out if serving.usual and not force else ()
     with temporary_database() as db:
-        cleaned = job.read(db, left_out)
-        log = period_of(db)
-        if not (must_train or force or _has_news(db, deployment, log)):
+        cleaned, log = job.read(db, left_out)
+        if serving.read_until and log.last < serving.read_until and not force:
+            reason = f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving model has learnt from."
+            return Retrained(log=log).refusing(f"{reason} {_IF_REAL}")
+        if not (full or force or _has_news(deployment, log, has_changed=must_train)):
             return Retrained(reason="The logs have no search that is new.", log=log)
 
         screening = _screening(db, job, serving, model, log)
+        if not screening.days:
+            return Retrained(log=log).refusing(f"Every day in the logs has been found broken. {_IF_REAL}")
         usual = serving.usual or screening.earlier_traffic() or _usual_by_validation(model)
         broken = {} if force else screening.broken_days(usual)
         flaw = None if force else broken.get(screening.days[-1]) or screening.shortage(usual, broken)
         if flaw:
-            return Retrained(log=log).refusing(f"{flaw} If the change is real, run `retrain(force=True)` once.")
+            return Retrained(log=log).refusing(f"{flaw} {_IF_REAL}")
         leave_out(db, periods_of(broken))
         judged = job.judge(db, cleaned, "judgments")
 
-    still_in_logs = [period for period in left_out if not log or period.last > log.first]
-    by_date = {str(day.period.last.date()): flaw for day, flaw in broken.items() if day.period}
+    still_in_logs = [period for period in left_out if period.last > log.first]
+    by_date = {str(day.period.last.date()): flaw for day, flaw in broken.items()}
     renewal = _Renewal(
         job=job,
         result=Retrained(log=log, left_out=by_date, judged=judged),
@@ -59,14 +64,15 @@ def renew(
         sound_days=[day for day in screening.days if day not in broken],
         judged=judged,
         serving=model,
-        usual=usual.but(left_out=[*still_in_logs, *periods_of(broken)]),
+        usual=usual.but(left_out=[*still_in_logs, *periods_of(broken)], read_until=log.last),
         force=force,
     )
-    if must_train or (full is None and job.towers_are_old(manifest, log) and _can_train(job)):
+    if must_train or (full is None and job.towers_are_due(manifest, log, usual.towers_refused_at) and _can_train(job)):
         outcome = renewal.by_training()
         if must_train or isinstance(outcome, Candidate):
             return outcome
-        job.progress.note(f"{outcome.reason} So the old towers stay, and only their clicks are refreshed.")
+        result = replace(renewal.result, reason=f"The old towers stay, as new ones were refused. {outcome.reason}")
+        renewal = replace(renewal, result=result, usual=renewal.usual.but(towers_refused_at=log.last))
     return renewal.by_refresh(serving.weight)
 
 
@@ -124,25 +130,28 @@ class _Renewal:
 
     def _next_usual(self, orders: Orders) -> UsualTraffic:
         """What can't be measured on so few new clicks stays as it was. Traffic that was forced in is the new usual."""
-        days = self.new_days if self.force and self.new_days else self.sound_days
+        changed_at = self.new_days[0].period.first if self.force and self.new_days else self.usual.changed_at
+        days = [day for day in self.sound_days if not changed_at or day.period.last >= changed_at] or self.sound_days
         by_serving = self.screening.measured(days, self.new_days, was_learnt=False)
         by_candidate = replace(self.screening, served=orders).measured(days, self.new_days, was_learnt=True)
         measured = max(by_serving, by_candidate, key=lambda usual: usual.score or 0)
         known = measured.model_dump(exclude_defaults=True) | {"searches": sum(day.searches for day in self.sound_days)}
-        return self.usual.but(**known)
+        return self.usual.but(**known, changed_at=changed_at)
 
 
-def _has_news(db: Database, deployment: Deployment, log: Period | None) -> bool:
-    """What a rolled-back model has learnt is not new, or the next run would bring that model back."""
-    tried = [model for model in deployment.models if model.rolled_back or model == deployment.serving]
-    if log:
-        return all(model.log is None or model.log.last < log.last for model in tried)
-    searches = count_rows(db, "searches")
-    return all(model.usual is None or model.usual.searches != searches for model in tried)
+def _has_news(deployment: Deployment, log: Period, *, has_changed: bool) -> bool:
+    """What a rolled-back model has learnt is not new, or the next run would bring that model back.
+
+    If the configuration `has_changed`, what the serving model has learnt is worth learning again.
+    """
+    tried = [model for model in deployment.models if model.rolled_back]
+    if deployment.serving and not has_changed:
+        tried.append(deployment.serving)
+    return all(model.read_until is None or model.read_until < log.last for model in tried)
 
 
-def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, log: Period | None) -> Screening:
-    days = read_days(db, log, serving.log.last if serving.log else None)
+def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, log: Period) -> Screening:
+    days = read_days(db, log, serving.read_until)
     clicks = draw_clicks(db, days)
     crowds = find_crowds(db)
     board = job.scoreboard([*clicks, *crowds], model.manifest)

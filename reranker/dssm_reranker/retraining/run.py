@@ -18,7 +18,7 @@ from dssm_reranker.errors import Overtaken
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
-from dssm_reranker.retraining.days import draw_clicks, period_of, read_days
+from dssm_reranker.retraining.days import draw_clicks, read_days
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.promotion import promote, record_refusal
 from dssm_reranker.retraining.renewal import renew
@@ -81,8 +81,7 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
 
 def _train_first(job: Job) -> Candidate | Retrained:
     with temporary_database() as db:
-        cleaned = job.read(db, ())
-        log = period_of(db)
+        cleaned, log = job.read(db, ())
         days = read_days(db, log, None)
         clicks = draw_clicks(db, days)
         judged = job.judge(db, cleaned, "judgments")
@@ -92,13 +91,14 @@ def _train_first(job: Job) -> Candidate | Retrained:
         return result.refusing(NO_USE)
     board = job.scoreboard(clicks, model.manifest)
     screening = Screening(days, clicks, (), board, board.orders(model, trained.weight), ())
-    return Candidate(result, model, trained.weight, screening.measured(days, days, was_learnt=True))
+    usual = screening.measured(days, days, was_learnt=True).but(read_until=log.last)
+    return Candidate(result, model, trained.weight, usual)
 
 
 def _promote(job: Job, candidate: Candidate) -> Retrained:
     result, usual = candidate.result, candidate.usual
     what = "Trained on" if result.kind == "training" else "Refreshed with"
-    detail = f"{what} {usual.searches:,} searches" + (f", from {result.log}." if result.log else ".")
+    detail = f"{what} {usual.searches:,} searches, from {result.log}. {result.reason}".strip()
     serving = promote(
         job.cluster,
         job.target,

@@ -4,6 +4,7 @@ A broken tracker makes a wrong model look best on its own clicks, so no comparis
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -22,12 +23,14 @@ _LEAST_CLICKS = 0.5
 _MOST_CLICKS = 3
 _LEAST_VOLUME = 0.2
 _LEAST_LOG = 0.5
+_SWOLLEN = 1.1
 
 _STANDARD_ERRORS = 3
 """How far from the usual a figure must be too, so that a quiet day's luck is no fault."""
 _FEWEST_TO_MEASURE = 100
 _USUAL_DAYS = 28
 _LATEST_DAYS = 7
+_TOP_RANKS = 2
 
 
 @dataclass(frozen=True)
@@ -47,20 +50,24 @@ class Screening:
         return [day for day in self.days if day.is_new]
 
     def broken_days(self, usual: UsualTraffic) -> dict[Day, str]:
-        """Gives each new day that is sharply unlike the usual, with the reason."""
-        flaws = {day: self._flood(day) or self._flaw([day], usual) for day in self.new_days}
+        """Gives each day that is sharply unlike the usual, with the reason."""
+        flaws = {day: self._flood(day, usual) or self._flaw([day], usual) for day in self.new_days}
         others = [day for day, flaw in flaws.items() if not flaw]
         together = self._flaw(others, usual)  # On a quiet site, one day is too little to tell.
         mostly_broken = len(others) < len(flaws) / 2
         if together or (mostly_broken and len(others) < _LATEST_DAYS / 2):
             flaws |= dict.fromkeys(others, together or next(filter(None, flaws.values())))
-        return {day: flaw for day, flaw in flaws.items() if flaw}
+        earlier = {
+            day: self._wrong_clicks([day], usual) for day in self.days if not day.is_new
+        }  # A file may come late.
+        return {day: flaw for day, flaw in (earlier | flaws).items() if flaw}
 
     def shortage(self, usual: UsualTraffic, broken: Collection[Day]) -> str | None:
         """Says so if the latest days have far too few searches, or the whole log has."""
-        latest = [day for day in self.new_days if day.age < _LATEST_DAYS and day not in broken]
-        volume = sum(day.searches for day in latest) / max(len(latest), 1)
-        if usual.searches_a_day and len(latest) > 1 and volume < _LEAST_VOLUME * usual.searches_a_day:
+        ages = {day.age for day in self.new_days if day.age < _LATEST_DAYS and day not in broken}
+        volume = sum(day.searches for day in self.days if day.age in ages) / max(len(ages), 1)
+        is_measurable = len(ages) * (usual.searches_a_day or 0) >= _FEWEST_TO_MEASURE
+        if usual.searches_a_day and is_measurable and volume < _LEAST_VOLUME * usual.searches_a_day:
             return f"The latest days have {volume:,.0f} searches each, against a usual {usual.searches_a_day:,.0f}."
         searches = sum(day.searches for day in self.days if day not in broken)
         enough = min(usual.searches or 0, _USUAL_DAYS * (usual.searches_a_day or math.inf))
@@ -82,6 +89,9 @@ class Screening:
         """Measures the volume on the last of some `days`, and the rest on the `latest` of them."""
         recent = days[-_USUAL_DAYS:]
         clicks = self.clicks_of(latest)
+        by_age: Counter[int] = Counter()
+        for day in recent:
+            by_age[day.age] += day.searches
         score = None
         joined = None
         if len(clicks) >= _FEWEST_TO_MEASURE:
@@ -92,7 +102,7 @@ class Screening:
             score = (score + float(self.board.scores(self.board.bm25, clicks).mean())) / 2
         return UsualTraffic(
             searches=sum(day.searches for day in days),
-            searches_a_day=median(day.searches for day in recent) if len(recent) > 2 else None,
+            searches_a_day=median(by_age.values()),
             clicks_a_search=median(day.clicks / day.searches for day in recent),
             joined=joined,
             score=score,
@@ -106,14 +116,28 @@ class Screening:
         """No model can know a new document. But the search must find it, or its id is only a wrong one."""
         return pair.doc in self.newcomers and self.board.ids.get(pair.doc) in self.board.bm25[pair.query]
 
-    def _flood(self, day: Day) -> str | None:
+    def _flood(self, day: Day, usual: UsualTraffic) -> str | None:
+        has_swollen = day.searches > _SWOLLEN * (usual.searches_a_day or math.inf)
         for crowd in self.crowds:
-            is_first_already = self.board.scores(self.served, [crowd])[0] == 1
-            if crowd.age == day.age and not is_first_already and not self._is_launch(crowd):
+            if crowd.age != day.age or self._is_launch(crowd):
+                continue
+            [score] = self.board.scores(self.served, [crowd])
+            what = f"{crowd.clients:,} clients clicked {crowd.doc!r} for {crowd.query!r} in one day"
+            if crowd.regulars is not None and score < 1:
+                return f"{what}, and only {crowd.regulars:,} of them had searched before. They look like bots."
+            if crowd.regulars is None and has_swollen and score < 1 / _TOP_RANKS:
                 return (
-                    f"{crowd.clients:,} clients clicked {crowd.doc!r} for {crowd.query!r} in one day, and only "
-                    f"{crowd.regulars:,} of them had searched before. They look like bots."
+                    f"{what}, on top of the usual traffic. They may be bots: the log has no regular clients to tell by."
                 )
+        return None
+
+    def _wrong_clicks(self, days: Sequence[Day], usual: UsualTraffic) -> str | None:
+        scores = self.board.scores(self.served, [click for click in self.clicks_of(days) if not self._is_launch(click)])
+        if usual.score and _is_far_below(scores, usual.score, _LEAST_SCORE):
+            return (
+                f"The serving model scores {scores.mean():.2f} on the clicks, against a usual {usual.score:.2f}. "
+                "The tracker may be logging the wrong results, or bots may be clicking."
+            )
         return None
 
     def _flaw(self, days: Sequence[Day], usual: UsualTraffic) -> str | None:
@@ -124,30 +148,23 @@ class Screening:
                 f"Only {sum(joins) / len(joins):.0%} of the clicks are on documents that the index has, against a "
                 f"usual {usual.joined:.0%}. The tracker may be logging other ids."
             )
-        scores = self.board.scores(self.served, [click for click in clicks if not self._is_launch(click)])
-        if usual.score and _is_far_below(scores, usual.score, _LEAST_SCORE):
-            return (
-                f"The serving model scores {scores.mean():.2f} on the clicks, against a usual {usual.score:.2f}. "
-                "The tracker may be logging the wrong results, or bots may be clicking."
-            )
         searches = sum(day.searches for day in days)
         found = sum(day.clicks for day in days)
         expected = searches * (usual.clicks_a_search or 0)
         is_luck = abs(found - expected) < _STANDARD_ERRORS * math.sqrt(expected)
         if expected and not is_luck and not _LEAST_CLICKS < found / expected < _MOST_CLICKS:
             return f"A search gets {found / searches:.2f} clicks, against a usual {usual.clicks_a_search:.2f}."
-        return None
+        return self._wrong_clicks(days, usual)
 
 
 def periods_of(days: Collection[Day]) -> list[Period]:
     """Joins days that follow each other into periods."""
     periods: list[Period] = []
     previous_age = None
-    for day in sorted(days, key=lambda day: -day.age):
-        if day.period:
-            first = periods.pop().first if previous_age == day.age + 1 else day.period.first
-            periods.append(Period(first=first, last=day.period.last))
-            previous_age = day.age
+    for day in sorted(days, key=lambda day: day.period.first):
+        first = periods.pop().first if previous_age == day.age + 1 else day.period.first
+        periods.append(Period(first=first, last=day.period.last))
+        previous_age = day.age
     return periods
 
 

@@ -1,6 +1,6 @@
 """Reads logs into two tables, in which duplicate events count once.
 
-`searches` has search, query, client, time, counted, robot, experiment and arm; and loose_click, loose_cart,
+`searches` has search, query, client, time, origin, counted, robot, experiment and arm; and loose_click, loose_cart,
 loose_purchase and loose_revenue, for events that name no result, such as a whole order.
 `results` has search, doc, position (from 1), shown, clicks, carts, purchases, revenue, earned and team.
 """
@@ -51,6 +51,7 @@ SELECT search,
     as_query(min(query_text)) AS query,
     coalesce(min(client) FILTER (doc IS NULL), min(client)) AS client,
     min(time) AS time,
+    min(origin) AS origin,
     bool_or(counted) AS counted,
     bool_or(robot) AS robot,
     min(experiment) AS experiment,
