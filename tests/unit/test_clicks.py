@@ -155,7 +155,7 @@ def test_users_text_stays_text_in_a_spreadsheet_and_comes_back_whole(judge, tmp_
     assert grades == {text: {text: 3} for text in texts}
     with (tmp_path / "out.tsv").open() as file:
         for row in csv.reader(file, delimiter="\t"):
-            assert not any(cell[0] in "=+@" for cell in row)
+            assert not any(cell.startswith(("=", "+", "@")) for cell in row)
 
 
 def test_ubi_hit_lists_and_impressions_agree_and_purchases_weigh_most(judge):

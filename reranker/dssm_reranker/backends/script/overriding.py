@@ -7,7 +7,7 @@ from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import Override
 
-FIRST_SCORE = 1e30
+FIRST_SCORE = 1e31
 """Above any reranked score, and with room left for a user-defined rescorer."""
 
 
