@@ -115,9 +115,9 @@ class Bench:
         if not self.cluster.find("_alias", f"ready-{name}"):
             self.create(name, self.model(architecture) if architecture else None)
             self.fill(name, size)
-            if architecture:
-                enable(self.cluster, name)
             self.cluster.request("PUT", name, "_alias", f"ready-{name}")
+        if architecture:
+            enable(self.cluster, name)
         return name
 
     def fill(self, index: str, size: int, cluster: Cluster | None = None) -> None:

@@ -26,6 +26,13 @@ _TURN = 250
 _LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
 
 
+def _is_whole(answer: bytes) -> bool:
+    """Elasticsearch sends its answer in chunks, and OpenSearch with a length."""
+    head, _, body = answer.partition(b"\r\n\r\n")
+    length = _LENGTH.search(head)
+    return len(body) >= int(length[1]) if length else body.endswith(b"\r\n0\r\n\r\n")
+
+
 class Connection:
     def __init__(self, port: int) -> None:
         self.socket = socket.create_connection(("127.0.0.1", port))
@@ -33,7 +40,7 @@ class Connection:
 
     def read(self) -> bytes:
         answer = self.socket.recv(2**20)
-        while not (length := _LENGTH.search(answer)) or len(answer.partition(b"\r\n\r\n")[2]) < int(length[1]):
+        while not _is_whole(answer):
             answer += self.socket.recv(2**20) or self._fail(answer)
         return answer if answer.startswith(b"HTTP/1.1 200") and b'"failed":0' in answer[:1000] else self._fail(answer)
 
