@@ -1,6 +1,7 @@
 """`train` on a real index: with a teacher, from an earlier model, interrupted, and with each tower served."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from dssm_encoder import Bundle, Encoder
 from dssm_encoder.training import loop
+from dssm_encoder.training.teacher import Teacher
 from dssm_reranker.cluster.documents import sample_ids
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations.evaluate import evaluate
@@ -42,6 +44,7 @@ def teacher(tmp_path_factory):
     from tokenizers import Tokenizer, models, pre_tokenizers
 
     words = sorted({word for source in CATALOGUE.values() for field in FIELDS for word in source[field].split()})
+    words += ["query", "passage"]
     tokeniser = Tokenizer(models.WordLevel({word: at for at, word in enumerate(["[UNK]", "cup", *words])}, "[UNK]"))
     tokeniser.pre_tokenizer = pre_tokenizers.Whitespace()
     vectors = np.random.default_rng(0).normal(size=(len(words) + 2, 48)).astype(np.float32)
@@ -121,6 +124,13 @@ def test_continuing_does_not_run_the_same_teacher_again(run, teacher, cups):
 def test_a_parent_of_format_1_may_know_any_query_so_its_weight_stays(run, cups):
     result = run(cups, start_from=FORMAT_1)
     assert (result.evidence, result.weight, result.label_share) == ("none", 1, 1)
+
+
+def test_an_e5_teacher_gets_its_prefixes(teacher, tmp_path):
+    plain, e5 = Teacher(teacher), Teacher(str(shutil.copytree(teacher, tmp_path / "e5-small-v2")))
+    assert not np.allclose(e5.encode_queries(["mug"], ""), plain.encode_queries(["mug"], ""))
+    np.testing.assert_array_equal(e5.encode_queries(["mug"], ""), plain.encode_queries(["query: mug"], ""))
+    np.testing.assert_array_equal(e5.encode_documents([["mug"]], ""), plain.encode_queries(["passage: mug"], ""))
 
 
 def test_a_teacher_that_does_not_exist_is_named(run, tmp_path):

@@ -3,13 +3,14 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import ir_measures
 import pytest
 
-from support import CATALOGUE, QUERY, dssm, dssm_json, ids, shared_data
+from support import CATALOGUE, QUERY, dssm, dssm_json, ids, match, shared_data
 
 MARKUP = "</h4></title><script>document.title = 'ran'</script><img src=x><b>{{ 7 * 7 }} &amp;"
 
@@ -67,6 +68,29 @@ def test_judgments_from_clicks_score_only_what_was_shown(call, shop, tmp_path):
     with_flag, every = score("--all-hits")
     assert (by_default, with_flag) == (True, False)
     assert shown > every, "the mugs that the model lifts were never shown, so they must not count against it"
+
+
+@pytest.mark.any_engine
+def test_the_page_lists_what_users_get_for_the_queries_that_matter_most(call, shop, tmp_path):
+    rows = ["red cup,p79,1,1,1", "green cup,p129,1,40,400", "green cup,p139,1,40,400"]
+    (tmp_path / "test.csv").write_text("\n".join(["query,doc_id,grade,looks,frequency", *rows]))
+    dssm_json(*call, "--html", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    helped = page.partition("Most helped")[2]
+    assert re.findall("<h4><bdi>(.*)</bdi> <small>(.*)</small>", helped)[0] == ("green cup", "400 searches")
+    listed = helped.partition("<small>Reranked</small>")[2].partition("</ol>")[0]
+    shop.enable()
+    assert re.findall(r"<bdi>(p\d+)</bdi>", listed) == ids(shop.search(query=match("green cup")))
+
+
+@pytest.mark.any_engine
+def test_search_shows_a_collapsed_query_as_it_is_served(call, shop, node, tmp_path):
+    collapse = {"field": "brand"}
+    (tmp_path / "query.json").write_text(json.dumps(QUERY | {"collapse": collapse}))
+    shown = dssm_json("search", "blue cup", "--index", shop.name, "--url", node.url, "--query", tmp_path / "query.json")
+    shop.enable()
+    assert [hit["id"] for hit in shown["reranked"]] == ids(shop.search(collapse=collapse))
+    assert shown["reranked"][0]["title"].split()[2] == "mug"
 
 
 @pytest.mark.any_engine

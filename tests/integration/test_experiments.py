@@ -192,3 +192,22 @@ def test_events_with_no_query_id_join_their_search_and_an_order_needs_no_documen
     (tmp_path / "log.csv").write_text("\n".join(["client_id,arm,query,action,doc_id,time", *rows]))
     a, b = experimenting.report(ready.cluster, ready.name, Logs([tmp_path / "log.csv"])).arms
     assert (a.means["ctr"], a.means["conversion"], b.means["conversion"]) == (0.5, 0, 1)
+
+
+@pytest.mark.modes("plugin")
+@pytest.mark.any_engine
+def test_a_holdout_tells_what_reranking_earns_in_percentages_with_what_is_not_ruled_out(ready, tmp_path):
+    ready.enable()
+    experimenting.start(ready.cluster, ready.name, holdout=50, metric="revenue", clients=1000)
+    rows = []
+    for arm, buyers in (("bm25", 100), ("reranked", 200)):
+        for client in range(500):
+            in_cart, bought = int(client < 250), int(client < buyers)
+            rows.append(f"{arm}{client},{arm}{client},{arm},blue cup,p9,1,{in_cart},{in_cart},{bought},{bought * 12.5}")
+    header = "query_id,client_id,arm,query,doc_id,position,clicked,add_to_cart,purchased,revenue"
+    (tmp_path / "log.csv").write_text("\n".join([header, *rows]))
+    report = experimenting.report(ready.cluster, ready.name, Logs([tmp_path / "log.csv"]), html=tmp_path / "page.html")
+    assert [(arm.means["revenue"], arm.means["cart"]) for arm in report.arms] == [(2.5, 0.5), (5, 0.5)]
+    page = (tmp_path / "page.html").read_text()
+    for wanted in ("<h1>Reranking pays</h1>", "by 100.0%", "is not ruled out", "blue tin mug"):
+        assert wanted in page

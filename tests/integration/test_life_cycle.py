@@ -9,12 +9,15 @@ from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.errors import NotPermitted, Overtaken
+from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.deploy import deploy
+from dssm_reranker.operations.evaluate import evaluate
 from dssm_reranker.operations.life_cycle import disable, enable, rollback
 from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.operations.status import status
+from dssm_reranker.query.template import QueryTemplate
 from proxy import proxy
-from support import CATALOGUE, PROPERTIES, Dying, Interrupted, Shop, eventually, ids, ranking, refused, serving
+from support import CATALOGUE, PROPERTIES, QUERY, Dying, Interrupted, Shop, eventually, ids, ranking, refused, serving
 
 pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
@@ -62,6 +65,34 @@ def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, ot
     with refused(r"--model.*rolled back"):
         shop.enable()
     assert shop.enable(model=second).model == serving(shop) == second
+
+
+def test_a_model_of_weight_0_does_not_replace_a_good_one(shop, model, make_model):
+    useless = make_model(seed=2, weight=0)[0]
+    shop.go_live(model).deploy(useless).backfill()
+    with refused(f"is no use.*{model.manifest.id} goes on serving"):
+        shop.enable()
+    assert serving(shop) == model.manifest.id
+    assert shop.enable(model=useless.manifest.id, weight=1).model == serving(shop) == useless.manifest.id
+
+
+def test_old_models_retire_and_take_no_part_unless_they_are_named(shop, cluster, make_model, tmp_path):
+    models = [make_model(weight=weight)[0] for weight in (1.0, 2.0, 3.0, 4.0)]
+    shop.go_live(models[0])
+    assert [shop.deploy(model).enable().retired for model in models[1:]] == [(), (), ("v1",)]
+    rollback(cluster, shop.name)
+    states = [(model.name, model.state) for model in status(cluster, shop.name).models]
+    assert states == [("v2", "previous"), ("v3", "serving"), ("v4", "rolled back")]
+
+    (tmp_path / "test.csv").write_text("query,doc_id,grade\nblue cup,p9,1\n")
+
+    def evaluated(*named):
+        result = evaluate(cluster, shop.name, QueryTemplate(QUERY), tmp_path / "test.csv", models=named)
+        return [model.name for model in result.models]
+
+    assert (evaluated(), evaluated("v4", "v2")) == (["v3"], ["v4", "v2"])
+    arms = experimenting.start(cluster, shop.name).experiment.arms
+    assert [arm.model for arm in arms] == [models[2].manifest.id, None]
 
 
 def test_enable_asks_which_model_when_two_could_be_meant(shop, model, other_model):

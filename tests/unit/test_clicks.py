@@ -10,7 +10,7 @@ import pytest
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.reading import Logs
 from dssm_reranker.data.judgments import read_judgments
-from support import Notes, dssm_json, ndjson, refused, shared_data
+from support import Notes, dssm, dssm_json, ndjson, refused, shared_data
 from ubi_records import event, query
 
 HEADER = "query_id,client_id,query,doc_id,position,clicked,timestamp\n"
@@ -121,6 +121,13 @@ def test_clicks_alone_and_counts_give_what_shown_results_give(judge, tmp_path):
     ):
         assert judge(log)[1] == expected
         assert read_judgments(tmp_path / "out.tsv")[0].frequency == 52
+
+
+def test_a_log_with_no_positions_is_not_said_to_have_a_bias(tmp_path):
+    (tmp_path / "log.csv").write_text("query,doc_id\nmug,a\nmug,b\n")
+    said = dssm("clicks", tmp_path / "log.csv", "--out", tmp_path / "out.tsv")
+    about_bias = [line for line in (said.stdout + said.stderr).splitlines() if "bias" in line.lower()]
+    assert about_bias == ["Bias     not removed, as the log has no positions"]
 
 
 def test_bots_and_repeats_do_not_outvote_people(judge):
