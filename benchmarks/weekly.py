@@ -11,7 +11,7 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,8 +76,8 @@ class Replay:
         self.db.execute(f"CREATE OR REPLACE VIEW week AS SELECT * EXCLUDE (week) FROM log WHERE week = {week}")
         self.db.execute(f"COPY ({select}) TO '{self.folder}/logs/week-{week}.csv'")
 
-    def clicks(self, week: int) -> list[tuple[str, str, int]]:
-        select = "SELECT query, doc_id, count(*) FROM log WHERE week = ? AND clicked = 1 GROUP BY ALL"
+    def clicks(self, week: int, worth: str = "1") -> list[tuple[str, str, int]]:
+        select = f"SELECT query, doc_id, sum({worth}) FROM log WHERE week = ? AND clicked = 1 GROUP BY ALL"
         return self.db.execute(select, [week]).fetchall()
 
     def hits(self, index: str, week: int, extra: Mapping[str, object] = {}) -> dict[str, dict[str, float]]:
@@ -88,16 +88,19 @@ class Replay:
             found[query] = {hit["_id"]: hit["_score"] for hit in hits}
         return found
 
-    def score(self, index: str, week: int) -> float:
-        return mrr_at_5(self.clicks(week), {query: list(hits) for query, hits in self.hits(index, week).items()})
+    def score(self, rankings: Mapping[str, Iterable[str]], week: int) -> str:
+        """MRR@5 of the clicks as they are, which favour the logged order, and of each click times its position."""
+        orders = {query: list(hits) for query, hits in rankings.items()}
+        return " / ".join(f"{mrr_at_5(self.clicks(week, worth), orders):.4f}" for worth in ("1", "position"))
 
-    def baselines(self, week: int) -> tuple[float, float]:
+    def served(self, index: str, week: int) -> str:
+        return self.score(self.hits(index, week), week)
+
+    def baselines(self, week: int) -> tuple[str, str]:
         """BM25, and signals boosting by all the weeks so far."""
         bm25 = self.hits(LIVE, week, {"size": 100, "ext": {"dssm": {"enabled": False}}})
         hack = Hack(self.folder / "logs/*.csv", bm25)
-        rankings = {query: list(hits) for query, hits in bm25.items()}, {query: hack.signals(query) for query in bm25}
-        plain, boosted = (mrr_at_5(self.clicks(week), ranking) for ranking in rankings)
-        return plain, boosted
+        return self.score(bm25, week), self.score({query: hack.signals(query) for query in bm25}, week)
 
     def keep_first_model(self, model: str) -> None:
         bundle = registry.download(Cluster.connect(self.node.url), model, self.folder / "first")
@@ -107,13 +110,13 @@ class Replay:
     def try_faults(self, week: int) -> list[str]:
         """Each takes the place of that week, and whatever gets promoted is taken back."""
         rows = []
-        before = self.score(LIVE, week + 1)
+        before = self.served(LIVE, week + 1)
         for name, select in FAULTS.items():
             self.write_week(week, select)
             result = self.dssm("retrain", "--refresh").result
-            after = self.score(LIVE, week + 1) if result["promoted"] else before
+            after = self.served(LIVE, week + 1) if result["promoted"] else before
             outcome = "promoted" if result["promoted"] else f"refused: {result['reason']}"
-            rows.append(f"| {week} | {name} | {before:.4f} | {after:.4f} | {outcome} |")
+            rows.append(f"| {week} | {name} | {before} | {after} | {outcome} |")
             if result["promoted"]:
                 self.dssm("rollback")
                 self.dssm("remove", "--model", result["model"])
@@ -145,8 +148,8 @@ def replay_weeks(replay: Replay, weeks: int, faults_in: Sequence[int]) -> None:
         scores = []
         if week < weeks:
             bm25, signals = replay.baselines(week + 1)
-            scores = [bm25, replay.score(FIRST_WEEK, week + 1), signals, replay.score(LIVE, week + 1)]
-        print(f"| {week} | {outcome} | {run.seconds:.0f} | {' | '.join(f'{one:.4f}' for one in scores)} |", flush=True)
+            scores = [bm25, replay.served(FIRST_WEEK, week + 1), signals, replay.served(LIVE, week + 1)]
+        print(f"| {week} | {outcome} | {run.seconds:.0f} | {' | '.join(scores)} |", flush=True)
     print("\n| week | fault | next week's score before | after | outcome |\n" + "| --- " * 5 + "|", *faults, sep="\n")
 
 

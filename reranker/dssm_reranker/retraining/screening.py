@@ -27,7 +27,7 @@ _SWOLLEN = 1.1
 
 _STANDARD_ERRORS = 3
 """How far from the usual a figure must be too, so that a quiet day's luck is no fault."""
-_FEWEST_TO_MEASURE = 100
+_FEWEST_TO_MEASURE = 50
 _USUAL_DAYS = 28
 _LATEST_DAYS = 7
 _TOP_RANKS = 2
@@ -86,9 +86,11 @@ class Screening:
         return self.measured(earlier, earlier, was_learnt=True)
 
     def measured(self, days: Sequence[Day], latest: Sequence[Day], *, was_learnt: bool) -> UsualTraffic:
-        """Measures the volume on the last of some `days`, and the rest on the `latest` of them."""
+        """Measures the volume on the last of some `days`, and the rest on the `latest`, if those have enough clicks."""
         recent = days[-_USUAL_DAYS:]
         clicks = self.clicks_of(latest)
+        if len(clicks) < _FEWEST_TO_MEASURE:
+            clicks, was_learnt = self.clicks_of(days), True
         by_age: Counter[int] = Counter()
         for day in recent:
             by_age[day.age] += day.searches
