@@ -1,6 +1,6 @@
 """Replays a log through `dssm retrain` a week at a time, with some broken weeks, and scores each next week's clicks.
 
-python benchmarks/weekly.py FOLDER [--faults-in 3 7] [--runs 20] [--keep DIR]
+python benchmarks/weekly.py FOLDER [--faults-in 3 7] [--runs 20] [--train-every-days N] [--keep DIR]
 
 FOLDER is as for real_traffic.py.
 """
@@ -160,6 +160,7 @@ def main() -> None:
         "--faults-in", nargs="*", type=int, default=[3, 7], help="The weeks that are also tried broken."
     )
     parser.add_argument("--runs", type=int, default=20, help="Refreshes at the end, to watch the heap over.")
+    parser.add_argument("--train-every-days", type=float, help="In place of the default.")
     parser.add_argument("--keep", type=Path, help="Keeps the logs, the configuration and the node's data.")
     options = parser.parse_args()
     source = options.folder
@@ -175,6 +176,9 @@ def main() -> None:
         replay.db.execute(_WEEKS, [str(source / "log.tsv.gz")])
         [(weeks,)] = replay.db.execute("SELECT max(week) FROM log").fetchall()
         replay.dssm("init", "--index", LIVE, "--query", source / "query.json", "--fields", ",".join(dataset.fields))
+        if options.train_every_days is not None:
+            with (folder / "dssm.toml").open("a") as config:
+                print(f"train_every_days = {options.train_every_days}", file=config)
         replay_weeks(replay, weeks, options.faults_in)
         for run in range(1, options.runs + 1):
             seconds = replay.dssm("retrain", "--refresh", "--force").seconds

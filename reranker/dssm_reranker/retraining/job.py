@@ -23,6 +23,8 @@ from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_index import Trained, train
 
 _TRIES_IN_AN_INTERVAL = 4
+_LEEWAY = timedelta(hours=12)
+"""Logs that are a week apart may end a little less than seven days apart."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Job:
 
     def towers_are_due(self, serving: Manifest, log: Period, last_try: datetime | None) -> bool:
         """Their age goes by the log's own times, where there are any. A refused training is not tried again at once."""
-        interval = timedelta(self.config.train_every_days)
+        interval = timedelta(self.config.train_every_days) - _LEEWAY
         if last_try and log.last - last_try < interval / _TRIES_IN_AN_INTERVAL:
             return False
         if serving.towers_log:
