@@ -18,6 +18,7 @@ import numpy as np
 from opensearchpy.helpers import bulk, scan
 
 from dssm_encoder import Encoder
+from dssm_encoder.formats import stored_vector
 from dssm_plugin.node import LocalNode, local_cluster
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.data.judgments import read_judgments
@@ -198,9 +199,9 @@ def catching_up(traffic: Traffic, id: str) -> Json:
 
 def is_fresh(hit: Json, encoder: Encoder) -> bool:
     [unpadded] = hit.get("fields", {}).get(encoder.manifest.vector_field, [""])
-    stored = np.frombuffer(base64.b64decode(f"{unpadded}==")[13:], np.int8).astype(np.float32)
     true = encoder.encode_documents([hit["_source"]])[0]
-    return bool(unpadded) and stored @ true > SAME_VECTOR * np.linalg.norm(stored)
+    stored = stored_vector.values(base64.b64decode(f"{unpadded}=="), len(true))
+    return bool(stored and true @ stored > SAME_VECTOR * np.linalg.norm(stored))
 
 
 def train_two(drill: Drill, folder: Path) -> list[Path]:
