@@ -191,6 +191,17 @@ def test_a_source_with_comments_holds_up_no_other(shop, model):
     assert shop.verify() == [(ALL + 1 - shop.scripted, shop.scripted, 0)]
 
 
+def test_the_record_of_a_failed_write_holds_up_no_backfill(new_shop, model, other_model):
+    """The engine keeps it as a deleted document, whose source is not JSON. A lost node leaves such records too."""
+    shop = new_shop(documents={}, settings={"refresh_interval": -1})
+    shop.request("PUT", "_mapping", body={"properties": {"code": {"type": "text", "analyzer": "keyword"}}})
+    shop.request("PUT", "_doc", "a", body={"title": "mug"})
+    with refused("32766"):
+        shop.request("PUT", "_doc", "b", body={"title": "cup", "code": "x" * 40_000})
+    shop.request("PUT", "_doc", "c", body={"title": "jug"})
+    assert [shop.deploy(one).backfill().written for one in (model, other_model)] == [2, 2]
+
+
 def test_no_page_is_skipped_when_a_proxy_times_out_after_the_engine_has_answered(new_shop, node, model):
     shop, numbers = new_shop(settings={"max_result_window": 50}).deploy(model), itertools.count()
 

@@ -9,6 +9,7 @@ import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.DoubleValuesSource;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
+import org.apache.lucene.util.Bits;
 import org.dssm.core.Json;
 import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.StoredVector;
@@ -53,11 +54,15 @@ public final class OutdatedDocuments extends DoubleValuesSource {
   @Override
   public DoubleValues getValues(LeafReaderContext segment, DoubleValues scores) throws IOException {
     VectorField vectors = new VectorField(segment.reader(), tower.field);
+    Bits live = segment.reader().getLiveDocs();
     return new DoubleValues() {
       private StoredFields sources;
 
       @Override
       public boolean advanceExact(int doc) throws IOException {
+        if (live != null && !live.get(doc)) {
+          return false; // A disjunction asks about deleted documents too, and some have no JSON.
+        }
         StoredVector vector = vectors.get(doc);
         if (vectors.wasMadeOnShard()) {
           return false;
