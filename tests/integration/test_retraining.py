@@ -143,7 +143,8 @@ def test_a_log_with_no_times_and_no_clients_is_checked_file_by_file(shop, learnt
 
 def test_a_change_that_is_forced_in_once_is_the_usual_from_then_on(weeks):
     quiet = list(weeks.searches(3))[::10]
-    assert "searches each, against a usual 300" in retrain(weeks.write(3, quiet[:30])).reason
+    # Days are counted back from the log's end, so the last one has 9 searches of week 2 as well.
+    assert "have 39 searches each, against a usual 300" in retrain(weeks.write(3, quiet[:30])).reason
     assert retrain(weeks, force=True).promoted
     assert [retrain(weeks.write(3, quiet[: 30 * days])).promoted for days in (3, 7)] == [True, True]
 

@@ -129,7 +129,7 @@ class _Renewal:
         return result.refusing(reason) if reason else result
 
     def _next_usual(self, orders: Orders) -> UsualTraffic:
-        """What can't be measured on so few new clicks stays as it was. Traffic that was forced in is the new usual."""
+        """What can't be measured on too few clicks stays as it was. Traffic that was forced in is the new usual."""
         changed_at = self.new_days[0].period.first if self.force and self.new_days else self.usual.changed_at
         days = [day for day in self.sound_days if not changed_at or day.period.last >= changed_at] or self.sound_days
         by_serving = self.screening.measured(days, self.new_days, was_learnt=False)
