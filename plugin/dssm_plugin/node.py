@@ -27,8 +27,11 @@ _STOP_SECONDS = 20
 
 
 def free_port() -> int:
-    """Find a port on loopback that nothing listens on now."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    """Find a port on loopback that nothing listens on, and that the system won't hand out again for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        # The side that closes first waits in TIME_WAIT. That holds the port back, yet a server can still bind it.
+        connection, _ = server.accept()
+        connection.close()
         return int(server.getsockname()[1])
 
 

@@ -41,6 +41,13 @@ def test_a_node_takes_writes_once_its_port_opens_and_leaves_no_process(version, 
     assert not is_open(port)
 
 
+def test_a_free_port_is_not_handed_out_twice_and_can_be_bound():
+    ports = [free_port() for _ in range(400)]
+    assert len(set(ports)) == len(ports)
+    with socket.create_server(("127.0.0.1", ports[0])):
+        assert is_open(ports[0])
+
+
 def test_a_port_in_use_is_named(node):
     assert f"Can't listen on port {node.port}" in dssm("node", "--port", node.port).stderr
 
