@@ -1,6 +1,7 @@
 """Serves a bundle with ONNX Runtime."""
 
 import functools
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -26,6 +27,8 @@ _CUDA = "CUDAExecutionProvider"
 _BATCH_FLOATS = {"cpu": 2**17, "cuda": 2**25}
 """How large a batch's largest array may be: a CPU is fastest within its cache."""
 _CHUNK = 4096
+_SEARCHES_KEPT = 5000
+_LONGEST_KEPT = 100
 _VECTOR = ["vector"]
 _NO_PROBES = np.zeros((0, signature.PROBES), np.uint32)
 
@@ -51,6 +54,9 @@ class Encoder:
         self._device = device
         self._towers = {side: _session(bundle.path / f"{side}.onnx", device) for side in get_args(Side)}
         self._sums_queries = not self.manifest.towers["query"].reads_words
+        # Through a weak reference, or the cache would keep a retired model in memory.
+        encode_search = functools.partial(Encoder._encode_search, weakref.proxy(self))
+        self._recent_search = functools.lru_cache(_SEARCHES_KEPT)(encode_search)
         self.encode_queries(["warm"])  # The alphabet's table is built on first use.
 
     def encode_queries(self, queries: Sequence[str]) -> Floats:
@@ -65,7 +71,13 @@ class Encoder:
         return self.encode_fields("query", [[query] for query in queries])
 
     def encode_search(self, text: str) -> EncodedQuery:
-        """Work out all that scoring needs of a query text: its vector, its trigrams and its clicks."""
+        """Work out all that scoring needs of a query text: its vector, its trigrams and its clicks.
+
+        The latest results are kept, since most searches repeat an earlier one. So a caller must not change them.
+        """
+        return self._recent_search(text) if len(text) <= _LONGEST_KEPT else self._encode_search(text)
+
+    def _encode_search(self, text: str) -> EncodedQuery:
         [vector] = self.encode_queries([text])
         words = self.hashing.words(text)
         expansion = self.manifest.expansion

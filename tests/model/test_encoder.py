@@ -1,7 +1,9 @@
+import gc
 import json
 import shutil
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -44,6 +46,18 @@ def test_a_model_learns_a_synonym(make_model, architecture):
     sources = [source for source in CATALOGUE.values() if "blue" in source["title"]]
     cosines = encoder.encode_documents(sources) @ encoder.encode_queries(["blue cup"])[0]
     assert all("mug" in sources[best]["title"] for best in np.argsort(-cosines)[:6])
+
+
+def test_an_encoder_is_freed_as_soon_as_it_is_dropped(model):
+    encoder = Encoder(model.path)
+    encoder.encode_search("blue cup")
+    reference = weakref.ref(encoder)
+    gc.disable()
+    try:
+        del encoder
+        assert reference() is None
+    finally:
+        gc.enable()
 
 
 def test_one_seed_gives_one_model(make_model, model):

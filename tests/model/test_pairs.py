@@ -10,9 +10,11 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from dssm_encoder import Encoder
+from dssm_encoder import Bundle, Encoder
+from dssm_encoder.formats import manifest
 from dssm_encoder.inspection.explanation import explain
 from dssm_encoder.inspection.similar import similar
+from dssm_reranker import train_on_pairs
 from dssm_reranker.data.pairs import open_pairs
 from support import Notes, dssm, dssm_json, refused
 
@@ -99,6 +101,15 @@ def test_torchrun_gives_one_report_and_one_model_that_has_learnt(translator):
     path, report = translator
     assert (report["processes"], report["model"]) == (2, Encoder(path).manifest.id)
     assert report["accuracy_before"] < 0.3 < 0.8 < report["accuracy"]
+
+
+def test_pairs_keep_what_an_earlier_model_learnt_from_its_index(learnt_model, tmp_path):
+    (tmp_path / "pairs.csv").write_text("query,title\nblue cup,blue tin mug\nred seat,red oak chair\n")
+    trained = train_on_pairs(tmp_path / "pairs.csv", tmp_path / "next", start_from=learnt_model.path)
+    before, after = learnt_model.manifest, Bundle.open(trained.path).manifest
+    assert (after.expansion, after.query, after.rule) == (before.expansion, before.query, before.rule)
+    for name in (manifest.CLICKS, manifest.WORDS):
+        assert after.files[name] == before.files[name]
 
 
 def test_similar_lists_each_line_once_and_the_translation_first(translator, folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dssm_reranker.clicks.judging import judge_clicks
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.demo.simulation import Users, replayed
 

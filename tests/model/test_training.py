@@ -9,14 +9,16 @@ import torch
 from dssm_encoder import Bundle, Encoder
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.text.field_text import field_texts
-from dssm_encoder.training import loop, loss
-from dssm_encoder.training.distillation import DistillationSet
+from dssm_encoder.training import loop, loss, trainer
+from dssm_encoder.training.adam import Adam
+from dssm_encoder.training.distillation import Distillation, DistillationSet
 from dssm_encoder.training.distributed import DistributedContext
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.export import export
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_encoder.training.recipes import RECIPES
+from dssm_encoder.training.sampler import Sampler
 from dssm_encoder.training.stored_weights import load_towers
 from dssm_encoder.training.trainer import fit_examples, untrained
 from dssm_reranker.errors import Busy
@@ -33,6 +35,10 @@ def small_towers(architecture="bag"):
 
 def fit(towers, loop=None, **options):
     return fit_examples(towers, towers.document_bags(DOCUMENTS), EXAMPLES, loop or Loop(), epochs=1, **options)
+
+
+def draw(examples, hard_negatives=24):
+    return Sampler(examples, len(DOCUMENTS)).draw(np.arange(len(examples)), hard_negatives, np.random.default_rng(0))
 
 
 def accuracy(towers):
@@ -53,7 +59,7 @@ def test_the_table_has_the_gradient_of_a_dense_product():
 
 def test_the_losses_are_the_papers():
     example = Example("q", grades={0: 2, 1: 1}, bm25={0: 2.0, 1: 8.0, 2: 4.0})
-    batch = loss.TrainingBatch.draw([example], 24, np.random.default_rng(0))
+    batch = draw([example])
     cosines = torch.tensor([[0.3, 0.5, -0.2]])
     logits = loss.GAMMA * cosines[0] + loss.BM25_POWER * torch.tensor([2.0, 8.0, 4.0]).log()
     among_worse = [-torch.log_softmax(logits[positive:], 0)[0] for positive in batch.positives[0]]
@@ -63,10 +69,69 @@ def test_the_losses_are_the_papers():
 
 def test_among_click_rates_near_grades_are_not_negatives_and_a_low_one_counts_for_less():
     examples = [Example("q", {0: 3, 1: 2}, {0: 1.0, 1: 1.0, 2: 1.0}, noisy=True)] * 8
-    batch = loss.TrainingBatch.draw(examples, 24, np.random.default_rng(0))
+    batch = draw(examples)
     assert (batch.negatives == [False, False, True]).all()
     high, low = (batch.weights[batch.positives == column].mean() for column in (0, 1))
     assert high / low == pytest.approx(3 / 2)
+
+
+def test_positives_are_drawn_by_grade_and_hard_negatives_from_the_worse_hits():
+    batch = draw([Example("q", {5: 3, 2: 1}, {}), Example("r", {7: 1}, {})] * 500)
+    drawn = batch.documents[batch.positives]
+    assert (set(drawn[::2].flat), set(drawn[1::2].flat)) == ({2, 5}, {7})
+    assert np.mean(drawn[::2] == 5) == pytest.approx(3 / 4, abs=0.03)
+    with_hits = draw([Example("q", {0: 1}, dict.fromkeys(range(9), 1.0)), Example("r", {20: 1}, {21: 1.0})], 3)
+    assert (with_hits.documents < 9).sum() == 1 + 3
+    assert with_hits.documents[-2:].tolist() == [20, 21]
+
+
+def test_adam_steps_as_pytorchs_own_class_does():
+    ours, theirs = torch.ones(3), torch.ones(3, requires_grad=True)
+    optimiser, reference = Adam([ours], [0.1]), torch.optim.Adam([theirs], 0.1)
+    for gradient in torch.randn(5, 3, generator=torch.Generator().manual_seed(0)):
+        theirs.grad = gradient
+        reference.step()
+        optimiser.step([gradient])
+    torch.testing.assert_close(ours, theirs.detach())
+
+
+def test_a_step_on_the_hardest_documents_has_nearly_the_whole_gradient(monkeypatch):
+    towers, batch = small_towers(), draw(EXAMPLES)
+    table, documents = towers.document.body.table, towers.document_bags(DOCUMENTS).take(batch.documents)
+    queries = towers.query_bags(example.query for example in EXAMPLES)
+
+    def gradient_of(value):
+        value.backward()
+        return torch.zeros_like(table.weight).index_copy(0, *table.gradient())
+
+    whole = gradient_of(batch.softmax_loss(towers.query(queries) @ towers.document(documents).T))
+
+    def focused():
+        return gradient_of(trainer._focused(batch.softmax_loss, towers.query(queries), towers.document, documents))
+
+    assert torch.cosine_similarity(focused().flatten(), whole.flatten(), dim=0) > 0.95
+    monkeypatch.setattr(trainer, "_FOLLOWED", 1)
+    torch.testing.assert_close(focused(), whole, atol=1e-3, rtol=1e-3)
+
+
+def test_a_lone_fields_weight_never_turns_the_vectors_round():
+    titles = [[title] for title, _ in DOCUMENTS]
+    towers = untrained(small(RECIPES["bag"]), titles, 0)
+    before = towers.document.encode(towers.document_bags(titles))
+    downhill = loop.Stage("Drift", 200, lambda _: towers.document.field_weights.sum(), 0, 0)
+    Loop().run(towers, downhill)
+    np.testing.assert_allclose(towers.document.encode(towers.document_bags(titles)), before, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ["bag", "dssm"])
+def test_a_second_run_goes_on_from_the_first_and_can_give_up_both(architecture):
+    first = fit(small_towers(architecture))
+    hats = [Example("cap", {2: 1}, dict.fromkeys(range(9), 1.0))]
+    bags = first.towers.document_bags(DOCUMENTS)
+    second = fit_examples(first.towers, bags, hats, Loop(), epochs=1, head_start=first.undo())
+    assert accuracy(second.towers) > 0.5
+    second.keep(0)
+    torch.testing.assert_close(second.towers.learnt(), first.before)
 
 
 def test_a_document_that_suits_the_same_query_is_not_a_negative():
@@ -166,11 +231,19 @@ def test_a_span_is_cut_from_its_document_in_any_script():
     assert min(list(spans.values()).count(source) for source in (1, 2)) >= 4
 
 
-def test_a_distillation_set_leaves_out_a_held_out_document_with_its_spans():
-    distillation_set = DistillationSet.from_towers(small_towers(), DOCUMENTS)
-    fewer = distillation_set.without(np.array(["blue" in title for title, _ in DOCUMENTS]), set())
-    assert len(fewer.documents) == len(fewer.document_vectors) == 120
-    assert all(
-        span in " ".join(fewer.documents[source]) for span, source in zip(fewer.queries, fewer.sources, strict=True)
-    )
-    assert not any("blue" in span for span in fewer.queries)
+def test_held_out_documents_are_distilled_apart_with_their_spans():
+    towers = small_towers()
+    distillation_set = DistillationSet.from_towers(towers, DOCUMENTS)
+    is_blue = np.array(["blue" in title for title, _ in DOCUMENTS])
+    is_of_blue = distillation_set.queries_of(is_blue, set())
+    assert not any("blue" in span for span in np.array(distillation_set.queries)[~is_of_blue])
+
+    whole = Distillation.of(towers, distillation_set, Loop().context)
+
+    def agreement():
+        return (towers.query.encode(whole.queries) * whole.query_targets.numpy()).sum(axis=1)[is_of_blue].mean()
+
+    whole.part(~is_of_blue, ~is_blue).run(towers, Loop(), "Seen")
+    before = agreement()
+    whole.part(is_of_blue, is_blue).run(towers, Loop(), "Held out")
+    assert agreement() > before

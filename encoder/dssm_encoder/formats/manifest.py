@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import COSINE_ALONE, MAX_WEIGHT, ScoringRule
+from dssm_encoder.scoring.rule import COSINE_ALONE, DEFAULT_WINDOW, MAX_WEIGHT, ScoringRule
 from dssm_encoder.text.word_hashing import Featuriser
 
 FORMAT = 3
@@ -127,6 +127,10 @@ class Period(_Record):
     def __str__(self) -> str:
         return f"{self.first.date()} to {self.last.date()}"
 
+    def overlaps(self, other: "Period") -> bool:
+        """Tell whether the two share more than an instant."""
+        return self.first < other.last and other.first < self.last
+
 
 class Manifest(_Record):
     """Describes a model: what it embeds, how its scores are weighted, and the files that it is made of."""
@@ -146,6 +150,8 @@ class Manifest(_Record):
     dev: dict[str, dict[str, float]]
     files: dict[_FileName, File]
     teacher: str | None = None
+    window: Annotated[int, Field(ge=1, le=DEFAULT_WINDOW)] = DEFAULT_WINDOW
+    """How many of each shard's hits it needs to rerank."""
     rule: ScoringRule = COSINE_ALONE
     vector_format: VectorFormat = 1
     expansion: Expansion = Expansion()

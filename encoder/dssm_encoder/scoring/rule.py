@@ -18,7 +18,7 @@ MAX_MERIT = 6.0
 """At the largest weight, this still leaves a float32 room for BM25's score."""
 MAX_NUMERIC_FIELDS = 8
 DEFAULT_WINDOW = 100
-"""How many of each shard's best hits are reranked."""
+"""How many of each shard's best hits are reranked, unless training finds that fewer will do."""
 MAX_WINDOW = 10_000
 
 _Coefficient = Annotated[float, Field(ge=0, le=MAX_MERIT)]

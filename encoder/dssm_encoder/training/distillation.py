@@ -1,7 +1,7 @@
 """Teaches the towers a teacher's vectors, on the corpus alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,19 +13,34 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.training.bags import Bags, Positions
+from dssm_encoder.training.distributed import DistributedContext
 from dssm_encoder.training.loop import Loop, Stage
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_encoder.training.teacher import Teacher
-from dssm_encoder.training.towers import TwoTowers
+from dssm_encoder.training.towers import Tower, TwoTowers
 
-_DOCUMENT_PULL = 2.0
-"""A span's target adds this much of its document's vector: the towers learn where words lead, besides their sense."""
-_WHITENING = 0.8
-"""How far the variances of the principal components are evened out, from 0 to 1."""
+Mask = NDArray[np.bool_]
+
 _MOST_QUERIES = 30_000
 _BATCH = 256
-_EPOCHS = 4
 _NO_DOCUMENT = -1
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """Says how the towers follow a teacher's vectors."""
+
+    document_pull: float
+    """A span's target adds this much of its document's vector, so that the towers learn where words lead."""
+    whitening: float
+    """How far the variances of the principal components are evened out, from 0 to 1."""
+    epochs: int
+
+
+_OF_A_MODEL = Imitation(document_pull=1.0, whitening=0.5, epochs=8)
+_OF_A_TEXT_MATCH = Imitation(document_pull=2.0, whitening=0.8, epochs=4)
+"""It has less to teach, and its vector of a span says nothing that the span doesn't."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class DistillationSet:
     query_vectors: Floats
     sources: NDArray[np.int64]
     """For each query, the position of the document that it was cut from, or -1 if it is not a span."""
+    imitation: Imitation
 
     @classmethod
     def from_teacher(cls, teacher: Teacher, documents: Sequence[Sequence[str]], real_queries: Sequence[str]) -> Self:
@@ -56,7 +72,7 @@ class DistillationSet:
                 queries += group.keys()
                 sources += group.values()
                 vectors.append(teacher.encode_queries(list(group), f"The teacher reads {name}"))
-        return cls(documents, document_vectors, queries, np.concatenate(vectors), np.array(sources))
+        return cls(documents, document_vectors, queries, np.concatenate(vectors), np.array(sources), _OF_A_MODEL)
 
     @classmethod
     def from_towers(cls, towers: TwoTowers, documents: Sequence[Sequence[str]]) -> Self:
@@ -70,53 +86,74 @@ class DistillationSet:
             document_vectors=towers.document.encode(towers.document_bags(documents)),
             queries=list(spans),
             query_vectors=towers.query.encode(towers.query_bags(spans)),
-            sources=np.array(list(spans.values())),
+            sources=np.array(list(spans.values()), np.int64),
+            imitation=_OF_A_TEXT_MATCH,
         )
 
-    def without(self, documents: NDArray[np.bool_], queries: set[str]) -> Self:
-        """Make a copy that lacks the marked `documents` with their spans, and these `queries`."""
+    def queries_of(self, documents: Mask, real_queries: Collection[str]) -> Mask:
+        """Mark the spans of the marked `documents`, and these `real_queries`."""
         is_span = self.sources != _NO_DOCUMENT
-        is_listed = [text in queries for text in self.queries]
-        query_is_dropped = np.where(is_span, documents[self.sources], is_listed)
-        kept_queries = np.flatnonzero(~query_is_dropped)
-        kept_documents = np.flatnonzero(~documents)
-        new_positions = np.cumsum(~documents) - 1
-        new_sources = np.where(is_span, new_positions[self.sources], _NO_DOCUMENT)
-        return type(self)(
-            documents=[self.documents[position] for position in kept_documents.tolist()],
-            document_vectors=self.document_vectors[~documents],
-            queries=[self.queries[position] for position in kept_queries.tolist()],
-            query_vectors=self.query_vectors[kept_queries],
-            sources=new_sources[kept_queries],
+        is_listed = [text in real_queries for text in self.queries]
+        return np.where(is_span, documents[self.sources], is_listed)
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """Holds a distillation set as one pair of towers takes it: their inputs, and the vector that each should get."""
+
+    queries: Bags
+    query_targets: Tensor
+    documents: Bags
+    document_targets: Tensor
+    epochs: int
+
+    @classmethod
+    def of(cls, towers: TwoTowers, distillation_set: DistillationSet, context: DistributedContext) -> Self:
+        """Fit the teacher's vectors to these towers, as they are now."""
+        documents = towers.document_bags(distillation_set.documents)
+        for_queries, for_documents = context.run_on_leader(
+            lambda: _targets(distillation_set, towers.document.encode(documents))
+        )
+        return cls(
+            queries=towers.query_bags(distillation_set.queries),
+            query_targets=normalize(torch.from_numpy(for_queries)).to(context.device),
+            documents=documents,
+            document_targets=normalize(torch.from_numpy(for_documents)).to(context.device),
+            epochs=distillation_set.imitation.epochs,
         )
 
+    def part(self, queries: Mask, documents: Mask) -> Self:
+        """Select the marked queries and documents."""
+        query_positions = np.flatnonzero(queries)
+        document_positions = np.flatnonzero(documents)
+        return type(self)(
+            queries=self.queries.take(query_positions),
+            query_targets=self.query_targets[query_positions],
+            documents=self.documents.take(document_positions),
+            document_targets=self.document_targets[document_positions],
+            epochs=self.epochs,
+        )
 
-def distil(towers: TwoTowers, distillation_set: DistillationSet, loop: Loop, name: str) -> None:
-    """Train the towers, in place, to point where the teacher's vectors do. Progress calls the stage `name`."""
-    if not distillation_set.queries or not distillation_set.documents:
-        return
-    context = loop.context
-    queries = towers.query_bags(distillation_set.queries)
-    documents = towers.document_bags(distillation_set.documents)
-    for_queries, for_documents = context.run_on_leader(
-        lambda: _targets(distillation_set, towers.document.encode(documents))
-    )
-    query_targets = normalize(torch.from_numpy(for_queries)).to(context.device)
-    document_targets = normalize(torch.from_numpy(for_documents)).to(context.device)
-    steps_per_epoch = math.ceil(len(queries) / (_BATCH * context.world_size))
-    query_batches = loop.batches(len(queries), steps_per_epoch)
-    document_batches = loop.batches(len(documents), steps_per_epoch)
+    def run(self, towers: TwoTowers, loop: Loop, name: str) -> None:
+        """Train the towers, in place, to point where the teacher's vectors do. Progress calls the stage `name`."""
+        steps_per_epoch = math.ceil(len(self.queries) / (_BATCH * loop.context.world_size))
+        query_batches = loop.batches(len(self.queries), steps_per_epoch)
+        document_batches = loop.batches(len(self.documents), steps_per_epoch)
 
-    def loss(step: int) -> Tensor:
-        query_batch = query_batches(step)
-        document_batch = document_batches(step)
-        query_vectors = towers.query(queries.take(query_batch))
-        cosines = (query_vectors * query_targets[query_batch]).sum()
-        document_vectors = towers.document(documents.take(document_batch))
-        cosines += (document_vectors * document_targets[document_batch]).sum()
-        return torch.neg(cosines)
+        def loss(step: int) -> Tensor:
+            cosines = _sum_of_cosines(towers.query, self.queries, self.query_targets, query_batches(step))
+            if len(self.documents):
+                cosines += _sum_of_cosines(
+                    towers.document, self.documents, self.document_targets, document_batches(step)
+                )
+            return torch.neg(cosines)
 
-    loop.run(towers, Stage(name, _EPOCHS * steps_per_epoch, loss, table_rate=0.02, dense_rate=1e-3))
+        loop.run(towers, Stage(name, self.epochs * steps_per_epoch, loss, table_rate=0.02, dense_rate=1e-3))
+
+
+def _sum_of_cosines(tower: Tower, bags: Bags, targets: Tensor, batch: Positions) -> Tensor:
+    vectors: Tensor = tower(bags.take(batch))
+    return (vectors * targets[batch]).sum()
 
 
 def _targets(distillation_set: DistillationSet, current: Floats) -> tuple[Floats, Floats]:
@@ -127,24 +164,25 @@ def _targets(distillation_set: DistillationSet, current: Floats) -> tuple[Floats
     documents = distillation_set.document_vectors
     queries = distillation_set.query_vectors.copy()
     sources = distillation_set.sources
+    imitation = distillation_set.imitation
     is_span = sources != _NO_DOCUMENT
-    queries[is_span] += _DOCUMENT_PULL * documents[sources[is_span]]
+    queries[is_span] += imitation.document_pull * documents[sources[is_span]]
 
     sample = np.concatenate([documents, queries[::4]])
     mean = sample.mean(axis=0)
-    whitening = _whitened_components(sample, width=current.shape[1])
+    whitening = _whitened_components(sample, current.shape[1], imitation.whitening)
     rotation, _ = orthogonal_procrustes((documents - mean) @ whitening, current)
     projection = (whitening @ rotation).astype(np.float32)
     return (queries - mean) @ projection, (documents - mean) @ projection
 
 
-def _whitened_components(sample: Floats, width: int) -> NDArray[np.float64]:
+def _whitened_components(sample: Floats, width: int, whitening: float) -> NDArray[np.float64]:
     """[the sample's dimensions, width]: its principal components, largest first, and partly whitened."""
     ascending_variances, ascending_directions = np.linalg.eigh(np.cov(sample.T))
     variances = ascending_variances[::-1][:width]
     directions = ascending_directions[:, ::-1][:, :width]
     # A small corpus has fewer directions than the width. The floor keeps the rest from being blown up.
     floor = 1e-2 * variances[0] + 1e-12
-    scales = np.maximum(variances, floor) ** (-_WHITENING / 2)
+    scales = np.maximum(variances, floor) ** (-whitening / 2)
     missing_columns = width - len(variances)
     return np.asarray(np.pad(directions * scales, ((0, 0), (0, missing_columns))))

@@ -22,7 +22,7 @@ from dssm_encoder.formats.manifest import (
 )
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import COSINE_ALONE, ScoringRule
+from dssm_encoder.scoring.rule import COSINE_ALONE, DEFAULT_WINDOW, ScoringRule
 from dssm_encoder.text.word_hashing import Featuriser
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.stored_weights import Weights
@@ -36,6 +36,7 @@ def export(
     fields: Sequence[str],
     weight: float,
     neutral: float,
+    window: int = DEFAULT_WINDOW,
     rule: ScoringRule = COSINE_ALONE,
     memory: ClickMemory | None = None,
     expansion: Expansion = Expansion(),
@@ -86,6 +87,7 @@ def export(
         "towers": layouts,
         "vector_field": vector_field,
         "weight": weight,
+        "window": window,
         "neutral": neutral,
         "query": query,
         "dev": dev or {},

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.training.adam import Adam
 from dssm_encoder.training.bags import Positions
 from dssm_encoder.training.distributed import SINGLE_PROCESS, DistributedContext
 from dssm_encoder.training.towers import TwoTowers
@@ -98,11 +99,10 @@ class _State:
     def __init__(self, towers: TwoTowers, stage: Stage) -> None:
         self.towers = towers
         self.stage = stage
-        self.dense = [parameter for parameter in towers.parameters() if parameter.requires_grad]
-        self.optimiser = torch.optim.Adam(
-            {"params": [parameter], "lr": _FIELD_RATE if name.endswith("field_weights") else stage.dense_rate}
-            for name, parameter in towers.named_parameters()
-        )
+        learning = {name: parameter for name, parameter in towers.named_parameters() if parameter.requires_grad}
+        self.dense = list(learning.values())
+        rates = [_FIELD_RATE if name.endswith("field_weights") else stage.dense_rate for name in learning]
+        self.optimiser = Adam(self.dense, rates)
         self.done = 0
         self.snapshots = 0
         self.means: list[Tensor] = []
@@ -116,7 +116,8 @@ class _State:
         torch.autograd.backward(loss)
         for gradient in gradients:
             context.sum(gradient)
-        self.optimiser.step()
+        self.optimiser.step(gradients)
+        self.towers.document.keep_fields_positive()
         for table in self.towers.tables():
             table.step(self.stage.table_rate, context)
         self.done += 1
@@ -129,7 +130,7 @@ class _State:
             tensor.copy_(mean)
 
     def dump(self) -> bytes:
-        parts = [self.towers.state_dict(), self.optimiser.state_dict(), self.done, self.snapshots, self.means]
+        parts = [self.towers.state_dict(), self.optimiser.state, self.done, self.snapshots, self.means]
         buffer = io.BytesIO()
         torch.save(parts, buffer)
         return buffer.getvalue()
@@ -137,9 +138,8 @@ class _State:
     def load(self, content: bytes) -> None:
         device = self.towers.learnt()[0].device
         parts: list[Any] = torch.load(io.BytesIO(content), device, weights_only=True)
-        towers, optimiser, self.done, self.snapshots, self.means = parts
+        towers, self.optimiser.state, self.done, self.snapshots, self.means = parts
         self.towers.load_state_dict(towers)
-        self.optimiser.load_state_dict(optimiser)
 
     def _snapshot_is_due(self) -> bool:
         steps_left = self.stage.steps - self.done

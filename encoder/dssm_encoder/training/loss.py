@@ -1,15 +1,14 @@
 """The losses, each summed over a batch of queries and the documents drawn for them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dssm_encoder.training.example import Example, Pair
+from dssm_encoder.training.example import Pair
 
 GAMMA = 8.0
 """Scales cosines into logits."""
@@ -17,9 +16,6 @@ PAIR_GAMMA = 15.0
 """Larger, since there the cosine has no help from BM25."""
 BM25_POWER = 2.5
 """The logit holds BM25 too, as the served score does, so the towers learn only what BM25 gets wrong."""
-POSITIVES = 4
-NOISY_MARGIN = 0.1
-"""Among noisy grades, a negative has less than this share of the positive's."""
 
 
 @dataclass(frozen=True)
@@ -32,42 +28,15 @@ class TrainingBatch:
     documents: NDArray[np.int64]
     """[documents]: their positions in the corpus."""
     positives: NDArray[np.int64]
-    """[queries, POSITIVES]: columns, drawn in proportion to grade."""
+    """[queries, draws]: columns, drawn in proportion to grade."""
     weights: NDArray[np.float32]
-    """[queries, POSITIVES]. A query counts by the root of its number of positives; a noisy positive, by its grade."""
+    """[queries, draws]. A query counts by the root of its number of positives; a noisy positive, by its grade."""
     negatives: NDArray[np.bool_]
-    """[queries, POSITIVES, documents]: those that each positive should beat."""
+    """[queries, draws, documents]: those that each positive should beat."""
     log_bm25: NDArray[np.float32]
     """[queries, documents], over the query's last candidate. A document that wasn't found ties with that one."""
     costs: NDArray[np.float32]
     """[queries, documents]: 0 for the query's best grade, up to 1 for a document that isn't relevant."""
-
-    @classmethod
-    def draw(cls, examples: Sequence[Example], hard_negatives: int, random: np.random.Generator) -> Self:
-        """Draw `POSITIVES` relevant documents for each example, and up to `hard_negatives` of its BM25 candidates."""
-        drawn_positives = []
-        drawn_negatives = []
-        for example in examples:
-            drawn_positives.append(_draw_positives(example, random))
-            drawn_negatives.append(_draw_hard_negatives(example, hard_negatives, random))
-        documents = np.unique(np.concatenate(drawn_positives + drawn_negatives))
-        columns = {document: column for column, document in enumerate(documents.tolist())}
-        positives = np.searchsorted(documents, drawn_positives)
-
-        grades = _grade_matrix(examples, columns)
-        positive_grades = np.take_along_axis(grades, positives, 1)
-        is_noisy = np.array([[example.noisy] for example in examples])
-        relevant_counts = np.array([[len(example.grades)] for example in examples], np.float32)
-        weights = np.where(is_noisy, positive_grades / positive_grades.mean(), np.sqrt(relevant_counts)) / POSITIVES
-        thresholds = np.where(is_noisy, NOISY_MARGIN * positive_grades, positive_grades)
-        return cls(
-            documents=documents,
-            positives=positives,
-            weights=weights.astype(np.float32),
-            negatives=grades[:, None, :] < thresholds[:, :, None],
-            log_bm25=_log_bm25_matrix(examples, columns),
-            costs=1 - grades / grades.max(axis=1, keepdims=True),
-        )
 
     def softmax_loss(self, cosines: Tensor) -> Tensor:
         """Compute -log P(D|Q) for the positives, each among its negatives. `cosines` is [queries, documents]."""
@@ -109,31 +78,3 @@ def _distinct_ids(texts: Iterable[str], device: torch.device) -> Tensor:
     """A number for each text, which equal texts share."""
     ids: dict[str, int] = {}
     return torch.tensor([ids.setdefault(text, len(ids)) for text in texts], device=device)
-
-
-def _draw_positives(example: Example, random: np.random.Generator) -> NDArray[np.int64]:
-    grades = np.array(list(example.grades.values()))
-    return random.choice(list(example.grades), POSITIVES, p=grades / grades.sum())
-
-
-def _draw_hard_negatives(example: Example, most: int, random: np.random.Generator) -> NDArray[np.int64]:
-    best_grade = max(example.grades.values())
-    worse = [document for document in example.bm25 if example.grades.get(document, 0) < best_grade]
-    return random.permutation(np.array(worse, np.int64))[:most]
-
-
-def _grade_matrix(examples: Sequence[Example], columns: Mapping[int, int]) -> NDArray[np.float32]:
-    grades = np.zeros((len(examples), len(columns)), np.float32)
-    for row, example in enumerate(examples):
-        for document in example.grades.keys() & columns.keys():
-            grades[row, columns[document]] = example.grades[document]
-    return grades
-
-
-def _log_bm25_matrix(examples: Sequence[Example], columns: Mapping[int, int]) -> NDArray[np.float32]:
-    ratios = np.zeros((len(examples), len(columns)), np.float32)
-    for row, example in enumerate(examples):
-        last_score = min((score for score in example.bm25.values() if score > 0), default=1)
-        for document in example.bm25.keys() & columns.keys():
-            ratios[row, columns[document]] = example.bm25[document] / last_score
-    return np.log(np.maximum(ratios, 1))

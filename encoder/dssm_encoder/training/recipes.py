@@ -40,7 +40,7 @@ _WORD_ROWS = {"words": 65_521, "projection": 32_749}
 _TRIGRAMS = Featuriser(rows=32_768, words=False)
 
 RECIPES: dict[Architecture, Recipe] = {
-    "bag": Recipe("bag", Featuriser(rows=131_072, words=True), (128,), epochs=6, negatives=24),
+    "bag": Recipe("bag", Featuriser(rows=131_072, words=True), (128,), epochs=6, negatives=12),
     "dssm": Recipe("dssm", _TRIGRAMS, (300, 300, 128), epochs=4, negatives=12, tied=False),
     "cdssm": Recipe("cdssm", _TRIGRAMS, (128, 300, 128), epochs=3, negatives=4),
     "lstm": Recipe("lstm", _TRIGRAMS, (128, 128), epochs=3, negatives=4),

@@ -25,7 +25,8 @@ class Table(nn.Module):
 
     def __init__(self, rows: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("weight", torch.zeros(rows, width))
+        # NumPy asks the system for huge pages, in which rows that lie far apart are found faster.
+        self.register_buffer("weight", torch.from_numpy(np.zeros((rows, width), np.float32)))
         self.register_buffer("squares", torch.zeros(rows))
         self.frozen = False
         self._used: list[tuple[Any, Tensor]] = []

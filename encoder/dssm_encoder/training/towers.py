@@ -1,7 +1,8 @@
 """The towers, in PyTorch."""
 
+import contextlib
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,8 @@ from dssm_encoder.training.table import Table
 
 _START = 0.02
 """The spread of a rare feature's first numbers."""
+_SHORTEST = 1e-12
+_LEAST_FIELD_WEIGHT = 0.01
 _ENCODING_BATCH = 512
 
 
@@ -52,8 +55,8 @@ class Tower(nn.Module):
         """Embed a batch. Returns unit vectors, [texts, dimensions], with zeros for a text that has no features."""
         fields = self._pool_fields(bags)
         # The papers feed in titles alone. Here each field is scaled first, so that a long one can't drown the rest.
-        weighted_fields = normalize(fields, dim=2) * self.field_weights[:, None]
-        pooled = weighted_fields.sum(dim=1)
+        lengths = torch.linalg.vector_norm(fields, dim=2).clamp(min=_SHORTEST)
+        pooled: Tensor = (fields * (self.field_weights / lengths)[:, :, None]).sum(dim=1)
         hidden = pooled if self.body.bias is None else torch.tanh(pooled + self.body.bias)
         for layer in self.body.layers:
             hidden = torch.tanh(layer(hidden))
@@ -65,6 +68,14 @@ class Tower(nn.Module):
         """Embed any number of texts, with no gradients. Returns [texts, dimensions], as a NumPy array."""
         batches = np.array_split(np.arange(len(bags)), len(bags) // _ENCODING_BATCH + 1)
         return np.concatenate([self(bags.take(batch)).cpu().numpy() for batch in batches])
+
+    def keep_fields_positive(self) -> None:
+        """Stop a field's weight from crossing 0, which would turn its vectors round.
+
+        A lone field's weight changes no unit vector, so its gradient is rounding error, and Adam follows even that.
+        """
+        if self.field_weights.requires_grad:
+            self.field_weights.data.clamp_(min=_LEAST_FIELD_WEIGHT)
 
     def _pool_fields(self, bags: Bags) -> Tensor:
         """[texts, fields, width]."""
@@ -119,6 +130,16 @@ class TwoTowers(nn.Module):
     def tables(self) -> list[Table]:
         """List the tables that learn."""
         return [module for module in self.modules() if isinstance(module, Table) and not module.frozen]
+
+    @contextlib.contextmanager
+    def learning_as_after(self, squares: Tensor) -> Iterator[None]:
+        """Run a block with the tables' rows learning as if these had been their squared gradients so far."""
+        own_squares = [table.squares.clone() for table in self.tables()]
+        for table in self.tables():
+            table.squares.copy_(squares)
+        yield
+        for table, own in zip(self.tables(), own_squares, strict=True):
+            table.squares.copy_(own)
 
     def learnt(self) -> list[Tensor]:
         """List each tensor that training changes, once."""

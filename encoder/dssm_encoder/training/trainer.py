@@ -13,9 +13,10 @@ from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.training.bags import Bags
 from dssm_encoder.training.example import Example, Pair, Pairs
 from dssm_encoder.training.loop import Loop, Stage
-from dssm_encoder.training.loss import TrainingBatch, pair_loss
+from dssm_encoder.training.loss import pair_loss
 from dssm_encoder.training.recipes import Loss, Recipe
-from dssm_encoder.training.towers import TwoTowers
+from dssm_encoder.training.sampler import Sampler
+from dssm_encoder.training.towers import Tower, TwoTowers
 
 BATCH = 64
 PAIR_BATCH = 512
@@ -27,6 +28,8 @@ _MOST_EXTRA_PASSES = 4
 _TABLE_RATE = 0.014
 _DENSE_RATE = 3e-4
 _AVERAGED = 0.7
+_FOLLOWED = 0.99
+"""The share of a step's squared gradient that is passed on to the document tower."""
 
 
 def untrained(recipe: Recipe, documents: Sequence[Sequence[str]], seed: int) -> TwoTowers:
@@ -50,29 +53,40 @@ class FineTuning:
     after: Sequence[Tensor]
 
     @classmethod
-    def run(cls, towers: TwoTowers, documents: Bags, stage: Stage, loop: Loop) -> Self:
-        """Train the towers, in place, through a stage that learns from labels."""
+    def run(
+        cls, towers: TwoTowers, documents: Bags, stage: Stage, loop: Loop, head_start: Sequence[Tensor] = ()
+    ) -> Self:
+        """Train the towers, in place, through a stage that learns from labels.
+
+        `head_start` is what `undo` took from these towers. It is put back first, and counts as learnt from the labels.
+        """
         if not towers.recipe.tied:
             towers.untie()
+        before = [tensor.clone() for tensor in towers.learnt()]
+        for tensor, change in zip(towers.learnt(), head_start, strict=False):
+            tensor.add_(change)
         # A feature that many documents share starts as if it had learnt much already. So labels teach the rare ones,
         # and what holds for every document, new ones too, stays as it was.
         first_squares = torch.from_numpy(documents.frequencies() * min(len(documents), 10_000) / 10)
-        for table in towers.tables():
-            table.squares.copy_(first_squares)
-        before = [tensor.clone() for tensor in towers.learnt()]
-        loop.run(towers, stage)
+        with towers.learning_as_after(first_squares):
+            loop.run(towers, stage)
         after = [tensor.clone() for tensor in towers.learnt()]
         return cls(towers, before, after)
 
     @classmethod
     def unchanged(cls, towers: TwoTowers) -> Self:
         """Describe towers that had no labels to learn from, so that every share leaves them the same."""
-        return cls(towers, towers.learnt(), towers.learnt())
+        return cls(towers, (), ())
 
     def keep(self, share: float) -> None:
         """Leave the towers with this share of what the labels taught."""
-        for tensor, before, after in zip(self.towers.learnt(), self.before, self.after, strict=True):
+        for tensor, before, after in zip(self.towers.learnt(), self.before, self.after, strict=False):
             torch.lerp(before, after, share, out=tensor)
+
+    def undo(self) -> list[Tensor]:
+        """Leave the towers as they were before the labels. Returns how the labels had changed each tensor."""
+        self.keep(0)
+        return [after - before for before, after in zip(self.before, self.after, strict=True)]
 
 
 def default_epochs(recipe: Recipe, queries: int) -> int:
@@ -90,26 +104,26 @@ def fit_examples(
     epochs: int,
     loss: Loss = "softmax",
     name: str = "Training",
+    head_start: Sequence[Tensor] = (),
 ) -> FineTuning:
     """Fine-tune the towers, in place, on judged queries. Progress calls the stage `name`.
 
-    The examples name documents by their positions in `documents`.
+    The examples name documents by their positions in `documents`. `FineTuning.run` explains `head_start`.
     """
     queries = towers.query_bags(example.query for example in examples)
     steps_per_epoch = math.ceil(len(examples) / (BATCH * loop.context.world_size))
     batches = loop.batches(len(examples), steps_per_epoch)
+    sampler = Sampler(examples, len(documents))
 
     def batch_loss(step: int) -> Tensor:
         positions = batches(step)
-        chosen = [examples[position] for position in positions]
-        batch = TrainingBatch.draw(chosen, towers.recipe.negatives, loop.random(step))
+        batch = sampler.draw(positions, towers.recipe.negatives, loop.random(step))
         query_vectors = towers.query(queries.take(positions))
-        document_vectors = towers.document(documents.take(batch.documents))
-        cosines = query_vectors @ document_vectors.T
-        return batch.softmax_loss(cosines) if loss == "softmax" else batch.bayes_risk(cosines)
+        loss_of_cosines = batch.softmax_loss if loss == "softmax" else batch.bayes_risk
+        return _focused(loss_of_cosines, query_vectors, towers.document, documents.take(batch.documents))
 
-    stage = _fine_tuning_stage(name, epochs * steps_per_epoch, batch_loss)
-    return FineTuning.run(towers, documents, stage, loop)
+    stage = fine_tuning_stage(name, epochs * steps_per_epoch, batch_loss)
+    return FineTuning.run(towers, documents, stage, loop, head_start)
 
 
 def fit_pairs(towers: TwoTowers, sample: Bags, pairs: Pairs, loop: Loop, *, epochs: int) -> int:
@@ -133,12 +147,32 @@ def fit_pairs(towers: TwoTowers, sample: Bags, pairs: Pairs, loop: Loop, *, epoc
         document_vectors = towers.document(towers.document_bags([text, *empty_fields] for _, text in batch))
         return pair_loss(query_vectors @ document_vectors.T, batch)
 
-    stage = _fine_tuning_stage("Training", epochs * steps_per_epoch, batch_loss)
+    stage = fine_tuning_stage("Training", epochs * steps_per_epoch, batch_loss)
     FineTuning.run(towers, sample, stage, loop)
     return stage.steps * batch_size * context.world_size
 
 
-def _fine_tuning_stage(name: str, steps: int, loss: Callable[[int], Tensor]) -> Stage:
+def _focused(loss: Callable[[Tensor], Tensor], query_vectors: Tensor, tower: Tower, documents: Bags) -> Tensor:
+    """Something with the gradient of `loss`, but for the documents that it hardly pulls on.
+
+    Those are most of a batch: negatives that are beaten already. They are encoded, and then cost nothing more.
+    """
+    with torch.no_grad():
+        document_vectors: Tensor = tower(documents)
+    cosines = (query_vectors.detach() @ document_vectors.T).float().requires_grad_()
+    [slopes] = torch.autograd.grad(loss(cosines), cosines)
+    query_gradients = slopes @ document_vectors
+    document_gradients = slopes.T @ query_vectors.detach()
+
+    squares, strongest_first = document_gradients.float().square().sum(dim=1).sort(descending=True, stable=True)
+    enough = int(torch.searchsorted(squares.cumsum(dim=0), _FOLLOWED * squares.sum())) + 1
+    pulled = strongest_first[:enough]
+    pulled_vectors: Tensor = tower(documents.take(pulled.cpu().numpy()))
+    return (query_vectors * query_gradients).sum() + (pulled_vectors * document_gradients[pulled]).sum()
+
+
+def fine_tuning_stage(name: str, steps: int, loss: Callable[[int], Tensor]) -> Stage:
+    """Make a stage with the learning rates that suit labels."""
     return Stage(name, max(steps, MIN_STEPS), loss, _TABLE_RATE, _DENSE_RATE, _AVERAGED)
 
 

@@ -57,14 +57,14 @@ class Candidates:
         # A text with fewer hits is padded with candidates that sort last.
         self.bm25 = np.full(shape, -np.inf, np.float32)
         self._documents = np.zeros(shape, np.int64)
-        self._coverage, self._clicks, self._popularity = np.zeros((3, *shape), np.float32)
+        self.coverage, self._clicks, self._popularity = np.zeros((3, *shape), np.float32)
         for row, (text, ids) in enumerate(zip(self.texts, self._ids, strict=True)):
             filled = row, slice(len(ids))
             clicked = memory.clicked(text)
             self.bm25[filled] = [hit.score for hit in found[row]]
             self._documents[filled] = [corpus.positions[id] for id in ids]
             probes = query_probes(corpus.hashing.words(text))
-            self._coverage[filled] = corpus.signatures.coverage(probes, self._documents[filled])
+            self.coverage[filled] = corpus.signatures.coverage(probes, self._documents[filled])
             self._clicks[filled] = [clicked.get(id, 0) for id in ids]
             self._popularity[filled] = [memory.popularity(id) for id in ids]
         self.is_hit: NDArray[np.bool_] = np.isfinite(self.bm25)
@@ -78,6 +78,7 @@ class Candidates:
         for position, query in enumerate(queries):
             ids = self._ids[rows[query.text]]
             self.grades[position, : len(ids)] = [query.grades.get(id, 0) for id in ids]
+        self._relevant = self.grades.nonzero()
         self._ideal = np.array([_ideal_dcg(query) for query in queries])
 
     def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
@@ -92,13 +93,18 @@ class Candidates:
 
     def signals(self, cosines: Cosines) -> Signals:
         """Put some towers' cosines beside the signals that don't depend on the towers."""
-        return Signals(cosines.values, self._coverage, self._clicks, self._popularity, self._numbers)
+        return Signals(cosines.values, self.coverage, self._clicks, self._popularity, self._numbers)
 
     def ndcg(self, merit: Floats, weight: float) -> PerQuery:
         """Compute nDCG@10 for each judged query, after reranking. It is `metrics`' own, only many times faster."""
-        top = self._orders(merit, weight)[self.rows, : len(_DISCOUNTS)]
-        gains = np.take_along_axis(self.grades, top, axis=1)
-        return np.asarray(gains @ _DISCOUNTS[: gains.shape[1]] / self._ideal)
+        queries, hits = self._relevant
+        scores = reranked_score(self.bm25, merit, weight)[self.rows[queries]]
+        own_scores = scores[np.arange(len(hits)), hits, None]
+        wins_a_tie = np.arange(scores.shape[1]) < hits[:, None]
+        ranks = np.count_nonzero((scores > own_scores) | ((scores == own_scores) & wins_a_tie), axis=1)
+        discounts = np.append(_DISCOUNTS, 0)[np.minimum(ranks, len(_DISCOUNTS))]
+        gains = np.bincount(queries, self.grades[queries, hits] * discounts, minlength=len(self.queries))
+        return np.asarray(gains / self._ideal)
 
     def metrics(self, merit: Floats, weight: float) -> dict[str, PerQuery]:
         """Compute every metric for each judged query, after reranking."""
@@ -108,12 +114,10 @@ class Candidates:
     def rankings(self, merit: Floats, weight: float) -> list[list[str]]:
         """List the ids of each text's hits, after reranking."""
         rankings = []
-        for ids, order in zip(self._ids, self._orders(merit, weight).tolist(), strict=True):
+        orders = np.argsort(-reranked_score(self.bm25, merit, weight), axis=1, kind="stable")
+        for ids, order in zip(self._ids, orders.tolist(), strict=True):
             rankings.append([ids[rank] for rank in order[: len(ids)]])
         return rankings
-
-    def _orders(self, merit: Floats, weight: float) -> NDArray[np.int64]:
-        return np.argsort(-reranked_score(self.bm25, merit, weight), axis=1, kind="stable")
 
 
 def _ideal_dcg(query: JudgedQuery) -> float:

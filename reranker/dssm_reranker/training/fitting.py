@@ -1,11 +1,13 @@
 """Fits a model to an index's data, in two runs.
 
 A validation run trains without the held-out queries and documents, or without a log's recent part, and the setting is
-chosen on those. The final run then trains on everything.
+chosen on those. The final run goes on from there, with everything.
 """
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +15,21 @@ from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.training.distillation import DistillationSet, distil
+from dssm_encoder.training.distillation import Distillation, DistillationSet
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.towers import TwoTowers
 from dssm_encoder.training.trainer import FineTuning, default_epochs, fit_examples, untrained
-from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
-from dssm_reranker.evaluation.difference import Difference
+from dssm_reranker.data.judgments import relevant_documents
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import TrainingData
 from dssm_reranker.training.validation import ValidationResult
-from dssm_reranker.training.validator import Validator
+from dssm_reranker.training.validator import Choice, Validator
 
 _CHOOSING = "Choosing the weight"
+_FINAL_SHORTENING = 3
+"""The final run has this many times fewer epochs. A query that is new to it comes as many times in each."""
 
 
 @dataclass(frozen=True)
@@ -39,101 +42,114 @@ class Fitted:
     neutral: float
     expansion: Expansion
     vocabulary: Vocabulary
-    validation: ValidationResult
-    expansion_gain: Difference | None
+    choice: Choice
 
 
 def fit(data: TrainingData, config: TrainingConfig, teacher: Teacher | None, loop: Loop) -> Fitted:
-    """Train towers on the data, and choose the rule, the weight, and how much of the labels the towers keep."""
+    """Train towers on the data, and choose how they rank."""
     fitter = _Fitter(data, config, teacher, loop)
-    validator = Validator(data, config, fitter.hashing, fitter.bags)
+    validator = Validator(data, config, fitter.towers.hashing, fitter.bags)
 
-    def validate(run: FineTuning) -> tuple[ValidationResult, Difference | None]:
+    def validate(run: FineTuning) -> Choice:
         loop.progress.advance(_CHOOSING, 0, None)
-        result = validator.validate(run)
-        run.keep(result.setting.label_share)
-        gain = validator.expansion_gain(run.towers, result.setting) if result.setting.weight else None
+        choice = validator.choose(run)
         loop.progress.advance(_CHOOSING, 1, 1)
-        return result, gain
+        return choice
 
-    validation = ValidationResult(config.unchecked, "none")
-    expansion_gain = None
-    holds_some_out = data.held.train != data.train
-    if data.dev and holds_some_out:
-        validation_run = fitter.learn(data.held.train, set(data.held.documents), for_validation=True)
-        validation, expansion_gain = loop.context.run_on_leader(lambda: validate(validation_run))
-        del validation_run  # It holds three copies of the weights.
-
-    share_is_open = bool(data.dev) and not holds_some_out  # Then the final run itself can be validated.
-    final_run = fitter.learn(data.train if share_is_open or validation.setting.label_share else [], ())
-    if share_is_open:
-        validation, expansion_gain = loop.context.run_on_leader(lambda: validate(final_run))
-    final_run.keep(validation.setting.label_share)
+    choice = Choice(ValidationResult(validator.unchecked(), "none"))
+    run = fitter.learn(with_labels=bool(data.dev or choice.validation.setting.label_share))
+    if data.dev:
+        choice = loop.context.run_on_leader(lambda: validate(run))
+    label_share = choice.validation.setting.label_share
+    if data.held.train != data.train:
+        run = fitter.learn_the_rest(run, with_labels=bool(label_share))
+    run.keep(label_share)
 
     memory = validator.memory_of(data.train)
-    learnt = data.train if validation.setting.label_share or memory else []
+    learnt = data.train if label_share or memory else []
     return Fitted(
-        towers=final_run.towers,
+        towers=run.towers,
         known=config.known.plus(relevant_documents(learnt), (query.text for query in learnt)),
         memory=memory,
-        neutral=validator.neutral_cosine(final_run.towers),
-        expansion=validator.expansion(final_run.towers),
+        neutral=validator.neutral_cosine(run.towers),
+        expansion=validator.expansion(run.towers),
         vocabulary=validator.vocabulary_of(data.train),
-        validation=validation,
-        expansion_gain=expansion_gain,
+        choice=choice,
     )
 
 
+class _CorpusParts(NamedTuple):
+    seen: Distillation
+    held_out: Distillation
+
+
 class _Fitter:
-    """Holds what the two runs share, so that it is computed once."""
+    """Trains one pair of towers: first on what is not held out, and then on the rest."""
 
     def __init__(self, data: TrainingData, config: TrainingConfig, teacher: Teacher | None, loop: Loop) -> None:
-        self.data = data
-        self.config = config
-        self.loop = loop
-        self.sample = [data.documents[id] for id in data.sample]
-        # Only the towers' hashing is used here, so one document is enough to make them.
-        towers = config.first_towers(self.sample[:1], loop)
-        self.hashing = towers.hashing
-        self.bags = towers.document_bags(data.documents.values())
-        self.distillation_set = self._make_distillation_set(teacher)
+        self._data = data
+        self._config = config
+        self._loop = loop
+        self._held_texts = {query.text for query in data.train} - {query.text for query in data.held.train}
+        sample = [data.documents[id] for id in data.sample]
+        self.towers = config.first_towers(sample, loop)
+        self.bags = self.towers.document_bags(data.documents.values())
+        self._epochs = config.epochs or default_epochs(config.recipe, len(data.train) or 1)
+        distillation_set = self._distillation_set(sample, teacher)
+        self._corpus_parts = self._split(distillation_set) if distillation_set else None
 
-    def learn(
-        self, queries: Sequence[JudgedQuery], unseen: Collection[str], *, for_validation: bool = False
-    ) -> FineTuning:
-        """Distil towers and fine-tune them on `queries`, without the documents whose ids are in `unseen`."""
-        data = self.data
-        prefix = "Trial: " if for_validation else ""
-        is_unseen = np.array([id in unseen for id in data.sample])
-        seen_sample = [self.sample[position] for position in np.flatnonzero(~is_unseen)]
-        towers = self.config.first_towers(seen_sample or self.sample, self.loop)
-        if self.distillation_set:
-            checked = {query.text for query in data.checks} if for_validation else set()
-            unseen_queries = checked - {query.text for query in queries}
-            distillation_set = self.distillation_set.without(is_unseen, unseen_queries)
-            distil(towers, distillation_set, self.loop, f"{prefix}Learning the corpus")
-
-        positions_among_all = {id: position for position, id in enumerate(data.documents) if id not in unseen}
-        positions_among_seen = {id: position for position, id in enumerate(positions_among_all)}
-        examples = data.examples(queries, positions_among_seen)
+    def learn(self, *, with_labels: bool) -> FineTuning:
+        """Distil the towers and fine-tune them, without what is held out."""
+        data = self._data
+        if self._corpus_parts:
+            self._corpus_parts.seen.run(self.towers, self._loop, "Learning the corpus")
+        if not with_labels:
+            return FineTuning.unchanged(self.towers)
+        held_documents = set(data.held.documents)
+        seen = {id: position for position, id in enumerate(data.documents) if id not in held_documents}
+        examples = data.examples(data.held.train, {id: position for position, id in enumerate(seen)})
         if not examples:
-            return FineTuning.unchanged(towers)
-        documents = self.bags.take(np.array(list(positions_among_all.values())))
+            return FineTuning.unchanged(self.towers)
+        documents = self.bags.take(np.array(list(seen.values())))
+        loss = self._config.loss
+        name = "Learning the judgments"
+        return fit_examples(self.towers, documents, examples, self._loop, epochs=self._epochs, loss=loss, name=name)
+
+    def learn_the_rest(self, first_run: FineTuning, *, with_labels: bool) -> FineTuning:
+        """Go on from `learn`, with what was held out and with a shorter look at all else."""
+        data = self._data
+        head_start = first_run.undo()
+        if self._corpus_parts:
+            self._corpus_parts.held_out.run(self.towers, self._loop, "Learning the held-out documents")
+        if not with_labels:
+            return FineTuning.unchanged(self.towers)
+        new_queries = [query for query in data.train if query.text in self._held_texts]
+        queries = data.train + new_queries * (_FINAL_SHORTENING - 1)
         return fit_examples(
-            towers,
-            documents,
-            examples,
-            self.loop,
-            epochs=self.config.epochs or default_epochs(self.config.recipe, len(data.train)),
-            loss=self.config.loss,
-            name=f"{prefix}Learning the judgments",
+            self.towers,
+            self.bags,
+            data.examples(queries, {id: position for position, id in enumerate(data.documents)}),
+            self._loop,
+            epochs=math.ceil(self._epochs / _FINAL_SHORTENING),
+            loss=self._config.loss,
+            name="Learning the held-out judgments",
+            head_start=head_start,
         )
 
-    def _make_distillation_set(self, teacher: Teacher | None) -> DistillationSet | None:
+    def _distillation_set(self, sample: Sequence[Sequence[str]], teacher: Teacher | None) -> DistillationSet | None:
         if teacher:
-            real_queries = sorted({query.text for query in self.data.train})
-            return DistillationSet.from_teacher(teacher, self.sample, real_queries)
-        if self.config.parent:
+            real_queries = sorted({query.text for query in self._data.train})
+            return DistillationSet.from_teacher(teacher, sample, real_queries)
+        if self._config.parent:
             return None
-        text_match = untrained(RECIPES["bag"], self.sample, self.config.seed)
-        return DistillationSet.from_towers(text_match, self.sample)
+        is_text_match = self.towers.recipe.featuriser == RECIPES["bag"].featuriser
+        text_match = self.towers if is_text_match else untrained(RECIPES["bag"], sample, self._config.seed)
+        return DistillationSet.from_towers(text_match, sample)
+
+    def _split(self, distillation_set: DistillationSet) -> _CorpusParts:
+        data = self._data
+        held_ids = set(data.held.documents)
+        held_documents = np.array([id in held_ids for id in data.sample])
+        held_queries = distillation_set.queries_of(held_documents, self._held_texts)
+        whole = Distillation.of(self.towers, distillation_set, self._loop.context)
+        return _CorpusParts(whole.part(~held_queries, ~held_documents), whole.part(held_queries, held_documents))

@@ -41,6 +41,8 @@ class Trained:
     train_queries: int
     dev_queries: int
     weight: float
+    window: int
+    """How many of each shard's hits it reranks."""
     signals: Mapping[str, float]
     """Each signal's coefficient in the scoring rule."""
     label_share: float
@@ -116,11 +118,11 @@ def train(
         files.append(topics)
     with config.running(progress, index, template.body, list(fields), *files) as loop:
         teacher = config.load_teacher(loop)
-        depth = min(_EVERY_MATCH_DEPTH if every_match else DEFAULT_WINDOW, *(one.max_hits for one in target.indexes))
+        depth = min(_EVERY_MATCH_DEPTH if every_match else DEFAULT_WINDOW, target.max_hits)
         runner = QueryRunner(cluster, target, template.for_training(fields), loop.progress)
         data = loop.context.run_on_leader(lambda: _gather_once(runner, fields, labels, config, depth, loop.checkpoint))
         fitted = fit(data, config, teacher, loop)
-        validation = fitted.validation
+        validation = fitted.choice.validation
         setting = validation.setting
         bundle = loop.context.run_on_leader(
             lambda: export(
@@ -128,6 +130,7 @@ def train(
                 Path(out),
                 fields=fields,
                 weight=setting.weight,
+                window=fitted.choice.window,
                 rule=setting.rule,
                 memory=fitted.memory,
                 expansion=fitted.expansion,
@@ -154,12 +157,13 @@ def train(
         train_queries=len(data.train),
         dev_queries=len({query.text for query in data.dev}) if scores_clicks else len(data.dev),
         weight=setting.weight,
+        window=fitted.choice.window,
         signals=setting.rule.coefficients,
         label_share=setting.label_share if data.train else 0,
         evidence=validation.evidence,
         dev=validation.metrics,
         gain=validation.gain,
-        expansion_gain=fitted.expansion_gain,
+        expansion_gain=fitted.choice.expansion_gain,
         segments=validation.segments,
         dev_clicks=sum(query.clients for query in data.dev) if scores_clicks else None,
         remembered_pairs=fitted.memory.pairs,

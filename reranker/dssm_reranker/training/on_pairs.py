@@ -4,10 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import Floats
@@ -75,7 +76,7 @@ def train_pairs(
         check_names(fields)
 
         # These import torch, which is slow and optional, so they wait until the checks have passed.
-        from dssm_encoder.training.distillation import DistillationSet, distil
+        from dssm_encoder.training.distillation import Distillation, DistillationSet
         from dssm_encoder.training.export import export
         from dssm_encoder.training.trainer import fit_pairs
 
@@ -91,7 +92,7 @@ def train_pairs(
             if teacher:
                 sample_queries = sorted({query for query, _ in sample})
                 distillation_set = DistillationSet.from_teacher(teacher, documents, sample_queries)
-                distil(towers, distillation_set, loop, "Learning the corpus")
+                Distillation.of(towers, distillation_set, loop.context).run(towers, loop, "Learning the corpus")
 
             fitting_start = time.monotonic()
             pairs_read = fit_pairs(towers, towers.document_bags(documents), pairs, loop, epochs=config.recipe.epochs)
@@ -105,12 +106,11 @@ def train_pairs(
                     fields=fields,
                     weight=config.unchecked.weight,
                     rule=config.unchecked.rule,
-                    memory=config.parent.read_memory(towers.hashing.alphabet) if config.parent else None,
                     neutral=neutral,
-                    query=config.parent.manifest.query if config.parent else None,
                     known=config.known,
                     teacher=config.taught_by,
                     documents_of=config.documents_of,
+                    **_learnt_from_an_index(config.parent),
                 )
             )
     return TrainedOnPairs(
@@ -129,6 +129,19 @@ def train_pairs(
         accuracy=_accuracy(towers, held, fields),
         weight=bundle.manifest.weight,
     )
+
+
+def _learnt_from_an_index(parent: Bundle | None) -> dict[str, Any]:
+    """What pairs can't teach stays as the earlier model had it."""
+    if parent is None:
+        return {}
+    return {
+        "memory": parent.read_memory(parent.read_alphabet()),
+        "vocabulary": parent.read_vocabulary(),
+        "expansion": parent.manifest.expansion,
+        "query": parent.manifest.query,
+        "log": parent.manifest.log,
+    }
 
 
 def _as_document(text: str, fields: Sequence[str]) -> list[str]:

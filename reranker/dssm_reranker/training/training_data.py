@@ -27,7 +27,7 @@ from dssm_reranker.training.by_time import earlier_queries, has_seen_recent_part
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.hold_out import HoldOut, hold_out
 
-_TRAINING_DEPTH = 50
+_TRAINING_DEPTH = 30
 """Deeper negatives are too easy to be worth fetching."""
 _ENOUGH_DEV = 500
 """A smaller dev is joined by held-out queries."""
@@ -62,6 +62,8 @@ class TrainingData:
     numbers: dict[str, dict[str, float]]
     """For each numeric field, the value of each of `documents` that has one."""
     documents_in_index: int
+    page_size: int
+    """How many hits the team's search asks for."""
     by_time: bool
     """Whether `dev` is traffic that came after `held.train`."""
 
@@ -178,7 +180,7 @@ def gather(
 
     sampled_ids = sample_ids(cluster, target, config.sample)
     texts = read_texts(cluster, target, sampled_ids, fields, runner.progress)
-    sample = sorted(id for id, document in texts.items() if any(document))
+    sample = sorted(id for id, document in texts.items() if any(map(str.strip, document)))
     if not sample:
         raise InvalidInput(
             f"No document in {target.name!r} has text in {', '.join(fields)}. Check `index` and `fields`."
@@ -204,6 +206,7 @@ def gather(
         hits=hits,
         numbers=read_numbers(cluster, target, texts, config.numeric_signals),
         documents_in_index=counting.count(cluster, target.indexes, counting.EVERYTHING),
+        page_size=runner.template.page_size,
         by_time=by_time,
     )
 

@@ -20,8 +20,6 @@ from dssm_reranker.training.setting import Setting
 
 WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0)
 LABEL_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-CAUTIOUS_WEIGHT = 0.5
-"""For a teacher whose gain on dev is not significant."""
 FOLDS = 3
 _FOLD_DEPENDENCE = 2
 """Two folds that agree by luck each flatter the other. That doubles the variance of their gain, at most."""

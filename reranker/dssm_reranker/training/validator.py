@@ -1,6 +1,7 @@
 """Tries trained towers on the queries that were kept out of training, beside the other signals."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import Floats, ScoringRule, Signals
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW, Floats, ScoringRule, Signals
 from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_encoder.training.bags import Bags
@@ -23,7 +24,20 @@ from dssm_reranker.training.candidates import Candidates, Corpus, Cosines
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.setting import Setting, numeric_fields
 from dssm_reranker.training.training_data import TrainingData
-from dssm_reranker.training.validation import CAUTIOUS_WEIGHT, LABEL_SHARES, Validation, ValidationResult
+from dssm_reranker.training.validation import LABEL_SHARES, Validation, ValidationResult
+from dssm_reranker.training.window import smallest_window
+
+_WITH_A_TEACHER = {"cosine": 1.5, "coverage": 0.75}
+"""Each signal's strength. It is near the best on the dev queries of films, products, abstracts and captions alike."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Holds what the held-out queries have decided."""
+
+    validation: ValidationResult
+    window: int = DEFAULT_WINDOW
+    expansion_gain: Difference | None = None
 
 
 class Validator:
@@ -52,8 +66,8 @@ class Validator:
             return self._config.parent.read_memory(alphabet)
         return memory_of(queries, alphabet)
 
-    def validate(self, run: FineTuning) -> ValidationResult:
-        """Chooses a setting for towers that have not learnt the checks."""
+    def choose(self, run: FineTuning) -> Choice:
+        """Chooses a setting and a window for towers that have not learnt the checks."""
         signals = {}
         for share in LABEL_SHARES if self._data.train else (0.0,):
             run.keep(share)
@@ -61,7 +75,7 @@ class Validator:
         validation = Validation(
             candidates=self._candidates,
             signals=signals,
-            template=self._template(signals[0]) if self._config.allows_every_signal else None,
+            template=self._template() if self._config.allows_every_signal else None,
             sample=self._sample,
             dev=self._is_dev,
             groups=self._groups(),
@@ -69,7 +83,19 @@ class Validator:
             held_out=bool(self._data.held.queries),
             seed=self._config.seed,
         )
-        return validation.run(self._fallback())
+        result = validation.run(self._fallback())
+        setting = result.setting
+        if not setting.weight:
+            return Choice(result)
+        run.keep(setting.label_share)
+        window = self._window(signals[min(setting.label_share, max(signals))], setting)
+        return Choice(result, window, self._expansion_gain(run.towers, setting))
+
+    def unchecked(self) -> Setting:
+        """Gives the setting that needs no judgments to choose it."""
+        if self._config.teacher and self._config.allows_every_signal:
+            return Setting.of(0.0, _WITH_A_TEACHER, self._template())
+        return self._config.unchecked
 
     def neutral_cosine(self, towers: TwoTowers) -> float:
         """Measures the cosine that a document with no vector should get."""
@@ -90,7 +116,7 @@ class Validator:
         texts = chain(chain.from_iterable(self._data.documents.values()), (query.text for query in shared))
         return Vocabulary.of(map(self._corpus.hashing.words, texts))
 
-    def expansion_gain(self, towers: TwoTowers, setting: Setting) -> Difference:
+    def _expansion_gain(self, towers: TwoTowers, setting: Setting) -> Difference:
         """Measures what expansion adds to reranking on dev. It scores all hits, since no added one was ever shown."""
         hits = {text: self._data.hits[text] for text in self._candidates.texts}
         vectors = self._vectors(towers, self._candidates.texts)
@@ -105,14 +131,21 @@ class Validator:
         before, after = (Candidates(self._data.checks, found, self._corpus, self._memory) for found in (hits, expanded))
         return Difference.between(ndcg(before), ndcg(after), self._sample.among(self._is_dev))
 
+    def _window(self, signals: Signals, setting: Setting) -> int:
+        """Clicks can lift a hit from any depth, and can't show that fewer hits will do."""
+        if self._memory or any(query.from_clicks for query in self._data.checks):
+            return DEFAULT_WINDOW
+        merit = setting.rule.merit(signals)
+        return smallest_window(self._candidates, merit, setting.weight, self._sample, self._data.page_size)
+
     def _vectors(self, towers: TwoTowers, texts: Sequence[str]) -> tuple[Floats, Floats]:
         return towers.query.encode(towers.query_bags(texts)), towers.document.encode(self._documents)
 
     def _cosines(self, towers: TwoTowers, candidates: Candidates) -> Cosines:
         return candidates.cosines(*self._vectors(towers, candidates.texts))
 
-    def _template(self, signals: Signals) -> ScoringRule:
-        coverage = signals.coverage[self._candidates.is_hit]
+    def _template(self) -> ScoringRule:
+        coverage = self._candidates.coverage[self._candidates.is_hit]
         return ScoringRule(
             numeric=numeric_fields(self._corpus.numbers, self._config.numeric_signals),
             neutral_coverage=round(float(coverage.mean()), 4) if len(coverage) else 0,
@@ -130,9 +163,7 @@ class Validator:
 
     def _fallback(self) -> Setting | None:
         """What to choose if no gain is significant, so long as it loses nothing."""
-        if self._config.inherited:
-            return self._config.inherited
-        return Setting(0.0, CAUTIOUS_WEIGHT) if self._config.teacher else None
+        return self.unchecked() if self._config.teacher else self._config.inherited
 
 
 def _in_order(values: dict[str, float], data: TrainingData) -> Floats:

@@ -1,0 +1,3 @@
+from .text_tower import TextTower
+
+__all__ = ["TextTower"]

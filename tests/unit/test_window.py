@@ -1,0 +1,43 @@
+"""The window that training chooses."""
+
+import numpy as np
+import pytest
+
+from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.text.alphabet import current_alphabet
+from dssm_encoder.text.signature import Signatures, sign
+from dssm_encoder.text.word_hashing import Featuriser, WordHashing
+from dssm_reranker.backends.query_runner import Hit
+from dssm_reranker.data.judgments import JudgedQuery
+from dssm_reranker.deployment.format_1 import with_current_keys
+from dssm_reranker.evaluation.difference import Sample
+from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.window import smallest_window
+
+HITS = [Hit(str(rank), 2 - rank / 100) for rank in range(100)]
+
+
+def window(deepest, queries=600, page_size=10):
+    """The model finds each query's answer, which BM25 ranks anywhere down to `deepest`."""
+    answers = np.arange(queries) % deepest
+    judged = [JudgedQuery(str(number), str(number), {str(rank): 1}) for number, rank in enumerate(answers)]
+    hashing = WordHashing(Featuriser(rows=7, words=False), current_alphabet())
+    corpus = Corpus({hit.id: int(hit.id) for hit in HITS}, hashing, Signatures([sign([["a"]])] * 100), {})
+    candidates = Candidates(judged, {query.text: HITS for query in judged}, corpus, ClickMemory.empty(hashing.alphabet))
+    merit = np.eye(100, dtype=np.float32)[answers]
+    return smallest_window(candidates, merit, 1, Sample.weighted(np.ones(queries)), page_size)
+
+
+@pytest.mark.parametrize(("deepest", "expected"), [(5, 30), (30, 30), (33, 50), (55, 100)])
+def test_the_window_reaches_the_hits_that_give_the_gain(deepest, expected):
+    assert window(deepest) == expected
+
+
+def test_few_queries_or_long_pages_keep_a_larger_window():
+    assert (window(5, queries=400), window(5, page_size=24), window(5, page_size=48)) == (100, 50, 100)
+
+
+@pytest.mark.parametrize(("recorded", "expected"), [(100, None), (50, 50)])
+def test_a_record_of_format_1_leaves_its_default_window_to_the_model(recorded, expected):
+    record = {"models": [], "history": [], "own_final_pipeline": None, "own_search_pipeline": None}
+    assert with_current_keys(record | {"ranking": {"window": recorded}})["ranking"] == {"window": expected}
