@@ -85,6 +85,7 @@ final class Cases {
       case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
       case "route" -> route(question);
       case "draft" -> draft(question);
+      case "window" -> window(question);
       default -> throw new IllegalArgumentException("no such rule in " + question);
     };
   }
@@ -185,6 +186,13 @@ final class Cases {
     return TeamDraft.draft(first, question.get("second").strings(), seed).stream()
         .map(pick -> List.<Object>of(pick.team(), pick.rank(), pick.agreed()))
         .toList();
+  }
+
+  private static int window(Json question) {
+    RerankOptions options =
+        RerankOptions.ofOperator(question.get("ranking"), query -> new Filter() {});
+    int trainedWindow = question.get("trained_window").integer(1, 100);
+    return options.windowFor(trainedWindow, question.get("collapses").bool());
   }
 
   private static SearchRequest request(Json question) throws IOException {

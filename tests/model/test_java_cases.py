@@ -120,6 +120,11 @@ def test_the_plugin_counts_exactly_the_listed_reasons(java):
     assert sorted(java(rule="reasons")) == sorted(reasons["in_both_modes"] + reasons["only_with_the_plugin"])
 
 
+@each_case("windows")
+def test_how_many_hits_are_reranked(case, java):
+    assert java(rule="window", **{"collapses": False} | case) == case["window"]
+
+
 @each_case("arms")
 def test_the_arm_of_a_client(case, java):
     assert routed(search_by_client(case), java)["arm"] == case["arm"]

@@ -144,6 +144,12 @@ def test_every_reason_has_a_case():
     assert tested - {"reranked"} == listed - {"no_vectors"}
 
 
+@each_case("windows")
+def test_how_many_hits_are_reranked(case):
+    ranking = Ranking(**case["ranking"])
+    assert ranking.window_for(case["trained_window"], collapses=case.get("collapses", False)) == case["window"]
+
+
 @each_case("arms")
 def test_the_arm_of_a_client(case, encoder):
     _, response = routed(search_by_client(case), encoder)

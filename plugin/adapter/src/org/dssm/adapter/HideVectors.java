@@ -29,8 +29,11 @@ final class HideVectors implements FetchSubPhase {
   @Override
   public FetchSubPhaseProcessor getProcessor(FetchContext context) {
     List<String> fields = vectorFields(Dialect.objectMapper(context, VectorMapping.PARENT));
-    if (fields.isEmpty() || isAskedFor(context)) {
+    if (fields.isEmpty()) {
       return null;
+    }
+    if (isAskedFor(context)) {
+      return new ShowVectors(fields);
     }
     return new Bases.OfHitProcessor() {
       @Override

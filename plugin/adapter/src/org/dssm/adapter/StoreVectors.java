@@ -71,8 +71,8 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
     }
 
     @Override
-    public void addVector(String field, byte[] vector) throws IOException {
-      document.rootDoc().add(VectorField.madeOnShard(field, vector));
+    public void addVector(String field, byte[] vector) {
+      VectorField.add(document.rootDoc().getFields(), field, vector);
     }
   }
 }

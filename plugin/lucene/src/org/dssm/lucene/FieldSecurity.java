@@ -25,6 +25,13 @@ public final class FieldSecurity {
     return false;
   }
 
+  /** Whether {@code visible}, the user's view of {@code segment}, has every field as it is. */
+  public static boolean showsAll(LeafReader visible, LeafReader segment) throws IOException {
+    List<String> names = new ArrayList<>();
+    segment.getFieldInfos().forEach(info -> names.add(info.name));
+    return visible.getFieldInfos() == segment.getFieldInfos() && !hidesAny(names, visible, segment);
+  }
+
   /** {@code visible} is the user's view of {@code segment}. */
   static boolean hidesAny(List<String> fields, LeafReader visible, LeafReader segment)
       throws IOException {

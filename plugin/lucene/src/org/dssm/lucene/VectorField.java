@@ -1,45 +1,52 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
+import java.util.Arrays;
+import java.util.List;
 import org.apache.lucene.document.BinaryDocValuesField;
 import org.apache.lucene.index.BinaryDocValues;
 import org.apache.lucene.index.IndexableField;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.store.ByteArrayDataInput;
-import org.apache.lucene.store.ByteArrayDataOutput;
 import org.apache.lucene.util.BytesRef;
 import org.dssm.core.model.StoredVector;
 
 /**
  * One segment's stored vectors of one tower, read in order of document.
  *
- * <p>The engine's binary field holds a count of values, then the length and bytes of each. A vector
- * that the shard made from the very document that it indexed has one more byte after that, which
- * the engine ignores. Such a vector can't be stale. One that came in {@code _source} can.
+ * <p>A vector that came in {@code _source} is in the mapped field, and may be stale. One that the
+ * shard made from the very document that it indexed can't be. That one is in a field that no
+ * mapping names, where no script or aggregation can read what it tells of a hidden text.
  */
 public final class VectorField {
-  private static final byte MADE_ON_SHARD = 1;
-  private static final int MAX_FRAMING_BYTES = 7;
+  private static final String UNMAPPED = "#shard";
 
-  private final BinaryDocValues values;
+  /** The engine's binary field holds a count of values, then the length and bytes of each. */
+  private static final byte[] ONE_EMPTY_VALUE = {1, 0};
+
+  private final BinaryDocValues fromShard;
+  private final BinaryDocValues fromSource;
   private final ByteArrayDataInput input = new ByteArrayDataInput();
   private boolean madeOnShard;
 
   VectorField(LeafReader segment, String name) throws IOException {
-    values = segment.getBinaryDocValues(name);
+    fromShard = segment.getBinaryDocValues(name + UNMAPPED);
+    fromSource = segment.getBinaryDocValues(name);
   }
 
   /** Null if the document has none. Valid until the next call. */
   StoredVector get(int doc) throws IOException {
-    madeOnShard = false;
-    if (values == null || !values.advanceExact(doc)) {
+    madeOnShard = fromShard != null && fromShard.advanceExact(doc);
+    if (madeOnShard) {
+      BytesRef stored = fromShard.binaryValue();
+      return new StoredVector(stored.bytes, stored.offset, stored.length);
+    }
+    if (fromSource == null || !fromSource.advanceExact(doc)) {
       return null;
     }
-    BytesRef stored = values.binaryValue();
+    BytesRef stored = fromSource.binaryValue();
     input.reset(stored.bytes, stored.offset, stored.length);
-    boolean single = input.readVInt() == 1;
-    int length = single ? input.readVInt() : 0;
-    madeOnShard = single && input.getPosition() + length < stored.offset + stored.length;
+    int length = input.readVInt() == 1 ? input.readVInt() : 0;
     return new StoredVector(stored.bytes, input.getPosition(), length);
   }
 
@@ -48,14 +55,26 @@ public final class VectorField {
     return madeOnShard;
   }
 
-  /** The field to index for a vector that the shard has just made. */
-  public static IndexableField madeOnShard(String name, byte[] vector) throws IOException {
-    byte[] framed = new byte[vector.length + MAX_FRAMING_BYTES];
-    ByteArrayDataOutput output = new ByteArrayDataOutput(framed);
-    output.writeVInt(1);
-    output.writeVInt(vector.length);
-    output.writeBytes(vector, vector.length);
-    output.writeByte(MADE_ON_SHARD);
-    return new BinaryDocValuesField(name, new BytesRef(framed, 0, output.getPosition()));
+  /** The bytes of the vector that the shard made for a document, or null. */
+  public static byte[] madeOnShard(LeafReader segment, String name, int doc) throws IOException {
+    BinaryDocValues values = segment.getBinaryDocValues(name + UNMAPPED);
+    if (values == null || !values.advanceExact(doc)) {
+      return null;
+    }
+    BytesRef stored = values.binaryValue();
+    return Arrays.copyOfRange(stored.bytes, stored.offset, stored.offset + stored.length);
+  }
+
+  /**
+   * Adds a vector that the shard has just made to a document's fields. The mapped field gets an
+   * empty value if it has none, so that an {@code exists} query finds the document.
+   */
+  public static void add(List<IndexableField> document, String name, byte[] vector) {
+    String unmapped = name + UNMAPPED;
+    document.removeIf(field -> field.name().equals(unmapped));
+    document.add(new BinaryDocValuesField(unmapped, new BytesRef(vector)));
+    if (document.stream().noneMatch(field -> field.name().equals(name))) {
+      document.add(new BinaryDocValuesField(name, new BytesRef(ONE_EMPTY_VALUE)));
+    }
   }
 }

@@ -76,10 +76,15 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
     String arm = armOf(asked.pipeline(), metadata);
     SearchRequest request = arm == null ? asked : withDefaultPipeline(asked);
     Deployments deployments = coordinator.node().deploymentsIn(new EngineCluster(metadata));
-    if (deployments.isEmpty() || SearchPipeline.NONE.equals(request.pipeline())) {
+    boolean mayLosePipeline = mayLosePipeline(request, metadata);
+    boolean hasWork = mayLosePipeline || !deployments.isEmpty();
+    if (!hasWork || SearchPipeline.NONE.equals(request.pipeline())) {
       return new Onward(request, incoming.listener);
     }
     List<IndexId> indexes = coordinator.localIndexes(request, state);
+    if (mayLosePipeline) {
+      request = withDisplacedPipeline(request, indexes, metadata);
+    }
     List<Deployment> searched =
         indexes.stream().map(deployments::of).filter(Objects::nonNull).toList();
     SearchPipeline pipeline =
@@ -125,6 +130,21 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
     SearchPipeline stored = SearchPipeline.named(pipeline, metadata);
     boolean servesItself = stored != null && stored.rerankOptions().isPresent();
     return servesItself ? null : pipeline.substring(pipeline.indexOf('@') + 1);
+  }
+
+  /** Whether a search relies on its indexes' default pipeline, where format 1 has left its own. */
+  private static boolean mayLosePipeline(SearchRequest request, Metadata metadata) {
+    boolean isInline = request.source() != null && request.source().searchPipelineSource() != null;
+    boolean usesDefault = request.pipeline() == null && !isInline && request.indices().length > 0;
+    return usesDefault && SearchPipeline.stored(metadata).containsKey(SearchPipeline.OF_FORMAT_1);
+  }
+
+  /** An index that is not migrated yet must not switch off the filters of another one. */
+  private static SearchRequest withDisplacedPipeline(
+      SearchRequest request, List<IndexId> indexes, Metadata metadata) {
+    return SearchPipeline.displaced(indexes, metadata)
+        .map(name -> SearchCopies.of(request).pipeline(name))
+        .orElse(request);
   }
 
   /** A copy, because a caller that retries sends the same request again. */

@@ -18,6 +18,7 @@ import org.opensearch.search.pipeline.SearchPipelineMetadata;
 /** The definition of a search pipeline. */
 record SearchPipeline(Map<String, Object> definition) {
   static final String NONE = "_none";
+  static final String OF_FORMAT_1 = "dssm";
   private static final String REQUEST = "request_processors";
   private static final String RESPONSE = "response_processors";
 
@@ -51,12 +52,27 @@ record SearchPipeline(Map<String, Object> definition) {
     return named(request.indices().length == 0 ? NONE : defaultOf(indexes, metadata), metadata);
   }
 
+  /**
+   * The team's default pipeline, if the engine would run none only because another of the indexes
+   * still names the one of format 1.
+   */
+  static Optional<String> displaced(List<IndexId> indexes, Metadata metadata) {
+    List<IndexId> others =
+        indexes.stream().filter(index -> !OF_FORMAT_1.equals(defaultOf(index, metadata))).toList();
+    String own = others.size() < indexes.size() ? defaultOf(others, metadata) : NONE;
+    return own.equals(NONE) ? Optional.empty() : Optional.of(own);
+  }
+
+  private static String defaultOf(IndexId index, Metadata metadata) {
+    Settings settings = metadata.index(index.name()).getSettings();
+    return settings.get(IndexSettings.DEFAULT_SEARCH_PIPELINE.getKey());
+  }
+
   /** The engine runs none where two indexes name different ones. */
   private static String defaultOf(List<IndexId> indexes, Metadata metadata) {
     String chosen = NONE;
     for (IndexId index : indexes) {
-      Settings settings = metadata.index(index.name()).getSettings();
-      String own = settings.get(IndexSettings.DEFAULT_SEARCH_PIPELINE.getKey());
+      String own = defaultOf(index, metadata);
       if (own != null && !own.equals(chosen)) {
         if (!chosen.equals(NONE)) {
           return NONE;

@@ -7,6 +7,7 @@ import java.util.function.Function;
 import org.dssm.core.Json;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.model.Factor;
+import org.dssm.core.model.Model;
 import org.dssm.core.query.TextPlace;
 
 /**
@@ -30,7 +31,6 @@ public record RerankOptions(
     Map<String, TextPlace> places,
     Overrides overrides,
     String deployment) {
-  public static final int DEFAULT_WINDOW = 100;
   public static final int MAX_WINDOW = 10_000;
   public static final RerankOptions NONE =
       new RerankOptions(
@@ -148,6 +148,15 @@ public record RerankOptions(
         places,
         overrides,
         deployment);
+  }
+
+  /**
+   * How many hits are reranked, by a model with this window of its own. Training saw no added,
+   * pinned, buried or collapsed hits, and those need room. The twin of {@code Ranking.window_for}.
+   */
+  public int windowFor(int trainedWindow, boolean collapses) {
+    boolean needsRoom = Boolean.TRUE.equals(expand) || pin != null || bury != null || collapses;
+    return either(window, needsRoom ? Model.DEFAULT_WINDOW : trainedWindow);
   }
 
   public boolean hasOverrides() {

@@ -4,12 +4,13 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 
 /** What users clicked, read in place from a bundle's clicks.bin. The twin of click_memory.py. */
 final class ClickMemory {
   private static final int HEADER_BYTES = 16;
+  private static final int KEY_BITS = 30;
+  private static final int BUCKET_BITS = 13;
   private static final float CLICK_LEVELS = (1 << 15) - 1;
   private static final float POPULARITY_LEVELS = 56;
 
@@ -17,12 +18,15 @@ final class ClickMemory {
 
   private final ByteBuffer content;
   private final int pairs;
-  private final int[] popularKeys;
+
+  /** For each value of a key's first bits, the first popular document that has it or more. */
+  private final int[] buckets = new int[(1 << BUCKET_BITS) + 1];
 
   // Where each column starts. The queries' keys come first.
   private final int documents;
   private final int levels;
   private final int idStarts;
+  private final int popularKeys;
   private final int popularLevels;
   private final int ids;
 
@@ -38,11 +42,15 @@ final class ClickMemory {
     documents = HEADER_BYTES + Long.BYTES * pairs;
     levels = documents + Integer.BYTES * pairs;
     idStarts = levels + Short.BYTES * pairs;
-    int keys = idStarts + Integer.BYTES * (idCount + 1);
-    popularLevels = keys + Integer.BYTES * popular;
+    popularKeys = idStarts + Integer.BYTES * (idCount + 1);
+    popularLevels = popularKeys + Integer.BYTES * popular;
     ids = popularLevels + popular;
-    popularKeys = new int[popular];
-    Arrays.setAll(popularKeys, i -> content.getInt(keys + Integer.BYTES * i));
+    for (int bucket = 0, first = 0; bucket < buckets.length; bucket++) {
+      while (first < popular && bucketOf(popularKey(first)) < bucket) {
+        first++;
+      }
+      buckets[bucket] = first;
+    }
   }
 
   /**
@@ -64,8 +72,21 @@ final class ClickMemory {
 
   /** From 0 to 1. */
   float popularity(int documentKey) {
-    int found = Arrays.binarySearch(popularKeys, documentKey);
-    return found < 0 ? 0 : content.get(popularLevels + found) / POPULARITY_LEVELS;
+    int bucket = bucketOf(documentKey);
+    for (int document = buckets[bucket]; document < buckets[bucket + 1]; document++) {
+      if (popularKey(document) == documentKey) {
+        return content.get(popularLevels + document) / POPULARITY_LEVELS;
+      }
+    }
+    return 0;
+  }
+
+  private int popularKey(int document) {
+    return content.getInt(popularKeys + Integer.BYTES * document);
+  }
+
+  private static int bucketOf(int key) {
+    return key << (Integer.SIZE - KEY_BITS) >>> (Integer.SIZE - BUCKET_BITS);
   }
 
   private static long queryKey(String text, List<String> words) {

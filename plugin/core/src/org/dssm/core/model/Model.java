@@ -12,6 +12,9 @@ public final class Model {
 
   public static final int MAX_BYTES = 256 << 20;
 
+  /** How many of each shard's hits are reranked, unless training found that fewer will do. */
+  public static final int DEFAULT_WINDOW = 100;
+
   /** How much of a text is read. */
   public static final int MAX_CHARACTERS = 10_000;
 
@@ -23,6 +26,7 @@ public final class Model {
   private final List<String> fields;
   private final String vectorField;
   private final float weight;
+  private final int window;
   private final float neutral;
   private final long bytes;
   private final int dimensions;
@@ -44,6 +48,8 @@ public final class Model {
     vectorField = manifest.get("vector_field").string();
     manifest.get("vector_field").require(vectorField.matches("dssm\\.[0-9a-f]{12}"), "dssm.<hash>");
     weight = manifest.get("weight").number(0, Factor.MAX_WEIGHT);
+    Json trainedWindow = manifest.get("window");
+    window = trainedWindow.isNull() ? DEFAULT_WINDOW : trainedWindow.integer(1, DEFAULT_WINDOW);
     neutral = manifest.get("neutral").number(-1, 1);
     Json vectorFormat = manifest.get("vector_format");
     hasSignatures = !vectorFormat.isNull() && vectorFormat.integer(1, 2) == 2;
@@ -138,6 +144,10 @@ public final class Model {
 
   public float weight() {
     return weight;
+  }
+
+  public int window() {
+    return window;
   }
 
   public float neutral() {

@@ -25,7 +25,7 @@ public record Embedder(NodeServices node) {
     /** Takes out any vector that came in the source. */
     void removeVector(String field);
 
-    void addVector(String field, byte[] vector) throws IOException;
+    void addVector(String field, byte[] vector);
   }
 
   /**
@@ -78,10 +78,11 @@ public record Embedder(NodeServices node) {
   private void replaceVector(Document document, Model model) throws IOException {
     long start = System.nanoTime();
     DocumentText text = document.text(model.fields());
-    document.removeVector(model.vectorField());
     if (text.hasText()) {
       document.addVector(model.vectorField(), model.storedVector(text));
       node.stats().embedded.increment();
+    } else {
+      document.removeVector(model.vectorField());
     }
     node.stats().embedNanos.add(System.nanoTime() - start);
   }
@@ -89,8 +90,8 @@ public record Embedder(NodeServices node) {
   private void addVector(Model model, Map<String, Object> source, Map<String, Object> vectors) {
     if (model == null) {
       withoutVector(
-          "a model is not loaded, so documents are written without its vector; dssm backfill mends"
-              + " them",
+          "a model is not loaded, so documents are written without its vector; dssm backfill"
+              + " repairs them",
           null);
       return;
     }

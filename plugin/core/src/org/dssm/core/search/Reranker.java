@@ -159,7 +159,7 @@ record Reranker(NodeServices node) {
         groups.stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
             && !rules.exist()
             && !search.isHybrid();
-    int size = largestWindow(groups);
+    int size = largestWindow(groups, search);
     // The request cache could keep, for good, a ranking that ran out of time to encode.
     search.bypassRequestCache();
     if (!everyMatch && !needsQuery) {
@@ -255,11 +255,10 @@ record Reranker(NodeServices node) {
     return model;
   }
 
-  private static int largestWindow(Collection<RerankOptions> groups) {
+  private int largestWindow(Collection<RerankOptions> groups, Search search) throws Skip.Signal {
     int largest = 0;
     for (RerankOptions options : groups) {
-      int window = Objects.requireNonNullElse(options.window(), RerankOptions.DEFAULT_WINDOW);
-      largest = Math.max(largest, window);
+      largest = Math.max(largest, options.windowFor(model(options).window(), search.collapses()));
     }
     return largest;
   }
