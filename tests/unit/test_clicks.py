@@ -8,7 +8,7 @@ import json
 import pytest
 
 from dssm_reranker.clicks.judging import judge_clicks
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
 from support import Notes, dssm, dssm_json, ndjson, refused, shared_data
 from ubi_records import event, query

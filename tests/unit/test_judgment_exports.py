@@ -156,6 +156,11 @@ def test_text_that_cannot_be_converted_is_refused(saved):
         ("cp1251", "нож"),
         ("cp1250", "żółty kubek"),
         ("cp1250", "žlutý hrneček"),
+        ("cp1250", "čaj"),
+        ("cp1250", "dřevěná židle"),
+        ("cp1250", "kůže"),
+        ("cp1250", "kuća"),
+        ("cp1257", "kėdė"),
         ("cp1253", "μπλε κούπα"),
         ("cp1254", "mavi kaşık"),
         ("cp1255", "כוס כחולה"),
@@ -169,7 +174,13 @@ def test_another_code_page_is_not_read_as_windows_1252(saved, encoding, text):
         grades(saved(table.encode(encoding)))
 
 
-@pytest.mark.parametrize("text", ["lego®", "hyvää yötä", "größe", "ações", "¿añejo?", "« été » 5€", "nº1 ½in 2m³"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("lego®", "hyvää yötä", "größe", "ações", "¿añejo?", "« été » 5€", "nº1 ½in 2m³"),
+        *("où est noël", "più caffè così", "conèixer història", "træarbejde uægte øl", "ideeën"),
+    ],
+)
 def test_western_text_is_read_from_windows_1252(saved, text):
     table = "query,doc_id,grade\n" + f"{text},a,1\n" * 40
     assert grades(saved(table.encode("cp1252"))) == {text: {"a": 1}}

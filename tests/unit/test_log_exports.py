@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from dssm_reranker.clicks.judging import judge_clicks
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
 from support import ROOT, Notes, dssm, dssm_json, ndjson, refused
 from ubi_records import event, query

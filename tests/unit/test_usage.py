@@ -10,7 +10,7 @@ from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.text.alphabet import Alphabet
 from dssm_reranker.clicks.judging import judge_clicks
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.training import by_time
 from support import refused
@@ -32,6 +32,16 @@ def judge(tmp_path):
 
 def on_day(day):
     return START + timedelta(day)
+
+
+def test_a_log_with_no_times_gives_the_same_judgments_in_any_folder_and_adds_to_its_namesake(tmp_path):
+    logs = [tmp_path / folder / "log.csv" for folder in ("may", "june")]
+    for log in logs:
+        log.parent.mkdir()
+        log.write_text("query,doc_id\n" + "".join(f"q{n % 7},d{n % 3}\n" for n in range(210)))
+        judge_clicks(None, Logs([log]), log.with_name("out.tsv"))
+    assert (tmp_path / "may/out.tsv").read_text() == (tmp_path / "june/out.tsv").read_text()
+    assert judge_clicks(None, Logs(logs), tmp_path / "both.tsv").searches == 420
 
 
 def test_clicks_lose_half_of_their_worth_in_a_week_so_a_new_document_can_overtake(judge):

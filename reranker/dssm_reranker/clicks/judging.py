@@ -3,13 +3,14 @@
 import datetime
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.clicks.cleaning import clean
 from dssm_reranker.clicks.grading import grade
-from dssm_reranker.clicks.logs.reading import Logs, Read, read_logs
+from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.reading import read_logs
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
 from dssm_reranker.clicks.usage import mark_recent, measure_usage
@@ -119,7 +120,7 @@ def judge_clicks(
 
 def read_and_clean(db: Database, logs: Logs, cluster: Cluster, *, keep_bots: bool, progress: Progress) -> Cleaned:
     """Reads logs into the tables `searches` and `results`, without the searches that say nothing of relevance."""
-    read = read_logs(db, logs, cluster, ("query", "doc_id"), progress)
+    read = read_logs(db, replace(logs, with_revenue=False), cluster, ("query", "doc_id"), progress)
     searches = count_rows(db, "searches")
     dropped = clean(db, keep_bots=keep_bots)
     dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)

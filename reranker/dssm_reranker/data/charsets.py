@@ -16,6 +16,8 @@ _NOT_WESTERN = re.compile(
     [\0\ufffd]
     | [À-ÿ]{3}                               # Another alphabet.
     | [ýþðÝÞÐ] | õ(?!e) | º[a-z]{2}          # Turkish, Czech, Baltic, Hungarian and Romanian letters.
+    | è[aouáíëk] | [ìù][a-zšž] | ø[áéíì]     # Czech and Croatian: čaj, kůže and dříví are read as èaj, kùže and døíví.
+    | [aeiou]æ[aeiu] | [dgklmnprtv]ë[a-z]    # Croatian and Lithuanian: kuća and kėdė are read as kuæa and këdë.
     | [¹³¯¨¦¤¶¬¸ƒ†‡ˆ‰˜][^\W\d] | [^\W\d][¿‚„§Ÿ][^\W\d] | [a-z][ŠŽ]  # Polish, East Asian, and old Mac or DOS letters.
     | [ÂÃÄÅ][¡-¿] | Ã[‰Ÿœ–] | â[€‚„]         # UTF-8 that is damaged.
     """,
@@ -47,6 +49,6 @@ def copy_as_utf_8(path: Path, out: Path) -> None:
         line = text.count("\n", 0, misread.start()) + 1
         raise InvalidInput(
             f"{path} is not wholly text in UTF-8, UTF-16 or Windows-1252. Line {line:,} seems to be in another code "
-            "page, such as Windows-1251, or damaged. Save the file as UTF-8."
+            "page, such as Windows-1250 or 1251, or damaged. Save the file as UTF-8."
         )
     out.write_text(text, encoding="utf-8", newline="")

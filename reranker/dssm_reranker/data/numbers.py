@@ -30,10 +30,8 @@ def thousands_separator(db: Database, table: Table, column: str) -> str:
     """Tells which mark groups the digits in a column whose numbers may be large.
 
     The column's clear values decide, and failing those, 1,250 is whole. Raises `InvalidInput` for a 1.250 that they
-    leave open.
+    leave open, unless the file's format has numbers of its own.
     """
-    if table.is_typed:
-        return ","
     marked = f"{table.name} WHERE (contains({column}, '.') OR contains({column}, ','))"
     is_unclear = _matches(column, _EITHER_WAY)
     unclear = db.execute(
@@ -47,7 +45,7 @@ def thousands_separator(db: Database, table: Table, column: str) -> str:
     shows_a_comma = count_rows(db, f"{marked} AND NOT {is_unclear} AND {_shows(column, ',', _GROUPED_WITH_COMMA)}")
     if shows_a_comma and not shows_a_point:
         return "."
-    if not shows_a_comma and (shows_a_point or "," in value):
+    if table.is_typed or (not shows_a_comma and (shows_a_point or "," in value)):
         return ","
     raise InvalidInput(
         f"Row {row:,} of {table.path} has {value!r} for {table.headers[column]}, which can be read two ways. "

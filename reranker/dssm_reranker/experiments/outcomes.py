@@ -7,6 +7,7 @@ from datetime import date, datetime
 import numpy as np
 
 from dssm_encoder.progress import Progress
+from dssm_reranker.clicks.judging import log_times
 from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.experiments.analysis import MIN_CLIENTS, ArmOutcomes, Outcomes
@@ -14,7 +15,6 @@ from dssm_reranker.experiments.definition import INTERLEAVED, METRIC_NAMES, Expe
 from dssm_reranker.experiments.sample_size import Traffic
 
 _SHORT_TEST_DAYS = (1, 3, 7, 14, 28, 56)
-_UNREADABLE_REVENUE = "Revenue can't be measured, since some of it is not a plain number. Write it as 1234.50."
 
 
 def read_outcomes(
@@ -39,7 +39,7 @@ def read_outcomes(
         raise InvalidInput(
             "An interleaved experiment needs each hit's team. Log its fields.dssm_arm, as the column team."
         )
-    metrics = _metrics_in_log(db, experiment.metric, progress)
+    metrics = _metrics_in_log(db, experiment.metric)
     outcomes = {}
     for arm in experiment.arms:
         of_every_metric = _per_client(db, _searches_of(experiment, arm.name))
@@ -78,6 +78,7 @@ def read_traffic(db: Database, metric: Metric) -> Traffic:
     if len(values) < 2:
         raise InvalidInput("The log has fewer than two clients. Give one with a client_id on each search.")
 
+    _forget_wrong_times(db)
     new_clients = _new_clients_by_day(db)
     early_deviations = _early_deviations(db, metric, new_clients)
     if new_clients:
@@ -95,23 +96,14 @@ def _check_log_can_measure(db: Database, metric: Metric) -> None:
         )
     if metric == "rr" and count_rows(db, "results") and not count_rows(db, "results WHERE position IS NOT NULL"):
         raise InvalidInput("The log has no position, which the reciprocal rank needs. Add that column.")
-    if metric == "revenue" and _has_unreadable_revenue(db):
-        raise InvalidInput(_UNREADABLE_REVENUE)
 
 
-def _has_unreadable_revenue(db: Database) -> bool:
-    return bool(count_rows(db, "results WHERE isnan(revenue)") or count_rows(db, "searches WHERE isnan(loose_revenue)"))
-
-
-def _metrics_in_log(db: Database, primary: Metric, progress: Progress) -> list[Metric]:
+def _metrics_in_log(db: Database, primary: Metric) -> list[Metric]:
     """Many logs have no carts or revenue, and those are then no guardrails."""
     lacking = set()
     if not count_rows(db, "results WHERE carts > 0") and not count_rows(db, "searches WHERE loose_cart"):
         lacking.add("cart")
-    if _has_unreadable_revenue(db):
-        progress.note(_UNREADABLE_REVENUE)
-        lacking.add("revenue")
-    elif not count_rows(db, "results WHERE revenue > 0") and not count_rows(db, "searches WHERE loose_revenue > 0"):
+    if not count_rows(db, "results WHERE revenue > 0") and not count_rows(db, "searches WHERE loose_revenue > 0"):
         lacking.add("revenue")
     return [metric for metric in METRIC_NAMES if metric == primary or metric not in lacking]
 
@@ -203,6 +195,13 @@ def _per_client(db: Database, scored_searches: str) -> ArmOutcomes:
     return {metric: np.asarray(columns[metric], np.float64) for metric in METRIC_NAMES}
 
 
+def _forget_wrong_times(db: Database) -> None:
+    """One search from a wrong clock would add years of days on which no client came."""
+    times = log_times(db)
+    if times:
+        db.execute("UPDATE searches SET time = NULL WHERE epoch(time) NOT BETWEEN ? AND ?", times)
+
+
 def _new_clients_by_day(db: Database) -> list[float]:
     """Counts the clients who first searched on each day of the log. A log with no times has no days."""
     arrivals = "SELECT min(time) AS time FROM searches WHERE client IS NOT NULL AND time IS NOT NULL GROUP BY client"
@@ -216,9 +215,8 @@ def _early_deviations(db: Database, metric: Metric, new_clients: Sequence[float]
     deviations = {}
     for days in _SHORT_TEST_DAYS:
         if days < len(new_clients) and sum(new_clients[:days]) >= MIN_CLIENTS:
-            values = _per_client(db, _scored_searches(f"client IS NOT NULL AND time < {start} + INTERVAL {days} DAYS"))[
-                metric
-            ]
+            searches = _scored_searches(f"client IS NOT NULL AND time < {start} + INTERVAL {days} DAYS")
+            values = _per_client(db, searches)[metric]
             deviations[days] = float(values.std(ddof=1))
     return deviations
 

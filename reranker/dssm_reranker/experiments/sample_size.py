@@ -46,6 +46,8 @@ class Traffic:
 
         A metric from 0 to 1 varies most if each client has one search, which scores one or the other.
         """
+        if not 0 <= mean <= 1:
+            raise InvalidInput("Give `baseline` as a share from 0 to 1: 0.3 is 30%.")
         return cls(mean, math.sqrt(mean * (1 - mean)))
 
 

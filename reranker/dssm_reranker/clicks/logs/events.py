@@ -1,7 +1,6 @@
 """The one table that every log is read into, and the SQL that reads its values."""
 
 from dssm_reranker.data.database import Database
-from dssm_reranker.data.numbers import number_sql
 
 _SCHEMA = r"""
 CREATE TABLE events (
@@ -12,7 +11,7 @@ CREATE TABLE events (
     position INTEGER,
     shown BIGINT DEFAULT 0, clicks BIGINT DEFAULT 0, carts BIGINT DEFAULT 0, purchases BIGINT DEFAULT 0,
     earned DOUBLE DEFAULT 0,        -- What those are worth, in clicks.
-    revenue DOUBLE DEFAULT 0,       -- NaN if it can't be read.
+    revenue DOUBLE DEFAULT 0,
     listed BOOLEAN DEFAULT false,   -- From a search's list of hits.
     counted BOOLEAN DEFAULT false,  -- The sum of many searches.
     robot BOOLEAN DEFAULT false,
@@ -36,13 +35,3 @@ END;
 def create_events(db: Database) -> None:
     """Creates the empty table `events`, and the SQL macros that turn a log's text into its values."""
     db.execute(_SCHEMA)
-
-
-def revenue_sql(column: str) -> str:
-    """Returns the SQL for an amount of money. Only experiments need one, so a bad value is no error yet."""
-    digits = rf"regexp_replace({column}, '[\p{{Sc}}\pZ]', '', 'g')"
-    is_ambiguous = rf"regexp_full_match({digits}, '[1-9]\d{{0,2}},\d{{3}}')"
-    amount = f"if({is_ambiguous}, NULL, {number_sql(digits)})"
-    return (
-        f"CASE WHEN {column} IS NULL THEN 0 WHEN isfinite({amount}) THEN greatest({amount}, 0) ELSE 'NaN'::DOUBLE END"
-    )

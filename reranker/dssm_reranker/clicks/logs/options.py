@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dssm_reranker.clicks.logs.actions import Meanings
 from dssm_reranker.clicks.logs.times import DateOrder
+from dssm_reranker.data.database import sql_string
 from dssm_reranker.errors import InvalidInput
 
 
@@ -24,10 +25,20 @@ class Logs:
     actions: Meanings = field(default_factory=dict)
     only_clicks: bool = False
     """Whether each row is a click, in a table that doesn't say."""
+    with_revenue: bool = True
+    """Whether the amounts are read. Where they are of no use, a bad one must not stop the work."""
 
     def __post_init__(self) -> None:
         if not self.files and not self.ubi_indexes:
             raise InvalidInput("Give log files, or `ubi=True` to read the cluster's UBI indexes.")
+
+    def origin_sql(self, file: Path) -> str:
+        """Returns the SQL for a hash that tells one of the files from the others.
+
+        It seeds the split of a log with no times, so it stays the same when the logs move to another folder.
+        """
+        namesakes = [other for other in self.files if other.name == file.name]
+        return f"hash({sql_string(file.name)}, {namesakes.index(file)})"
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs import row_kinds, table_rows
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
-from dssm_reranker.clicks.logs.events import revenue_sql
 from dssm_reranker.clicks.logs.names import FALSE, MATOMO_VISITS, TRUE, Tool, find_tool, match_log_columns, roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.revenue import revenue_sql
 from dssm_reranker.clicks.logs.row_kinds import RowKind
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.clicks.logs.unused_columns import check_no_column_counts_events, check_no_column_tells_of_clicks
-from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
+from dssm_reranker.data.database import Database, count_rows, delete_rows
 from dssm_reranker.data.files import Source
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.numbers import number_sql, thousands_separator
@@ -86,7 +86,7 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     if kind in ("events", "counted events"):
         _prepare_events(db, table, log.tool, values["time"], actions, progress)
 
-    origin = f"hash({sql_string(path)})"
+    origin = logs.origin_sql(path)
     _add_to_events(db, table, kind, values, actions, origin)
     if assumes_clicks and ("query_id" in table.headers or {"client_id", "timestamp"} <= table.headers.keys()):
         row_kinds.check_searches_are_short(db, path, origin)
@@ -124,6 +124,7 @@ def _checked_values(db: Database, table: Table, logs: Logs) -> dict[str, str]:
         is_wrong = f"coalesce({number}, -1) NOT BETWEEN 0 AND {_MAX_POSITION}"
         check_values(db, table, role, is_wrong, "a number, from 0 or from 1")
         values[role] = f"({number})::INTEGER"
+    values["revenue"] = revenue_sql(db, table) if logs.with_revenue and "revenue" in table.headers else "0"
     values["time"] = time_sql(db, table.name, table.path, logs.dates)
     check_values(db, table, "timestamp", f"({values['time']}) IS NULL", "a time such as 2026-05-31T14:30:00Z")
     return values
@@ -177,7 +178,7 @@ def _add_to_events(
         sums = ", ".join(f"sum({count}) AS {name}" for name, count in counts.items())
         db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {sums} FROM {rows} GROUP BY ALL")
     else:
-        counts["revenue"] = revenue_sql("revenue") if "revenue" in table.headers else "0"
+        counts["revenue"] = "parsed_revenue"
         amounts = ", ".join(f"{count} AS {name}" for name, count in counts.items())
         db.execute(f"INSERT INTO events BY NAME SELECT {search}, {result}, {amounts} FROM {rows}")
 

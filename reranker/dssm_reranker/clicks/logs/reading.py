@@ -24,8 +24,6 @@ from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.tables import list_headers
 from dssm_reranker.errors import InvalidInput
 
-__all__ = ["Logs", "Read", "read_logs"]
-
 _MIN_CLICKS_TO_CHECK_LISTS = 10
 
 _JOIN_EVENTS = """

@@ -11,9 +11,9 @@ from opensearchpy.helpers import scan
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
-from dssm_reranker.clicks.logs.events import revenue_sql
 from dssm_reranker.clicks.logs.names import ROLES
 from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.revenue import revenue_sql
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import resolve
@@ -22,6 +22,7 @@ from dssm_reranker.data.files import Source, explain_read_errors, json_records_s
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.nested import field_sql, json_columns
 from dssm_reranker.data.numbers import number_sql
+from dssm_reranker.data.tables import Table
 from dssm_reranker.errors import InvalidInput, Unavailable
 
 OBJECT_ID_ADVICE = (
@@ -110,7 +111,11 @@ def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Re
     actions = Actions(logs.actions)
     actions.note_unknown(db, "ubi", source.path, progress)
     is_event = actions.is_of_kind_sql("action_key", *_COUNTED_KINDS)
-    _add_to_events(db, time_sql(db, "ubi", source.path, logs.dates), actions, is_event)
+    fields = _FIELDS | own_fields
+    events = f"(SELECT rowid + 1 AS row, revenue FROM ubi WHERE {is_event})"
+    amounts = Table(events, source.path, fields, lists=frozenset(), is_typed=True)
+    revenue = revenue_sql(db, amounts) if logs.with_revenue else "0"
+    _add_to_events(db, time_sql(db, "ubi", source.path, logs.dates), revenue, actions, is_event)
 
     kinds = {
         "queries": _IS_QUERY,
@@ -119,8 +124,7 @@ def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Re
         "broken lines": "broken",
     }
     counts = {kind: count_rows(db, f"ubi WHERE {condition}") for kind, condition in kinds.items()}
-    hits_field = max(_HIT_FIELDS, key=lambda name: name in sampled_fields)
-    fields = _FIELDS | own_fields | {"hits": hits_field}
+    fields["hits"] = max(_HIT_FIELDS, key=lambda name: name in sampled_fields)
     columns = {role: name for role, name in fields.items() if count_rows(db, f"ubi WHERE {role} IS NOT NULL")}
     unused = [name for name in sampled_fields if name not in (*fields.values(), *_OTHER_FIELDS, *_BULK_FIELDS)]
     db.execute("DROP TABLE ubi")
@@ -200,7 +204,7 @@ def _create_ubi_table(db: Database, records: str, own_fields: Mapping[str, str])
     delete_rows(db, "ubi", "NOT broken AND query_id IS NULL AND query IS NULL AND action IS NULL")
 
 
-def _add_to_events(db: Database, time: str, actions: Actions, is_event: str) -> None:
+def _add_to_events(db: Database, time: str, revenue: str, actions: Actions, is_event: str) -> None:
     """Adds a row to `events` for each event in `ubi`, for each query, and for each hit that a query lists."""
     # Without a query_id, a client's events for the same query text belong together.
     search = f"""
@@ -209,7 +213,7 @@ def _add_to_events(db: Database, time: str, actions: Actions, is_event: str) -> 
     """
     counts = ", ".join(f"{count} AS {name}" for name, count in actions.counts_sql("action_key").items())
     position = f"try_cast({number_sql('position')} AS INTEGER)"
-    result = f"doc_id AS doc, {position} AS position, {revenue_sql('revenue')} AS revenue"
+    result = f"doc_id AS doc, {position} AS position, {revenue} AS revenue"
     events = f"SELECT {search}, {result}, {counts} FROM ubi WHERE {is_event}"
     queries = f"SELECT {search}, experiment, arm FROM ubi WHERE {_IS_QUERY}"
     listed_hits = f"""
