@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -26,6 +27,10 @@ def proxy(node, intercept=lambda request: None, tls=None):
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content)
+
+        def handle(self):
+            with contextlib.suppress(ConnectionError, ssl.SSLError):  # Some tests have the client hang up.
+                super().handle()
 
         def forward(self):
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", node.port)) as upstream:

@@ -62,6 +62,10 @@ def shuffled_clicks(searches):
     return [with_clicks(rows, draws.sample([row[-1] for row in rows], len(rows))) for rows in searches]
 
 
+def no_clicks(searches):
+    return [with_clicks(rows, [0] * len(rows)) for rows in searches]
+
+
 def other_ids(searches):
     return [[[*row[:5], f"sku-{row[5]}", row[6]] for row in rows] for rows in searches]
 

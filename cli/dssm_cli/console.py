@@ -13,6 +13,7 @@ import rich.progress
 from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -102,7 +103,7 @@ class _Bars(_Notes):
 
     def advance(self, step: str, done: int, total: int | None) -> None:
         if step not in self._tasks:
-            self._tasks[step] = self._bars.add_task(step, total=total)
+            self._tasks[step] = self._bars.add_task(escape(plain(step)), total=total)
         self._bars.update(self._tasks[step], completed=done, total=total)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +11,6 @@ import typer
 from typer.core import TyperCommand
 
 import dssm_reranker as dssm
-from dssm_cli import console
 
 _USUAL_FILE = Path("dssm.toml")
 _WITHOUT_AN_INDEX = ("pairs", "score_run", "baseline")
@@ -21,11 +19,19 @@ _LOG_SOURCES = ("files", "ubi", "ubi_indexes")
 
 
 class Configured(TyperCommand):
-    """A command that takes its defaults from dssm.toml. A flag, or DSSM_URL, comes first."""
+    """A command that takes its defaults from dssm.toml. A flag comes first."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.params.append(_config_option())
+
+    def invoke(self, context: Any) -> Any:
+        """Runs the command, unless DSSM_URL would turn it on another cluster than the file is for."""
+        has_a_file = context.obj or _USUAL_FILE.exists()
+        needs_no_cluster = any(context.params.get(option) for option in _WITHOUT_AN_INDEX)
+        if has_a_file and not needs_no_cluster and _source_of(context, "url") == "ENVIRONMENT":
+            config_of(context).check_cluster(context.params["url"])
+        return super().invoke(context)
 
 
 def config_of(context: typer.Context) -> dssm.Config:
@@ -44,9 +50,6 @@ def _load(context: typer.Context, path: Path | None) -> None:
         # A typo must not keep `disable` from working, given all its flags. Reading the file again raises again.
         context.default_map = dict.fromkeys(("url", "index", "query", "column"), dssm.Config.read)
         return
-    from_environment = os.environ.get("DSSM_URL")
-    if config.url and from_environment and config.url.rpartition("/")[2] not in from_environment:
-        console.warn("DSSM_URL is set, and takes the place of the url in the configuration.")
     of_the_index = {
         "index": config.index,
         "query": config.query,
@@ -71,8 +74,7 @@ def _unless_overruled(context: typer.Context, name: str, value: object) -> Calla
     """A default is asked for only after the flags that were given have been read."""
 
     def was_given(option: str) -> bool:
-        source = context.get_parameter_source(option)
-        return source is not None and source.name == "COMMANDLINE" and bool(context.params.get(option))
+        return _source_of(context, option) == "COMMANDLINE" and bool(context.params.get(option))
 
     def default() -> object:
         is_another_index = was_given("index") and context.params["index"] != context.obj.index
@@ -80,6 +82,11 @@ def _unless_overruled(context: typer.Context, name: str, value: object) -> Calla
         return None if is_another_index or any(map(was_given, rivals)) else value
 
     return default
+
+
+def _source_of(context: typer.Context, option: str) -> str | None:
+    source = context.get_parameter_source(option)
+    return source.name if source else None
 
 
 def _takes_config(

@@ -11,7 +11,6 @@ _FLAGS = {
     "architecture": "--arch",
     "arms": "--arm",
     "headers": "--column",
-    "models": "--model",
     "shares": "--share",
     "start_from": "--from",
 }
@@ -20,12 +19,10 @@ _ON_AN_INDEX = {
     "deploy": "deploy",
     "disable": "disable",
     "enable": "enable",
-    "evaluate": "eval",
     "overrides": "override list",
     "remove": "remove",
     "remove_all": "remove --all",
     "repair": "repair",
-    "report_experiment": "ab report",
     "rollback": "rollback",
     "start_experiment": "ab start",
     "status": "status",
@@ -35,7 +32,6 @@ _OTHER_COMMANDS = {
     "LocalNode": "node",
     "build_plugin": "plugin build",
     "init": "init",
-    "judge_clicks": "clicks",
     "retrain": "retrain",
     "train": "train",
 }

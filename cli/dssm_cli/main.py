@@ -7,6 +7,7 @@ import json
 import signal
 import sys
 from types import FrameType
+from typing import Annotated
 
 import typer
 
@@ -58,6 +59,21 @@ for command_without_a_cluster in (models.explain, models.similar, nodes.demo, no
 app.add_typer(overrides.override, name="override")
 app.add_typer(experiments.ab, name="ab")
 app.add_typer(nodes.plugin, name="plugin")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"dssm-rerank {version('dssm-rerank')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _takes_version(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the release.")] = False,
+) -> None:
+    """Typer makes an option only from a function's signature."""
 
 
 def main() -> None:

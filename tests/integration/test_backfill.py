@@ -5,10 +5,13 @@ import signal
 import subprocess
 import threading
 import time
+import warnings
 from contextlib import nullcontext
 
 import pytest
+from opensearchpy.exceptions import OpenSearchWarning
 
+from dssm_reranker.backends.script import overwriting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.status import status
@@ -47,7 +50,7 @@ def test_every_other_field_keeps_its_value(new_shop, model):
     shop = new_shop(documents={}, mappings={"dynamic": False})
     shop.put("a", source)
     shop.deploy(model).backfill()
-    stored = shop.get("a")
+    stored = shop.cluster.request("GET", shop.name, "_source", "a")
     assert bool(stored.pop("dssm", None)) == shop.scripted
     assert stored == source == shop.search(query={"match_all": {}})["hits"]["hits"][0]["_source"]
 
@@ -151,6 +154,65 @@ def test_a_write_between_the_backfills_read_and_its_write_stands(new_shop, node,
     assert shop.verify() == [(2, 0, 0)]
 
 
+SAME_VERSION = {"version": 7, "version_type": "external_gte"}
+
+
+@pytest.mark.modes("script")
+@pytest.mark.parametrize("trouble", [None, "busy", "answer lost"])
+def test_an_edit_that_keeps_the_version_stands_byte_for_byte(new_shop, cluster, node, model, trouble):
+    cluster.request("PUT", "_ingest", "pipeline", "marks", body={"processors": [{"set": {"field": "x", "value": 1}}]})
+    shop = new_shop(documents={}, mappings={"dynamic": False})
+    for id in ("once", "twice", "deleted", "back again", "raised", "untouched"):
+        shop.put(id, {"title": "mug"}, routing="r", **SAME_VERSION)
+    shop.deploy(model).request("PUT", "_settings", body={"default_pipeline": "marks"})
+    hat, pan, bulks = '{"title" : "h\\u0061t", "sku": 1.10}', '{"title": "pan", "n": 1e3}', itertools.count()
+    changes = [
+        {"once": hat, "twice": hat, "deleted": None, "back again": None, "raised": hat},
+        {"twice": pan, "back again": pan, "raised": pan},
+    ]
+
+    def edit_first(request):
+        if not request.path.startswith("/_bulk"):
+            return None
+        number = next(bulks)
+        for id, source in (changes[number] if number < 2 else {}).items():
+            options = SAME_VERSION | {"version": 7 + (number if id == "raised" else 0), "routing": "r"}
+            if source:
+                cluster.request("PUT", shop.name, "_doc", id, body=source, pipeline="_none", **options)
+            else:
+                cluster.request("DELETE", shop.name, "_doc", id, **options)
+        if number != 2 or not trouble:
+            return None
+        if trouble == "answer lost":
+            request.forward()
+        return 429 if trouble == "busy" else 504, b"{}"
+
+    with proxy(node, edit_first) as url, warnings.catch_warnings(action="error", category=OpenSearchWarning):
+        assert backfill(Cluster.connect(url), shop.name).conflicts == 5
+    for id, source in {"once": hat, "twice": pan, "back again": pan, "raised": pan}.items():
+        stored = cluster.request("GET", shop.name, "_doc", id, routing="r", raw=True)
+        assert f'"_source":{source[:-1]},"dssm":' in stored
+        assert json.loads(stored)["_version"] == 7 + (id == "raised")
+    assert (shop.get("untouched", routing="r"), shop.verify()) == ({"title": "mug"}, [(5, 0, 0)])
+    assert shop.put("deleted", {"title": "rug"}, routing="r", **SAME_VERSION)["result"] == "created"
+
+
+@pytest.mark.modes("script")
+def test_an_edit_that_cannot_be_put_back_is_named(new_shop, node, model, monkeypatch):
+    monkeypatch.setattr(overwriting, "back_off", lambda: range(2))
+    shop, bulks = new_shop(documents={}).deploy(model), itertools.count()
+    shop.cluster.request("PUT", shop.name, "_doc", "a", body={"title": "mug"}, **SAME_VERSION)
+
+    def edit_and_then_block(request):
+        if request.path.startswith("/_bulk") and next(bulks):
+            shop.cluster.request("PUT", shop.name, "_settings", body={"blocks.write": True})
+        elif request.path.startswith("/_bulk"):
+            shop.cluster.request("PUT", shop.name, "_doc", "a", body={"title": "hat"}, **SAME_VERSION)
+
+    with proxy(node, edit_and_then_block) as url, refused(f"last change to {shop.name}/a, and could not put it back"):
+        backfill(Cluster.connect(url), shop.name)
+
+
 @pytest.mark.modes("script")
 def test_a_deletion_that_the_engine_has_forgotten_is_not_undone(new_shop, node, model):
     shop = new_shop(documents={"p0": CATALOGUE["p0"]}).deploy(model)
@@ -243,14 +305,16 @@ def test_a_bulk_item_that_the_engine_is_too_busy_for_is_sent_again(shop, node, m
         if not request.path.startswith("/_bulk"):
             return None
         lines = request.body.splitlines(keepends=True)
-        sizes.append(len(lines) // 2)
+        sizes.append(len(lines) // 4)
         if len(sizes) > 1:
             return None
-        busy = {"index": {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}}
-        done = shop.cluster.request(
-            "POST", "_bulk", body=b"".join(b"".join(lines[n : n + 2]) for n in range(0, len(lines), 4))
-        )
-        return 200, json.dumps({"items": [item for one in done["items"] for item in (one, busy)]}).encode()
+        busy = {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}
+        every_second = b"".join(b"".join(lines[n : n + 4]) for n in range(0, len(lines), 8))
+        done = shop.cluster.request("POST", "_bulk", body=every_second)["items"]
+        items = []
+        for witness, write in zip(done[::2], done[1::2], strict=True):
+            items += [witness, write, {"update": busy}, {"index": busy}]
+        return 200, json.dumps({"items": items}).encode()
 
     shop.deploy(model)
     with proxy(node, reject_every_second_item_once) as url:

@@ -3,6 +3,8 @@
 import asyncio
 import datetime
 import decimal
+import itertools
+import json
 import multiprocessing
 import re
 import threading
@@ -39,7 +41,9 @@ def test_the_documented_examples_run(new_shop, node, model, capsys):
 
 
 def test_a_client_follows_changes_and_the_one_that_it_wraps_gives_bm25(shop, node, model):
+    earlier_threads = set(threading.enumerate())
     with OpenSearch(node.url) as plain, wrap(plain) as client:
+        [poller] = [thread for thread in set(threading.enumerate()) - earlier_threads if thread.name == "dssm-catalog"]
         bm25 = search(plain, shop)
         assert search(client, shop) == bm25
         expected = ranking(shop.go_live(model).search())
@@ -50,7 +54,7 @@ def test_a_client_follows_changes_and_the_one_that_it_wraps_gives_bm25(shop, nod
         eventually(lambda: search(client, shop) == search(plain, shop))
         with refused("not wrapped"):
             counts(plain)
-    eventually(lambda: all(thread.name != "dssm-catalog" for thread in threading.enumerate()))
+    eventually(lambda: not poller.is_alive())
 
 
 def test_an_async_client_reranks_and_embeds(new_shop, node, model):
@@ -157,7 +161,7 @@ def test_without_the_script_or_the_model_searches_get_bm25_and_writes_succeed(sh
         assert search(client, shop) == ranking(shop.bm25())
         client.index(index=shop.name, id="p0", body=shop.get("p0") | {"title": "red lamp"})
         assert counts(client) == {"skipped.model_not_ready": 1, "not_embedded": 1}
-    assert "dssm" not in shop.get("p0")
+    assert "dssm" not in shop.get("p0", _source_includes="*,dssm")
     assert "damaged" in caplog.text
     with refused("damaged"):
         shop.enable()
@@ -222,6 +226,115 @@ def test_an_update_that_may_not_read_its_document_leaves_no_stale_vector(shop, n
     assert (shop.verify(), shop.backfill().written) == ([(ALL - 1, 1, 0)], 1)
 
 
+RENAME, REPRICE = {"script": "ctx._source.title = 'red lamp'"}, {"script": "ctx._source.price += 1"}
+POSITION = ("_version", "_seq_no", "_primary_term")
+
+
+def position(answer):
+    return [answer[key] for key in POSITION]
+
+
+def test_a_scripted_update_ends_with_a_fresh_vector_and_tells_where_the_document_stands(new_shop, cluster, model):
+    shop = new_shop(shards=2, settings={"refresh_interval": -1}).go_live(model)
+    shop.put("routed", {"title": "mug"}, routing="r")
+    renamed = shop.request("POST", "_update", "p0", body=RENAME, refresh=True, _source=True)
+    assert position(renamed) == position(shop.request("GET", "_doc", "p0"))
+    assert renamed["get"]["_source"] == shop.get("p0") == CATALOGUE["p0"] | {"title": "red lamp"}
+    [hit] = shop.search(query={"ids": {"values": ["p0"]}}, version=True)["hits"]["hits"]
+    assert hit["_version"] == renamed["_version"]
+    assert shop.request("POST", "_update", "p1", body=REPRICE)["_version"] == 2
+
+    counting = {"processors": [{"script": {"source": "ctx.runs = (ctx.runs ?: 0) + 1"}}]}
+    cluster.request("PUT", "_ingest", "pipeline", "counts-runs", body=counting)
+    shop.request("PUT", "_settings", body={"final_pipeline": "counts-runs"})
+    lines = [
+        *({"update": {"_id": "absent"}}, RENAME),
+        *({"update": {"_id": "routed", "routing": "r"}}, RENAME),
+        *({"update": {"_id": "p2"}}, RENAME),
+        *({"update": {"_id": "p2"}}, {"doc": {"price": 1}}),
+        *({"update": {"_id": "p3"}}, {"script": "ctx._source.title = null; ctx._source.description = null"}),
+        *({"update": {"_id": "p4"}}, {"script": "ctx.op = 'delete'"}),
+        *({"update": {"_id": "new"}}, RENAME | {"scripted_upsert": True, "upsert": {}}),
+    ]
+    items = shop.request("POST", "_bulk", body=ndjson(*lines), filter_path="items.*._version")["items"]
+    assert items == [{"update": {"_version": version}} for version in (3, 2, 4, 3, 2, 2)]
+    assert (shop.verify(), "runs" in shop.get("p2")) == ([(ALL, 0, 0)], False)
+
+
+@pytest.mark.parametrize("step", ["/_mget", "/_bulk"])
+def test_a_write_that_follows_a_scripted_update_stands_and_is_not_kept_from_its_caller(new_shop, node, model, step):
+    shop, waiting = new_shop(documents={"p0": CATALOGUE["p0"]}).go_live(model), [True]
+
+    def write_first(request):
+        if request.path.startswith(step) and waiting and waiting.pop():
+            shop.cluster.request("POST", shop.name, "_update", "p0", body={"doc": {"description": "oak"}})
+
+    with proxy(node, write_first) as url, wrap(OpenSearch(url)) as client:
+        assert client.update(index=shop.name, id="p0", body=RENAME)["_version"] == 2
+    assert shop.get("p0") == CATALOGUE["p0"] | {"title": "red lamp", "description": "oak"}
+    assert shop.verify() == [(1, 0, 0)]
+
+
+def test_an_index_write_after_a_scripted_update_keeps_its_external_version(new_shop, cluster, model):
+    shop = new_shop(documents={"p0": CATALOGUE["p0"]}).go_live(model)
+    cluster.request("PUT", "_ingest", "pipeline", "shouts", body={"processors": [{"uppercase": {"field": "title"}}]})
+    replacing = {"index": {"_id": "p0", "version": 50, "version_type": "external", "pipeline": "shouts"}}
+    shop.request("POST", "_bulk", body=ndjson({"update": {"_id": "p0"}}, RENAME, replacing, {"title": "mug"}))
+    assert shop.request("GET", "_doc", "p0")["_version"] == 50
+
+
+def test_two_partial_updates_at_once_leave_a_fresh_vector(new_shop, node, model):
+    shop = new_shop(documents={"p0": CATALOGUE["p0"]}).go_live(model)
+
+    def write_first(request):
+        if "_update" in request.path:
+            shop.bulk_update("p0", {"description": "oak"})
+
+    with proxy(node, write_first) as url, wrap(OpenSearch(url)) as client:
+        answer = client.update(index=shop.name, id="p0", body={"doc": {"title": "red lamp"}})
+    assert (position(answer), shop.verify()) == (position(shop.request("GET", "_doc", "p0")), [(1, 0, 0)])
+
+
+def test_a_scripted_update_succeeds_when_its_vector_cannot_be_renewed(new_shop, node, model):
+    shop, faults = new_shop(documents={"p0": CATALOGUE["p0"]}).go_live(model), {}
+    with proxy(node, lambda request: faults.get(request.path)) as url, wrap(OpenSearch(url)) as client:
+        for version, fault in enumerate(itertools.product(("/_mget", "/_bulk"), ((403, b"{}"), (None, None))), 2):
+            faults = dict([fault])
+            assert client.update(index=shop.name, id="p0", body=RENAME)["_version"] == version
+        assert counts(client) == {"not_embedded": 4}
+
+
+def test_a_document_is_read_without_its_vectors_unless_they_are_asked_for(new_shop, model):
+    sources = {"a": {"title": "mug"}, "b": {"title": "hat", "error": "torn", "status": 503}}
+    sources["c"] = sources["b"] | {"status": "worn"}
+    shop = new_shop(documents=sources, mappings={"dynamic": False}).go_live(model)
+    client = shop.application.client
+    for id, source in sources.items():
+        assert client.get(index=shop.name, id=id)["_source"] == client.get_source(index=shop.name, id=id) == source
+    documents = client.mget(index=shop.name, body={"ids": [*sources, "absent"]})["docs"]
+    assert [document.get("_source") for document in documents] == [*sources.values(), None]
+    assert "dssm" in client.get_source(index=shop.name, id="a", _source_includes="dssm")
+    assert (
+        "dssm" in client.mget(index=shop.name, body={"docs": [{"_id": "a", "_source": "dssm"}]})["docs"][0]["_source"]
+    )
+    with pytest.raises(NotFoundError):
+        client.get(index=shop.name, id="absent")
+
+
+def test_a_search_that_keeps_bm25s_order_may_still_name_an_arm(live):
+    arm, body, expected = {"search_pipeline": "dssm-live@new"}, {"query": match()}, ranking(live.bm25())
+    send = live.application.request
+    pit = live.request("POST", "_search", "point_in_time", keep_alive="1m")["pit_id"]
+    assert ranking(send("POST", "_search", body=body | {"pit": {"id": pit}}, **arm)) == expected
+    send("DELETE", "_search", "point_in_time", body={"pit_id": [pit]})
+    assert ranking(send("POST", "live,far:away", "_search", body=body, ignore_unavailable=True, **arm)) == expected
+    assert ranking(live.request("POST", "_search", "template", body={"source": body}, **arm)) == expected
+    in_url = {"source": json.dumps(body), "source_content_type": "application/json"}
+    assert ranking(live.request("GET", "_search", **in_url, **arm)) == expected
+    commented = f"{json.dumps(arm)}\n{json.dumps(body)} /* as it came */\n"
+    assert ranking(live.request("POST", "_msearch", body=commented)["responses"][0]) == expected
+
+
 def test_a_write_gets_a_vector_only_if_its_index_is_ready_for_one_at_that_moment(new_shop, cluster, model):
     old, bare = new_shop(), new_shop(documents={}, mappings={"dynamic": "strict"})
     old.request("PUT", "_alias", "shifting")
@@ -264,7 +377,7 @@ def test_a_write_that_a_pipeline_sends_to_a_strict_index_succeeds(new_shop, clus
 
 def test_an_index_that_mapped_copied_vectors_as_text_is_refused(new_shop, live, model):
     with refused("copied there"):
-        new_shop(documents={"p0": live.get("p0")}).deploy(model)
+        new_shop(documents={"p0": live.get("p0", _source_includes="*,dssm")}).deploy(model)
 
 
 @given(st.permutations(range(12)), st.permutations(range(12)), st.integers(0, 12), st.text())

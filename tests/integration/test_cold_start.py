@@ -85,7 +85,8 @@ def cups(tmp_path):
 
 def test_a_teacher_alone_improves_a_search_and_its_weight_is_called_unchecked(run, shop, teacher):
     result = run(None, teacher=teacher)
-    assert (result.evidence, result.weight, result.gain) == ("none", 1, None)
+    assert (result.evidence, result.weight, result.gain) == ("none", 1.5, None)
+    assert result.signals["coverage"] > 0
     assert ids(shop.search(query=match("red oak cup")))[0] != "p79"
     assert ids(shop.go_live(Bundle.open(result.path)).search(query=match("red oak cup")))[0] == "p79"
 
@@ -145,10 +146,10 @@ def test_an_interrupted_run_resumes_to_the_same_model_though_the_index_has_chang
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
     options = {"teacher": teacher, "checkpoint": tmp_path / "kept"}
     with pytest.raises(Stop):
-        run(cups, progress=StopAt("Trial: Learning the judgments", 5), **options)
+        run(cups, progress=StopAt("Learning the judgments", 5), **options)
     shop.put("late", {"title": "blue paper cup"})
     assert run(cups, progress=(notes := Notes()), **options).model == whole.model
-    assert "Trial: Learning the judgments: resumed at step 5 of 40." in notes.notes
+    assert "Learning the judgments: resumed at step 5 of 40." in notes.notes
     assert [path.name.partition("-")[0] for path in (tmp_path / "kept").iterdir()] == ["teacher"]
 
 

@@ -57,6 +57,12 @@ def test_runs_give_other_tools_the_same_scores_and_a_floor_fails_the_build(call,
     assert dssm(*call, "--fail-below", "0.99").returncode == 1
 
 
+def test_an_index_that_allows_few_hits_is_scored_on_those(call, shop):
+    before = dssm_json(*call)
+    shop.request("PUT", "_settings", body={"index.max_result_window": 50})
+    assert dssm_json(*call)["bm25"]["nDCG@10"] == before["bm25"]["nDCG@10"]
+
+
 def test_judgments_from_clicks_score_only_what_was_shown(call, shop, tmp_path):
     def score(*options):
         result = dssm_json(*call, *options)

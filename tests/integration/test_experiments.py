@@ -2,7 +2,7 @@
 
 import pytest
 
-from dssm_reranker.clicks.logs.reading import Logs
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.demo.simulation import Users, live
 from dssm_reranker.operations import experimenting

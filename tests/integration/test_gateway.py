@@ -109,9 +109,36 @@ def test_it_follows_a_deployment_and_writes_get_vectors_and_keep_their_digits(ga
     eventually(lambda: gateway.json("POST", f"{path}/_search", SEARCH)["hits"] == shop.bm25()["hits"])
 
 
+def test_a_search_with_rules_is_reranked(gateway, live):
+    boosted = {
+        "function_score": {"query": match(), "functions": [{"filter": {"term": {"brand": "brand0"}}, "weight": 2}]}
+    }
+    found = ranking(gateway.json("POST", "/live/_search", json.dumps({"query": boosted})))
+    assert found == ranking(live.search(query=boosted)) != ranking(live.bm25(query=boosted))
+
+
+def test_a_document_is_read_as_it_was_written_and_a_script_renews_its_vector(gateway, new_shop, model):
+    shop = new_shop(documents={"p0": CATALOGUE["p0"]}, mappings={"dynamic": False}).go_live(model)
+    path = f"/{shop.name}"
+    eventually(lambda: ranking(gateway.json("POST", f"{path}/_search", SEARCH)) == ranking(shop.search()))
+    source = rb'{"title":"m\u0075g","sku":1.10,"raw":{"a": [1e3, -0], "dssm": 1}}'
+    gateway.send("PUT", f"{path}/_doc/a", source)
+    assert gateway.send("GET", f"{path}/_source/a").body == source
+    assert b'"_source":%s}' % source in gateway.send("GET", f"{path}/_doc/a").body
+    assert b'"_source":%s}' % source in gateway.send("POST", f"{path}/_mget", '{"ids": ["absent", "a"]}').body
+    assert gateway.json("GET", f"{path}/_source/a?pretty") == json.loads(source)
+    assert "dssm" in gateway.json("GET", f"{path}/_doc/a?_source=dssm")["_source"]
+    assert [gateway.send("GET", f"{path}/{route}/absent").status for route in ("_doc", "_source")] == [404, 404]
+
+    updated = gateway.json("POST", f"{path}/_update/a", json.dumps({"script": "ctx._source.title = 'hat'"}))
+    assert (updated["_seq_no"], shop.verify()) == (gateway.json("GET", f"{path}/_doc/a")["_seq_no"], [(2, 0, 0)])
+    gateway.intercept = lambda request: (None, None) if "_mget" in request.path else None
+    assert gateway.send("POST", f"{path}/_update/a", json.dumps({"script": "ctx._source.title = 'pan'"})).status == 200
+
+
 def test_all_else_passes_untouched(gateway):
     requests = [
-        ("GET", "/live/_doc/p%30?_source_excludes=a%2Cb&x=%zz", None),
+        ("GET", "/live/_termvectors/p%30?fields=a%2Cb&x=%zz", None),
         ("POST", "/live/_count", b'{ "query" : {"match_all": {}} }'),
         ("DELETE", "/nowhere", None),
         ("GET", "//127.0.0.1:1/_cat", None),

@@ -85,7 +85,6 @@ def test_one_bad_document_in_a_bulk_costs_only_itself(new_shop, model, flawed):
     assert shop.verify() == [(99, 0, 0)]
 
 
-@pytest.mark.modes("plugin")
 def test_a_document_that_is_read_can_be_put_in_a_strict_index(live, new_shop):
     strict = new_shop(documents={}, mappings={"dynamic": "strict"})
     assert strict.put("p0", live.get("p0"))["result"] == "created"
@@ -105,11 +104,10 @@ def test_an_update_replaces_the_vector(shop, model):
     assert_fresh(shop, "p0", model, CATALOGUE["p0"] | {"title": "red lamp"})
     shop.request("POST", "_update", "p1", body={"doc": {"title": "red lamp"}})
     shop.request("POST", "_update", "p2", body={"script": "ctx._source.title = 'red lamp'"})
-    shop.backfill()
     for id in ("p1", "p2"):
         assert_fresh(shop, id, model, CATALOGUE[id] | {"title": "red lamp"})
     shop.put("p0", shop.get("p0") | {"title": None, "description": None})
-    assert "dssm" not in shop.get("p0")
+    assert "dssm" not in shop.cluster.request("GET", shop.name, "_source", "p0")
     assert shop.vector("p0", model) is None
 
 

@@ -12,7 +12,7 @@ from dssm_reranker.errors import NotPermitted, Overtaken
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.evaluate import evaluate
-from dssm_reranker.operations.life_cycle import disable, enable, rollback
+from dssm_reranker.operations.life_cycle import disable, enable, repair, rollback
 from dssm_reranker.operations.removal import remove, remove_all
 from dssm_reranker.operations.status import status
 from dssm_reranker.query.template import QueryTemplate
@@ -315,3 +315,16 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
     finally:
         cluster.delete("_ingest", "pipeline", "odd")
         registry.delete(cluster, "odd")
+
+
+@pytest.mark.modes("plugin")
+@pytest.mark.needs("Painless")
+def test_repair_moves_to_the_plugin_and_leaves_a_new_model_waiting(shop, cluster, model, other_model, monkeypatch):
+    with monkeypatch.context() as before_it_is_installed:
+        before_it_is_installed.setattr(nodes, "plugin_formats", lambda _: [("node", None)])
+        shop.go_live(model).deploy(other_model)
+        assert repair(cluster, shop.name).mode == "script"
+    moved = repair(cluster, shop.name)
+    assert (moved.mode, moved.model) == ("plugin", model.manifest.id)
+    assert serving(shop) == model.manifest.id
+    assert [one.state for one in status(cluster, shop.name).models] == ["serving", "new"]

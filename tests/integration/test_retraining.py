@@ -7,6 +7,7 @@ import os
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ import weeks as faults
 from dssm_reranker import Connection
 from dssm_reranker.deployment import registry
 from dssm_reranker.retraining import run
+from dssm_reranker.retraining.job import Job
 from support import CATALOGUE, Dying, Interrupted, dssm, eventually, match, refused, serving
 from weeks import START, TEXTS, Weeks
 
@@ -30,6 +32,14 @@ def weeks(shop, learnt_model, tmp_path):
     weeks = Weeks(shop, tmp_path).write(1).write(2)
     assert retrain(weeks).promoted
     return weeks
+
+
+@pytest.fixture
+def untrained(shop, learnt_model, tmp_path, monkeypatch):
+    """No model has served, and there is no log. A training takes no time, and finds no numeric field of use."""
+    trained = SimpleNamespace(weight=learnt_model.manifest.weight)
+    monkeypatch.setattr(Job, "train", lambda *_: (trained, learnt_model))
+    return Weeks(shop, tmp_path)
 
 
 def retrain(weeks, **options):
@@ -105,6 +115,63 @@ def test_a_broken_week_is_refused_with_its_reason_and_is_never_learnt_from(weeks
     assert (later.promoted, later.left_out) == (True, {})
     assert later.reason.startswith("Refreshed with 8,40")
     assert (weeks.first_hits(), index(weeks).status().problems) == (weeks.wanted, [])
+
+
+def test_a_first_log_with_a_broken_end_is_refused_unless_forced(untrained):
+    weeks = untrained.write(1).write(2)
+    for fault, reason in (
+        (faults.a_twentieth, "searches each, against a usual 300"),
+        (faults.other_ids, "Only 0% of the clicks are on documents that the index has"),
+        (faults.flood, "They look like bots"),
+        (faults.no_clicks, "A search gets 0.00 clicks"),
+    ):
+        result = retrain(weeks.write(3, fault(weeks.searches(3))))
+        assert (result.refused, result.promoted, reason in result.reason) == (True, False, True), result.reason
+    assert retrain(weeks.write(3, faults.a_twentieth(weeks.searches(3))), force=True).promoted
+    assert retrain(weeks.write(4, faults.a_twentieth(weeks.searches(4)))).promoted
+
+
+def test_a_broken_week_of_a_first_log_is_never_learnt_from(untrained):
+    weeks = untrained
+    weeks.wanted |= {text: weeks.pages[text][0] for text in TEXTS[::2]}
+    weeks.write(1, faults.neighbouring_tile(weeks.searches(1))).write(2).write(3)
+    first = retrain(weeks)
+    assert list(first.left_out) == [f"2026-03-0{day}" for day in range(2, 9)]
+    assert first.left_out["2026-03-02"].startswith("BM25 scores")
+    assert first.reason.startswith("Trained on 4,20")
+    assert retrain(weeks.write(4)).reason.startswith("Refreshed with 6,30")
+
+
+@pytest.mark.parametrize("searches_a_week", [10, 100])
+def test_a_quiet_first_log_is_not_taken_for_a_broken_one(untrained, searches_a_week):
+    for week in range(1, 7):
+        untrained.write(week, untrained.searches(week, searches_a_week))
+    result = retrain(untrained)
+    assert (result.promoted, result.left_out) == (True, {})
+
+
+def test_a_new_numeric_field_causes_one_training_though_it_is_of_no_use(untrained):
+    weeks = untrained.write(1).write(2)
+    assert retrain(weeks).promoted
+    weeks.config.write_text(weeks.config.read_text() + 'numeric_fields = ["price", "stock"]\ntrain_every_days = 999\n')
+    assert retrain(weeks.write(3), force=True).kind == "training"
+    assert retrain(weeks.write(4)).kind == "refresh"
+
+
+@pytest.mark.modes("script")
+def test_a_refresh_replaces_stale_vectors_and_goes_on_if_it_cannot(weeks):
+    shop = weeks.shop
+    shop.request("POST", "_update_by_query", body={"script": "ctx._source.description += ' new'"}, refresh=True)
+    assert index(weeks).status(verify=True).models[-1].stale
+    result = retrain(weeks.write(3))
+    assert (result.promoted, result.kind, result.backfill_error) == (True, "refresh", None)
+    assert not index(weeks).status(verify=True).models[-1].stale
+
+    shop.request("POST", "_update_by_query", body={"script": "ctx._source.remove('dssm')"}, refresh=True)
+    shop.request("PUT", "_settings", body={"index.gc_deletes": "1s"})
+    result = retrain(weeks.write(4))
+    assert result.promoted
+    assert "forgets a deletion" in result.backfill_error
 
 
 def test_logs_that_have_lost_their_earlier_weeks_are_refused_unless_forced(weeks):

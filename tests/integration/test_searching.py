@@ -9,7 +9,7 @@ import pytest
 from dssm_encoder import Encoder
 from dssm_reranker.deployment.embedding import embed
 from dssm_reranker.operations.life_cycle import disable
-from support import CATALOGUE, PROPERTIES, Shop, expected_factors, ids, match, ndjson, ranking, refused
+from support import CATALOGUE, FIELDS, PROPERTIES, Shop, expected_factors, ids, match, ndjson, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 EVERY_MATCH = {"dssm": {"every_match": True}}
@@ -31,6 +31,23 @@ def test_pages_joined_equal_one_long_request(live, window):
     pages = [hit for start in range(0, 108, 12) for hit in ranking(live.search(size=12, **request, **{"from": start}))]
     assert pages == ranking(live.search(size=108, **request))
     assert len(set(pages)) == 108
+
+
+def test_a_models_own_window_holds_unless_one_is_set_or_the_search_needs_room(new_shop, make_model, tmp_path):
+    from dssm_encoder.training.export import export
+
+    shop = new_shop().go_live(export(make_model()[1], tmp_path, fields=FIELDS, weight=2, neutral=0.1, window=30))
+
+    def reranked(**request):
+        request |= {"query": match("blue red cup"), "size": 200}
+        bm25 = dict(ranking(shop.bm25(**request)))
+        return sum(score > bm25[id] for id, score in ranking(shop.search(**request)))
+
+    assert (shop.enable().ranking.window, reranked()) == (30, 30)
+    assert reranked(collapse={"field": "sku"}) >= 100
+    assert (shop.enable(window=40).ranking.window, reranked()) == (40, 40)
+    assert (shop.enable(window=0).ranking.window, reranked()) == (30, 30)
+    assert (shop.enable(pin={"term": {"sku": "sku000"}}).ranking.window, reranked()) == (100, 100)
 
 
 def test_a_score_does_not_depend_on_the_page_size(live):
@@ -159,7 +176,7 @@ def test_hits_carry_the_same_source_as_before(shop, model):
     assert shown() == before
     shop.enable()
     assert shown() == before
-    assert ("dssm" in shop.get("p0")) == shop.scripted
+    assert "dssm" not in shop.get("p0")
     assert ("dssm" in shop.search(_source=["dssm"])["hits"]["hits"][0]["_source"]) == shop.scripted
     field = model.manifest.vector_field
     assert field in shop.search(docvalue_fields=[field])["hits"]["hits"][0]["fields"]

@@ -146,7 +146,7 @@ def write_log(path, shop, wanted, *, days=30):
 
 @pytest.mark.usefixtures("small_tables")
 @pytest.mark.modes("plugin")
-def test_a_log_alone_puts_the_chosen_document_first_and_eval_sees_it(shop, node, tmp_path):
+def test_a_log_alone_puts_the_chosen_document_first_and_eval_sees_it(shop, node, tmp_path, other_model):
     by_title = {source["title"]: id for id, source in CATALOGUE.items()}
     wanted = {title: (id, 8) for title, id in list(by_title.items())[::3]}
     second = ids(shop.bm25(query=match("blue tin hat")))[1]
@@ -186,3 +186,8 @@ def test_a_log_alone_puts_the_chosen_document_first_and_eval_sees_it(shop, node,
     [expanded] = index.evaluate(query=QUERY, judgments=tmp_path / "j.later.tsv").models
     assert expanded.no_hits.queries < scored.no_hits.queries
     assert expanded.expansion_gain == scored.expansion_gain
+
+    index.deploy(other_model.path)
+    shop.backfill()
+    [untainted] = index.evaluate(query=QUERY, judgments=tmp_path / "j.tsv").models
+    assert untainted.model == other_model.manifest.id

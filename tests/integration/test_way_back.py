@@ -37,7 +37,7 @@ def test_a_model_that_was_rolled_back_returns_with_its_own_weight(shop, cluster,
     shop.go_live(model, weight=8, window=5)
     assert rollback(cluster, shop.name).model is None
     enabled = shop.enable(model=model.manifest.id)
-    assert (enabled.weight, enabled.ranking) == (model.manifest.weight, Ranking())
+    assert (enabled.weight, enabled.ranking) == (model.manifest.weight, Ranking(window=model.manifest.window))
 
 
 def test_following_the_advice_of_status_changes_no_model(shop, cluster, node, model, other_model):

@@ -9,12 +9,17 @@ import pytest
 
 from dssm_encoder import DssmError
 from dssm_plugin.node import local_cluster
+from dssm_reranker.backends.hidden_text import check_roles_hide_vectors
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.indexes import resolve
+from dssm_reranker.deployment.parts import DeployedModel
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.life_cycle import disable, rollback
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START, elasticsearch_home
+from proxy import proxy
 from support import CATALOGUE, ROOT, Shop, eventually, expected_factors, ids, match, refused
 
 PASSWORD = "only-for-this-test"
@@ -109,4 +114,35 @@ def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, lea
     assert ids(no_description.search(query=match("mw3"))) == []
     assert ids(no_description.search())
     assert admin.activity().restricted_hits == 60
+    admin.destroy()
+
+
+def test_script_mode_refuses_a_role_that_hides_a_models_field_but_not_its_vectors(nodes, model, caplog):
+    """This build can't store a role, so a proxy adds one to those that the node lists."""
+    wait_for_both(nodes[0])
+    admin = shop_of(nodes[1], "admin").create({"p0": CATALOGUE["p0"]})
+    deployment = Deployment(name="shop", mode="script", models=[DeployedModel.of(model.manifest)])
+
+    def check(user, fields):
+        role = {"indices": [{"names": ["sh*"], "privileges": ["read"], "field_security": fields}]}
+
+        def with_the_role(request):
+            status, content, headers = request.forward()
+            if request.path == "/_security/role" and status == 200:
+                content = json.dumps(json.loads(content) | {"clerk": role}).encode()
+            return status, content, headers
+
+        with proxy(nodes[1], with_the_role) as url:
+            cluster = Cluster.connect(url.replace("//", f"//{user}:{PASSWORD}@"))
+            check_roles_hide_vectors(cluster, resolve(admin.cluster, "shop"), deployment)
+
+    with refused(r"'clerk' hides or masks 'description'.*add \"dssm\.\*\" to its field_security.except"):
+        check("manager", {"grant": ["*"], "except": ["description"]})
+    with refused("out of its field_security.grant"):
+        check("backfiller", {"grant": ["title", "dssm.*"]})
+    check("manager", {"grant": ["*"], "except": ["description", "dssm.*"]})
+    check("manager", {"grant": ["title"]})
+    assert "roles were not checked" not in caplog.text
+    check("shopper", {"grant": ["title", "dssm.*"]})
+    assert "roles were not checked" in caplog.text
     admin.destroy()

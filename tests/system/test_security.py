@@ -26,6 +26,7 @@ from nodes import QUICK_START
 from support import (
     CATALOGUE,
     FIELDS,
+    PROPERTIES,
     QUERY,
     ROOT,
     Shop,
@@ -57,8 +58,12 @@ LIMITS = {
 }
 """Roles that see only part of each document, or only some documents."""
 STAFF = list(USERS)[3:]
+USERS["officer"] = ["all_access", "manages_roles"]
+USERS["checker"] = ["dssm_train", "dssm_inspect", "dssm_backfill", "dssm_manage", "manages_roles"]
+USERS["clerk"] = ["clerk"]
 USERS |= {name: [name, "dssm_serve", "dssm_train", "dssm_inspect", "dssm_backfill"] for name in LIMITS}
 SEARCH_ONLY = """
+manages_roles: {cluster_permissions: []}
 search_only:
   index_permissions: [{index_patterns: [shop], allowed_actions: ["indices:data/read/search"]}]
 """
@@ -98,6 +103,7 @@ def shop_of(tmp_path_factory):
         files = {"pemcert": "node.pem", "pemkey": "node.key", "pemtrustedcas": "ca.pem"}
         settings |= {f"ssl.{layer}.{kind}_filepath": name for kind, name in files.items()}
     version = re.search(r"(\d+\.\d+\.\d+)\.\d+\.zip$", archive)[1]
+    settings["restapi.roles_enabled"] = ["manages_roles"]
     settings = {f"plugins.security.{key}": value for key, value in settings.items()}
     node = LocalNode(version, settings=settings, other_plugins=[Path(archive)], java_options=QUICK_START)
     authority, users = trustme.CA(key_type=trustme.KeyType.RSA), tmp_path_factory.mktemp("users")
@@ -175,6 +181,29 @@ def test_a_role_is_ranked_by_what_it_may_see_and_never_fills_the_cache_for_other
             assert admin.activity().restricted_hits == before
 
 
+def test_a_stored_vector_is_shown_to_no_role_that_hides_its_text_and_to_no_script(shop_of, admin, model):
+    admin.go_live(model)
+    field = model.manifest.vector_field
+
+    def stored_bytes(user):
+        length = {"script": {"source": "doc[params.field].value.length", "params": {"field": field}}}
+        [hit] = shop_of(user).bm25(size=1, docvalue_fields=[field], script_fields={"length": length})["hits"]["hits"]
+        return bool(hit["fields"][field][0]), hit["fields"]["length"]
+
+    assert stored_bytes("admin") == (True, [0])
+    assert stored_bytes("hides_description") == stored_bytes("masks_description") == (False, [0])
+
+
+def test_a_model_is_refused_a_masked_field_on_which_the_plugin_cannot_notice_the_mask(shop_of, admin, model):
+    admin.destroy()
+    admin.create(mappings={"properties": PROPERTIES | {"description": {"type": "text", "index": False}}})
+    with refused("The role 'masks_description' masks 'description', which is not indexed"):
+        shop_of("checker").deploy(model)
+    admin.destroy()
+    admin.create()
+    shop_of("checker").deploy(model)
+
+
 @pytest.mark.parametrize("option", ["expand", "rescue"])
 def test_a_search_gains_no_document_that_its_user_may_not_see_or_through_a_hidden_field(
     shop_of, admin, learnt_model, option
@@ -201,6 +230,43 @@ def test_without_the_plugin_a_role_that_hides_the_vectors_is_counted_and_named(s
             assert counts(client) == {expected: 1}
         assert hits[0].keys() == {"_index", "_id", "_score", "_source"}
     assert "role hides the field dssm" in caplog.text
+
+
+@pytest.mark.modes("script")
+def test_without_the_plugin_no_vector_is_stored_that_would_give_away_what_a_role_hides(
+    shop_of, scripted, model, caplog
+):
+    officer, checker, manager, clerk = (
+        Shop(shop_of(user).cluster, "shop-2") for user in ("officer", "checker", "manager", "clerk")
+    )
+
+    def give_the_clerk(pattern, **limits):
+        role = {"index_permissions": [{"index_patterns": [pattern], "allowed_actions": ["read"], **limits}]}
+        officer.cluster.request("PUT", "_plugins", "_security", "api", "roles", "clerk", body=role)
+
+    officer.create({"p0": CATALOGUE["p0"]}).request("PUT", "_alias", "counter")
+    for pattern, limits, advice in [
+        ("shop-*", {"fls": ["~desc*"]}, r'add "~dssm\.\*" to its fls'),
+        ("counter", {"masked_fields": ["description::SHA-256"]}, "add"),
+        ("/shop-[0-9]/", {"fls": ["~description", "~dssm"]}, "add"),
+        ("shop-2", {"fls": ["title", "dssm.*"]}, r"take what matches dssm\.\* out"),
+    ]:
+        give_the_clerk(pattern, **limits)
+        with refused(f"Nothing was changed: the role 'clerk' hides or masks 'description'.* so {advice}"):
+            checker.deploy(model)
+    assert "dssm" not in str(officer.request("GET", "_mapping"))
+
+    manager.deploy(model)
+    assert "roles were not checked" in caplog.text
+    with refused("Nothing was written: the role 'clerk'"):
+        checker.backfill()
+    for limits in ({"fls": ["title"]}, {"fls": ["~price"]}, {"fls": ["~description", "~dssm.*"]}):
+        give_the_clerk("shop-2", **limits)
+        assert checker.backfill().remaining == 0
+    [hit] = clerk.search(docvalue_fields=[model.manifest.vector_field])["hits"]["hits"]
+    assert (hit["_source"].get("dssm", {}), hit.get("fields")) == ({}, None)
+    officer.cluster.delete("_plugins", "_security", "api", "roles", "clerk")
+    officer.destroy()
 
 
 @pytest.mark.modes("plugin", "script")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -119,3 +120,22 @@ def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
         eventually(
             lambda node=node: factors(Shop(Cluster.connect(node.url), "shop")) == pytest.approx(before, rel=1e-5)
         )
+
+
+def test_once_the_plugin_is_gone_its_vectors_must_be_stored_again(pair, rolled_out, model):
+    shop = Shop(rolled_out[1].cluster, "leaving").create().go_live(model)
+    by_plugin = factors(shop)
+    for node in pair:
+        node.stop()
+        shutil.rmtree(node.home / "plugins/dssm-rerank")
+    for node in pair:
+        node.start()
+    pair[0].wait_until_ready(2)
+    with contextlib.closing(Scripted(pair[0].url)) as operator:
+        wait_for_green(operator)
+        shop = Shop(operator, "leaving").deploy(model)
+        with refused(f"Only 0 of {len(CATALOGUE)} documents"):
+            shop.enable()
+        assert shop.backfill().written == len(CATALOGUE)
+        assert shop.enable().mode == "script"
+        assert factors(shop) == pytest.approx(by_plugin, rel=1e-3)

@@ -105,12 +105,12 @@ def test_a_migration_that_is_interrupted_at_any_write_keeps_the_scores(shop, mod
 
 
 @pytest.mark.modes("plugin")
-def test_after_the_migration_another_indexs_filter_holds_again(shop):
+def test_another_indexs_filter_holds_before_the_migration_and_after(shop):
     nothing = {"request_processors": [{"filter_query": {"query": {"match_none": {}}}}]}
     shop.cluster.request("PUT", "_search", "pipeline", "nothing", body=nothing)
     Shop(shop.cluster, "private").create(settings={"search.default_pipeline": "nothing"})
     both = Shop(shop.cluster, "released,private")
-    assert ranking(both.search())
+    assert not ranking(both.search())
     status(shop.cluster, shop.name)
     assert not ranking(both.search())
 
@@ -149,7 +149,7 @@ def test_after_remove_all_an_old_snapshots_settings_still_work(shop, mode):
     settings = released(mode)["puts"][-1][1]
     remove_all(shop.cluster, shop.name)
     assert shop.backfill(rerun_final_pipeline=True).written == 12
-    assert "dssm" not in shop.get("p0")
+    assert "dssm" not in shop.cluster.request("GET", shop.name, "_source", "p0")
     restored = Shop(shop.cluster, "released-2").create(settings=settings)
     assert ranking(restored.search()) == ranking(restored.bm25())
     assert "dssm remove --all" in in_cli_terms(status(shop.cluster, restored.name).problems[0], restored.name)

@@ -3,8 +3,10 @@
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
+from opensearchpy import OpenSearch
 
 import dssm_reranker as dssm
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.training.config import TrainingConfig
 
 
@@ -38,3 +40,27 @@ def test_a_log_is_split_at_a_day_or_at_a_time_in_any_zone(tmp_path, split):
     earlier = (tmp_path / "grades.tsv").read_text()
     assert "mug" in earlier
     assert "pan" not in earlier
+
+
+@pytest.mark.parametrize("baseline", [30, -0.1])
+def test_a_baseline_is_a_share(baseline):
+    with pytest.raises(dssm.InvalidInput, match="baseline"):
+        dssm.plan_experiment(baseline)
+
+
+@pytest.mark.parametrize("password", ["12/34", "12#34", "12?34"])
+def test_the_start_of_an_unescaped_password_is_not_taken_for_a_port(password):
+    with pytest.raises(dssm.InvalidInput, match="not valid"):
+        dssm.connect(f"https://admin:{password}@localhost:9200")
+
+
+def test_the_gateway_needs_a_url_to_forward_to():
+    with pytest.raises(dssm.InvalidInput, match="in place of a client"):
+        dssm.connect(OpenSearch()).serve()
+
+
+def test_a_connection_from_a_client_writes_no_url(tmp_path, monkeypatch):
+    monkeypatch.setattr(Target, "to_read", lambda _, name: Target(name, [], None))
+    config = tmp_path / "dssm.toml"
+    dssm.connect(OpenSearch()).init(config, index="shop", fields="title", logs="logs/*")
+    assert dssm.Config.read(config).url is None

@@ -55,7 +55,10 @@ def enable(
     index: Index,
     model: Model = None,
     weight: Annotated[float | None, Option(min=0, max=10, help="In place of the one chosen in training.")] = None,
-    window: Annotated[int | None, Option(min=1, max=10_000, help="Hits reranked on each shard. At first 100.")] = None,
+    window: Annotated[
+        int | None,
+        Option(min=0, max=10_000, help="Hits reranked on each shard. At first, or with 0, as many as training chose."),
+    ] = None,
     every_match: Annotated[
         bool | None, Option("--every-match/--no-every-match", help="Rerank every match, not a window. Slower.")
     ] = None,
@@ -67,7 +70,15 @@ def enable(
     rescue: Annotated[
         bool | None, Option("--rescue/--no-rescue", help="Add those, and fuzzy matches, to a search with no hits.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Skip the checks of coverage and of the model's query.")] = False,
+    force: Annotated[
+        bool,
+        Option(
+            "--force",
+            help="Skip these checks: that the model's weight is above 0; that its query can be reranked and widened; "
+            "that the plugin can read its fields; and, without the plugin, that enough documents have its vector, and "
+            "that the index is small enough to expand or rescue with no k-NN field.",
+        ),
+    ] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -103,7 +114,7 @@ def rollback(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
 
 
 def repair(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
-    """Put back what the cluster has lost. No model changes."""
+    """Put back what the cluster has lost, or move to the plugin. No model changes."""
     with connected(url) as cluster:
         result = cluster.index(index).repair()
     console.show(result, as_json, views.serving)

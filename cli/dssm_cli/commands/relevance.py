@@ -51,7 +51,7 @@ def eval(
 ) -> None:
     """Score BM25 and the deployed models on judged queries."""
     if score_run:
-        if index or query or model or html or runs or fail_below or shown_only:
+        if index or query or topics or model or html or runs or fail_below or shown_only or every_match:
             raise BadParameter("--score-run takes only --judgments.")
         console.show(dssm.score_run(score_run, judgments), as_json, views.run_scores)
         return

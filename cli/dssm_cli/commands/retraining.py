@@ -34,7 +34,9 @@ def retrain(
     full: Annotated[
         bool | None, Option("--full/--refresh", help="Train new towers, or only renew the clicks. [default: as due]")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Accept a log that is unlike earlier traffic.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Accept logs that fail their checks, or that contradict earlier clicks.")
+    ] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:

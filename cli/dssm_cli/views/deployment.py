@@ -82,8 +82,10 @@ def removed(result: dssm.Removed, index: str, everything: bool) -> None:
     say(f"Removed {', '.join(result.models) or 'the deployment'} from {', '.join(result.indexes)}.")
     if result.stored_vectors:
         say(f"To drop the stored vectors: dssm backfill --index {shlex.quote(index)}")
+    if everything and result.stored_vectors:
+        say("The field dssm stays mapped, as any field does.")
     if everything:
-        say("The field dssm stays mapped, as any field does." if result.stored_vectors else "Nothing of ours is left.")
+        say("The hidden indexes .dssm-deployments and .dssm-models stay, since all deployments share them.")
 
 
 def status(result: dssm.Status, index: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 import dssm_reranker as dssm
 from dssm_cli.console import advise, say, table
 from dssm_cli.views.clicks import judged
@@ -49,5 +51,10 @@ def retrained(result: dssm.Retrained, index: str) -> None:
         say(f"Promoted {result.name} ({result.model}), which now reranks {index}. {result.reason}")
     else:
         say(f"{'Refused' if result.refused else 'Nothing to do'}: {advise(result.reason)} {stays}")
+    if result.backfill_error:
+        say(
+            f"The backfill failed, so any stale or missing vectors stay so. {advise(result.backfill_error)}",
+            f"To try it again: dssm backfill --index {shlex.quote(index)}",
+        )
     if result.retired:
         say(f"Retired {', '.join(result.retired)}.")

@@ -30,7 +30,7 @@ def connect(url: object = None, *, progress: Progress = SILENT) -> "Connection":
     of opensearch-py or of elasticsearch, whose hosts and credentials are used. Slow calls report to `progress`.
     """
     if url is None:
-        url = os.environ.get("DSSM_URL") or DEFAULT_URL
+        return Connection(Cluster.connect(os.environ.get("DSSM_URL") or DEFAULT_URL), progress, is_default=True)
     if isinstance(url, str):
         return Connection(Cluster.connect(url), progress)
     return Connection(Cluster(own_client(url)), progress)
@@ -39,8 +39,10 @@ def connect(url: object = None, *, progress: Progress = SILENT) -> "Connection":
 class Connection:
     """A cluster, as `connect` returns it."""
 
-    def __init__(self, cluster: Cluster, progress: Progress = SILENT) -> None:
+    def __init__(self, cluster: Cluster, progress: Progress = SILENT, *, is_default: bool = False) -> None:
+        """`is_default` says that the caller named no cluster, so that this one must not overrule a configuration's."""
         self.cluster = cluster
+        self._is_default = is_default
         self._progress = progress
 
     def index(self, name: str) -> SearchIndex:
@@ -81,7 +83,8 @@ class Connection:
         """Learns from the configured logs, and makes the result serve if it passes every check.
 
         `full=True` trains new towers, and `full=False` only refreshes the clicks. By default it does whichever is due.
-        `force` accepts a log that is unlike earlier traffic. A refusal is a result, and raises nothing.
+        `force` accepts logs that fail their checks, or contradict earlier clicks. A refusal is a result, and
+        raises nothing.
         """
         from dssm_reranker.retraining.config import Config
         from dssm_reranker.retraining.promotion import recording_bad_input
@@ -89,6 +92,8 @@ class Connection:
 
         if not isinstance(config, Config):
             config = Config.read(config)
+        if self._is_default:
+            config.check_cluster(self.cluster.address)
         with recording_bad_input(self.cluster, config.index):
             template = template_of(self.cluster, config.query)
             logs = configured_logs(config)
@@ -173,6 +178,8 @@ class Connection:
         """Runs the gateway in front of this cluster, until SIGTERM or SIGINT. `max_body` is in bytes."""
         from dssm_reranker.serving.server import serve
 
+        if not self.cluster.has_url:
+            raise InvalidInput("The gateway forwards requests to a URL. Connect with one, in place of a client.")
         serve(self.cluster, host, port, max_body, on_ready)
 
 

@@ -179,9 +179,9 @@ class SearchIndex:
         """Switches reranking on, or changes its model or settings. A setting that is left out keeps its value.
 
         `model` is a model's id, and can be left out if there is only one candidate. `pin` and `bury` are filters for
-        the hits that reranking must never lower and never raise, and `{}` clears one. `expand` lets searches gain
-        documents that their text clause missed, and `rescue` does so for those that find nothing. `force` skips the
-        checks that the model can rank this index.
+        the hits that reranking must never lower and never raise, and `{}` clears one. A `window` of 0 is the model's
+        own. `expand` lets searches gain documents that their text clause missed, and `rescue` does so for those that
+        find nothing. `force` skips the checks that the model has a weight, and can rank this index as asked.
         """
         return life_cycle.enable(
             self._cluster,
@@ -207,8 +207,11 @@ class SearchIndex:
         return life_cycle.rollback(self._cluster, self.name)
 
     def repair(self) -> Serving:
-        """Restores any part of the deployment that is missing from the cluster. It changes no model or setting."""
-        return life_cycle.repair(self._cluster, self.name)
+        """Restores any part of the deployment that is missing from the cluster. It changes no model or setting.
+
+        A deployment in script mode moves to the plugin, if every node now has that.
+        """
+        return life_cycle.repair(self._cluster, self.name, self._progress)
 
     def remove(self, *, model: str | None = None) -> Removed:
         """Removes a model that isn't serving. The next backfill drops its stored vectors."""

@@ -10,7 +10,7 @@ from dssm_reranker.operations.search_templates import rendered
 from dssm_reranker.query.template import QueryTemplate, read_search
 
 if TYPE_CHECKING:
-    from dssm_reranker.clicks.logs.reading import Logs
+    from dssm_reranker.clicks.logs.options import Logs
     from dssm_reranker.retraining.config import Config
     from dssm_reranker.training.config import TrainingConfig
 
@@ -65,7 +65,7 @@ def template_of(cluster: Cluster, query: Query) -> QueryTemplate:
 
 def logs_of(files: Files, options: LogOptions) -> "Logs":
     """Combines log files and their options into one `Logs`. Raises `InvalidInput` if there is nothing to read."""
-    from dssm_reranker.clicks.logs.reading import Logs
+    from dssm_reranker.clicks.logs.options import Logs
 
     _check_known(options, LogOptions)
     paths = [Path(file) for file in as_list(files)]

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.indexes import Index, joined
+from dssm_reranker.cluster.indexes import Index, joined, read_settings
+from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.vector_mapping import marks_in, read_mappings
 from dssm_reranker.errors import EngineError, InvalidInput, Unsupported, WouldHarm
 
+EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
+"""The setting by which Elasticsearch keeps user-defined vectors out of `_source`."""
 _INFERENCE_TYPES = ("semantic", "semantic_text")
 _NUMERIC_TYPES = ("long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float", "unsigned_long")
 _APPEND_ONLY = "index.append_only.enabled"
@@ -122,25 +125,6 @@ def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
                 f"`knn` needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
                 "was not. Rebuild it so, or leave out `knn`: a small index can be expanded without it."
             )
-
-
-def read_settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Reads, for each index, its own value of each of those settings or else the engine's default, in lower case."""
-    path = (joined(indexes), "_settings", ",".join(names))
-    found = cluster.request("GET", *path, flat_settings=True, include_defaults=True)
-    settings = {}
-    for index in indexes:
-        listed = found.get(index.name, {})
-        values = listed.get("defaults", {}) | listed.get("settings", {})
-        settings[index.name] = {key: str(value).lower() for key, value in values.items()}
-    return settings
-
-
-def walk_mapping(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
-    """Yields the path and definition of each field and object, at any depth."""
-    for name, field in mapping.get("properties", {}).items():
-        yield prefix + name, field
-        yield from walk_mapping(field, f"{prefix}{name}.")
 
 
 def _with_derived_source(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
-from dssm_reranker.cluster.connection import BUSY, Cluster, Json, back_off, reason
+from dssm_reranker.cluster.connection import BUSY, Cluster, Json, back_off, cause_of, reason
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import EngineError, InvalidInput, Unavailable
 from dssm_reranker.query.template import QueryTemplate
@@ -125,7 +125,7 @@ class QueryRunner:
             unanswered = [position for position in unanswered if _is_incomplete(answers[position])]
             if not unanswered:
                 return answers
-        cause = _why_incomplete(answers[unanswered[0]])
+        cause = cause_of(answers[unanswered[0]])
         raise Unavailable(f"Searches of {self.target.name!r} keep failing: {cause}. Check GET _cluster/health.")
 
 
@@ -133,13 +133,6 @@ def _is_incomplete(answer: Json) -> bool:
     if "error" in answer:
         return answer["status"] in BUSY
     return bool(answer["timed_out"] or answer["_shards"]["successful"] < answer["_shards"]["total"])
-
-
-def _why_incomplete(answer: Json) -> str:
-    if answer.get("error"):
-        return reason(answer["error"])
-    shard_failures = answer["_shards"].get("failures", ["some shards did not answer"])
-    return reason(shard_failures[0])
 
 
 def _hits(answer: Json) -> list[Hit]:

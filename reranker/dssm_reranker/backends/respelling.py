@@ -7,15 +7,16 @@ as `1.1`, while a keyword field has the term `1.10`. Writing such a document bac
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from dssm_reranker.backends.preflight import read_settings, walk_mapping
+from dssm_reranker.backends.preflight import EXCLUDES_VECTORS
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.cluster.indexes import Index, read_settings
+from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.cluster.pages import Page, pages, search_every_shard
 from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import WouldHarm
 
-_KEEP_VECTORS_OUT = ("index.knn.derived_source.enabled", "index.mapping.exclude_source_vectors")
+_KEEP_VECTORS_OUT = ("index.knn.derived_source.enabled", EXCLUDES_VECTORS)
 _VECTOR_TYPES = ("knn_vector", "dense_vector", "sparse_vector", "rank_vectors")
 _STRING_TYPES = ("keyword", "text", "wildcard", "match_only_text", "search_as_you_type")
 

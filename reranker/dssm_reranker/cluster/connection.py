@@ -19,6 +19,7 @@ from dssm_reranker.cluster.engine import (
     engine_of,
     engine_that_refuses,
 )
+from dssm_reranker.cluster.engine import Json as Json
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, Unavailable, Unsupported
 
 DEFAULT_URL = "http://localhost:9200"
@@ -29,8 +30,6 @@ PASS_THROUGH = "x-dssm-pass-through"
 """The header by which a command that is pointed at the gateway still gets the engine's own answers."""
 
 _TIMEOUT_SECONDS = 120
-
-Json = dict[str, Any]
 
 
 def back_off() -> Iterator[None]:
@@ -56,6 +55,14 @@ def reason(error: object) -> str:
     return reason(error.get("reason") or error.get("type") or str(error))
 
 
+def cause_of(failed_search: Json) -> str:
+    """Says why a search, or its first shard, failed."""
+    if failed_search.get("error"):
+        return reason(failed_search["error"])
+    shard_failures = failed_search["_shards"].get("failures")
+    return reason(shard_failures[0]) if shard_failures else "some shards did not answer"
+
+
 class Cluster:
     """An opensearch-py client that waits out a busy engine, and whose failures are `DssmError`s."""
 
@@ -70,7 +77,8 @@ class Cluster:
         """Connects to a URL. Credentials come from the environment: see Connection in docs/reference.md."""
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or "@" in parts.path:
+            has_unescaped_password = "@" in parts.path + parts.query + parts.fragment
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or has_unescaped_password:
                 raise ValueError
         except ValueError:
             # It isn't repeated, because it may hold a password.
@@ -95,6 +103,11 @@ class Cluster:
             headers={PASS_THROUGH: "true"},
         )
         return cls(client, address)
+
+    @property
+    def has_url(self) -> bool:
+        """Whether `address` is a URL. For an application's client, it is only a phrase for messages."""
+        return "://" in self.address
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -164,7 +177,7 @@ class Cluster:
 
     def _unparsed(self, method: str, url: str, query: Json, body: object, seconds: float) -> str:
         connection = self.client.transport.get_connection()
-        sent = None if body is None else json.dumps(body).encode()
+        sent = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         _, _, text = connection.perform_request(method, url, query, sent, timeout=seconds)
         return str(text)
 

@@ -10,7 +10,7 @@ from dssm_reranker.errors import InvalidInput
 
 _BATCH = 1000
 _MAX_HITS = 10_000
-"""The most that an index returns to one search, by default."""
+"""The most that one search asks for, even if its indexes allow more."""
 
 
 def read_texts(
@@ -41,10 +41,16 @@ def _hits_by_id(
     wanted = sorted(set(ids))
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
-        # An id can be in several indexes, so there may be more hits than ids.
-        size = min(len(batch) * len(target.indexes), _MAX_HITS)
-        body = {"query": {"ids": {"values": batch}}, "size": size, **parts}
-        yield from cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
+        pending = set(batch)
+        while pending:
+            # An id can be in several indexes, so there may be more hits than ids, and more than one search returns.
+            size = min(len(pending) * len(target.indexes), _MAX_HITS, target.max_hits)
+            body = {"query": {"ids": {"values": sorted(pending)}}, "size": size, **parts}
+            hits = cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
+            yield from hits
+            if len(hits) < size:
+                break
+            pending.difference_update(hit["_id"] for hit in hits)
         progress.advance("Reading documents", start + len(batch), len(wanted))
 
 
@@ -54,7 +60,7 @@ def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:
     shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
     body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
     while len(ids) < size:
-        page_size = min(_BATCH, size - len(ids))
+        page_size = min(_BATCH, target.max_hits, size - len(ids))
         hits = cluster.plain_search(target.name, body | {"size": page_size})["hits"]["hits"]
         ids.update(hit["_id"] for hit in hits)
         if len(hits) < page_size:
@@ -96,14 +102,21 @@ def ids_by_field(cluster: Cluster, target: Selection, field: str, values: Sequen
     Raises `InvalidInput` if less than a tenth are found.
     """
     ids: dict[str, str] = {}
+    size = min(_MAX_HITS, target.max_hits)
     for start in range(0, len(values), _BATCH):
-        batch = set(values[start : start + _BATCH])
-        query = {"terms": {field: list(batch)}}
-        body = {"query": query, "size": _MAX_HITS, "_source": False, "docvalue_fields": [field]}
-        for hit in cluster.plain_search(target.name, body)["hits"]["hits"]:
-            values_of_hit = map(str, hit.get("fields", {}).get(field, []))
-            for value in batch.intersection(values_of_hit):
-                ids[value] = hit["_id"]
+        pending = set(values[start : start + _BATCH])
+        while pending:
+            query = {"terms": {field: sorted(pending)}}
+            body = {"query": query, "size": size, "_source": False, "docvalue_fields": [field]}
+            hits = cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
+            for hit in hits:
+                values_of_hit = map(str, hit.get("fields", {}).get(field, []))
+                for value in pending.intersection(values_of_hit):
+                    ids[value] = hit["_id"]
+            # Several documents can have one value, so a full page may have left other values out.
+            if len(hits) < size or pending.isdisjoint(ids):
+                break
+            pending -= ids.keys()
     if len(ids) < len(values) / 10:
         raise InvalidInput(
             f"Only {len(ids):,} of the log's {len(values):,} document ids, such as {values[0]!r}, are in the field "

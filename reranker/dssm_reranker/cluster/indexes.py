@@ -1,6 +1,6 @@
 """The concrete indexes behind a name, and those of their settings that matter here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dssm_reranker.cluster.connection import Cluster, Json
@@ -57,6 +57,11 @@ class Selection:
     name: str
     indexes: list[Index]
 
+    @property
+    def max_hits(self) -> int:
+        """The most hits that one search of them all may return."""
+        return min(index.max_hits for index in self.indexes)
+
 
 def resolve(cluster: Cluster, target: str) -> list[Index]:
     """Finds the open indexes that a name, alias, pattern or comma-separated list stands for.
@@ -85,6 +90,18 @@ def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]
     options = {"flat_settings": True, "expand_wildcards": "open", **params}
     found = cluster.find(target, "_settings", ",".join(_SETTINGS), **options)
     return [_index(name, found[name]["settings"]) for name in sorted(found)]
+
+
+def read_settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Reads, for each index, its own value of each of those settings or else the engine's default, in lower case."""
+    path = (joined(indexes), "_settings", ",".join(names))
+    found = cluster.request("GET", *path, flat_settings=True, include_defaults=True)
+    settings = {}
+    for index in indexes:
+        listed = found.get(index.name, {})
+        values = listed.get("defaults", {}) | listed.get("settings", {})
+        settings[index.name] = {key: str(value).lower() for key, value in values.items()}
+    return settings
 
 
 def _index(name: str, settings: Json) -> Index:

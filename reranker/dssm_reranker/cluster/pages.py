@@ -6,7 +6,7 @@ A page holds nothing open in the engine, as a scroll would. So it can be read at
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dssm_reranker.cluster.connection import Cluster, Json, reason
+from dssm_reranker.cluster.connection import Cluster, Json, cause_of
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.errors import Unavailable
 
@@ -46,7 +46,7 @@ def search_every_shard(cluster: Cluster, indexes: str, body: Json, **params: obj
     answer: Json = cluster.plain_search(indexes, body, **params)
     shards = answer["_shards"]
     if shards["successful"] < shards["total"] or answer["timed_out"]:
-        cause = reason(shards["failures"][0]) if shards.get("failures") else "some shards did not answer"
+        cause = cause_of(answer)
         raise Unavailable(f"Could not read the documents in {indexes}: {cause}. Check GET _cluster/health.")
     return answer
 

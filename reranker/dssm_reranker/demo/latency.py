@@ -17,10 +17,6 @@ class Latency:
     bm25_p99: float
     reranked_p99: float
 
-    @property
-    def ratio(self) -> float:
-        return self.reranked_median / self.bm25_median
-
 
 def compare_latency(
     bm25: Callable[[str], object], reranked: Callable[[str], object], queries: Sequence[str]

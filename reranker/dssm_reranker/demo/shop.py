@@ -46,12 +46,13 @@ class _Wish(NamedTuple):
     style: str | None
 
 
-def generate_shop(folder: Path, seed: int = 0) -> Dataset:
+def generate_shop(folder: Path) -> Dataset:
     """Writes the shop to `folder` as a dataset.
 
-    A product of the right kind has grade 1; in the right colour too, 2; with all that the query asks, 3.
+    A product with all that a query asks for has grade 3. In another style it has 2. In another colour it has 1, but
+    only if the query names its style.
     """
-    rng = random.Random(seed)
+    rng = random.Random(0)
     products = list(product(_THINGS, _COLOURS, _STYLES))
     rng.shuffle(products)
     wishes: dict[str, _Wish] = {}

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
@@ -48,19 +47,15 @@ class Users:
     """The chance of examining each position. No more results than these are shown."""
     seed: int = 0
 
-    def write_log(
-        self, path: Path, queries: Sequence[JudgedQuery], engine: Engine, days: float = 0, progress: Progress = SILENT
-    ) -> Path:
+    def write_log(self, path: Path, queries: Sequence[JudgedQuery], engine: Engine, days: float = 0) -> Path:
         """Writes a log with a row for each shown result. The searches are dated evenly over the last `days`."""
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(_COLUMNS)
-            writer.writerows(self._rows(queries, engine, days, progress))
+            writer.writerows(self._rows(queries, engine, days))
         return path
 
-    def _rows(
-        self, queries: Sequence[JudgedQuery], engine: Engine, days: float, progress: Progress
-    ) -> Iterator[tuple[object, ...]]:
+    def _rows(self, queries: Sequence[JudgedQuery], engine: Engine, days: float) -> Iterator[tuple[object, ...]]:
         rng = np.random.default_rng(self.seed)
         top_grade = max(grade for query in queries for grade in query.grades.values())
         eagerness = rng.uniform(0.5, 1, self.clients)
@@ -83,8 +78,6 @@ class Users:
                 purchased = draw < click_chance * _BUYS * relevance
                 team = page.teams[rank] if page.teams else ""
                 yield (*search, id, rank + 1, int(clicked), int(purchased), team)
-            if (number + 1) % 100 == 0:
-                progress.advance("Simulating users", number + 1, self.searches)
 
 
 def simulate_clicks(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import FINAL_PIPELINE, SEARCH_PIPELINE, Index
 
@@ -43,7 +44,10 @@ def with_current_keys(record: Json) -> Json:
     """Adds to a record of format 1 the keys that `Deployment` now has. Its `format` stays 1 until it is migrated."""
     models = [model | {"trained_weight": model["weight"]} for model in record["models"]]
     weights = {model["id"]: model["weight"] for model in models}
-    steps = [{"model": id, "weight": weights[id], "ranking": record["ranking"]} for id in record["history"]]
+    ranking = record["ranking"]
+    if ranking["window"] == DEFAULT_WINDOW:  # It was recorded even if nobody had chosen it.
+        ranking = ranking | {"window": None}
+    steps = [{"model": id, "weight": weights[id], "ranking": ranking} for id in record["history"]]
     pipelines = {FINAL_PIPELINE: record["own_final_pipeline"], SEARCH_PIPELINE: record["own_search_pipeline"]}
     user_settings = {setting: pipeline for setting, pipeline in pipelines.items() if pipeline}
-    return record | {"models": models, "steps": steps, "user_settings": user_settings}
+    return record | {"models": models, "ranking": ranking, "steps": steps, "user_settings": user_settings}

@@ -44,6 +44,8 @@ class UsualTraffic(Record):
     """When the last change that an operator accepted began. Earlier days are no longer the usual."""
     towers_refused_at: datetime | None = None
     """The end of the log on which a full training was last refused."""
+    numeric_fields: tuple[str, ...] = ()
+    """Those that the last full training was given. Its model has only those that helped."""
 
 
 class DeployedModel(Record):
@@ -56,6 +58,7 @@ class DeployedModel(Record):
     weight: Annotated[float, Field(ge=0, le=MAX_WEIGHT)]
     """The bundle's, until `enable` is given another."""
     trained_weight: float
+    window: int = DEFAULT_WINDOW
     vector_format: VectorFormat = 1
     rolled_back: bool = False
     place: TextPlace = UNKNOWN
@@ -89,7 +92,8 @@ class DeployedModel(Record):
 class Ranking(Record):
     """The settings that hold for whichever model serves."""
 
-    window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] = DEFAULT_WINDOW
+    window: Annotated[int, Field(ge=1, le=MAX_WINDOW)] | None = None
+    """None leaves it to the model."""
     every_match: bool = False
     pin: dict[str, Any] | None = None
     bury: dict[str, Any] | None = None
@@ -97,6 +101,14 @@ class Ranking(Record):
     """Whether a search may gain the documents that were clicked for its query, and those nearest to it."""
     rescue: bool = False
     """Whether a search that finds nothing is tried again with those, and with a fuzzy match."""
+
+    def window_for(self, trained_window: int, *, collapses: bool = False) -> int:
+        """Says how many hits are reranked, by a model with this window of its own. RerankOptions.java has its twin.
+
+        Training saw no added, pinned, buried or collapsed hits, and those need room.
+        """
+        needs_room = self.expand or self.pin or self.bury or collapses
+        return self.window or (DEFAULT_WINDOW if needs_room else trained_window)
 
 
 class Step(Record):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.deployment import format_1
 from dssm_reranker.deployment.parts import DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
@@ -88,6 +89,11 @@ class Deployment(Record):
     def serving(self) -> DeployedModel | None:
         """The model that reranks searches outside an experiment, or None if they get BM25."""
         return self.model(self.history[-1]) if self.enabled else None
+
+    @property
+    def ranking_in_effect(self) -> Ranking:
+        """The settings, with the window that the serving model gets."""
+        return self.ranking.but(window=self.ranking.window_for(self.serving.window if self.serving else DEFAULT_WINDOW))
 
     @property
     def experiment(self) -> Experiment | None:

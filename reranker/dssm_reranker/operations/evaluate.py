@@ -13,9 +13,10 @@ from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_texts
 from dssm_reranker.data.judgment_files import read_run
-from dssm_reranker.data.judgments import JudgedQuery, judged_documents, read_judgments
+from dssm_reranker.data.judgments import JudgedQuery, judged_documents, log_period, read_judgments
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.evaluation.baselines import POPULARITY, SIGNALS_BOOSTING, by_popularity, by_signals
@@ -71,7 +72,7 @@ def evaluate(
     target = locate(cluster, index)
     deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
     named = {model.id: model for model in map(deployment.model, models)}
-    chosen = list(named.values()) or deployment.current
+    chosen = _fair_to_score(list(named.values()) or deployment.current, queries, bool(named), progress)
     ranking_names = ["bm25", *(model.id for model in chosen)]
     run_paths = run_files(runs, ranking_names) if runs else []
     check_not_inputs([html, *run_paths], [judgments, topics, template.name])
@@ -140,6 +141,19 @@ def score_run(run: Path, judgments: Path, progress: Progress = SILENT) -> RunSco
     return RunScores(len(queries), sample_of(queries).means(scores), judged_share(queries, rankings))
 
 
+def _fair_to_score(
+    models: Sequence[DeployedModel], queries: Sequence[JudgedQuery], are_named: bool, progress: Progress
+) -> Sequence[DeployedModel]:
+    """Leaves out the models that remember the very clicks that judge them, unless they are all that was asked for."""
+    judged = log_period(queries)
+    flattered = [model for model in models if judged and model.log and model.log.overlaps(judged)]
+    stay = are_named or len(flattered) == len(models)
+    for model in flattered:
+        outcome = "its scores are too high" if stay else "it is left out"
+        progress.note(f"{model.name} has learnt from the clicks of {model.log}, which also judge it, so {outcome}.")
+    return [model for model in models if stay or model not in flattered]
+
+
 @dataclass(frozen=True)
 class _TestSet:
     """Judged queries, and the means to search for them and to score the rankings."""
@@ -151,10 +165,11 @@ class _TestSet:
     """For each query, the only documents that are scored. With None, all are."""
 
     def search(self, ranker: Ranker | None, depth: int) -> list[list[Hit]]:
-        """Searches for every query, and returns each one's top `depth`."""
+        """Searches for every query, and returns each one's top `depth`, or as many as the index allows."""
         step = "Searching with BM25"
         if ranker:
             step = f"Searching with {ranker.model} at weight {ranker.weight:g}{', expanded' if ranker.expand else ''}"
+        depth = min(depth, self.runner.target.max_hits)
         return self.runner.rank([query.text for query in self.queries], ranker, depth, step)
 
     def rank(self, ranker: Ranker | None, depth: int) -> Rankings:

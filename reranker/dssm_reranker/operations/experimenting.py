@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from dssm_encoder.errors import first_problem
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for
-from dssm_reranker.clicks.logs.reading import Logs, read_logs
+from dssm_reranker.clicks.logs.options import Logs
+from dssm_reranker.clicks.logs.reading import read_logs
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.database import temporary_database
 from dssm_reranker.data.outputs import check_not_inputs
@@ -136,14 +137,14 @@ def report(
 def measure_traffic(cluster: Cluster, logs: Logs, metric: Metric, progress: Progress = SILENT) -> Traffic:
     """Measures from the logs what is needed to work out an experiment's sample size."""
     with temporary_database() as db:
-        read_logs(db, logs, cluster, ("client_id",), progress)
+        read_logs(db, replace(logs, with_revenue=metric == "revenue"), cluster, ("client_id",), progress)
         return read_traffic(db, metric)
 
 
 def _default_name(deployment: Deployment) -> str:
     if deployment.experiment:
         return deployment.experiment.name
-    stem = deployment.name.strip("._")[:80]
+    stem = deployment.name.strip("._-")[:80]
     number = len(deployment.experiments) + 1
     return f"{stem}-{datetime.now(UTC):%Y%m%d}-{number}"
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from dssm_encoder.text.field_text import field_texts
-from dssm_reranker.backends.preflight import walk_mapping
-from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import read_mappings
 
-TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
+_TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
 _VALUE_TYPES = ("keyword", "constant_keyword", "boolean")
 _FIRST_LOOK = 20
 """So many documents show which fields are short. Only those are read from more, since others can be huge."""
@@ -26,8 +26,7 @@ def find_facets(cluster: Cluster, target: Target) -> set[str]:
     of_values: set[str] = set()
     for mapping in read_mappings(cluster, target.indexes).values():
         for path, field in walk_mapping(mapping):
-            types = [form.get("type") for form in (field, *field.get("fields", {}).values())]
-            if any(type in TEXT_TYPES for type in types):
+            if holds_text(field):
                 of_text.add(path)
             elif field.get("type") in _VALUE_TYPES:
                 of_values.add(path)
@@ -36,6 +35,12 @@ def find_facets(cluster: Cluster, target: Target) -> set[str]:
     short = [field for field, values in first_values.items() if all(len(v.split()) <= 4 * _MAX_WORDS for v in values)]
     repeating = {field for field, values in _values(cluster, target, short, _SAMPLE).items() if _are_labels(values)}
     return repeating | set(sorted(of_values - of_text)[:_MAX_FIELDS])
+
+
+def holds_text(field: Json) -> bool:
+    """Tells from a field's mapping whether it, or one of its multi-fields, is analysed as text."""
+    forms = (field, *field.get("fields", {}).values())
+    return any(form.get("type") in _TEXT_TYPES for form in forms)
 
 
 def _are_labels(values: Sequence[str]) -> bool:
@@ -47,7 +52,7 @@ def _values(cluster: Cluster, target: Target, fields: Sequence[str], documents: 
     values: dict[str, list[str]] = {field: [] for field in fields}
     if not fields:
         return values
-    size = min(documents, *(index.max_hits for index in target.indexes))
+    size = min(documents, target.max_hits)
     body = {"query": _SHUFFLED, "size": size, "_source": list(fields), "terminate_after": 100 * _SAMPLE}
     for hit in cluster.plain_search(target.name, body)["hits"]["hits"]:
         for field, text in zip(fields, field_texts(hit.get("_source", {}), fields), strict=True):

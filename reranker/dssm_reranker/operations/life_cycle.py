@@ -22,6 +22,8 @@ from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate
 
+_CLEARING = {"pin": {}, "bury": {}, "window": 0}
+
 
 @dataclass(frozen=True)
 class Serving:
@@ -47,7 +49,7 @@ class Serving:
             indexes=deployment.indexes,
             model=serving.id if serving else None,
             weight=serving.weight if serving else None,
-            ranking=deployment.ranking,
+            ranking=deployment.ranking_in_effect,
             stopped_experiment=stopped.name if stopped else None,
             mode=deployment.mode,
             name=serving.name if serving else None,
@@ -124,14 +126,20 @@ def rollback(cluster: Cluster, index: str) -> Serving:
     return switch(cluster, _noted(saved.deployment.rolling_back(), saved, "rolled back"), saved)
 
 
-def repair(cluster: Cluster, index: str) -> Serving:
-    """Puts back whatever the cluster has lost of a deployment, or migrates it. No model or setting changes."""
-    saved = locate_to_change(cluster, index, strict=True).require()
+def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving:
+    """Puts back whatever the cluster has lost of a deployment, or migrates it. No model or setting changes.
+
+    A deployment in script mode then moves to the plugin, if every node now has that.
+    """
+    target = locate_to_change(cluster, index, strict=True)
+    saved = target.require()
     deployment = saved.deployment
     backend_for(cluster, deployment.mode).install(deployment, members(cluster, deployment))
     saved = roll_out(cluster, deployment, saved)
-    repaired = follow_models(cluster, saved)
-    return Serving.of(repaired.deployment, deployment)
+    saved = follow_models(cluster, saved)
+    if deployment.mode == "script":
+        saved = _moved_to_plugin(cluster, target, saved, progress)
+    return Serving.of(saved.deployment, deployment)
 
 
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
@@ -163,6 +171,18 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
     backend_for(cluster, deployment.mode).check_can_serve(target, deployment, model)
 
 
+def _moved_to_plugin(cluster: Cluster, target: Target, saved: Saved, progress: Progress) -> Saved:
+    """Moves a deployment if it can, once the nodes have loaded its models. An experiment may be serving any of them."""
+    deployment = in_best_mode(cluster, saved.deployment)
+    if deployment.mode != "plugin":
+        return saved
+    backend = backend_for(cluster, deployment.mode)
+    for model in deployment.models:
+        backend.check_can_serve(target, deployment, model)
+        backend.load(saved, model, progress)
+    return roll_out(cluster, deployment, saved)
+
+
 def _noted(deployment: Deployment, before: Saved, action: Action) -> Deployment:
     """Adds a change to the history, with the model that it leaves serving."""
     if deployment == before.deployment:
@@ -179,9 +199,9 @@ def _check_is_of_use(model: DeployedModel, serving: DeployedModel | None) -> Non
 
 
 def _given_settings(**settings: object) -> dict[str, object]:
-    """Drops the settings that were left out, and turns an empty filter into None, which clears it."""
+    """Drops the settings that were left out, and turns an empty filter or a window of 0 into None, which clears it."""
     given = {name: value for name, value in settings.items() if value is not None}
-    return {name: None if value == {} else value for name, value in given.items()}
+    return {name: None if value == _CLEARING.get(name) else value for name, value in given.items()}
 
 
 def _check_filter(cluster: Cluster, target: Target, name: str, query: Mapping[str, Any]) -> None:

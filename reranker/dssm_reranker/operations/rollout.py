@@ -63,7 +63,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
 def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     """Marks the indexes so that writes get no more vectors, and a backfill drops the rest.
 
-    Returns the names of those that had any.
+    Returns the names of those whose mark it changed.
     """
     return mark_vectors(cluster, indexes, REMOVED)
 

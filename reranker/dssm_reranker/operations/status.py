@@ -67,7 +67,7 @@ class Status:
     activity: Activity | None
     problems: list[str]
     mode: Mode | None
-    """None where some nodes have the plugin, and nothing is deployed."""
+    """None where only some nodes have the plugin, and nothing is deployed."""
     history: tuple[Event, ...]
     overrides: int
     """How many queries have one."""
@@ -92,7 +92,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         indexes=[index.name for index in target.indexes],
         documents=counting.count(cluster, target.indexes, counting.EVERYTHING),
         serving=serving.id if serving and serving.id not in health.unusable else None,
-        ranking=deployment.ranking if target.saved else None,
+        ranking=deployment.ranking_in_effect if target.saved else None,
         experiment=deployment.experiment,
         models=[_model(cluster, target, deployment, model, health, verify) for model in deployment.models],
         retired_vectors=_count_retired(cluster, target, deployment),

@@ -90,7 +90,7 @@ def why(
 
     ranker = ready_ranker(cluster, target, template, chosen)
     runner = QueryRunner(cluster, target, template)
-    depth = min(DEPTH, *(member.max_hits for member in target.indexes))
+    depth = min(DEPTH, target.max_hits)
     [bm25] = runner.rank([words], None, depth)
     [reranked] = runner.rank([words], ranker, depth)
     before = _place(id, bm25)

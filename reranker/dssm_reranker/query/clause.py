@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.query.skip import listed
 
 ADDED = "dssm_added"
 """The kind of an `Added` clause. A hit that it adds has this among its `matched_queries`."""
@@ -145,3 +144,12 @@ class Clause:
 
     def _of_a_bool(self, key: str) -> list["Clause"]:
         return [Clause(inner) for inner in listed(self.options.get(key))] if self.kind == "bool" else []
+
+
+def listed(value: object) -> list[object]:
+    """Read a value as a list, since the query language takes one item wherever it takes a list."""
+    if value is None:
+        return []
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [value]

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.query.clause import ADDED, PATTERNS, Clause
-from dssm_reranker.query.skip import listed
+from dssm_reranker.query.clause import ADDED, PATTERNS, Clause, listed
 from dssm_reranker.query.sought import sought_by
 from dssm_reranker.query.text import QueryText
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dssm_reranker.query.clause import Clause
-from dssm_reranker.query.skip import listed, skip_if
+from dssm_reranker.query.clause import Clause, listed
+from dssm_reranker.query.skip import skip_if
 from dssm_reranker.query.sought import MAX_DEPTH
 
 _STORED_SCRIPT_PREFIX = "dssm-factor-"

@@ -23,12 +23,3 @@ def skip_if(condition: object, reason: str) -> None:
     """Raise `Skip` for this reason, if the condition holds."""
     if condition:
         raise Skip(reason)
-
-
-def listed(value: object) -> list[object]:
-    """Read a value as a list, since the query language takes one item wherever it takes a list."""
-    if value is None:
-        return []
-    if isinstance(value, list | tuple):
-        return list(value)
-    return [value]

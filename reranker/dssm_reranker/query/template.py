@@ -23,6 +23,7 @@ PLACEHOLDER = "%SearchText%"
 WORD_PLACEHOLDER = "%SearchWord%"
 """The smallest clause in a list that holds every one of these is repeated for each word of the query text."""
 _MAX_WORDS = 32
+_ENGINES_SIZE = 10
 _WHY = REMEDIES | {
     "size_zero": "its size is 0. Ask for hits",
     "already_reranked": "it already has the stored script that reranks. Remove that",
@@ -54,6 +55,12 @@ class QueryTemplate:
         if not has_placeholder(body["query"]):
             raise InvalidInput(f"The query in {name} has no {PLACEHOLDER}. Put that where the user's words go.")
         return cls(body, name)
+
+    @property
+    def page_size(self) -> int:
+        """How many hits it asks for."""
+        size = str(self.body.get("size"))
+        return int(size) if size.isdecimal() else _ENGINES_SIZE
 
     def fill(self, text: str) -> Json:
         """Make the request for a query text, which stays text whatever it holds.

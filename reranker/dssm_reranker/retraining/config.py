@@ -4,6 +4,7 @@ import glob
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -53,11 +54,32 @@ class Config(BaseModel):
         patterns = tuple(str(glob.escape(str(folder)) / Path(pattern).expanduser()) for pattern in config.logs)
         relative = {"query": folder / config.query.expanduser(), "logs": patterns}
         if config.teacher and (folder / config.teacher).is_dir():
-            relative["teacher"] = str(folder / config.teacher)
+            relative["teacher"] = str((folder / config.teacher).resolve())
         return config.model_copy(update=relative)
+
+    def check_cluster(self, url: str) -> None:
+        """Raises `InvalidInput` if this is for another cluster than `url`, which the environment gave."""
+        if self.url and _address(self.url) != _address(url):
+            configured, other = (one.rpartition("@")[2] for one in (self.url, url))  # Without any password.
+            raise InvalidInput(
+                f"The configuration is for the cluster at {configured}, but DSSM_URL, or its default, is {other}. "
+                "Give `url` the one that you mean, or make the two agree."
+            )
 
     @property
     def log_files(self) -> list[Path]:
         """The files that `logs` matches now. An empty one, as a rotation leaves it, is left out."""
         matches = {Path(match) for pattern in self.logs for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
         return sorted(path for path in matches if path.is_file() and path.stat().st_size)
+
+
+def _address(url: str) -> tuple[str, str | None, int, str]:
+    """Gives what tells one cluster from another: the scheme, host, port and path."""
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        # It isn't repeated, because it may hold a password.
+        raise InvalidInput("DSSM_URL, or the url in the configuration, is not a valid URL.") from None
+    host = "localhost" if parts.hostname == "127.0.0.1" else parts.hostname
+    return parts.scheme, host, port, parts.path.rstrip("/")

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.judging import log_times
-from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
+from dssm_reranker.clicks.logs.options import Logs
+from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string
 
 _DAY_SECONDS = 86_400
 _EARLIER_DAYS = 14
@@ -73,7 +73,7 @@ class Click:
     """How many clicks that query got on that day."""
 
 
-def date_searches(db: Database, files: Sequence[Path], progress: Progress) -> Period:
+def date_searches(db: Database, logs: Logs, progress: Progress) -> Period:
     """Adds the column `logged` to `searches`, and returns the log's period. Searches outside that are deleted.
 
     It is each search's own time. If most have none, it is the time at which its file was last changed.
@@ -83,9 +83,9 @@ def date_searches(db: Database, files: Sequence[Path], progress: Progress) -> Pe
         db.execute("UPDATE searches SET logged = time")
     else:
         db.execute("UPDATE searches SET logged = now()")
-        for file in files:
+        for file in logs.files:
             changed = file.stat().st_mtime
-            db.execute(f"UPDATE searches SET logged = to_timestamp({changed}) WHERE origin = hash({sql_string(file)})")
+            db.execute(f"UPDATE searches SET logged = to_timestamp({changed}) WHERE origin = {logs.origin_sql(file)}")
     first, last = log_times(db, "(SELECT logged AS time FROM searches)") or (0, 0)
     strays = delete_rows(db, "searches", f"logged IS NULL OR epoch(logged) NOT BETWEEN {first} AND {last}")
     if strays:
@@ -115,10 +115,10 @@ def read_days(db: Database, log: Period, since: datetime | None) -> list[Day]:
     return days
 
 
-def draw_clicks(db: Database, days: Sequence[Day]) -> list[Click]:
-    """Draws some clicks from each new day, and from each of the last days before those."""
+def draw_clicks(db: Database, days: Sequence[Day], earlier_days: int = _EARLIER_DAYS) -> list[Click]:
+    """Draws some clicks from each new day, and from each of the last `earlier_days` before those."""
     new = [day for day in days if day.is_new]
-    earlier = [day for day in days if not day.is_new][-_EARLIER_DAYS:]
+    earlier = [day for day in days if not day.is_new][-earlier_days:]
     clicks = []
     for is_new, some_days, wanted in ((True, new, _NEW_CLICKS), (False, earlier, _EARLIER_CLICKS)):
         if some_days:
@@ -126,3 +126,8 @@ def draw_clicks(db: Database, days: Sequence[Day]) -> list[Click]:
             rows = db.execute(_DRAW, {"is_new": is_new, "oldest": some_days[0].age, "each_day": each_day}).fetchall()
             clicks += [Click(*row) for row in rows]
     return clicks
+
+
+def earlier_documents(db: Database) -> set[str]:
+    """Gives the documents, as the log names them, that it has from before the new days."""
+    return set(read_column(db, "SELECT DISTINCT doc FROM results JOIN dated USING (search) WHERE NOT is_new"))

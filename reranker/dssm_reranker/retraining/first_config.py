@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from dssm_reranker.backends.preflight import walk_mapping
-from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster, Json
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.documents import read_texts, sample_ids
 from dssm_reranker.cluster.indexes import read_indexes
+from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.operations.facets import TEXT_TYPES
+from dssm_reranker.operations.facets import holds_text
 from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
 
 _SAMPLE = 200
@@ -66,7 +66,7 @@ def init(
     ubi = not found and {one.name for one in read_indexes(cluster, "ubi_*")} >= _UBI_INDEXES
     keys: Json = {"index": target.name, "query": os.path.relpath(query, folder), "fields": fields}
     keys |= {"ubi": True} if ubi else {"logs": found or list(_USUAL_LOGS[:1])}
-    if cluster.address != DEFAULT_URL:
+    if cluster.has_url:
         keys["url"] = cluster.address
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def _text_fields(cluster: Cluster, target: Target, template: QueryTemplate | Non
     mapped = set()
     for mapping in read_mappings(cluster, target.indexes).values():
         for path, field in walk_mapping(mapping):
-            if any(form.get("type") in TEXT_TYPES for form in (field, *field.get("fields", {}).values())):
+            if holds_text(field):
                 mapped.add(path)
     searched = {name for name in mapped if template and template.names_field(name)}
     candidates = sorted(searched or mapped)[:_MOST_CANDIDATES]

@@ -13,6 +13,7 @@ from dssm_reranker.clicks.judging import Cleaned, Judged, judge, read_and_clean
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.database import Database, temporary_database
+from dssm_reranker.deployment.parts import UsualTraffic
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
@@ -42,7 +43,7 @@ class Job:
     def read(self, db: Database, left_out: Sequence[Period]) -> tuple[Cleaned, Period]:
         """Reads the logs, and leaves out some periods. Returns the period of the whole too."""
         cleaned = read_and_clean(db, self.logs, self.cluster, keep_bots=self.config.keep_bots, progress=self.progress)
-        log = date_searches(db, self.logs.files, self.progress)
+        log = date_searches(db, self.logs, self.progress)
         leave_out(db, left_out)
         return cleaned, log
 
@@ -57,6 +58,7 @@ class Job:
         numeric_fields = [field.name for field in serving.rule.numeric] if serving else []
         training = TrainingConfig(
             architecture=serving.architecture if serving else None,
+            input=serving.featuriser.input if serving else None,
             teacher=config.teacher or (serving.teacher if serving else None),
             numeric_fields=config.numeric_fields or numeric_fields,
         )
@@ -80,16 +82,20 @@ class Job:
             judgments = self.judge(db, cleaned, "for-training")
         return self.train(judgments, serving)
 
-    def scoreboard(self, pairs: Sequence[Pair], model: Manifest) -> Scoreboard:
-        """Searches for the queries of some pairs, as training does."""
-        runner = QueryRunner(self.cluster, self.target, self.template.for_training(model.fields), self.progress)
+    def scoreboard(self, pairs: Sequence[Pair], fields: Sequence[str]) -> Scoreboard:
+        """Searches for the queries of some pairs, as training does for a model of these `fields`."""
+        runner = QueryRunner(self.cluster, self.target, self.template.for_training(fields), self.progress)
         return Scoreboard(runner, pairs, self.config.id_field)
 
-    def needs_new_towers(self, serving: Manifest) -> bool:
+    def needs_new_towers(self, serving: Manifest, usual: UsualTraffic | None) -> bool:
         """Tells whether a refresh would do nothing, or leave the model at odds with the configuration."""
-        has_other_fields = self.config.fields not in ((), serving.fields)
-        has_other_teacher = self.config.teacher not in (None, serving.teacher)
-        return not can_refresh(serving) or has_other_fields or has_other_teacher or serving.query != self.template.body
+        return (
+            not can_refresh(serving)
+            or serving.query != self.template.body
+            or self.config.fields not in ((), serving.fields)
+            or self._has_other_teacher(serving)
+            or self._has_other_numeric_fields(serving, usual.numeric_fields if usual else ())
+        )
 
     def towers_are_due(self, serving: Manifest, log: Period, last_try: datetime | None) -> bool:
         """Their age goes by the log's own times, where there are any. A refused training is not tried again at once."""
@@ -99,3 +105,19 @@ class Job:
         if serving.towers_log:
             return log.last - serving.towers_log.last >= interval
         return serving.trained is None or datetime.now(UTC) - serving.trained >= interval
+
+    def _has_other_teacher(self, serving: Manifest) -> bool:
+        wanted = self.config.teacher
+        if not wanted or not serving.teacher:
+            return bool(wanted)
+        # A folder's path has many spellings. Two names on the Hub stay as equal or unequal as they were.
+        return Path(wanted).resolve() != Path(serving.teacher).resolve()
+
+    def _has_other_numeric_fields(self, serving: Manifest, tried: Sequence[str]) -> bool:
+        """A field that training has `tried`, and dropped as useless, is no reason to train again."""
+        wanted = set(self.config.numeric_fields)
+        if not wanted:
+            return False
+        used = {field.name for field in serving.rule.numeric}
+        untried = wanted.difference(used, tried)
+        return bool(untried or used - wanted)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import Progress
@@ -14,9 +15,17 @@ from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.errors import DssmError, InvalidInput, Overtaken
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
-from dssm_reranker.operations.life_cycle import Serving, serve
+from dssm_reranker.operations.life_cycle import serve
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
+
+
+@dataclass(frozen=True)
+class Promoted:
+    """What else happened when a model was made to serve."""
+
+    retired: tuple[str, ...]
+    backfill_error: str | None
 
 
 def promote(
@@ -28,7 +37,7 @@ def promote(
     usual: UsualTraffic,
     detail: str,
     progress: Progress,
-) -> Serving:
+) -> Promoted:
     """Deploys a model, stores its vectors if the index has the serving one's, and makes it serve.
 
     Raises `Overtaken` if what serves has changed since `target` was read, as the comparison is then void.
@@ -42,8 +51,11 @@ def promote(
         deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
         serving_field = before.serving.vector_field if before.serving else None
         stores_vectors = deployed.mode == "script" or serving_field in stored_fields
+        backfill_error = None
         if stores_vectors and manifest.vector_field != serving_field:
             backfill(cluster, target.name, progress=progress)
+        elif deployed.mode == "script":
+            backfill_error = _replace_stale_vectors(cluster, target.name, progress)
 
         target = _unchanged(cluster, target.name, before)
         deployment = target.require_whole().deployment
@@ -51,7 +63,10 @@ def promote(
             raise overtaken(target.name)
         model = deployment.model(manifest.id).but(weight=weight, usual=usual)
         event = Event(action="promoted", model=model.name, detail=detail)
-        return serve(cluster, target, deployment.enabling(model, deployment.ranking).noting(event), progress=progress)
+        deployment = deployment.enabling(model, deployment.ranking).noting(event)
+        # Whatever vectors a failed backfill leaves missing, the serving model lacks too.
+        serving = serve(cluster, target, deployment, force=bool(backfill_error), progress=progress)
+        return Promoted(serving.retired, backfill_error)
     except DssmError:
         with contextlib.suppress(DssmError):  # The first failure is the one to report.
             _drop_unpromoted(cluster, locate_to_change(cluster, target.name), [manifest.id])
@@ -77,6 +92,15 @@ def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
         event = Event(action="refused", model=serving.name if serving else None, detail=reason)
         with contextlib.suppress(Overtaken):
             roll_out(cluster, saved.deployment.noting(event), saved)
+
+
+def _replace_stale_vectors(cluster: Cluster, index: str, progress: Progress) -> str | None:
+    """In script mode, some writes leave a vector stale or missing. Returns why the backfill failed, if it did."""
+    try:
+        backfill(cluster, index, progress=progress)
+    except DssmError as error:
+        return str(error)
+    return None
 
 
 def _unchanged(cluster: Cluster, index: str, before: Deployment) -> Target:

@@ -7,21 +7,20 @@ from dataclasses import dataclass, replace
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.clicks.judging import Judged
-from dssm_reranker.data.database import Database, read_column, temporary_database
+from dssm_reranker.data.database import Database, temporary_database
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.retraining.days import Day, draw_clicks, leave_out, read_days
+from dssm_reranker.retraining.days import Day, draw_clicks, earlier_documents, leave_out, read_days
 from dssm_reranker.retraining.floods import find_crowds
 from dssm_reranker.retraining.gate import Gate, objection
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.refresh import can_refresh, refreshed
-from dssm_reranker.retraining.result import NO_USE, Candidate, Retrained
+from dssm_reranker.retraining.result import IF_REAL, NO_USE, Candidate, Retrained
 from dssm_reranker.retraining.scoreboard import Orders
-from dssm_reranker.retraining.screening import Screening, periods_of
+from dssm_reranker.retraining.screening import Screening, by_date, periods_of
 
-_IF_REAL = "If the change is real, run `retrain(force=True)` once."
 _HELD_OUT_DAYS = 2
 """New towers don't learn from these, so that they can be compared on clicks that neither model has seen."""
 _DEV_DISCOUNT = 0.8
@@ -34,32 +33,31 @@ def renew(
     """Returns the candidate to promote, or else why there is none."""
     model = registry.download(job.cluster, serving.id, job.scratch / "serving")
     manifest = model.manifest
-    must_train = job.needs_new_towers(manifest) if full is None else full or not can_refresh(manifest)
+    must_train = job.needs_new_towers(manifest, serving.usual) if full is None else full or not can_refresh(manifest)
     left_out = serving.usual.left_out if serving.usual and not force else ()
     with temporary_database() as db:
         cleaned, log = job.read(db, left_out)
         if serving.read_until and log.last < serving.read_until and not force:
             reason = f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving model has learnt from."
-            return Retrained(log=log).refusing(f"{reason} {_IF_REAL}")
+            return Retrained(log=log).refusing(f"{reason} {IF_REAL}")
         if not (full or force or _has_news(deployment, log, has_changed=must_train)):
             return Retrained(reason="The logs have no search that is new.", log=log)
 
         screening = _screening(db, job, serving, model, log)
         if not screening.days:
-            return Retrained(log=log).refusing(f"Every day in the logs has been found broken. {_IF_REAL}")
+            return Retrained(log=log).refusing(f"Every day in the logs has been found broken. {IF_REAL}")
         usual = serving.usual or screening.earlier_traffic() or _usual_by_validation(model)
         broken = {} if force else screening.broken_days(usual)
         flaw = None if force else broken.get(screening.days[-1]) or screening.shortage(usual, broken)
         if flaw:
-            return Retrained(log=log).refusing(f"{flaw} {_IF_REAL}")
+            return Retrained(log=log).refusing(f"{flaw} {IF_REAL}")
         leave_out(db, periods_of(broken))
         judged = job.judge(db, cleaned, "judgments")
 
     still_in_logs = [period for period in left_out if period.last > log.first]
-    by_date = {str(day.period.last.date()): flaw for day, flaw in broken.items()}
     renewal = _Renewal(
         job=job,
-        result=Retrained(log=log, left_out=by_date, judged=judged),
+        result=Retrained(log=log, left_out=by_date(broken), judged=judged),
         screening=screening,
         sound_days=[day for day in screening.days if day not in broken],
         judged=judged,
@@ -114,7 +112,8 @@ class _Renewal:
         result = self._compared(result, orders, held_out or self.new_days)
         if result.refused:
             return result
-        return Candidate(result, self._with_every_click(model), trained.weight, self._next_usual(orders))
+        usual = self._next_usual(orders).but(numeric_fields=self.job.config.numeric_fields)
+        return Candidate(result, self._with_every_click(model), trained.weight, usual)
 
     def _with_every_click(self, model: Bundle) -> Bundle:
         return refreshed(model, read_judgments(self.judged.written[0].path), self.job.scratch / "refreshed")
@@ -154,8 +153,8 @@ def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, lo
     days = read_days(db, log, serving.read_until)
     clicks = draw_clicks(db, days)
     crowds = find_crowds(db)
-    board = job.scoreboard([*clicks, *crowds], model.manifest)
-    earlier = set(read_column(db, "SELECT DISTINCT doc FROM results JOIN dated USING (search) WHERE NOT is_new"))
+    board = job.scoreboard([*clicks, *crowds], model.manifest.fields)
+    earlier = earlier_documents(db)
     known = model.read_known() or ()
     newcomers = {doc for doc, id in board.ids.items() if doc not in earlier and id not in known}
     return Screening(days, clicks, crowds, board, board.orders(model, serving.weight), newcomers)

@@ -10,6 +10,7 @@ from dssm_reranker.deployment.parts import Mode, UsualTraffic
 from dssm_reranker.retraining.gate import Comparison
 from dssm_reranker.training.on_index import Trained
 
+IF_REAL = "If the change is real, run `retrain(force=True)` once."
 NO_USE = "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
 
 
@@ -27,12 +28,14 @@ class Retrained:
     name: str | None = None
     log: Period | None = None
     left_out: dict[str, str] = field(default_factory=dict)
-    """The new days that were found broken, each with the reason."""
+    """The days that this run found broken, each with the reason."""
     judged: Judged | None = None
     trained: Trained | None = None
     latest: Comparison | None = None
     earlier: Comparison | None = None
     retired: tuple[str, ...] = ()
+    backfill_error: str | None = None
+    """Why stale vectors were not replaced, if a model that needs no new ones was promoted all the same."""
     seconds: float = 0
     mode: Mode | None = None
 

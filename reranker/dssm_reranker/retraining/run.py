@@ -12,18 +12,16 @@ from filelock import FileLock, Timeout
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data.database import temporary_database
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import Overtaken
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
-from dssm_reranker.retraining.days import draw_clicks, read_days
+from dssm_reranker.retraining.first_training import train_first
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.promotion import promote, record_refusal
 from dssm_reranker.retraining.renewal import renew
-from dssm_reranker.retraining.result import NO_USE, Candidate, Retrained
-from dssm_reranker.retraining.screening import Screening
+from dssm_reranker.retraining.result import Candidate, Retrained
 
 
 def retrain(
@@ -61,7 +59,9 @@ def retrain(
 
 def _lock(cluster: Cluster, index: str) -> FileLock:
     """It only spares one machine the work of two runs. Between machines, the promotion itself finds a clash."""
-    name = hashlib.sha256(f"{os.getuid()} {cluster.address} {index}".encode()).hexdigest()[:16]
+    # A connection that was made from a client has no address of its own.
+    hosts = sorted(one.host + one.url_prefix for one in cluster.client.transport.connection_pool.connections)
+    name = hashlib.sha256(f"{os.getuid()} {hosts} {index}".encode()).hexdigest()[:16]
     return FileLock(Path(tempfile.gettempdir(), f"dssm-retrain-{name}.lock"), timeout=0)
 
 
@@ -75,31 +75,15 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
     elif was_switched_off:
         outcome = Retrained(reason="Reranking was switched off, and stays so until you run `enable()`.")
     else:
-        outcome = _train_first(job)
+        outcome = train_first(job, force=force)
     return _promote(job, outcome) if isinstance(outcome, Candidate) else outcome
-
-
-def _train_first(job: Job) -> Candidate | Retrained:
-    with temporary_database() as db:
-        cleaned, log = job.read(db, ())
-        days = read_days(db, log, None)
-        clicks = draw_clicks(db, days)
-        judged = job.judge(db, cleaned, "judgments")
-    trained, model = job.train(judged, None)
-    result = Retrained(kind="training", log=log, judged=judged, trained=trained)
-    if not trained.weight:
-        return result.refusing(NO_USE)
-    board = job.scoreboard(clicks, model.manifest)
-    screening = Screening(days, clicks, (), board, board.orders(model, trained.weight), ())
-    usual = screening.measured(days, days, was_learnt=True).but(read_until=log.last)
-    return Candidate(result, model, trained.weight, usual)
 
 
 def _promote(job: Job, candidate: Candidate) -> Retrained:
     result, usual = candidate.result, candidate.usual
     what = "Trained on" if result.kind == "training" else "Refreshed with"
     detail = f"{what} {usual.searches:,} searches, from {result.log}. {result.reason}".strip()
-    serving = promote(
+    promoted = promote(
         job.cluster,
         job.target,
         candidate.model,
@@ -108,4 +92,6 @@ def _promote(job: Job, candidate: Candidate) -> Retrained:
         detail=detail,
         progress=job.progress,
     )
-    return replace(result, promoted=True, reason=detail, retired=serving.retired)
+    return replace(
+        result, promoted=True, reason=detail, retired=promoted.retired, backfill_error=promoted.backfill_error
+    )

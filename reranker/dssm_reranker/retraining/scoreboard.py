@@ -40,7 +40,7 @@ class Scoreboard:
     def __init__(self, runner: QueryRunner, pairs: Sequence[Pair], id_field: str | None) -> None:
         self._runner = runner
         texts = sorted({pair.query for pair in pairs})
-        depth = min(_DEPTH, *(index.max_hits for index in runner.target.indexes))
+        depth = min(_DEPTH, runner.target.max_hits)
         self._hits = dict(zip(texts, runner.rank(texts, None, depth, "Searching the log's queries"), strict=True))
         self.bm25: Orders = {text: [hit.id for hit in hits] for text, hits in self._hits.items()}
         self.ids: Mapping[str, str] = {}

@@ -5,9 +5,10 @@ A broken tracker makes a wrong model look best on its own clicks, so no comparis
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from itertools import groupby
+from statistics import fmean, median, median_high
 
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.deployment.parts import UsualTraffic
@@ -28,6 +29,8 @@ _SWOLLEN = 1.1
 _STANDARD_ERRORS = 3
 """How far from the usual a figure must be too, so that a quiet day's luck is no fault."""
 _FEWEST_TO_MEASURE = 50
+_FEWEST_STRETCHES = 3
+"""Of two that differ, neither is the typical one."""
 _USUAL_DAYS = 28
 _LATEST_DAYS = 7
 _TOP_RANKS = 2
@@ -35,7 +38,7 @@ _TOP_RANKS = 2
 
 @dataclass(frozen=True)
 class Screening:
-    """Holds a log's days and drawn clicks, and how the serving model ranks them."""
+    """Holds a log's days and drawn clicks, and how the serving model ranks them. With no model, that is BM25."""
 
     days: Sequence[Day]
     clicks: Sequence[Click]
@@ -51,16 +54,17 @@ class Screening:
 
     def broken_days(self, usual: UsualTraffic) -> dict[Day, str]:
         """Gives each day that is sharply unlike the usual, with the reason."""
-        flaws = {day: self._flood(day, usual) or self._flaw([day], usual) for day in self.new_days}
-        others = [day for day, flaw in flaws.items() if not flaw]
-        together = self._flaw(others, usual)  # On a quiet site, one day is too little to tell.
-        mostly_broken = len(others) < len(flaws) / 2
-        if together or (mostly_broken and len(others) < _LATEST_DAYS / 2):
-            flaws |= dict.fromkeys(others, together or next(filter(None, flaws.values())))
-        earlier = {
-            day: self._wrong_clicks([day], usual) for day in self.days if not day.is_new
-        }  # A file may come late.
-        return {day: flaw for day, flaw in (earlier | flaws).items() if flaw}
+        # A file may come late.
+        earlier = {day: self._wrong_clicks([day], usual) for day in self.days if not day.is_new}
+        flaws = earlier | self._flaws(self.new_days, usual)
+        return {day: flaw for day, flaw in flaws.items() if flaw}
+
+    def broken_days_of_every_week(self, usual: UsualTraffic) -> dict[Day, str]:
+        """Does the same for a log of which no part has been checked before."""
+        flaws: dict[Day, str | None] = {}
+        for _, week in groupby(self.days, key=lambda day: day.age // _LATEST_DAYS):
+            flaws |= self._flaws(list(week), usual)
+        return {day: flaw for day, flaw in flaws.items() if flaw}
 
     def shortage(self, usual: UsualTraffic, broken: Collection[Day]) -> str | None:
         """Says so if the latest days have far too few searches, or the whole log has."""
@@ -84,6 +88,24 @@ class Screening:
         if len(self.clicks_of(earlier)) < _FEWEST_TO_MEASURE:
             return None
         return self.measured(earlier, earlier, was_learnt=True)
+
+    def typical_traffic(self) -> UsualTraffic:
+        """Measures the usual from the log itself, by medians, which a minority of broken days can't move far."""
+        stretches = self._measurable_stretches()
+        if len(stretches) < _FEWEST_STRETCHES:
+            return UsualTraffic()
+        rates, joins, scores = [], [], []
+        for days in stretches:
+            clicks = self.clicks_of(days)
+            rates.append(sum(day.clicks for day in days) / sum(day.searches for day in days))
+            joins.append(fmean(click.doc in self.board.ids for click in clicks))
+            scores.append(float(self.board.scores(self.served, clicks).mean()))
+        return UsualTraffic(
+            searches_a_day=median(day.searches for day in self.days),
+            clicks_a_search=median(rates),
+            joined=median_high(joins),
+            score=median_high(scores),
+        )
 
     def measured(self, days: Sequence[Day], latest: Sequence[Day], *, was_learnt: bool) -> UsualTraffic:
         """Measures the volume on the last of some `days`, and the rest on the `latest`, if those have enough clicks."""
@@ -114,6 +136,26 @@ class Screening:
         wanted = {(day.age, day.is_new) for day in days}
         return [click for click in self.clicks if (click.age, click.is_new) in wanted]
 
+    def _measurable_stretches(self) -> list[list[Day]]:
+        """Joins quiet days until they have enough clicks. The last few may never get there, and are not listed."""
+        stretches = []
+        days = []
+        for day in self.days:
+            days.append(day)
+            if len(self.clicks_of(days)) >= _FEWEST_TO_MEASURE:
+                stretches.append(days)
+                days = []
+        return stretches
+
+    def _flaws(self, days: Sequence[Day], usual: UsualTraffic) -> dict[Day, str | None]:
+        flaws = {day: self._flood(day, usual) or self._flaw([day], usual) for day in days}
+        others = [day for day, flaw in flaws.items() if not flaw]
+        together = self._flaw(others, usual)  # On a quiet site, one day is too little to tell.
+        mostly_broken = len(others) < len(flaws) / 2
+        if together or (mostly_broken and len(others) < _LATEST_DAYS / 2):
+            flaws |= dict.fromkeys(others, together or next(filter(None, flaws.values())))
+        return flaws
+
     def _is_launch(self, pair: Pair) -> bool:
         """No model can know a new document. But the search must find it, or its id is only a wrong one."""
         return pair.doc in self.newcomers and self.board.ids.get(pair.doc) in self.board.bm25[pair.query]
@@ -136,8 +178,9 @@ class Screening:
     def _wrong_clicks(self, days: Sequence[Day], usual: UsualTraffic) -> str | None:
         scores = self.board.scores(self.served, [click for click in self.clicks_of(days) if not self._is_launch(click)])
         if usual.score and _is_far_below(scores, usual.score, _LEAST_SCORE):
+            ranking = "BM25" if self.served is self.board.bm25 else "The serving model"
             return (
-                f"The serving model scores {scores.mean():.2f} on the clicks, against a usual {usual.score:.2f}. "
+                f"{ranking} scores {scores.mean():.2f} on the clicks, against a usual {usual.score:.2f}. "
                 "The tracker may be logging the wrong results, or bots may be clicking."
             )
         return None
@@ -168,6 +211,11 @@ def periods_of(days: Collection[Day]) -> list[Period]:
         periods.append(Period(first=first, last=day.period.last))
         previous_age = day.age
     return periods
+
+
+def by_date(broken: Mapping[Day, str]) -> dict[str, str]:
+    """Names each broken day by its date, for a result."""
+    return {str(day.period.last.date()): flaw for day, flaw in broken.items()}
 
 
 def _is_far_below(values: Sequence[float] | PerQuery, usual: float, least_share: float) -> bool:

@@ -21,6 +21,8 @@ from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.snapshot import Snapshot, with_indexes
 
 POLL_SECONDS = 1.0
+OWN_SECONDS = 20
+"""How long a catalog waits for one of its own reads."""
 _WORKERS = 16
 _POLLS_BEFORE_RELOADING = 15
 """How long a model that has failed to load is left alone, since each try downloads it."""

@@ -9,8 +9,8 @@ from dssm_reranker.cluster.clients import is_elasticsearch, own_client
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.serving import opensearch_client
-from dssm_reranker.serving.catalog import Catalog
-from dssm_reranker.serving.wrapper import OWN_SECONDS, Wrapper
+from dssm_reranker.serving.catalog import OWN_SECONDS, Catalog
+from dssm_reranker.serving.wrapper import Wrapper
 
 _Client = TypeVar("_Client")
 

@@ -1,14 +1,24 @@
 """What the client, the async client and the gateway have in common, with no I/O of its own.
 
 An exchange is a generator. It yields each request that it needs sent, and is given the response; or it yields a
-function that may block, and is given the result. It returns the response for the caller.
+function that may block, and is given the result. If either fails, the error is raised where it yielded. It returns the
+response for the caller.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from dssm_reranker.cluster.connection import Json
+
+decode_object = msgspec.json.Decoder(dict).decode
+UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+"""What decoding raises for a body that isn't a JSON object."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +42,34 @@ class Response:
     original: Any = None
     """What the sender received. It goes to the caller as it is, unless `edited`."""
     edited: bool = False
+    content: bytes | None = None
+    """The body's bytes, if the caller gets bytes too. `json` may then hold `msgspec.Raw` values."""
 
 
-Exchange = Generator[Request | Callable[[], Any], Any, Response]
+_Result = TypeVar("_Result")
+Step = Generator[Request | Callable[[], Any], Any, _Result]
+"""A part of an exchange."""
+Exchange = Step[Response]
+
+
+def error_body(status: int, type: str, reason: str) -> Json:
+    """Builds an error in the engine's own form, which clients know how to read."""
+    cause = {"type": type, "reason": reason}
+    return {"error": {"root_cause": [cause], **cause}, "status": status}
 
 
 def run(exchange: Exchange, send: Callable[[Request], Response]) -> Response:
     """Runs an exchange to its end, on this thread."""
-    result = None
+    resume = partial(exchange.send, None)
     while True:
         try:
-            step = exchange.send(result)
+            step = resume()
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
-        result = send(step) if isinstance(step, Request) else step()
+        try:
+            resume = partial(exchange.send, send(step) if isinstance(step, Request) else step())
+        except Exception as error:
+            resume = partial(exchange.throw, error)
 
 
 async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Response]], workers: Executor) -> Response:
@@ -54,13 +78,14 @@ async def run_async(exchange: Exchange, send: Callable[[Request], Awaitable[Resp
     `workers` can't be the loop's own, in which a connection that they wait for would look up its host.
     """
     loop = asyncio.get_running_loop()
-    result = None
+    resume = partial(exchange.send, None)
     while True:
         try:
-            step = exchange.send(result)
+            step = resume()
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
-        if isinstance(step, Request):
-            result = await send(step)
-        else:
-            result = await loop.run_in_executor(workers, step)
+        try:
+            result = await (send(step) if isinstance(step, Request) else loop.run_in_executor(workers, step))
+            resume = partial(exchange.send, result)
+        except Exception as error:
+            resume = partial(exchange.throw, error)

@@ -8,7 +8,7 @@ from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.outcomes import OUTCOMES, RERANKED, stats_group
 from dssm_reranker.backends.script.in_query import Surveys
 from dssm_reranker.backends.script.rescoring import Scoring, reranked
-from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.connection import Json, cause_of
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import Ranking
 from dssm_reranker.deployment.record import Deployment
@@ -22,7 +22,6 @@ from dssm_reranker.serving.search_request import (
     SearchRequest,
     Steps,
     cap_scores,
-    cause_of,
     failed_by_our_fault,
     failures,
     found_nothing,
@@ -80,7 +79,10 @@ class FailOpenReranker:
 
     def _count(self, outcome: _Outcome, seconds: float, *, is_empty: bool) -> None:
         """A search that names a model, or switches reranking off, is a tool's, and no part of the traffic."""
-        self.counts.add(RERANKED if outcome.name == RERANKED else f"skipped.{outcome.name}")
+        if outcome.name == RERANKED:
+            self.counts.add(RERANKED)
+        else:
+            self.counts.skip(outcome.name)
         deployment = next(filter(None, map(self.snapshot.deployment_of, self.indexes)), None)
         if deployment is None or self.options.model or self.options.enabled is False:
             return

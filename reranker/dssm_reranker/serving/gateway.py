@@ -18,7 +18,7 @@ from dssm_reranker.cluster.connection import PASS_THROUGH
 from dssm_reranker.serving.bodies import TooLarge, has_body, inflated, limited
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.endpoints import handler_for
-from dssm_reranker.serving.exchange import Exchange, Request, Response, run_async
+from dssm_reranker.serving.exchange import Exchange, Request, Response, error_body, run_async
 from dssm_reranker.serving.metrics import Metrics
 from dssm_reranker.serving.upstream import Headers, Upstream, encode, forwarded
 
@@ -184,5 +184,4 @@ def _with_headers(response: responses.Response, headers: Headers) -> responses.R
 
 
 def _error(status: int, type: str, reason: str) -> responses.Response:
-    cause = {"type": type, "reason": reason}
-    return responses.JSONResponse({"error": {"root_cause": [cause], **cause}, "status": status}, status)
+    return responses.JSONResponse(error_body(status, type, reason), status)

@@ -40,7 +40,8 @@ def hide_vectors(part: Any) -> bool:
             elif key == "fields" and isinstance(value, dict):
                 for name in list(value):
                     if name.startswith(_PREFIX) and is_managed_key(name[len(_PREFIX) :]):
-                        found = bool(value.pop(name))
+                        del value[name]
+                        found = True
             else:
                 found |= hide_vectors(value)
     return found

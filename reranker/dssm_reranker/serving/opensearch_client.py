@@ -11,10 +11,10 @@ from opensearchpy import OpenSearch, TransportError
 from opensearchpy.exceptions import HTTP_EXCEPTIONS
 
 from dssm_reranker.cluster.connection import Cluster, reason
-from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.catalog import OWN_SECONDS, Catalog
 from dssm_reranker.serving.endpoints import handler_for
 from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
-from dssm_reranker.serving.wrapper import OWN_SECONDS, Wrapper, handled, unwrapped_transport
+from dssm_reranker.serving.wrapper import Wrapper, handled, unwrapped_transport
 
 _OF_THE_CLIENT = ("request_timeout", "ignore")
 
@@ -106,9 +106,10 @@ def _call(request: Request, own: Mapping[str, Any], options: Mapping[str, Any]) 
 
 
 def _answered(result: Any) -> Response:
-    """With `ignore`, an error is an answer too."""
+    """With `ignore`, an error is an answer too. A document's source can look like one, with any `status`."""
     json = result if isinstance(result, dict) else None
-    return Response(json.get("status", 500) if json and "error" in json else 200, json, result)
+    status = json.get("status") if json and "error" in json else 200
+    return Response(status if isinstance(status, int) else 500, json, result)
 
 
 def _refused(error: TransportError) -> Response:
@@ -118,7 +119,8 @@ def _refused(error: TransportError) -> Response:
 
 
 def _result(response: Response) -> Any:
-    if response.edited and response.status >= 400:
+    is_all_ours = response.original is None
+    if is_all_ours and response.status >= 400:
         raise HTTP_EXCEPTIONS[response.status](response.status, reason(response.json), response.json)
     if response.status >= 400 and isinstance(response.original, TransportError):
         raise response.original

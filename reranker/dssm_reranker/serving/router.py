@@ -13,7 +13,9 @@ from dssm_reranker.experiments.team_draft import coin_seed, draft
 from dssm_reranker.query.client_id import client_id_text
 from dssm_reranker.query.shape import check_shape, is_hybrid, takes_rescorer
 from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.serving.arm_pipelines import arm_named_by
 from dssm_reranker.serving.counts import Counts
+from dssm_reranker.serving.exchange import error_body
 from dssm_reranker.serving.fail_open import FailOpenReranker
 from dssm_reranker.serving.options import NO_OPTIONS, Options
 from dssm_reranker.serving.search_request import SearchRequest, Steps, failures, hits_of, note
@@ -37,19 +39,18 @@ def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
         try:
             options = Options.model_validate(ext["dssm"])
         except ValidationError as error:
-            return _bad_request(f"[ext.dssm] is wrong at {first_problem(error)}")
+            return error_body(400, "illegal_argument_exception", f"[ext.dssm] is wrong at {first_problem(error)}")
         search = search.without_options()
     if options.enabled is not False and (has_point_in_time or ":" in search.target):
         counts.skip("point_in_time" if has_point_in_time else "remote_index")
         return (yield search)
 
-    arm_name = options.arm
-    pipeline = str(search.params.get("search_pipeline", ""))
+    pipeline = search.params.get("search_pipeline")
+    arm_name = arm_named_by(pipeline)
+    if arm_name is None:
+        arm_name = options.arm
     if pipeline == "_none":
         options = Options(enabled=False)
-    elif pipeline.startswith("dssm-") and "@" in pipeline:
-        search = search.without("search_pipeline")
-        arm_name = pipeline.partition("@")[2]
 
     reranker = FailOpenReranker(snapshot, counts, indexes, options)
     experiment = _running_experiment(snapshot, indexes)
@@ -123,7 +124,7 @@ def _page(search: SearchRequest) -> slice | None:
         size = int(whole.get("size", 10))
     except (Skip, AttributeError, TypeError, ValueError):
         return None
-    may_lack_ids = "filter_path" in search.params or "_none_" in str(whole.get("stored_fields"))
+    may_lack_ids = "filter_path" in search.params or search.fetches_nothing
     if may_lack_ids or "scroll" in search.params or start < 0 or size < 0:
         return None
     return slice(start, start + size)
@@ -169,8 +170,3 @@ def _labelled(answer: Json, experiment: Experiment, arm: str, teams: list[str]) 
         for hit, team in zip(hits_of(answer), teams, strict=True):
             hit.setdefault("fields", {})["dssm_arm"] = [team]
     return answer
-
-
-def _bad_request(reason: str) -> Json:
-    cause = {"type": "illegal_argument_exception", "reason": reason}
-    return {"error": {"root_cause": [cause], **cause}, "status": 400}

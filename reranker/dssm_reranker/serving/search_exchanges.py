@@ -7,14 +7,12 @@ import msgspec
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.serving.catalog import Catalog
-from dssm_reranker.serving.exchange import Exchange, Request, Response
+from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request, Response, decode_object
 from dssm_reranker.serving.filter_path import filtered, unfiltered
 from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.serving.router import route
 from dssm_reranker.serving.search_request import SearchRequest, Steps
 
-_decode_object = msgspec.json.Decoder(dict).decode
-_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _FAILURE_PATHS = ("_shards.failed",)
 _MULTI_FAILURE_PATHS = ("responses.status", "responses.error", "responses._shards.failed")
 _SURVEY_PATHS = tuple(f"responses.hits.hits.{part}" for part in ("_index", "_id", "_score", "matched_queries"))
@@ -42,8 +40,8 @@ def without_vectors(request: Request) -> Exchange:
 
 def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     try:
-        body = _decode_object(request.body or b"{}")
-    except _UNREADABLE:
+        body = decode_object(request.body or b"{}")
+    except UNREADABLE:
         return (yield from without_vectors(request))
     if "source" in request.params:  # The body is in the URL.
         return (yield from without_vectors(request))
@@ -62,6 +60,8 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         if response.status >= 400:
             cause = (answer or {}).get("error", "unreadable")
             answer = {"error": cause, "status": response.status}
+        elif answer is None and sent.is_preliminary:  # The caller has asked for a format other than JSON.
+            return (yield from without_vectors(_rewritten(request, original.without_options(), original)))
         elif answer is None:
             return response
 
@@ -69,7 +69,8 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         is_the_last_response = result is answer
         return response if is_the_last_response else Response(result["status"], result, edited=True)
     had_vectors = not original.asks_for_vectors and hide_vectors(result)
-    edited = had_vectors or sent.body is not original.body or "dssm" in result.get("ext", ())
+    is_as_received = result is response.json and sent.body is original.body
+    edited = had_vectors or not is_as_received or "dssm" in result.get("ext", ())
     return Response(200, result, response.original, edited)
 
 
@@ -77,7 +78,7 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     """Searches that need a further step take it together."""
     try:
         searches = _parsed(request.body, target, trimmed="filter_path" in request.params)
-    except (*_UNREADABLE, ValueError):
+    except (*UNREADABLE, ValueError):
         return (yield from without_vectors(request))
     snapshot = catalog.snapshot
     running = {position: route(snapshot, catalog.counts, search) for position, search in enumerate(searches)}
@@ -90,8 +91,10 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         response: Response = yield _with_searches(request, pending.values())
         if response.status in (401, 429):
             return response
-        if response.status >= 400:
-            # The engine parses every search before it runs any, so one that it can't read fails them all.
+        needs_next_step = any(search.is_preliminary for search in pending.values())
+        # The engine parses every search before it runs any, so one that it can't read fails them all. And no step can
+        # follow an answer that isn't JSON.
+        if response.status >= 400 or (response.json is None and needs_next_step):
             as_they_came = [search.without_options() for search in searches]
             return (yield from without_vectors(_with_searches(request, as_they_came)))
         new_answers = (response.json or {}).get("responses", ())
@@ -149,8 +152,8 @@ def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[SearchRequest]:
         lines.pop()
     searches = []
     for header_line, body_line in zip(lines[::2], lines[1::2], strict=True):
-        header = _decode_object(header_line.strip() or b"{}")
+        header = decode_object(header_line.strip() or b"{}")
         index = header.get("index", header.get("indices", target))
         name = ",".join(map(str, index)) if isinstance(index, list) else str(index)
-        searches.append(SearchRequest(name, header, _decode_object(body_line), trimmed))
+        searches.append(SearchRequest(name, header, decode_object(body_line), trimmed))
     return searches

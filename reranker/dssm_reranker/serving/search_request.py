@@ -4,8 +4,8 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from dssm_reranker.cluster.connection import Json, reason
-from dssm_reranker.query.skip import listed
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.clause import listed
 from dssm_reranker.serving.hiding import is_asked_for
 
 Steps = Generator["SearchRequest", Json, Json]
@@ -41,6 +41,8 @@ class SearchRequest:
     trimmed: bool = False
     """Whether a `filter_path` may leave out any part of its answer."""
     stats_group: str | None = None
+    is_preliminary: bool = False
+    """Whether its hits are only a step towards those that the caller asked for."""
 
     @property
     def asks_for_vectors(self) -> bool:
@@ -71,6 +73,11 @@ class SearchRequest:
         """The body, with what the URL overrides."""
         return self.body | self.from_url
 
+    @property
+    def fetches_nothing(self) -> bool:
+        """Whether its hits come with no id and no field, as `stored_fields: _none_` asks."""
+        return "_none_" in str(self.whole.get("stored_fields"))
+
     def with_body(self, body: Json) -> Self:
         """Returns the search with another body."""
         return replace(self, body=body)
@@ -78,7 +85,7 @@ class SearchRequest:
     def in_its_scope(self, body: Json) -> Self:
         """Returns another search, which may see the same documents as this one and scores them alike."""
         scope = {name: value for name, value in self.params.items() if name in _SCOPE_PARAMS}
-        return replace(self, params=scope, body=body)
+        return replace(self, params=scope, body=body, is_preliminary=True)
 
     def counted_as(self, group: str) -> Self:
         """Returns the search in a group of the index's stats, unless the caller has put it into one."""
@@ -105,7 +112,7 @@ class SearchRequest:
 
     def first_hits(self, count: int) -> Self:
         """Returns the search for its top `count` hits, whichever page it asked for."""
-        return self.without(*_PAGING).with_body(self.body | {"from": 0, "size": count})
+        return replace(self.without(*_PAGING), body=self.body | {"from": 0, "size": count}, is_preliminary=True)
 
 
 def failures(answer: Json) -> float:
@@ -133,14 +140,6 @@ def found_nothing(search: SearchRequest, answer: Json) -> bool:
     is_first_page = str(whole.get("from", 0)) == "0" and "search_after" not in whole
     asks_for_hits = str(whole.get("size")) != "0"
     return is_first_page and asks_for_hits
-
-
-def cause_of(failed_answer: Json) -> str:
-    """Says why a search, or its first shard, failed."""
-    if failed_answer.get("error"):
-        return reason(failed_answer["error"])
-    shard_failures = failed_answer["_shards"].get("failures", [""])
-    return reason(shard_failures[0])
 
 
 def hits_of(answer: Json) -> list[Json]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.errors import InvalidInput, Unsupported
-from dssm_reranker.serving.catalog import Catalog
+from dssm_reranker.serving.catalog import OWN_SECONDS, Catalog
 
 _DRAIN_SECONDS = 25
 """Within the 30 that Kubernetes allows by default."""
@@ -38,7 +38,7 @@ def serve(cluster: Cluster, host: str, port: int, max_body: int, on_ready: Calla
         from dssm_reranker.serving.gateway import Gateway
     except ImportError:
         raise Unsupported("The gateway needs more packages. Install dssm-rerank with its extra [serve].") from None
-    catalog = Catalog(lambda: Cluster(cluster.client, cluster.address, seconds=20))
+    catalog = Catalog(lambda: Cluster(cluster.client, cluster.address, seconds=OWN_SECONDS))
     catalog.refresh()
     config = uvicorn.Config(
         Gateway(cluster.address, catalog, max_body).app,

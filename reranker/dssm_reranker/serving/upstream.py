@@ -1,5 +1,6 @@
 """The gateway's one upstream. Requests reach it with the caller's credentials, and never with the gateway's."""
 
+import contextlib
 import decimal
 import os
 import ssl
@@ -10,7 +11,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from dssm_reranker.serving.exchange import Request, Response
+from dssm_reranker.serving.exchange import UNREADABLE, Request, Response
 
 Headers = list[tuple[str, str]]
 
@@ -70,9 +71,7 @@ class Upstream:
             content = await answer.read()
         json = None
         if "json" in answer.content_type:
-            try:
+            with contextlib.suppress(*UNREADABLE):
                 json = _decode(content)
-            except (msgspec.MsgspecError, UnicodeError, RecursionError):
-                json = None
         answer_headers = forwarded(answer.raw_headers, "content-length")
-        return Response(answer.status, json, original=(answer_headers, content))
+        return Response(answer.status, json, original=(answer_headers, content), content=content)

@@ -22,7 +22,7 @@ class VectorCheck:
     @classmethod
     def of(cls, search: SearchRequest, fields: Sequence[str]) -> Self:
         """Prepares the check of these vector fields for one search."""
-        cannot_tell = search.trimmed or search.asks_for_vectors or "_none_" in str(search.whole.get("stored_fields"))
+        cannot_tell = search.trimmed or search.asks_for_vectors or search.fetches_nothing
         return cls(() if cannot_tell else fields)
 
     def added_to(self, body: Json) -> Json:
@@ -37,7 +37,7 @@ class VectorCheck:
         found = False
         for hit in hits:
             for field in self.fields:
-                found |= bool(hit.get("fields", {}).pop(field, None))
+                found |= any(hit.get("fields", {}).pop(field, ()))
             if hit.get("fields") == {}:
                 del hit["fields"]
         return bool(self.fields and hits) and not found

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from dssm_reranker.backends.script.additions import Additions
 from dssm_reranker.backends.script.rescoring import Scoring
-from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.connection import Json, cause_of
 from dssm_reranker.query.shape import allows_widening, check_shape, orders_by_score
 from dssm_reranker.serving.counts import Counts
-from dssm_reranker.serving.search_request import SearchRequest, cause_of, failures, found_nothing, hits_of
+from dssm_reranker.serving.search_request import SearchRequest, failures, found_nothing, hits_of
 from dssm_reranker.serving.snapshot import Snapshot
 
 

@@ -7,9 +7,6 @@ from typing import Any
 from dssm_reranker.cluster.connection import PASS_THROUGH
 from dssm_reranker.serving.catalog import Catalog
 
-OWN_SECONDS = 20
-"""How long a catalog waits for one of its own reads."""
-
 
 class Wrapper:
     """Passes on to the original transport whatever a subclass doesn't handle."""

@@ -1,6 +1,6 @@
 """The exchanges for index, update and bulk requests. What can't be read goes on as it came."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,11 +9,15 @@ import msgspec
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.deployment.embedding import VECTORS
+from dssm_reranker.serving.after_writes import Written, renew_stale_vectors
 from dssm_reranker.serving.catalog import Catalog
-from dssm_reranker.serving.exchange import Exchange, Request, Response
+from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request, Response, Step, decode_object
+from dssm_reranker.serving.filter_path import filtered, unfiltered
+from dssm_reranker.serving.hiding import hide_vectors, is_asked_for
 from dssm_reranker.serving.write_vectors import Write, add_vectors, prepare
 
-_decode_object = msgspec.json.Decoder(dict).decode
+_STATUS_PATHS = tuple(f"items.{action}.status" for action in ("index", "create", "update", "delete"))
+"""With these, a bulk's answer has an item for each write."""
 
 
 def single_write(catalog: Catalog, request: Request, index: str, action: str, id: str | None) -> Exchange:
@@ -25,6 +29,8 @@ def single_write(catalog: Catalog, request: Request, index: str, action: str, id
     if was_changed and (response.status == 413 or _blames_vectors(response.json)):
         catalog.counts.add("not_embedded")
         response = yield request
+    if response.status < 300 and response.json is not None:
+        response.edited = yield from _finish(catalog, request, [Written(write, response.json)])
     return response
 
 
@@ -33,6 +39,36 @@ def bulk(catalog: Catalog, request: Request, index: str) -> Exchange:
     original_lines = request.body.split(b"\n")
     writes: dict[int, Write] = yield partial(_bulk_writes, original_lines, index, request.params.get("routing"))
     yield from _embed(catalog, list(writes.values()))
+    has_scripts = any(write.is_scripted for write in writes.values())
+    request, added = unfiltered(request, _STATUS_PATHS if has_scripts else ())
+    return (yield from filtered(_send_and_finish(catalog, request, original_lines, writes), added))
+
+
+def _send_and_finish(
+    catalog: Catalog, request: Request, original_lines: list[bytes], writes: Mapping[int, Write]
+) -> Exchange:
+    response = yield from _send_bulk(catalog, request, original_lines, writes)
+    items = (response.json or {}).get("items", ())
+    if len(items) == len(writes):
+        results = [result for item in items for result in item.values()]
+        done = list(map(Written, writes.values(), results))
+        response.edited |= yield from _finish(catalog, request, done)
+    return response
+
+
+def _finish(catalog: Catalog, request: Request, done: Sequence[Written]) -> Step[bool]:
+    """Renews stale vectors, and hides those in any source that an update returns. Tells whether a result changed."""
+    edited = yield from renew_stale_vectors(catalog, request, done)
+    in_url = (request.params.get("_source"), request.params.get("_source_includes"))
+    for write, result in done:
+        if "get" in result and not is_asked_for(*in_url, (write.content or {}).get("_source")):
+            edited |= hide_vectors(result["get"])
+    return edited
+
+
+def _send_bulk(
+    catalog: Catalog, request: Request, original_lines: list[bytes], writes: Mapping[int, Write]
+) -> Exchange:
     lines = original_lines.copy()
     for action_line, write in writes.items():
         if write.action != "delete":
@@ -94,7 +130,7 @@ def _bulk_writes(lines: Sequence[bytes], index: str, routing: str | None) -> dic
             if not lines[number].strip():
                 number += 1
                 continue
-            [(action, meta)] = _decode_object(lines[number]).items()
+            [(action, meta)] = decode_object(lines[number]).items()
             has_document = action != "delete"
             writes[number] = Write(
                 action=action,
@@ -104,7 +140,7 @@ def _bulk_writes(lines: Sequence[bytes], index: str, routing: str | None) -> dic
                 line=lines[number + 1] if has_document else b"",
             )
             number += 2 if has_document else 1
-    except (msgspec.MsgspecError, AttributeError, IndexError, RecursionError, ValueError):
+    except (*UNREADABLE, AttributeError, IndexError, ValueError):
         return {}
     return writes
 
@@ -113,7 +149,7 @@ def _text_or_none(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _embed(catalog: Catalog, writes: Sequence[Write]) -> Generator[Request | Callable[[], Any], Any, None]:
+def _embed(catalog: Catalog, writes: Sequence[Write]) -> Step[None]:
     updates: list[Write] = yield partial(prepare, catalog, writes)
     documents = []
     if updates:  # They are read as the caller, who may not be allowed to.
@@ -121,4 +157,7 @@ def _embed(catalog: Catalog, writes: Sequence[Write]) -> Generator[Request | Cal
         response = yield Request("POST", "/_mget", {}, body)
         documents = (response.json or {}).get("docs", ())
     stored = {update.address: document for update, document in zip(updates, documents, strict=False)}
+    for write in writes:
+        if "found" in stored.get(write.address, ()):
+            write.version_read = stored[write.address].get("_version", 0)
     yield partial(add_vectors, catalog, writes, stored)

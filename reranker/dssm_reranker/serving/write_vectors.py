@@ -14,11 +14,10 @@ from dssm_reranker.cluster.connection import Json
 from dssm_reranker.deployment.embedding import VECTORS, embed, fields_of, key_of, raw_members, with_vectors
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.serving.catalog import Catalog, Destination
+from dssm_reranker.serving.exchange import UNREADABLE, decode_object
 
 Address = tuple[str, str | None, str | None]
 """The index, id and routing of a document."""
-
-_decode_object = msgspec.json.Decoder(dict).decode
 
 
 @dataclass
@@ -34,6 +33,8 @@ class Write:
     destination: Destination | None = None
     content: Json | None = None
     """The line, parsed, if it may need vectors."""
+    version_read: int | None = None
+    """The version of the document from which a partial update's vectors were made. It is 0 if there was none."""
 
     @property
     def address(self) -> Address:
@@ -58,6 +59,11 @@ class Write:
         if isinstance(doc, dict) and any(reaches(doc, field) for field in (VECTORS, *self.fields)):
             return doc
         return None
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether it is an update whose text only the engine can work out."""
+        return self.action == "update" and "script" in (self.content or ())
 
     def reference(self) -> Json:
         """Says how `_mget` can read the text of the stored document."""
@@ -90,8 +96,8 @@ def prepare(catalog: Catalog, writes: Sequence[Write]) -> list[Write]:
         write.destination = destinations.get(write.index)
         if write.destination and write.action != "delete":
             try:
-                write.content = _decode_object(write.line)
-            except (msgspec.MsgspecError, RecursionError, UnicodeError):
+                write.content = decode_object(write.line)
+            except UNREADABLE:
                 catalog.counts.add("not_embedded")
     one_per_document = {write.address: write for write in writes if write.partial_document is not None and write.id}
     return list(one_per_document.values())
@@ -110,6 +116,11 @@ def add_vectors(catalog: Catalog, writes: Sequence[Write], stored: Mapping[Addre
         except Exception as error:  # The writes go on without.
             catalog.counts.add("not_embedded", len(jobs))
             catalog.counts.warn("Documents could not be embedded, and were written without a vector", repr(error))
+
+
+def null_vectors(deployment: Deployment) -> Json:
+    """Gives a null for each vector. A partial document can't take a key away, and none is better than a stale one."""
+    return {key_of(field): None for field in fields_of(deployment)}
 
 
 def _jobs(writes: Sequence[Write], stored: Mapping[Address, Json]) -> Iterator[_Job]:
@@ -132,7 +143,7 @@ def _jobs(writes: Sequence[Write], stored: Mapping[Address, Json]) -> Iterator[_
                 sources[address] = content
                 absent.discard(address)
         else:
-            updated = None if "script" in content else sources.get(address)
+            updated = None if write.is_scripted else sources.get(address)
             changes = write.partial_document
             if changes is not None:
                 if updated is not None:
@@ -152,8 +163,7 @@ def _jobs(writes: Sequence[Write], stored: Mapping[Address, Json]) -> Iterator[_
 def _run(catalog: Catalog, deployment: Deployment, jobs: Sequence[_Job]) -> None:
     loaded = catalog.snapshot.encoders
     encoders = [loaded[id] for id in deployment.ids if id in loaded]
-    # A partial document can't take a key away, and no vector is better than a stale one.
-    nulls = {key_of(field): None for field in fields_of(deployment)}
+    nulls = null_vectors(deployment)
     ids = [job.write.id for job in jobs]
     embedded = embed(ids, [job.source or {} for job in jobs], encoders, knn=deployment.knn)
     for (write, member, source), vectors in zip(jobs, embedded, strict=True):

@@ -1,1 +1,1 @@
-"""The OpenSearch plugin encodes and rescores."""
+"""The plugin encodes and rescores."""

@@ -1,10 +1,11 @@
-"""The OpenSearch plugin encodes and rescores. It needs nothing on an index."""
+"""The plugin encodes and rescores. It needs nothing on an index."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
+from dssm_reranker.backends.hidden_text import check_masks_can_be_noticed
 from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.backends.plugin.rewriter import PluginRewriter, outdated
@@ -43,8 +44,9 @@ class PluginBackend:
         nodes.require_plugin(self.cluster)
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
-        """Raises unless the shards can read the model's text."""
+        """Raises unless the shards can read the model's text, and can tell who may not see it."""
         preflight.check_text_is_stored(self.cluster, indexes, model.fields)
+        check_masks_can_be_noticed(self.cluster, indexes, model.fields)
 
     def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
         """Does nothing, since the published deployment is all that the nodes need."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
+from dssm_reranker.backends.hidden_text import check_roles_hide_vectors
 from dssm_reranker.backends.interface import Health, Ranker
 from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.backends.script import score_script
@@ -16,7 +17,7 @@ from dssm_reranker.backends.script.rewriter import ScriptRewriter
 from dssm_reranker.backends.script.stored_documents import read_documents
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.cluster.indexes import Index, joined, read_settings
 from dssm_reranker.cluster.pages import pages
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel
@@ -32,7 +33,6 @@ from dssm_reranker.query.skip import Skip
 MIN_COVERAGE = 0.95
 """The share of documents that must have a model's vector before it serves."""
 _GC_DELETES = "index.gc_deletes"
-_EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
 _MIN_GC_DELETES_SECONDS = 30
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -100,9 +100,10 @@ class ScriptBackend:
         """Does nothing, since any supported engine will do."""
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
-        """Raises `WouldHarm` unless the indexes can be backfilled, and `Unsupported` if they can't take k-NN fields."""
+        """Raises `WouldHarm` unless it is safe to store vectors, and `Unsupported` if k-NN fields can't be added."""
         try:
             preflight.check_rewritable(self.cluster, indexes)
+            check_roles_hide_vectors(self.cluster, indexes, deployment)
         except WouldHarm as harm:
             raise WouldHarm(
                 f"Nothing was changed: {harm}. Script mode needs stored vectors. The plugin works without them."
@@ -172,11 +173,12 @@ class ScriptBackend:
         self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
     ) -> Rewriter:
         """Returns a rewriter that indexes each document again from here. Raises `WouldHarm` where that isn't safe."""
-        settings = preflight.read_settings(self.cluster, indexes, (_GC_DELETES, _EXCLUDES_VECTORS))
+        check_roles_hide_vectors(self.cluster, indexes, deployment)
+        settings = read_settings(self.cluster, indexes, (_GC_DELETES, preflight.EXCLUDES_VECTORS))
         mappings = read_mappings(self.cluster, indexes)
         for index in indexes:
             _check_safe_to_index_again(index, mappings[index.name], settings[index.name], rerun_final_pipeline)
-        hiding_vectors = {name for name, values in settings.items() if values.get(_EXCLUDES_VECTORS) == "true"}
+        hiding_vectors = {name for name, values in settings.items() if values.get(preflight.EXCLUDES_VECTORS) == "true"}
         # A final pipeline may change the text each time, so that no vector is ever fresh.
         max_passes = 1 if any(index.final_pipeline for index in indexes) else 5
         return ScriptRewriter(self.cluster, deployment, retired, hiding_vectors, max_passes)
@@ -185,16 +187,26 @@ class ScriptBackend:
         counting.refresh(self.cluster, target.indexes)
         with_vector = counting.count(self.cluster, target.indexes, counting.has(model.vector_field))
         documents = counting.count(self.cluster, target.indexes, counting.EVERYTHING)
-        if with_vector >= MIN_COVERAGE * documents:
+        if self._has_the_plugins_vectors(target, model):
+            missing = self.count_outdated(target.indexes, deployment, model, counting.EVERYTHING)
+            with_vector = documents - missing
+        elif with_vector >= MIN_COVERAGE * documents:
             return
-        # A document with no text needs no vector, but only reading it can tell.
-        missing = self.count_outdated(target.indexes, deployment, model, counting.lacks(model.vector_field))
+        else:  # A document with no text needs no vector, but only reading it can tell.
+            missing = self.count_outdated(target.indexes, deployment, model, counting.lacks(model.vector_field))
         total = with_vector + missing
         if with_vector < MIN_COVERAGE * total:
             raise NotReady(
                 f"Only {with_vector:,} of {total:,} documents in {target.name!r} have vectors of model {model.id}, and "
                 f"{MIN_COVERAGE:.0%} must. Run: `backfill()` (or add `force=True`)"
             )
+
+    def _has_the_plugins_vectors(self, target: Target, model: DeployedModel) -> bool:
+        """The script can't read those, though their field exists: its value is empty."""
+        field = model.vector_field
+        body = {"query": counting.has(field), "_source": False, "docvalue_fields": [field]}
+        hits = self.cluster.plain_search(joined(target.indexes), body)["hits"]["hits"]
+        return any(hit.get("fields", {}).get(field) == [""] for hit in hits)
 
 
 def _can_find_neighbours(cluster: Cluster, target: Target, deployment: Deployment) -> bool:

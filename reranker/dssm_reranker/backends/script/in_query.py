@@ -89,7 +89,7 @@ def _dealing(by_text: Sequence[Json], by_model: Sequence[Json]) -> Json:
     text_scores: list[float] = []
     for hit in reversed(by_text):
         just_above_the_last = text_scores[-1] * _STEP if text_scores else 0
-        text_scores.append(max(hit["_score"], just_above_the_last))
+        text_scores.append(max(float(hit["_score"]), just_above_the_last))  # The gateway reads a Decimal.
     # A write between the two surveys can change how many there are.
     model_scores = [float(hit["_score"]) for hit in reversed(by_model)] or text_scores
     shared = min(len(text_scores), len(model_scores))

@@ -75,7 +75,12 @@ def reranked(
     can_change_query = "query" not in from_url and not is_hybrid(whole)
     skip_if(needs_query and not can_change_query, "sort")
     every_match = can_change_query and not rules.exist and all(scoring.ranking.every_match for scoring in with_model)
-    window = max(scoring.ranking.window for scoring in with_model)
+    collapses = bool(whole.get("collapse"))
+    window = max(
+        scoring.ranking.window_for(scoring.encoder.manifest.window, collapses=collapses)
+        for scoring in with_model
+        if scoring.encoder
+    )
     indexes = [index for scoring in scorings for index in scoring.indexes]
     # An override's scores would carry a document over the search's own bar, or under it.
     takes_overrides = can_change_query and body.get("min_score") is None

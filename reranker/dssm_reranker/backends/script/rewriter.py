@@ -1,12 +1,10 @@
 """A backfill's writes without the plugin.
 
-Each document is indexed again from its own bytes, at its own version, as `external_gte`. So no user-defined value
-changes, and the write is refused if an edit or a delete has raised the version meanwhile. An update would do neither:
-the engine would spell the values anew, and add 1 to the version.
+Each document is indexed again from its own bytes, at its own version, so that neither changes. In an update, the
+engine would spell the values anew, and add 1 to the version.
 """
 
 import functools
-import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +12,7 @@ import msgspec
 
 from dssm_encoder.encoder import Encoder
 from dssm_reranker.backends.rewriting import Outcome
+from dssm_reranker.backends.script.overwriting import Overwrite, overwrite, put_back
 from dssm_reranker.backends.script.stored_documents import Document, read_documents
 from dssm_reranker.cluster.connection import Cluster, Json, reason
 from dssm_reranker.cluster.indexes import Index
@@ -21,9 +20,6 @@ from dssm_reranker.cluster.pages import Page, pages
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.embedding import embed, with_vectors
 from dssm_reranker.deployment.record import Deployment
-
-_WAIT_FOR_A_SHARD = "10s"
-"""Well within the time for which an index remembers a deletion."""
 
 
 class _Current(msgspec.Struct, rename={"seq_no": "_seq_no", "version": "_version", "source": "_source"}):
@@ -89,8 +85,7 @@ class ScriptRewriter:
         ids = [document.address["_id"] for document in documents]
         embedded = embed(ids, sources, self._encoders, knn=self.deployment.knn)
         outcome = Outcome()
-        sent = []
-        lines = []
+        writes = []
         for document, vectors, current in zip(documents, embedded, self._read_now(documents), strict=True):
             if current is None:
                 outcome.refused[document.address["_id"]] = "its _source is not plain JSON"
@@ -99,28 +94,21 @@ class ScriptRewriter:
             elif not current.found or current.seq_no != document.seq_no:
                 outcome.conflicts += 1
             else:
-                sent.append(document)
-                lines += _bulk_lines(document, current, vectors)
-        if sent:
-            self._send(sent, b"\n".join([*lines, b""]), outcome)
+                source = with_vectors(current.source, vectors)
+                writes.append(Overwrite(document.address, current.version, source, replaces=current.seq_no))
+        if writes:
+            self._send(writes, outcome)
         return outcome
 
-    def _send(self, documents: Sequence[Document], bulk: bytes, outcome: Outcome) -> None:
-        # It is never sent twice: after a wait, the documents must be read again.
-        options: Json = {"pipeline": "_none", "timeout": _WAIT_FOR_A_SHARD, "retry": False}
-        answer = self.cluster.request("POST", "_bulk", body=bulk, **options)
-        for document, item in zip(documents, answer["items"], strict=True):
-            if item["index"].get("result") == "created":
-                self._delete_again(document, item["index"])
+    def _send(self, writes: Sequence[Overwrite], outcome: Outcome) -> None:
+        results = overwrite(self.cluster, writes)
+        # This comes first, since counting a failure can raise.
+        put_back(self.cluster, [result.undo for result in results if result.undo])
+        for item, undo in results:
+            if undo:
                 outcome.conflicts += 1
             else:
-                outcome.add(item["index"])
-
-    def _delete_again(self, document: Document, created: Json) -> None:
-        """The write took so long on its way that the engine had forgotten the document's deletion."""
-        unchanged = {"if_seq_no": created["_seq_no"], "if_primary_term": created["_primary_term"]}
-        action = {"delete": document.address | unchanged}
-        self.cluster.request("POST", "_bulk", body=json.dumps(action) + "\n")
+                outcome.add(item)
 
     def _read_now(self, documents: Sequence[Document]) -> Sequence[_Current | None]:
         """Gets each document as it is now.
@@ -141,11 +129,3 @@ class ScriptRewriter:
             for document in documents:
                 one_by_one += self._read_now([document])
             return one_by_one
-
-
-def _bulk_lines(document: Document, current: _Current, vectors: Json) -> list[bytes]:
-    action = {"index": document.address | {"version": current.version, "version_type": "external_gte"}}
-    source = with_vectors(current.source, vectors)
-    # In JSON a line break can stand only between tokens.
-    on_one_line = source.replace(b"\n", b" ").replace(b"\r", b" ")
-    return [json.dumps(action).encode(), on_one_line]

@@ -136,7 +136,7 @@ def _function(manifest: Manifest, query: EncodedQuery, rule: ScoringRule, settin
             "probes": _characters(query.probes + _OFFSET),
             "clicked": _clicked_text(query.clicked),
             "rule": [rule.cosine, rule.coverage, rule.clicks, rule.popularity],
-            "numeric": [dict(numeric) for numeric in rule.numeric],
+            "numeric": [numeric.model_dump() for numeric in rule.numeric],
             "neutral_coverage": rule.neutral_coverage,
         }
     return {"script_score": {"script": {"id": script_id(manifest), "params": params}}}

@@ -1,4 +1,4 @@
-"""Reads documents' text and vectors, to tell in Python which are outdated. OutdatedQuery.java is its twin."""
+"""Reads documents' text and vectors, to tell in Python which are outdated. OutdatedDocuments.java is its twin."""
 
 import base64
 from collections.abc import Sequence
