@@ -1,6 +1,7 @@
 """The models that the DSSM papers compare with. Each scores a query against some documents, given by position."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from torch import nn
 
+from bilingual_topics import BilingualTopics
 from dssm_encoder.text.alphabet import current_alphabet
+from phrase_table import PhraseTable, spans
+from reordering import Rows, Score, by_cosine
 
-Rows = NDArray[np.int64]
-Score = Callable[[str, Rows], NDArray[Any]]
 _Extra = Callable[[Rows, Rows], NDArray[Any]]
 """(words, documents) -> P(word | document), [documents, words]."""
 
@@ -24,11 +26,7 @@ DIMENSIONS = 128
 TOPICS = 100
 _SHARES = (0.1, 0.3, 0.6)
 _AUTO_ENCODED_WORDS = 10_000
-
-
-def by_cosine(encode: Callable[[str], NDArray[Any]], documents: NDArray[Any]) -> Score:
-    unit = normalize(documents)
-    return lambda query, rows: unit[rows] @ normalize(encode(query))[0]
+_ALIGNMENT_ITERATIONS = 5
 
 
 class Baselines:
@@ -40,6 +38,7 @@ class Baselines:
         self._counts, self._titles = self._vectoriser.transform(texts), [document[0] for document in documents]
         totals = np.asarray(self._counts.sum(axis=0))[0] + 0.5
         self._background, self._lengths = totals / totals.sum(), np.asarray(self._counts.sum(axis=1))
+        self._mean_length = self._lengths.mean()
         self._tf_idf = TfidfTransformer(sublinear_tf=True).fit(self._counts)
 
     def unigram(self) -> list[Score]:
@@ -61,14 +60,45 @@ class Baselines:
 
     def translation(self, pairs: Sequence[tuple[str, int]]) -> list[Score]:
         """IBM Model 1, from the words of a relevant document's first field to the query's."""
-        bitext = [AlignedSent(self._words(query), self._words(self._titles[row])) for query, row in pairs]
         columns = self._vectoriser.vocabulary_
         table = sparse.dok_array((len(columns), len(columns)), dtype=np.float32)
-        for word, sources in IBMModel1(bitext, 5).translation_table.items():
+        for word, sources in IBMModel1(self._bitext(pairs), _ALIGNMENT_ITERATIONS).translation_table.items():
             for source in sources.keys() & columns.keys():
                 table[columns[word], columns[source]] = sources[source]
         titles, table = normalize(self._vectoriser.transform(self._titles), "l1"), table.tocsr()
         return [self._likelihood(1, lambda w, rows: (titles[rows] @ table[w].T).toarray(), share) for share in _SHARES]
+
+    def bilingual_topics(self, pairs: Sequence[tuple[str, int]]) -> list[Score]:
+        """A title's topics give the chances of a query's words, which smooth the unigram model."""
+        titles = self._vectoriser.transform(self._titles)
+        queries = self._vectoriser.transform(query for query, _ in pairs)
+        topics = BilingualTopics.fit(queries, titles[[row for _, row in pairs]], TOPICS)
+        mixes = topics.fold_in(titles)
+
+        def from_topics(words: Rows, rows: Rows) -> NDArray[Any]:
+            return np.asarray(mixes[rows] @ topics.of_queries[:, words])
+
+        return [self._likelihood(1, from_topics, share) for share in _SHARES]
+
+    def phrase_translation(self, pairs: Sequence[tuple[str, int]]) -> list[Score]:
+        """The chance of the query's likeliest cut into phrases. The unigram model smooths each phrase's chance."""
+        bitext = self._bitext(pairs)
+        IBMModel1(bitext, _ALIGNMENT_ITERATIONS)  # It aligns the words in place.
+        table = PhraseTable(bitext, [self._words(title) for title in self._titles])
+        columns = self._vectoriser.vocabulary_
+
+        def score(share: float, query: str, rows: Rows) -> NDArray[Any]:
+            words = tuple(word for word in self._words(query) if word in columns)
+            of_words = self._unigram_chances(np.array([columns[word] for word in words], np.int64), rows, 1)
+            best_up_to = np.full((len(words) + 1, len(rows)), -np.inf)
+            best_up_to[0] = 0
+            for start, end in spans(len(words)):
+                untranslated = of_words[:, start:end].prod(axis=1, dtype=np.float64)
+                chance = (1 - share) ** (end - start) * untranslated + share * table.chance(words[start:end], rows)
+                best_up_to[end] = np.maximum(best_up_to[end], best_up_to[start] + np.log(chance))
+            return np.asarray(best_up_to[-1] / max(len(words), 1))
+
+        return [partial(score, share) for share in _SHARES]
 
     def auto_encoder(self) -> list[Score]:
         """The DSSM's layers and their mirror image, trained to restore each document's commoner words."""
@@ -96,13 +126,19 @@ class Baselines:
     def _weighted(self, query: str) -> Any:
         return self._tf_idf.transform(self._vectoriser.transform([query]))
 
-    def _likelihood(self, multiple: float, extra: _Extra | None = None, share: float = 0) -> Score:
-        prior = multiple * self._lengths.mean()
+    def _bitext(self, pairs: Sequence[tuple[str, int]]) -> list[AlignedSent]:
+        return [AlignedSent(self._words(query), self._words(self._titles[row])) for query, row in pairs]
 
+    def _unigram_chances(self, words: Rows, rows: Rows, multiple: float) -> NDArray[Any]:
+        """P(word | document), [documents, words]."""
+        prior = multiple * self._mean_length
+        counts = self._counts[rows][:, words].toarray()
+        return np.asarray((counts + prior * self._background[words]) / (self._lengths[rows] + prior))
+
+    def _likelihood(self, multiple: float, extra: _Extra | None = None, share: float = 0) -> Score:
         def score(query: str, rows: Rows) -> NDArray[Any]:
             words = self._vectoriser.transform([query]).indices
-            counts = self._counts[rows][:, words].toarray()
-            chances = (counts + prior * self._background[words]) / (self._lengths[rows] + prior)
+            chances = self._unigram_chances(words, rows, multiple)
             if extra:
                 chances = (1 - share) * chances + share * extra(words, rows)
             return np.asarray(np.log(chances).sum(axis=1) / max(len(words), 1))

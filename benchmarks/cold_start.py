@@ -12,9 +12,8 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import read_judgments, relevant_documents
 from dssm_reranker.demo.dataset import SPLITS, Dataset, index_documents
-from harness import Application, dssm, go_live, train
+from harness import INDEX, TEACHER, Application, dssm, force_merge, go_live, train
 
-INDEX = "benchmark"
 CASES = {"judgments": ("train", "dev"), "none": (), "new-stock": ("train",)}
 """The splits that `train` is given."""
 
@@ -28,13 +27,12 @@ def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: ar
     index_documents(cluster, INDEX, ((id, source) for id, source in dataset.documents() if id not in new))
     flags = ["--seed", seed, *(["--teacher", options.teacher] if options.teacher else [])]
     flags += ["--checkpoint", options.checkpoint] if options.checkpoint else []
-    with tempfile.TemporaryDirectory() as model:
-        training = train(node.url, INDEX, dataset, Path(model), *flags, splits=CASES[case])
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(options.keep or scratch, f"{dataset.folder.name}-{case}-{seed}")
+        training = train(node.url, INDEX, dataset, model, *flags, splits=CASES[case])
         go_live(node.url, INDEX, model)
     index_documents(cluster, INDEX, ((id, source) for id, source in dataset.documents() if id in new))
-    # Until a merge, the backfill's deleted copies still count in BM25's statistics.
-    cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)
-    cluster.request("POST", INDEX, "_refresh")
+    force_merge(cluster, INDEX)
     application = Application(node.port, INDEX, dataset)
     bm25, reranked = application.ndcg(options.split)
     dssm(node.url, "enable", "--index", INDEX, "--expand")
@@ -44,7 +42,8 @@ def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: ar
     cluster.delete(INDEX)
     return (
         f"| {dataset.folder.name} | {case}{f', {len(new):,} documents' if new else ''} | {seed} "
-        f"| {training.result['weight']:g} | {signals} | {training.result['label_share']:.0%} "
+        f"| {training.result['weight']:g} | {training.result['window']} | {signals} "
+        f"| {training.result['label_share']:.0%} "
         f"| {bm25:.4f} | {reranked:.4f} | {expanded:.4f} "
         f"| {training.seconds:.0f} s, {training.peak_bytes / 1e9:.1f} GB |"
     )
@@ -53,14 +52,15 @@ def measure(node: LocalNode, dataset: Dataset, case: str, seed: int, options: ar
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", nargs="+", type=Dataset.open)
-    parser.add_argument("--teacher", default="sentence-transformers/all-MiniLM-L6-v2", help="Empty for none.")
+    parser.add_argument("--teacher", default=TEACHER, help="Empty for none.")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["judgments"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--checkpoint", help="Keeps the teacher's vectors, so only the first run's time counts.")
+    parser.add_argument("--keep", type=Path, help="A folder for the models.")
     options = parser.parse_args()
-    print("| dataset | case | seed | weight | signals | labels kept | BM25 | reranked | expanded | training |")
-    print("| --- " * 10 + "|")
+    print("| dataset | case | seed | weight | window | signals | labels kept | BM25 | reranked | expanded | training |")
+    print("| --- " * 11 + "|")
     with LocalNode(heap="2g") as node:
         for dataset, case, seed in itertools.product(options.datasets, options.cases, options.seeds):
             print(measure(node, dataset, case, seed, options), flush=True)

@@ -32,7 +32,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[0, 200_000, 2_000_000], help="0 is the dataset's own.")
     parser.add_argument("--main-size", type=int, default=200_000, help="For all parts but search and cache.")
-    parser.add_argument("--searches", type=int, default=4000, help="Timed, for each side of a row.")
+    parser.add_argument("--searches", type=int, default=5000, help="Timed, for each side of a row.")
+    parser.add_argument("--runs", type=int, default=5, help="How many parts those are cut into, to show the spread.")
     parser.add_argument(
         "--keep", type=Path, help="Keeps the models and indexes, for the next run. DIR/bag is the model."
     )
@@ -50,7 +51,7 @@ def main() -> None:
                 elasticsearch_home=options.elasticsearch_home, heap="4g", data=folder / "node", java_options=profiling
             )
         )
-        bench = Bench(node, options.dataset, folder, options.sizes, options.main_size, options.searches)
+        bench = Bench(node, options.dataset, folder, options.sizes, options.main_size, options.searches, options.runs)
         for part in options.parts:
             PARTS[part](bench)
 

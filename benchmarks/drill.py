@@ -23,7 +23,7 @@ from dssm_plugin.node import LocalNode, local_cluster
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.demo.dataset import Dataset, index_documents
-from harness import Application, command, dssm, train
+from harness import Application, command, dssm, force_merge, train
 from traffic import Traffic
 
 ALIAS = "live"
@@ -59,9 +59,7 @@ class Drill:
             if self.stores_vectors:
                 self.dssm("backfill", index=index)
             self.dssm("enable", index=index)
-            # A backfill leaves deleted copies, which would count in BM25's statistics until a merge.
-            self.cluster.request("POST", index, "_forcemerge", max_num_segments=1)
-            self.cluster.request("POST", index, "_refresh")
+            force_merge(self.cluster, index)
             self.wait_until_warm(index)
             bm25, reranked = Application(self.nodes[0].port, index, self.dataset).ndcg("test")
             self.say(f"nDCG@10 on {index} shard(s): BM25 {bm25:.4f}, reranked {reranked:.4f}")
@@ -236,9 +234,8 @@ def run(drill: Drill, models: Sequence[Path], size: int) -> Counter[str]:
         drill.switch("enable", first_id)
     drill.wait_for_green()
     stored = encoders.values() if drill.stores_vectors else ()
-    for node in drill.cluster.request("GET", "_nodes", "_all", "plugins")[
-        "nodes"
-    ]:  # Between them they have every copy.
+    node_ids = drill.cluster.request("GET", "_nodes", "_all", "plugins")["nodes"]
+    for node in node_ids:  # Between them they have every copy.
         faults.update(drill.audit(ALIAS, traffic.record, traffic.versions, f"_prefer_nodes:{node}", stored))
     drill.count_errors()
     drill.say(f"the application: {dict(+traffic.counts)}")

@@ -9,9 +9,7 @@ from pathlib import Path
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
-from harness import Application, dssm
-
-INDEX = "benchmark"
+from harness import INDEX, Application, dssm
 
 
 def main() -> None:

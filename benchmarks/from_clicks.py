@@ -13,9 +13,8 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.demo.simulation import simulate_clicks
-from harness import Application, dssm, go_live, train
+from harness import INDEX, Application, dssm, go_live, train
 
-INDEX = "benchmark"
 USERS: dict[str, tuple[Callable[[int], float], float]] = {
     "1/position, fixed ranking": (lambda rank: 1 / rank, 0.0),
     "1/sqrt(position), fixed ranking": (lambda rank: rank**-0.5, 0.0),

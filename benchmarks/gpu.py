@@ -16,7 +16,7 @@ from dssm_encoder import DssmError, Encoder
 from dssm_encoder.encoder import Device
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.manifest import Architecture
-from dssm_encoder.training.distillation import DistillationSet, distil
+from dssm_encoder.training.distillation import Distillation, DistillationSet
 from dssm_encoder.training.distributed import joined
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.loop import Loop
@@ -25,6 +25,7 @@ from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.trainer import fit_examples, untrained
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.on_pairs import train_pairs
+from harness import TEACHER
 
 SAME_VECTORS = 1e-4
 SAME_ACCURACY = 0.05
@@ -70,7 +71,7 @@ def check_judgments(architecture: Architecture, device: Device, pairs: Path, tea
         loop = Loop(context=context, checkpoint=kept.within(architecture))
         for _ in range(2):
             towers = untrained(RECIPES[architecture], documents, 0).to(context.device)
-            distil(towers, distillation_set, loop, "corpus")
+            Distillation.of(towers, distillation_set, context).run(towers, loop, "corpus")
             bags = towers.document_bags(documents)
             for loss in get_args(Loss):
                 fit_examples(towers, bags, examples, loop, epochs=10, loss=loss, name=loss)
@@ -83,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=get_args(Device), default="cuda")
     parser.add_argument("--pairs", type=int, default=200_000)
-    parser.add_argument("--teacher", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--teacher", default=TEACHER)
     options = parser.parse_args()
     print("| tower | pairs a second | documents a second | accuracy (the CPU's) | ONNX gap | |\n" + "| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:

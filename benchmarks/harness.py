@@ -12,10 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
 
+INDEX = "benchmark"
+TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
+SWITCHED_OFF: Json = {"ext": {"dssm": {"enabled": False}}}
+HOUR = 3600
 _OPTIONS = {"train": "--judgments", "dev": "--dev"}
 
 
@@ -54,6 +59,12 @@ def go_live(url: str, index: str, model: Path | str) -> None:
         dssm(url, *step, "--index", index)
 
 
+def force_merge(cluster: Cluster, index: str) -> None:
+    """Until a merge, the deleted copies that a backfill leaves still count in BM25's statistics."""
+    cluster.request("POST", index, "_forcemerge", seconds=HOUR, max_num_segments=1)
+    cluster.request("POST", index, "_refresh")
+
+
 @contextlib.contextmanager
 def gateway(url: str) -> Iterator[int]:
     """Gives its port."""
@@ -73,7 +84,7 @@ class Application:
         self._index, self._dataset = index, dataset
 
     def bm25(self, words: str) -> bytes:
-        return self.search(words, {"ext": {"dssm": {"enabled": False}}})
+        return self.search(words, SWITCHED_OFF)
 
     def search(self, words: str, extra: Mapping[str, Any] = {}) -> bytes:
         body = json.dumps(self._dataset.template.fill(words) | dict(extra)).encode()

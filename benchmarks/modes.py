@@ -18,9 +18,8 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
-from harness import dssm, gateway, go_live
+from harness import INDEX, dssm, force_merge, gateway, go_live
 
-INDEX = "benchmark"
 _TITLES = 1000
 _TRIES = 20
 
@@ -47,8 +46,7 @@ def prepare(url: str, dataset: Dataset, model: Path, *, knn: bool = False) -> No
     settings = body.get("settings", {}) | dict(cluster.engine.knn_settings if knn else {})
     Dataset(dataset.folder, dataset.template, dataset.fields, body | {"settings": settings}).load(cluster, INDEX)
     go_live(url, INDEX, model)
-    cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)  # Deleted copies count in BM25 until then.
-    cluster.request("POST", INDEX, "_refresh")
+    force_merge(cluster, INDEX)
 
 
 def typo(word: str, rng: random.Random) -> str:

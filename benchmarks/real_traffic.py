@@ -19,9 +19,8 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.query.template import QueryTemplate
-from harness import Application, dssm, gateway, go_live
+from harness import INDEX, Application, dssm, force_merge, gateway, go_live
 
-INDEX = "benchmark"
 Ranker = Callable[[str], Sequence[str]]
 
 # The afternoon's hack, from the raw log and with nothing of ours in it. Reformulations count, as they do for us.
@@ -69,6 +68,12 @@ class Hack:
         return sorted(dict.fromkeys([*self.popularity(query), *clicks]), key=lambda id: -clicks[id])
 
 
+def open_without_judgments(folder: Path) -> Dataset:
+    """`Dataset.open` would refuse the folder."""
+    description = json.loads((folder / "dataset.json").read_text())
+    return Dataset(folder, QueryTemplate.read(folder / "query.json"), description["fields"], description["index"])
+
+
 def mrr_at_5(wanted: Sequence[tuple[str, str, int]], rankings: Mapping[str, Sequence[str]]) -> float:
     found = [searches / (rankings[query].index(id) + 1) for query, id, searches in wanted if id in rankings[query][:5]]
     return sum(found) / sum(searches for *_, searches in wanted)
@@ -82,8 +87,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="Keeps the model there, or uses the one that is there.")
     options = parser.parse_args()
     folder, log = options.folder, options.folder / "log.tsv.gz"
-    description = json.loads((folder / "dataset.json").read_text())
-    dataset = Dataset(folder, QueryTemplate.read(folder / "query.json"), description["fields"], description["index"])
+    dataset = open_without_judgments(folder)
     select = "SELECT query, doc_id, searches FROM read_csv(?, types = {'query': 'VARCHAR', 'doc_id': 'VARCHAR'})"
     wanted = duckdb.execute(select, [str(folder / "wanted.tsv.gz")]).fetchall()
     logged = {
@@ -110,8 +114,7 @@ def main() -> None:
                 f"Trained in {training.seconds:.0f} s: weight {training.result['weight']}, {training.result['signals']}"
             )
         go_live(node.url, INDEX, model)
-        cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)
-        cluster.request("POST", INDEX, "_refresh")
+        force_merge(cluster, INDEX)
 
         def bm25(query: str) -> dict[str, float]:
             body = dataset.template.fill(query) | {"size": 100, "_source": False}

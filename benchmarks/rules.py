@@ -22,9 +22,8 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset, index_documents
 from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
-from harness import go_live, train
+from harness import INDEX, force_merge, go_live, train
 
-INDEX = "benchmark"
 FACTORS = (0.2, 0.5, 2)
 _DEPTH = 100
 Rankings = Sequence[Sequence[str]]
@@ -90,8 +89,7 @@ def main() -> None:
         if not model.exists():
             train(node.url, INDEX, dataset, model)
         go_live(node.url, INDEX, model)
-        cluster.request("POST", INDEX, "_forcemerge", max_num_segments=1)
-        cluster.request("POST", INDEX, "_refresh")
+        force_merge(cluster, INDEX)
         client = stack.enter_context(wrap(OpenSearch(node.url)))
 
         print("| factor | first: BM25, reranked | mean rank: BM25, reranked | gain among the others | as a share |")

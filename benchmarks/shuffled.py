@@ -21,8 +21,8 @@ from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.demo.simulation import PAGE, Users, replayed
 from dssm_reranker.deployment.target import Target
+from harness import INDEX
 
-INDEX = "benchmark"
 _QUERIES = 400
 _SEARCHES = 8000
 

@@ -21,9 +21,8 @@ from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.deployment import registry
-from dssm_reranker.query.template import QueryTemplate
-from harness import Application, Run, dssm
-from real_traffic import Hack, mrr_at_5
+from harness import SWITCHED_OFF, Application, Run, dssm
+from real_traffic import Hack, mrr_at_5, open_without_judgments
 
 LIVE = "live"
 FIRST_WEEK = "first-week"
@@ -98,7 +97,7 @@ class Replay:
 
     def baselines(self, week: int) -> tuple[str, str]:
         """BM25, and signals boosting by all the weeks so far."""
-        bm25 = self.hits(LIVE, week, {"size": 100, "ext": {"dssm": {"enabled": False}}})
+        bm25 = self.hits(LIVE, week, {"size": 100} | SWITCHED_OFF)
         hack = Hack(self.folder / "logs/*.csv", bm25)
         return self.score(bm25, week), self.score({query: hack.signals(query) for query in bm25}, week)
 
@@ -142,6 +141,8 @@ def replay_weeks(replay: Replay, weeks: int, faults_in: Sequence[int]) -> None:
             faults += replay.try_faults(week)
         replay.write_week(week)
         run = replay.dssm("retrain")
+        if week == 1 and not run.result["promoted"]:
+            raise SystemExit(f"The first week gave no model: {run.result['reason']}")
         if week == 1:
             replay.keep_first_model(run.result["model"])
         outcome = run.result["kind"] if run.result["promoted"] else f"refused: {run.result['reason']}"
@@ -164,8 +165,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="Keeps the logs, the configuration and the node's data.")
     options = parser.parse_args()
     source = options.folder
-    description = json.loads((source / "dataset.json").read_text())
-    dataset = Dataset(source, QueryTemplate.read(source / "query.json"), description["fields"], description["index"])
+    dataset = open_without_judgments(source)
     with contextlib.ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "logs").mkdir(parents=True)

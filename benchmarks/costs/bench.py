@@ -3,12 +3,14 @@
 import functools
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
+from costs.every_signal import write_with_every_signal
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.data.judgments import read_judgments
@@ -16,15 +18,20 @@ from dssm_reranker.demo.dataset import SPLITS, Dataset
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
-from harness import dssm, train
+from harness import dssm, force_merge, train
 
 BULK = 1000
 WRITERS = 2
-HOUR = 3600
 
 
 def row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def spread(values: Iterable[float]) -> str:
+    """The median of some runs, with the lowest and the highest."""
+    ordered = sorted(values)
+    return f"{median(ordered):.2f} ({ordered[0]:.2f} to {ordered[-1]:.2f})"
 
 
 def heading(*cells: str) -> None:
@@ -41,6 +48,7 @@ class Bench:
     sizes: Sequence[int]
     main_size: int
     searches: int
+    runs: int
 
     @functools.cached_property
     def cluster(self) -> Cluster:
@@ -58,6 +66,13 @@ class Bench:
         timed = min(self.searches, len(texts) // 2)
         return texts[timed:], texts[:timed]
 
+    @property
+    def queries_by_run(self) -> list[list[str]]:
+        """The timed queries, dealt out among the runs."""
+        timed = self.queries[1]
+        size = len(timed) // self.runs
+        return [timed[run * size : (run + 1) * size] for run in range(self.runs)]
+
     def documents(self, size: int) -> Iterator[Json]:
         """The dataset's own; then generated ones, which take each field from another of those."""
         rng, fields = random.Random(0), sorted({field for source in self.originals for field in source})
@@ -71,12 +86,14 @@ class Bench:
             yield body.encode()
 
     def model(self, architecture: str = "bag") -> Path:
-        """The default model is trained in full. The others only briefly, since a search costs the same."""
+        """The default model is trained in full, and has every signal. Brief training gives the others their cost."""
         if not (out := self.folder / architecture).exists():
             if architecture == "bag":
                 self.cluster.delete("training")
                 self.dataset.load(self.cluster, "training")
-                train(self.node.url, "training", self.dataset, out)
+                training = train(self.node.url, "training", self.dataset, self.folder / "trained")
+                print(f"Training took {training.seconds:.0f} s, and chose a window of {training.result['window']}.")
+                write_with_every_signal(self.folder / "trained", self.dataset, out)
             else:
                 pairs = (f"{json.dumps({'query': text, 'document': text})}\n" for text in self.queries[0][:500])
                 (file := self.folder / "pairs.jsonl").write_text("".join(pairs))
@@ -124,5 +141,4 @@ class Bench:
         bulks = self.bulks(size)
         while some := list(islice(bulks, 50)):
             self.write(index, some, cluster)
-        (cluster or self.cluster).request("POST", index, "_forcemerge", seconds=HOUR, max_num_segments=1)
-        (cluster or self.cluster).request("POST", index, "_refresh")
+        force_merge(cluster or self.cluster, index)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from costs.bench import Bench, heading, row
-from costs.searching import prime, ratios, timed, warm_up
-from costs.timing import Searches
+from costs.searching import warm_up
+from costs.timing import Searches, interleaved, saturated
 from dssm_encoder import Bundle
 from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.plugin import nodes
@@ -59,10 +61,10 @@ def _after_a_restart(bench: Bench, sides: Mapping[str, Searches]) -> None:
 
 def _warm(bench: Bench, sides: Mapping[str, Searches]) -> None:
     warm_up(bench)
-    prime(bench, sides)
+    _prime(bench, sides)
     before = _activity(bench)
-    plain, ours = timed(bench, sides).values()
-    median, p99 = ratios(ours, plain)
+    plain, ours = _timed(bench, sides).values()
+    median, p99 = _ratios(ours, plain)
     figures = f"median {median} and p99 {p99} times BM25's {np.median(plain):.2f} ms"
     row("warm searches", f"{figures}; {_shares(before, _activity(bench))}")
 
@@ -105,3 +107,17 @@ def _model_id(bench: Bench) -> str:
 
 def _set_limit(bench: Bench, limit: str | None) -> None:
     bench.cluster.request("PUT", "_cluster", "settings", body={"persistent": {"dssm.cache.size": limit}})
+
+
+def _ratios(times: NDArray[Any], baseline: NDArray[Any]) -> list[str]:
+    """Of the medians, and of the 99th percentiles."""
+    return [f"{np.percentile(times, q) / np.percentile(baseline, q):.2f}" for q in (50, 99)]
+
+
+def _prime(bench: Bench, sides: Mapping[str, Searches]) -> None:
+    warming, measured = bench.queries
+    saturated(sides, warming[: len(measured) // 4])
+
+
+def _timed(bench: Bench, sides: Mapping[str, Searches]) -> dict[str, NDArray[Any]]:
+    return interleaved({name: side.one_by_one() for name, side in sides.items()}, bench.queries[1])

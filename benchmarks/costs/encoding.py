@@ -1,5 +1,6 @@
 """Encoding against transformers, each on one thread; the heap that a model takes; and the time of `dssm --help`."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -17,7 +18,6 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoTokenizer
 
 from costs.bench import Bench, heading, row
-from cross_encoder import load_cross_encoder
 from dssm_encoder import Encoder
 from dssm_plugin import Distribution, build_plugin
 
@@ -40,9 +40,9 @@ def measure(bench: Bench) -> None:
     sources = all_sources[-_TIMED_DOCUMENTS:]
     texts = [" ".join(encoder.texts_of(source)) for source in sources[:320]]
 
-    minilm = _transformer(MINILM)
+    minilm = _minilm()
     in_minilm = _Seconds(
-        query=_median_seconds(lambda query: minilm([query]), queries[:500], warm_queries[:50]),
+        query=minilm_query_seconds(queries),
         document=_seconds_per_text(minilm, _batches(texts)),
     )
     encoder.encode_documents(warm_sources)
@@ -60,21 +60,24 @@ def measure(bench: Bench) -> None:
     heading("other", "figure")
     row("heap for a loaded model", f"{java['heap'] / 1e6:.1f} MB")
     row("`dssm --help`", f"{_median_seconds(_help, range(11), [0]):.2f} s")
-    score = load_cross_encoder()
-    window = sorted(texts[:100], key=len)
-    taken = _median_seconds(lambda query: score(query, window), queries[:5], warm_queries[:1])
-    row("a cross-encoder over 100 hits, in PyTorch, on every core", f"{1000 * taken:,.0f} ms")
+
+
+def minilm_query_seconds(queries: Sequence[str]) -> float:
+    """On one thread."""
+    minilm = _minilm()
+    return _median_seconds(lambda query: minilm([query]), queries[:500], queries[-50:])
 
 
 def _cells(seconds: float, baseline_seconds: float) -> tuple[str, str]:
     return f"{1e6 * seconds:,.1f} µs", f"{baseline_seconds / seconds:,.0f}"
 
 
-def _transformer(name: str) -> Callable[..., Any]:
+@functools.cache
+def _minilm() -> Callable[..., Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(hf_hub_download(name, "onnx/model.onnx"), options)
-    tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer
+    session = onnxruntime.InferenceSession(hf_hub_download(MINILM, "onnx/model.onnx"), options)
+    tokenizer = AutoTokenizer.from_pretrained(MINILM).backend_tokenizer
     tokenizer.enable_padding()
     tokenizer.enable_truncation(256)
     inputs = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}

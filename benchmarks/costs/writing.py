@@ -7,13 +7,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from costs.bench import HOUR, Bench, heading, row
+from costs.bench import Bench, heading, row
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.removal import remove_all
+from harness import HOUR
 
 _TURN = 10
 _SEARCHES_A_SECOND = 10
@@ -34,6 +35,8 @@ def _bulk(bench: Bench) -> None:
         seconds = {"plain": 0.0, "stored": 0.0, "deployed": 0.0}
         for name in seconds:
             bench.create(name, bench.model() if name == "stored" else None)
+            # Otherwise only an index that has just been searched, as by a backfill, would refresh every second.
+            cluster.request("PUT", name, "_settings", body={"refresh_interval": -1})
         deploy(cluster, bench.model(), "deployed")
         enable(cluster, "deployed")
         before, order = nodes.activity(nodes.node_stats(cluster)), list(seconds)
