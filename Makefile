@@ -48,7 +48,7 @@ format: $(VENV)/.installed
 # One environment, to which each target adds only the extras that it needs.
 $(VENV)/.for-demo: EXTRAS = train
 $(VENV)/.for-fast-tests: EXTRAS = test
-$(VENV)/.installed: EXTRAS = teacher,serve,aws,dev
+$(VENV)/.installed: EXTRAS = teacher,serve,aws,examples,dev
 $(VENV)/.for-demo $(VENV)/.for-fast-tests $(VENV)/.installed: pyproject.toml
 	@echo "Installing dssm-rerank[$(EXTRAS)] into $(VENV)"
 	@$(PYTHON) -m venv $(VENV)
