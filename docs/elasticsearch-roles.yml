@@ -10,7 +10,8 @@ dssm_train:
 
 # With dssm_train: status, search, eval and ab report
 dssm_inspect:
-  cluster: [monitor, cluster:admin/component_template/get]
+  # Only script mode reads roles, to check that stored vectors give no hidden text away.
+  cluster: [monitor, cluster:admin/component_template/get, cluster:admin/xpack/security/role/get]
   indices:
     - names: ["shop*"]
       privileges: [maintenance, monitor]

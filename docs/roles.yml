@@ -24,6 +24,7 @@ dssm_inspect:
     - index_patterns: ["shop*"]
       allowed_actions:
         - indices:admin/refresh*
+        - indices:admin/resolve/index
         - indices:monitor/stats
     - index_patterns: [".dssm-*"]
       allowed_actions:
