@@ -17,10 +17,8 @@ def read_texts(
     cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
     """Reads the text of each of `fields`, by document id. An id that no document has is left out."""
-    texts: dict[str, list[str]] = {}
-    for hit in _hits_by_id(cluster, target, ids, {"_source": list(fields) or False}, progress):
-        texts.setdefault(hit["_id"], field_texts(hit.get("_source", {}), fields))
-    return texts
+    hits = _hits_having(cluster, target, "_id", ids, {"_source": list(fields) or False}, progress)
+    return {id: field_texts(hit.get("_source", {}), fields) for id, hit in hits}
 
 
 def read_numbers(
@@ -29,29 +27,40 @@ def read_numbers(
     """Reads each numeric field's value by document id, as a search sees it. Of several values, that is the smallest."""
     numbers: dict[str, dict[str, float]] = {field: {} for field in fields}
     if fields:
-        for hit in _hits_by_id(cluster, target, ids, {"_source": False, "docvalue_fields": list(fields)}, SILENT):
+        for id, hit in _hits_having(cluster, target, "_id", ids, {"_source": False, "docvalue_fields": list(fields)}):
             for field in numbers.keys() & hit.get("fields", {}).keys():
-                numbers[field].setdefault(hit["_id"], float(min(hit["fields"][field])))
+                numbers[field][id] = float(min(hit["fields"][field]))
     return numbers
 
 
-def _hits_by_id(
-    cluster: Cluster, target: Selection, ids: Iterable[str], parts: Json, progress: Progress
-) -> Iterator[Json]:
-    wanted = sorted(set(ids))
+def _hits_having(
+    cluster: Cluster, target: Selection, field: str, values: Iterable[str], parts: Json, progress: Progress = SILENT
+) -> Iterator[tuple[str, Json]]:
+    """Each of `values` that some document has in `field`, with the first such hit. `parts` says what a hit holds."""
+    wanted = sorted(set(values))
+    size = min(_MAX_HITS, target.max_hits)
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
         pending = set(batch)
         while pending:
-            # An id can be in several indexes, so there may be more hits than ids, and more than one search returns.
-            size = min(len(pending) * len(target.indexes), _MAX_HITS, target.max_hits)
-            body = {"query": {"ids": {"values": sorted(pending)}}, "size": size, **parts}
+            body = {"query": {"terms": {field: sorted(pending)}}, "size": size, **parts}
             hits = cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
-            yield from hits
-            if len(hits) < size:
+            found: dict[str, Json] = {}
+            for hit in hits:
+                for value in pending.intersection(_values_of(hit, field)):
+                    found.setdefault(value, hit)
+            yield from found.items()
+            # Several documents can have one value, even one id, so a full page may have left other values out.
+            if len(hits) < size or not found:
                 break
-            pending.difference_update(hit["_id"] for hit in hits)
+            pending -= found.keys()
         progress.advance("Reading documents", start + len(batch), len(wanted))
+
+
+def _values_of(hit: Json, field: str) -> list[str]:
+    if field == "_id":
+        return [hit["_id"]]
+    return [str(value) for value in hit.get("fields", {}).get(field, [])]
 
 
 def sample_ids(cluster: Cluster, target: Selection, size: int) -> set[str]:
@@ -101,22 +110,8 @@ def ids_by_field(cluster: Cluster, target: Selection, field: str, values: Sequen
 
     Raises `InvalidInput` if less than a tenth are found.
     """
-    ids: dict[str, str] = {}
-    size = min(_MAX_HITS, target.max_hits)
-    for start in range(0, len(values), _BATCH):
-        pending = set(values[start : start + _BATCH])
-        while pending:
-            query = {"terms": {field: sorted(pending)}}
-            body = {"query": query, "size": size, "_source": False, "docvalue_fields": [field]}
-            hits = cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
-            for hit in hits:
-                values_of_hit = map(str, hit.get("fields", {}).get(field, []))
-                for value in pending.intersection(values_of_hit):
-                    ids[value] = hit["_id"]
-            # Several documents can have one value, so a full page may have left other values out.
-            if len(hits) < size or pending.isdisjoint(ids):
-                break
-            pending -= ids.keys()
+    hits = _hits_having(cluster, target, field, values, {"_source": False, "docvalue_fields": [field]})
+    ids = {value: hit["_id"] for value, hit in hits}
     if len(ids) < len(values) / 10:
         raise InvalidInput(
             f"Only {len(ids):,} of the log's {len(values):,} document ids, such as {values[0]!r}, are in the field "
