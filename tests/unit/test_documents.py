@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dssm_reranker.cluster.documents import ids_by_field, read_texts
+from dssm_reranker.cluster.documents import ids_by_field, read_numbers, read_texts
 from dssm_reranker.cluster.indexes import Selection
 
 IDS = [str(number) for number in range(1500)]
@@ -29,3 +29,16 @@ def test_every_document_is_found(indexes, max_hits):
     cluster = Copies(indexes, max_hits)
     assert read_texts(cluster, cluster.target, IDS, ()).keys() == set(IDS)
     assert ids_by_field(cluster, cluster.target, "sku", IDS).keys() == set(IDS)
+
+
+def test_which_of_several_hits_stands_for_an_id_or_a_value():
+    hits = [
+        {"_id": "a", "_source": {"title": "mug"}, "fields": {"sku": ["x"]}},
+        {"_id": "a", "_source": {"title": "hat"}, "fields": {"price": [3]}},
+        {"_id": "b", "fields": {"sku": ["x"]}},
+    ]
+    cluster = SimpleNamespace(plain_search=lambda *_, **params: {"hits": {"hits": hits}})
+    target = Copies(2, 10_000).target
+    assert read_texts(cluster, target, ["a"], ["title"]) == {"a": ["mug"]}
+    assert read_numbers(cluster, target, ["a"], ["price"]) == {"price": {"a": 3}}
+    assert ids_by_field(cluster, target, "sku", ["x"]) == {"x": "b"}

@@ -17,8 +17,10 @@ def read_texts(
     cluster: Cluster, target: Selection, ids: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
     """Reads the text of each of `fields`, by document id. An id that no document has is left out."""
-    hits = _hits_having(cluster, target, "_id", ids, {"_source": list(fields) or False}, progress)
-    return {id: field_texts(hit.get("_source", {}), fields) for id, hit in hits}
+    texts: dict[str, list[str]] = {}
+    for id, hit in _hits_having(cluster, target, "_id", ids, {"_source": list(fields) or False}, progress):
+        texts.setdefault(id, field_texts(hit.get("_source", {}), fields))
+    return texts
 
 
 def read_numbers(
@@ -29,14 +31,14 @@ def read_numbers(
     if fields:
         for id, hit in _hits_having(cluster, target, "_id", ids, {"_source": False, "docvalue_fields": list(fields)}):
             for field in numbers.keys() & hit.get("fields", {}).keys():
-                numbers[field][id] = float(min(hit["fields"][field]))
+                numbers[field].setdefault(id, float(min(hit["fields"][field])))
     return numbers
 
 
 def _hits_having(
     cluster: Cluster, target: Selection, field: str, values: Iterable[str], parts: Json, progress: Progress = SILENT
 ) -> Iterator[tuple[str, Json]]:
-    """Each of `values` that some document has in `field`, with the first such hit. `parts` says what a hit holds."""
+    """Each of `values` that is found in `field`, once with each hit that has it. `parts` says what a hit holds."""
     wanted = sorted(set(values))
     size = min(_MAX_HITS, target.max_hits)
     for start in range(0, len(wanted), _BATCH):
@@ -45,15 +47,15 @@ def _hits_having(
         while pending:
             body = {"query": {"terms": {field: sorted(pending)}}, "size": size, **parts}
             hits = cluster.plain_search(target.name, body, allow_partial_search_results=False)["hits"]["hits"]
-            found: dict[str, Json] = {}
+            found = set()
             for hit in hits:
                 for value in pending.intersection(_values_of(hit, field)):
-                    found.setdefault(value, hit)
-            yield from found.items()
+                    found.add(value)
+                    yield value, hit
             # Several documents can have one value, even one id, so a full page may have left other values out.
             if len(hits) < size or not found:
                 break
-            pending -= found.keys()
+            pending -= found
         progress.advance("Reading documents", start + len(batch), len(wanted))
 
 
