@@ -7,15 +7,15 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
-from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
+from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 
 INDEX = "benchmark"
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -96,9 +96,15 @@ class Application:
 
     def ndcg(self, split: str) -> tuple[float, float]:
         """nDCG@10 of BM25, and of what the index serves."""
-        queries = read_judgments(self._dataset.judgments(split))
-        scorer, means = Scorer(queries, [PRIMARY]), []
-        for search in (self.bm25, self.search):
+        bm25, served = self.ndcg_of_each(read_judgments(self._dataset.judgments(split)))
+        return float(bm25.mean()), float(served.mean())
+
+    def ndcg_of_each(self, queries: Sequence[JudgedQuery]) -> tuple[PerQuery, PerQuery]:
+        """The same two scores, for each query."""
+        scorer = Scorer(queries, [PRIMARY])
+
+        def ndcg(search: Callable[[str], bytes]) -> PerQuery:
             rankings = [[hit["_id"] for hit in json.loads(search(query.text))["hits"]["hits"]] for query in queries]
-            means.append(float(scorer.per_query(rankings)[PRIMARY].mean()))
-        return means[0], means[1]
+            return scorer.per_query(rankings)[PRIMARY]
+
+        return ndcg(self.bm25), ndcg(self.search)

@@ -4,7 +4,6 @@ python benchmarks/peers.py DATASET [MODEL...] [--only NAME...] [--split dev] [--
 """
 
 import argparse
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,7 +23,7 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.data.judgments import relevant_documents
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
+from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery
 from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
 from harness import INDEX, SWITCHED_OFF, Application, dssm, force_merge, go_live
 from lambdamart import LambdaMart
@@ -91,16 +90,10 @@ class Comparison:
         go_live(self.node.url, INDEX, model)
         force_merge(self._cluster, INDEX)
         application = Application(self.node.port, INDEX, self.dataset)
-        queries = self.searched.test.queries
-
-        def ndcg(search: Callable[[str], bytes]) -> PerQuery:
-            answers = [json.loads(search(query.text))["hits"]["hits"] for query in queries]
-            return Scorer(queries).per_query([[hit["_id"] for hit in hits] for hits in answers])[PRIMARY]
-
         milliseconds = self._added_milliseconds(replace(self._plain, more=SWITCHED_OFF), self._plain)
-        result = Result(ndcg(application.bm25), ndcg(application.search), milliseconds)
+        before, after = application.ndcg_of_each(self.searched.test.queries)
         dssm(self.node.url, "remove", "--all", "--index", INDEX)
-        return result
+        return Result(before, after, milliseconds)
 
     @cached_property
     def _cluster(self) -> Cluster:
