@@ -95,17 +95,25 @@ def test_a_refresh_keeps_the_vectors_and_the_settings_and_old_models_retire(week
     assert [event.action for event in status.history] == ["enabled", "promoted", "enabled", "promoted", "promoted"]
 
 
-def test_a_broken_week_is_refused_with_its_reason_and_is_never_learnt_from(weeks):
-    before = weeks.served()
+def assert_a_broken_third_week_is_refused(weeks, *more_faults):
+    """The first three faults show with or without a serving model."""
     for fault, reason in (
         (faults.a_twentieth, "searches each, against a usual 300"),
         (faults.other_ids, "Only 0% of the clicks are on documents that the index has"),
         (faults.flood, "They look like bots"),
-        (faults.shuffled_clicks, "The serving model scores"),
-        (faults.neighbouring_tile, "The serving model scores"),
+        *more_faults,
     ):
         result = retrain(weeks.write(3, fault(weeks.searches(3))))
         assert (result.refused, result.promoted, reason in result.reason) == (True, False, True), result.reason
+
+
+def test_a_broken_week_is_refused_with_its_reason_and_is_never_learnt_from(weeks):
+    before = weeks.served()
+    assert_a_broken_third_week_is_refused(
+        weeks,
+        (faults.shuffled_clicks, "The serving model scores"),
+        (faults.neighbouring_tile, "The serving model scores"),
+    )
     assert weeks.served() == before
     assert "was refused" in index(weeks).status().problems[0]
 
@@ -119,14 +127,7 @@ def test_a_broken_week_is_refused_with_its_reason_and_is_never_learnt_from(weeks
 
 def test_a_first_log_with_a_broken_end_is_refused_unless_forced(untrained):
     weeks = untrained.write(1).write(2)
-    for fault, reason in (
-        (faults.a_twentieth, "searches each, against a usual 300"),
-        (faults.other_ids, "Only 0% of the clicks are on documents that the index has"),
-        (faults.flood, "They look like bots"),
-        (faults.no_clicks, "A search gets 0.00 clicks"),
-    ):
-        result = retrain(weeks.write(3, fault(weeks.searches(3))))
-        assert (result.refused, result.promoted, reason in result.reason) == (True, False, True), result.reason
+    assert_a_broken_third_week_is_refused(weeks, (faults.no_clicks, "A search gets 0.00 clicks"))
     assert retrain(weeks.write(3, faults.a_twentieth(weeks.searches(3))), force=True).promoted
     assert retrain(weeks.write(4, faults.a_twentieth(weeks.searches(4)))).promoted
 
