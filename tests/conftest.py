@@ -203,4 +203,6 @@ def learnt(cluster, learnt_model):
 
 @functools.cache
 def _live(cluster, path, name):
-    return Shop(cluster, name).create(shards=3).go_live(Bundle.open(path))
+    # BM25 would shift between two searches of a test, when the engine drops the copies that the backfill deleted.
+    keeps_deleted_copies = {"soft_deletes.retention.operations": 10_000}
+    return Shop(cluster, name).create(shards=3, settings=keeps_deleted_copies).go_live(Bundle.open(path))

@@ -303,11 +303,11 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
     manifest = model.manifest.model_dump(mode="json")
     change(manifest)
     text = json.dumps(manifest)
-    cluster.request("POST", registry.INDEX, "_refresh")
     for id in stored_documents(cluster, model):
         source = cluster.request("GET", registry.INDEX, "_source", id)
         source |= {"manifest": text, "sha256": hashlib.sha256(text.encode()).hexdigest()}
         cluster.request("PUT", registry.INDEX, "_doc", id.replace(model.manifest.id, "odd"), body=source)
+    cluster.request("POST", registry.INDEX, "_refresh")  # Elasticsearch's nodes see nothing until then.
     cluster.request("PUT", "_ingest", "pipeline", "odd", body={"processors": [{"dssm_embed": {"models": ["odd"]}}]})
     try:
         with refused(f"can't load model odd: .*{message}"):
