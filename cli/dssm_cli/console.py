@@ -23,8 +23,8 @@ from dssm_encoder import SILENT, Progress
 _Result = TypeVar("_Result")
 _LOG_SECONDS = 10
 _NO_PLUGIN = (
-    "Script mode, with no plugin: Python encodes, and a stored script rescores. Only requests that go through dssm "
-    "serve, or a client from dssm_reranker.wrap, are reranked or get vectors."
+    "Client mode, with no plugin: only searches that go through dssm serve, or a client from dssm_reranker.wrap, are "
+    "reranked."
 )
 
 

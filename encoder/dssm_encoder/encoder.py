@@ -1,6 +1,7 @@
 """Serves a bundle with ONNX Runtime."""
 
 import functools
+import math
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from dssm_encoder.errors import InvalidInput, Unsupported
 from dssm_encoder.formats import stored_vector
 from dssm_encoder.formats.bundle import Bundle
+from dssm_encoder.formats.click_memory import POPULARITY_LEVELS
 from dssm_encoder.formats.manifest import Side
-from dssm_encoder.scoring.query import EncodedQuery
-from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.scoring.query import EncodedQuery, is_code
+from dssm_encoder.scoring.rule import Floats, Signals
+from dssm_encoder.scoring.spread import Curve, Spread
 from dssm_encoder.text import signature
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import WordHashing
@@ -50,6 +53,7 @@ class Encoder:
         self.manifest = bundle.manifest
         self.hashing = WordHashing(self.manifest.featuriser, bundle.read_alphabet())
         self.memory = bundle.read_memory(self.hashing.alphabet)
+        self._spread = self.manifest.spread or Spread.estimated(self.manifest.rule, self.manifest.expansion)
         self._vocabulary = bundle.read_vocabulary()
         self._device = device
         self._towers = {side: _session(bundle.path / f"{side}.onnx", device) for side in get_args(Side)}
@@ -81,14 +85,46 @@ class Encoder:
         [vector] = self.encode_queries([text])
         words = self.hashing.words(text)
         expansion = self.manifest.expansion
+        clicked = self.memory.clicked(text) if self.memory.pairs else {}
+        is_left_to_bm25 = bool(self.manifest.rule.exact) and not clicked and is_code(text)
+        min_cosine = expansion.familiar_cosine if self._vocabulary.is_familiar(words) else expansion.min_cosine
         return EncodedQuery(
             text=text,
             vector=vector,
-            probes=signature.query_probes(words) if self.manifest.vector_format == 2 else _NO_PROBES,
-            clicked=self.memory.clicked(text) if self.memory.pairs else {},
-            min_cosine=expansion.familiar_cosine if self._vocabulary.is_familiar(words) else expansion.min_cosine,
+            probes=signature.query_probes(words) if self.manifest.vector_format > 1 else _NO_PROBES,
+            clicked=clicked,
+            min_cosine=math.inf if is_left_to_bm25 else min_cosine,
             base_score=expansion.base_score(len(words)),
+            words=len(words),
+            title_key=stored_vector.title_key(words),
+            is_left_to_bm25=is_left_to_bm25,
         )
+
+    def curve(self, query: EncodedQuery, weight: float) -> Curve:
+        """Give the curve that turns the merits of a query's hits into their text scores."""
+        click_merit = self.manifest.rule.clicks * max(query.clicked.values(), default=0)
+        return self._spread.curve(0 if query.is_left_to_bm25 else weight, click_merit, query.words)
+
+    def signals(self, query: EncodedQuery, packed: Sequence[bytes], numbers: Mapping[str, Floats]) -> Signals:
+        """Read the signals of some hits from their stored vectors. One with no features gets the neutral ones."""
+        manifest = self.manifest
+        hits = stored_vector.unpack(packed, manifest.dimensions, manifest.vector_format)
+        keys = hits.keys.tolist()
+        clicked = {stored_vector.document_key(id): signal for id, signal in query.clicked.items()}
+        popular = self.memory.popular
+        known = np.array(
+            [
+                np.clip(hits.vectors @ query.vector, -1, 1),
+                signature.Signatures(hits.signatures).coverage(query.probes, np.arange(len(keys))),
+                [clicked.get(key, 0) for key in keys],
+                [popular.get(key, 0) / POPULARITY_LEVELS for key in keys],
+                (hits.titles == query.title_key) & (not clicked),
+            ],
+            np.float32,
+        )
+        known[:, ~hits.vectors.any(axis=1)] = np.array([[manifest.neutral, manifest.rule.neutral_coverage, 0, 0, 0]]).T
+        cosine, coverage, clicks, popularity, exact = known
+        return Signals(cosine, coverage, clicks, popularity, numbers, exact)
 
     def stored_vectors(self, ids: Sequence[str | None], documents: Sequence[Sequence[str]]) -> list[bytes]:
         """Embed documents, from the text of each one's fields, into the bytes that an index stores."""
@@ -96,7 +132,9 @@ class Encoder:
         if self.manifest.vector_format == 1:
             return packed
         signatures = map(self.hashing.signature, documents)
-        return list(map(stored_vector.extended, packed, ids, signatures))
+        has_titles = self.manifest.vector_format > 2
+        titles = [stored_vector.title_key(self.hashing.words(texts[0])) if has_titles else None for texts in documents]
+        return list(map(stored_vector.extended, packed, ids, titles, signatures))
 
     def encode_documents(self, sources: Sequence[Mapping[str, Any] | str]) -> Floats:
         """Embed documents, from the model's fields in each `_source`. Returns [documents, dimensions].

@@ -122,7 +122,7 @@ final class Cases {
   }
 
   private static Map<String, String> queryText(Json question) throws IOException {
-    Search search = new EngineSearch(request(question), REGISTRY, null, null, null);
+    Search search = new EngineSearch(request(question), REGISTRY, null, null);
     try {
       return Map.of("text", textOf(search, question).text());
     } catch (Skip.Signal skip) {
@@ -136,7 +136,7 @@ final class Cases {
   }
 
   private static Map<String, Object> rules(Json question) throws IOException {
-    Search search = new EngineSearch(request(question), REGISTRY, null, null, null);
+    Search search = new EngineSearch(request(question), REGISTRY, null, null);
     try {
       Rules rules = Rules.of(search, textOf(search, question));
       List<String> conditions = rules.conditions().stream().map(Clause::kind).toList();

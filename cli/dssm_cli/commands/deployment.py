@@ -15,7 +15,7 @@ def deploy(
     model: Annotated[Path, Argument(help="The folder that dssm train wrote.")],
     index: Index,
     knn: Annotated[
-        bool | None, Option("--knn/--no-knn", help="Without the plugin: also fill a k-NN field, to find neighbours by.")
+        bool | None, Option("--knn/--no-knn", help="Without the plugin: fail if there can be no k-NN index.")
     ] = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -34,13 +34,11 @@ def backfill(
     ] = None,
     rate: Annotated[float | None, Option(min=0.01, help="At most this many documents a second.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the documents to write, and write none.")] = False,
-    rerun_final_pipeline: Annotated[
-        bool, Option("--rerun-final-pipeline", help="Without the plugin: let your final pipeline run again.")
-    ] = False,
+    rerun_final_pipeline: Annotated[bool, Option("--rerun-final-pipeline", hidden=True)] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
-    """Store vectors in the index, for old documents and new."""
+    """Store vectors: in the index with the plugin, and in a k-NN index without it."""
     with connected(url) as cluster:
         result = cluster.index(index).backfill(
             slices=slices,

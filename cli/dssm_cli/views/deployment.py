@@ -25,26 +25,28 @@ def deployed(result: dssm.Deployed, index: str) -> None:
     if not result.weight:
         say(f"It is no use as it is. To drop it: dssm remove {where} --model {result.name}")
     elif result.mode == "script":
-        say(
-            f"New writes get a vector in {result.vector_field}. GET, and searches straight to the engine, show it.",
-            f"If this index is rebuilt, add {result.component_template!r} to composed_of in its index template.",
-            f"Next: dssm backfill {where}",
-        )
+        say(f"Next: dssm enable {where}", f"For the neighbours that --expand adds: dssm backfill {where}")
     else:
         say(f"Next: dssm enable {where}", f"On a large index, store its vectors first: dssm backfill {where}")
 
 
 def backfilled(result: dssm.Backfilled) -> None:
+    if result.not_filled:
+        say(advise(result.not_filled))
+        return
+    what = "the vectors of " if result.mode == "script" else ""
     for name, cause in result.skipped.items():
         say(f"Skipped {name}, which takes no writes: {cause}.")
     if result.dry_run:
-        say(f"A backfill would write {result.remaining:,} of {result.documents:,} documents. Nothing was written.")
+        say(
+            f"A backfill would write {what}{result.remaining:,} of {result.documents:,} documents. Nothing was written."
+        )
         return
-    say(f"Wrote {result.written:,} of {result.documents:,} documents.")
+    say(f"Wrote {what}{result.written:,} of {result.documents:,} documents{' to a k-NN index' if what else ''}.")
     if result.conflicts:
         say(f"The application changed or deleted {result.conflicts:,} meanwhile, and its writes stand.")
     if result.remaining and result.mode == "script":
-        say(f"{result.remaining:,} were outdated meanwhile, by writes straight to the engine or by an ingest pipeline.")
+        say(f"{result.remaining:,} were added or edited meanwhile. The next backfill takes those.")
     elif result.remaining:
         say(f"{result.remaining:,} still have no stored vector. See dssm status for why.")
     else:
@@ -111,10 +113,10 @@ def status(result: dssm.Status, index: str) -> None:
     else:
         say("No model is deployed.")
     if result.retired_vectors:
-        say(f"{result.retired_vectors:,} documents still hold a removed model's vector.")
-    stores_vectors = result.mode == "script" or any(model.vectors for model in result.models)
+        say(f"{result.retired_vectors:,} documents still hold a vector that nothing uses.")
+    stores_vectors = any(model.vectors for model in result.models)
     outdated = stores_vectors and any(model.missing or model.stale for model in result.models)
-    if result.models and (result.retired_vectors or outdated):
+    if result.models and (outdated or (result.retired_vectors and result.mode == "plugin")):
         say(f"Run: dssm backfill --index {shlex.quote(index)}")
     if result.overrides:
         say("", f"Queries with an override: {result.overrides:,}.")
@@ -122,6 +124,8 @@ def status(result: dssm.Status, index: str) -> None:
         _history(result)
     if result.activity:
         _activity(result.activity)
+    for note in result.notes:
+        say(advise(note))
     for problem in result.problems:
         say(f"Problem: {advise(problem)}")
 

@@ -28,6 +28,11 @@ def warn_of_weight(result: dssm.Trained) -> None:
             f"The model shows no significant gain on {dev}, and no loss: {change(result.gain)}. "
             f"So its weight is held at {result.weight:g}. {_CHECK}"
         )
+    elif result.evidence == "serves_worse":
+        warn(
+            f"Under your whole search, the model serves worse than that search alone on {dev}: {change(result.gain)}. "
+            f"So its weight is 0, and it ranks exactly as BM25 does. {advice}"
+        )
     elif result.evidence == "hurts_new":
         warn(
             f"The model gains on {dev}, at best {change(result.gain)}, but only at weights that hurt new documents. "
@@ -60,10 +65,12 @@ def trained(result: dssm.Trained, index: str) -> None:
             say(f"It reranks each shard's top {result.window} hits.")
         say("")
         metrics(_dev(result), {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
+    if result.segments:
         say("", "Of those:" if result.dev_clicks else "Of all queries that were kept out of training:")
         segments(result.segments, of_clicks=bool(result.dev_clicks))
     if result.expansion_gain:
-        say("", f"dssm enable --expand would add: {change(result.expansion_gain)}.")
+        what = "Of that gain, expansion gives" if result.expands else "dssm enable --expand would add"
+        say("", f"{what}: {change(result.expansion_gain)}.")
     if result.shown_only:
         say("", SHOWN_ONLY)
     if result.same_vectors_as:

@@ -57,7 +57,10 @@ def _model(model: dssm.ModelResult, result: dssm.Evaluation) -> None:
 
 def why(result: dssm.Why) -> None:
     def place(where: dssm.Place | None) -> str:
-        return f"rank {where.rank:,}, score {where.score:.4g}" if where else f"not in the first {result.depth:,} hits"
+        if where is None:
+            return f"not in the first {result.depth:,} hits"
+        collapsed = f", collapsed into [{where.shown_as}]" if where.shown_as else ""
+        return f"rank {where.rank:,}, score {where.score:.4g}{collapsed}"
 
     say(
         f"{' '.join(result.title.split())[:80]} [{result.id}], for {result.words!r}",
@@ -73,7 +76,7 @@ def why(result: dssm.Why) -> None:
         say(f"It is {result.override}, so it gets the {size} factor.")
         return
     verb = "multiplies" if result.reranked else "doesn't rerank it. If it did, it would multiply"
-    say(f"Model {result.model}, at weight {result.weight:g}, {verb} its score by each of these factors.", "")
+    say(f"Model {result.model}, at weight {result.weight:g}, {verb} its text score by each of these factors.", "")
     headers = ["signal", "value", "coefficient", "factor"]
     rows = [[part.signal, f"{part.value:.4g}", f"{part.coefficient:g}", f"{part.factor:.4g}"] for part in result.parts]
     if result.first not in (None, result.id):

@@ -34,7 +34,10 @@ def retrained(result: dssm.Retrained, index: str) -> None:
         say(f"Left out {day}: {flaw}")
     trained = result.trained
     if trained and trained.gain:
-        say("", f"New towers, at weight {trained.weight:g}, against BM25 on held-out clicks: {change(trained.gain)}.")
+        say(
+            "",
+            f"New towers, at weight {trained.weight:g}, against your search on held-out clicks: {change(trained.gain)}.",
+        )
     comparisons = {"latest clicks": result.latest, "earlier clicks": result.earlier}
     rows = [
         [name, f"{one.bm25:.3f}", f"{one.serving:.3f}", f"{one.candidate:.3f}"]
@@ -44,6 +47,12 @@ def retrained(result: dssm.Retrained, index: str) -> None:
     if rows:
         say("")
         table(["mean reciprocal rank", "BM25", "serving", "new"], rows)
+    if result.latest:
+        gain = result.latest.gain
+        say(
+            f"On the latest clicks, the new model serves {gain.mean:+.3f} over your search alone (95% interval "
+            f"{gain.low:+.3f} to {gain.high:+.3f}). That is with its rules, as the node ranks it."
+        )
     if result.judged or result.left_out:
         say("")
     stays = f"{result.name} goes on serving." if result.name else "Searches keep BM25's order."
@@ -53,7 +62,7 @@ def retrained(result: dssm.Retrained, index: str) -> None:
         say(f"{'Refused' if result.refused else 'Nothing to do'}: {advise(result.reason)} {stays}")
     if result.backfill_error:
         say(
-            f"The backfill failed, so any stale or missing vectors stay so. {advise(result.backfill_error)}",
+            f"The backfill failed, so expansion may miss some neighbours. {advise(result.backfill_error)}",
             f"To try it again: dssm backfill --index {shlex.quote(index)}",
         )
     if result.retired:

@@ -20,7 +20,6 @@ from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 MAX_BYTES = 40_000_000
 MAX_PER_QUERY = 32
 MAX_POPULAR = 9_000
-"""As many as fit into a stored script."""
 CLICK_LEVELS = 2**15 - 1
 POPULARITY_LEVELS = 56
 _PRIOR_CLICKS = 4

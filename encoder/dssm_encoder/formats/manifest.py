@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import COSINE_ALONE, DEFAULT_WINDOW, MAX_WEIGHT, ScoringRule
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.word_hashing import Featuriser
 
-FORMAT = 3
+FORMAT = 4
 MAX_BUNDLE_BYTES = 256 * 2**20
 MAX_FIELDS = 32
 MAX_WORD_LENGTH = 2.0
@@ -30,8 +31,8 @@ _FileName = Literal[
 ]
 Side = Literal["query", "document"]
 Architecture = Literal["bag", "dssm", "cdssm", "lstm"]
-VectorFormat = Literal[1, 2]
-"""Format 2 has a key and a signature too. A model that uses only the cosine does without them."""
+VectorFormat = Literal[1, 2, 3]
+"""Format 2 has a key and a signature too, and 3 its title's key. A model that uses only the cosine does without."""
 
 
 class _Record(BaseModel):
@@ -155,6 +156,8 @@ class Manifest(_Record):
     rule: ScoringRule = COSINE_ALONE
     vector_format: VectorFormat = 1
     expansion: Expansion = Expansion()
+    spread: Spread | None = None
+    """None unless training has measured it."""
     trained: datetime | None = None
     """When the towers were trained."""
     towers_log: Period | None = None
@@ -179,6 +182,8 @@ class Manifest(_Record):
     def _vectors_suit_the_rule(self) -> Self:
         if self.vector_format == 1 and self.rule != COSINE_ALONE:
             raise ValueError("vectors of format 1 give no signal but the cosine")
+        if self.vector_format == 2 and self.rule.exact:
+            raise ValueError("vectors of format 2 can't show an exact match")
         return self
 
 

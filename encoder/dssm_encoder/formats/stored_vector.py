@@ -1,15 +1,18 @@
 """A document's vector as the index holds it. StoredVector.java is its twin.
 
 A format byte, a little-endian float32 scale, 8 bytes of the SHA-256 of its text, then an int8 for each dimension.
-Format 2 goes on with the document's key, a little-endian int32, and then its signature.
+Format 2 goes on with the document's key, a little-endian int32, and then its signature. Format 3 has the key of its
+title between those two.
 """
 
 import hashlib
 import struct
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text import signature
@@ -17,6 +20,8 @@ from dssm_encoder.text import signature
 _HEADER = struct.Struct("<Bf8s")
 _KEY = struct.Struct("<i")
 _NO_KEY = -1
+_KEYS = [("key", "<i4"), ("title", "<i4")]
+_BLANK_SIGNATURE = bytes(signature.MIN_BYTES)
 
 
 def document_key(id: str | None) -> int:
@@ -39,17 +44,42 @@ def pack(vectors: Floats, texts: Sequence[Sequence[str]]) -> list[bytes]:
     packed = []
     for row, length, fields in zip(rounded.astype(np.int8), lengths, texts, strict=True):
         if length:
-            packed.append(_HEADER.pack(1, 1 / length, _hash(fields)) + row.tobytes())
+            packed.append(_HEADER.pack(1, 1 / length, text_hash(fields)) + row.tobytes())
         else:
-            packed.append(_HEADER.pack(1, 0.0, _hash(fields)))
+            packed.append(_HEADER.pack(1, 0.0, text_hash(fields)))
     return packed
 
 
-def extended(packed: bytes, id: str | None, document_signature: bytes) -> bytes:
-    """Turn a vector of format 1 into one of format 2. A header alone stays as it is."""
+def title_key(words: Sequence[str]) -> int:
+    """Hash the words of a document's first field, or of a query, to 30 bits."""
+    return document_key(" ".join(words))
+
+
+def extended(packed: bytes, id: str | None, title: int | None, document_signature: bytes) -> bytes:
+    """Turn a vector of format 1 into one of format 3, or of 2 with no `title` key. A header alone stays as it is."""
     if len(packed) == _HEADER.size:
         return packed
-    return b"\2" + packed[1:] + _KEY.pack(document_key(id)) + document_signature
+    format, keys = (b"\2", [document_key(id)]) if title is None else (b"\3", [document_key(id), title])
+    return format + packed[1:] + b"".join(map(_KEY.pack, keys)) + document_signature
+
+
+class Unpacked(NamedTuple):
+    """The parts of several stored vectors of one format. Those that the format lacks are 0."""
+
+    vectors: Floats
+    """Of unit length, or all 0 for a document with no features."""
+    keys: NDArray[np.int32]
+    titles: NDArray[np.int32]
+    signatures: list[bytes]
+
+
+def unpack(packed: Sequence[bytes], dimensions: int, format: int) -> Unpacked:
+    """Read stored vectors all at once."""
+    layout = np.dtype([("format", "u1"), ("scale", "<f4"), ("hash", "V8"), ("values", "i1", dimensions), *_KEYS])
+    end = _HEADER.size + dimensions + (format - 1) * _KEY.size
+    heads = np.frombuffer(b"".join([one[:end].ljust(layout.itemsize, b"\0") for one in packed]), layout)
+    signatures = [one[end:] or _BLANK_SIGNATURE for one in packed]
+    return Unpacked(heads["values"] * heads["scale"][:, None], heads["key"], heads["title"], signatures)
 
 
 def values(packed: bytes, dimensions: int) -> list[int]:
@@ -57,30 +87,7 @@ def values(packed: bytes, dimensions: int) -> list[int]:
     return memoryview(packed)[_HEADER.size : _HEADER.size + dimensions].cast("b").tolist()
 
 
-def is_fresh(packed: bytes, id: str, texts: Sequence[str], dimensions: int) -> bool:
-    """Tell whether a stored vector is whole, and was made for this document from exactly these texts.
-
-    >>> [packed] = pack(np.float32([[0.6, -0.8]]), [["mug"]])
-    >>> values(packed, 2), is_fresh(packed, "1", ["mug"], 2), is_fresh(packed, "1", ["hat"], 2)
-    ([95, -127], True, False)
-    """
-    if len(packed) < _HEADER.size:
-        return False
-    format, scale, text_hash = _HEADER.unpack_from(packed)
-    if text_hash != _hash(texts):
-        return False
-    if len(packed) == _HEADER.size:
-        return bool(format == 1 and scale == 0)
-    end_of_values = _HEADER.size + dimensions
-    if format == 1:
-        is_whole = len(packed) == end_of_values
-    else:
-        signature_bytes = len(packed) - end_of_values - _KEY.size
-        has_own_key = packed.startswith(_KEY.pack(document_key(id)), end_of_values)
-        is_whole = format == 2 and has_own_key and signature.MIN_BYTES <= signature_bytes <= signature.MAX_BYTES
-    return bool(is_whole and 0 < scale <= 1)
-
-
-def _hash(texts: Sequence[str]) -> bytes:
+def text_hash(texts: Sequence[str]) -> bytes:
+    """Hash the texts that a vector is made from, as its header has them."""
     joined = "\0".join(texts).encode(errors="replace")
     return hashlib.sha256(joined).digest()[:8]

@@ -1,4 +1,4 @@
-"""The scoring rule: score = bm25 * exp(weight * merit). ScoringRule.java and score_script.py are its twins.
+"""The scoring rule, which gives a document its merit. ScoringRule.java is its twin.
 
 A document's merit is the sum of its signals, each times a coefficient. No part is below 0, and the sum is bounded.
 """
@@ -38,6 +38,8 @@ class Signals:
     """How often users chose it for any query."""
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     """The value of each numeric field, as the document has it. NaN if it has none."""
+    exact: Floats | None = None
+    """1 if the query is the document's whole title, and has no clicks of its own. None stands for all 0."""
 
 
 class NumericField(BaseModel):
@@ -76,6 +78,7 @@ class ScoringRule(BaseModel):
     coverage: _Coefficient = 0
     clicks: _Coefficient = 0
     popularity: _Coefficient = 0
+    exact: _Coefficient = 0
     numeric: Annotated[tuple[NumericField, ...], Field(max_length=MAX_NUMERIC_FIELDS)] = ()
     neutral_coverage: _Share = 0
     """The coverage of a document that has no vector."""
@@ -89,18 +92,14 @@ class ScoringRule(BaseModel):
     @property
     def coefficients(self) -> dict[str, float]:
         """Each signal's coefficient, by the name that it is shown under."""
-        named = {name: getattr(self, name) for name in ("cosine", "coverage", "clicks", "popularity")}
+        named = {name: getattr(self, name) for name in ("cosine", "coverage", "clicks", "popularity", "exact")}
         return named | {numeric_signal(numeric.name): numeric.coefficient for numeric in self.numeric}
 
     @property
     def largest_merit(self) -> float:
         """The merit of a document that is best in every signal, which a pinned one gets."""
-        return self.cosine + sum(self.coefficients.values())  # The cosine spans 2, and the others 1.
-
-    def neutral_merit(self, neutral_cosine: float) -> float:
-        """Gives the merit of a document of which nothing is known."""
-        numeric = sum(numeric.coefficient * numeric.neutral for numeric in self.numeric)
-        return self.cosine * (1 + neutral_cosine) + self.coverage * self.neutral_coverage + numeric
+        # The cosine spans 2, and the others 1. No query has both clicks and an exact match.
+        return self.cosine + sum(self.coefficients.values()) - min(self.clicks, self.exact)
 
     def values(self, signals: Signals) -> dict[str, Floats]:
         """Lists what each coefficient multiplies."""
@@ -109,6 +108,7 @@ class ScoringRule(BaseModel):
             "coverage": signals.coverage,
             "clicks": signals.clicks,
             "popularity": signals.popularity,
+            "exact": np.zeros_like(signals.cosine) if signals.exact is None else signals.exact,
         }
         for numeric in self.numeric:
             values[numeric_signal(numeric.name)] = numeric.signal(signals.numbers[numeric.name])
@@ -117,8 +117,11 @@ class ScoringRule(BaseModel):
     def merit(self, signals: Signals) -> Floats:
         """Adds up the signals, each times its coefficient."""
         values = self.values(signals)
-        parts = [coefficient * values[name] for name, coefficient in self.coefficients.items()]
-        return np.asarray(np.sum(parts, axis=0), np.float32)
+        merit = np.zeros_like(signals.cosine, np.float32)
+        for name, coefficient in self.coefficients.items():
+            if coefficient:
+                merit += coefficient * values[name]
+        return merit
 
 
 COSINE_ALONE = ScoringRule()
@@ -132,16 +135,3 @@ def numeric_signal(field_name: str) -> str:
 def signed_log(values: Floats) -> NDArray[np.float64]:
     """Compresses numbers of any size and sign, so that a few huge ones don't flatten the rest."""
     return np.asarray(np.sign(values) * np.log1p(np.abs(values), dtype=np.float64))
-
-
-def reranked_score(bm25: Floats, merit: Floats, weight: float) -> Floats:
-    """Combine BM25 scores and merits into the scores that hits are ordered by.
-
-    A score is never below BM25's, and equals it at weight 0.
-
-    >>> reranked_score(np.float32([2, 2]), np.float32([0, 1]), weight=1).round(2).tolist()[0]
-    2.0
-    """
-    with np.errstate(over="ignore"):
-        uncapped = bm25 * np.exp(weight * merit)
-    return np.asarray(np.clip(uncapped, bm25, np.finfo(np.float32).max), np.float32)

@@ -22,15 +22,6 @@ def field_texts(source: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
     return [" ".join(_values(source.get(field), "")) for field in fields]
 
 
-def reaches(changes: Mapping[str, Any], field: str) -> bool:
-    """Tell whether merging `changes` into a document could change the text of `field`.
-
-    >>> reaches({"parts": None}, "parts.text"), reaches({"price": 7}, "parts.text")
-    (True, False)
-    """
-    return any(_on_path(key, field) for key in changes)
-
-
 def _values(value: object, path: str) -> Iterator[str]:
     """The text of each value at or below `path`, which is empty once the field is reached."""
     if isinstance(value, list | tuple):

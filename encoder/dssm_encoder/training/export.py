@@ -23,6 +23,7 @@ from dssm_encoder.formats.manifest import (
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import COSINE_ALONE, DEFAULT_WINDOW, ScoringRule
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.word_hashing import Featuriser
 from dssm_encoder.training.onnx_graph import tower_graph
 from dssm_encoder.training.stored_weights import Weights
@@ -40,6 +41,7 @@ def export(
     rule: ScoringRule = COSINE_ALONE,
     memory: ClickMemory | None = None,
     expansion: Expansion = Expansion(),
+    spread: Spread | None = None,
     vocabulary: Vocabulary = Vocabulary(),
     query: Mapping[str, Any] | None = None,
     dev: Mapping[str, Mapping[str, float]] | None = None,
@@ -66,7 +68,7 @@ def export(
     else:
         weights = Weights()
         document_layout = weights.add(towers.document)
-        vector_format = 2 if memory or rule != COSINE_ALONE else 1
+        vector_format = 3 if memory or rule != COSINE_ALONE else 1
         vector_field = _vector_field(weights, document_layout, alphabet, featuriser, fields, vector_format)
     layouts = {"document": document_layout, "query": weights.add(towers.query)}
 
@@ -95,6 +97,7 @@ def export(
         "rule": rule,
         "vector_format": vector_format,
         "expansion": expansion,
+        "spread": spread,
         "trained": datetime.now(UTC).replace(microsecond=0),
         "towers_log": log,
         "log": log,

@@ -82,8 +82,8 @@ class SearchIndex:
     def deploy(self, model: "File | Trained", *, knn: bool | None = None) -> Deployed:
         """Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change.
 
-        `model` is a folder, or what `train` returned. In script mode, `knn=True` stores the vectors in a k-NN field
-        too, which a large index needs if it is to expand or rescue searches.
+        `model` is a folder, or what `train` returned. Without the plugin, `knn=True` insists on a k-NN index for
+        neighbours, so that `deploy` and `backfill` fail where there can be none.
         """
         folder = getattr(model, "path", model)
         return deploy(self._cluster, str(folder), self.name, knn=knn, progress=self._progress)
@@ -96,8 +96,9 @@ class SearchIndex:
         dry_run: bool = False,
         rerun_final_pipeline: bool = False,
     ) -> Backfilled:
-        """Stores a vector with each document, and has later writes store one too. It is safe beside live writes.
+        """Stores a vector for each document: with the plugin in the index, and without it in a k-NN index.
 
+        It is safe beside live writes. No pipeline runs, whatever `rerun_final_pipeline` says.
         `slices` is the number of threads that write, and `rate` limits them to so many documents a second in all.
         Raises `WouldHarm`, before any write, if writing a document again might change it.
         """
@@ -109,7 +110,6 @@ class SearchIndex:
             slices=slices,
             rate=rate,
             dry_run=dry_run,
-            rerun_final_pipeline=rerun_final_pipeline,
             progress=self._progress,
         )
 
@@ -209,7 +209,7 @@ class SearchIndex:
     def repair(self) -> Serving:
         """Restores any part of the deployment that is missing from the cluster. It changes no model or setting.
 
-        A deployment in script mode moves to the plugin, if every node now has that.
+        A deployment in client mode moves to the plugin, if every node now has that.
         """
         return life_cycle.repair(self._cluster, self.name, self._progress)
 

@@ -7,9 +7,7 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.engine import ElasticsearchEngine
 from dssm_reranker.cluster.indexes import Index, joined
 from dssm_reranker.cluster.mappings import walk_mapping
-from dssm_reranker.cluster.roles import FieldRule, names_for, read_field_rules
-from dssm_reranker.deployment.embedding import KNN, VECTORS
-from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.cluster.roles import Permission, names_for, read_permissions
 from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import DssmError, NotPermitted, WouldHarm
 
@@ -17,29 +15,33 @@ _log = logging.getLogger("dssm")
 _TYPES_WITH_TERMS = ("text", "keyword", "match_only_text", "search_as_you_type")
 
 
-def check_roles_hide_vectors(cluster: Cluster, indexes: Sequence[Index], deployment: Deployment) -> None:
-    """Raises `WouldHarm` if a role hides or masks a model's text in the indexes, but may read that model's vectors.
+def check_roles_hide_neighbours(
+    cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str], neighbours: str, *, was_checked: bool
+) -> None:
+    """Raises `WouldHarm` if a role withholds documents or text in the indexes, but may read their k-NN index.
 
-    Without the plugin, only a role can keep a user from reading them.
+    Unless the roles `was_checked` for an earlier k-NN index, it also raises if they can't be read.
     """
-    if not deployment.models:
-        return
-    risk = (
-        f"A role that hides or masks a model's field in {joined(indexes)} must hide {VECTORS}.* too, or the stored "
-        "vectors give that text away."
-    )
-    covering = _covering_rules(cluster, indexes, risk)
-    leaves = _mapped_leaves(cluster, indexes) if covering else []
-    leaks = []
-    for rule in covering:
-        field = _field_given_away(rule, deployment, leaves)
-        if field:
-            leaks.append(
-                f"the role {rule.role!r} hides or masks {field!r}, but could read the stored vectors, which give that "
-                f"text away, so {_repair(cluster, rule)}"
+    try:
+        permissions = read_permissions(cluster)
+    except NotPermitted as error:
+        if was_checked:
+            return
+        raise WouldHarm(
+            "your user may not read the cluster's roles, to check that none could read vectors of text that it hides. "
+            "Have an administrator run the first `backfill()`"
+        ) from error
+    readers = {one.role for one in permissions if one.may_read and one.covers(neighbours)}
+    restricted = [one for one in permissions if one.role in readers and one.is_restricted]
+    names = names_for(cluster, indexes) if restricted else set()
+    parts = [part for field in fields for part in _parts_of(field, _mapped_leaves(cluster, indexes))] if names else []
+    for permission in restricted:
+        withholds = permission.hides_documents or any(map(permission.withholds_part_of, parts))
+        if withholds and any(map(permission.covers, names)):
+            raise WouldHarm(
+                f"the role {permission.role!r} hides part of {joined(indexes)}, but could read {neighbours}, whose "
+                "vectors give that text away. Narrow the role's index patterns"
             )
-    if leaks:
-        raise WouldHarm("; ".join(leaks))
 
 
 def check_masks_can_be_noticed(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
@@ -58,7 +60,7 @@ def check_masks_can_be_noticed(cluster: Cluster, indexes: Sequence[Index], field
     if not unindexed:
         return
     risk = f"No role may mask {' or '.join(sorted(unindexed))}, or scores give that text away."
-    for rule in _covering_rules(cluster, indexes, risk):
+    for rule in _covering_permissions(cluster, indexes, risk):
         for field in sorted(unindexed):
             if rule.masks(field):
                 raise WouldHarm(
@@ -71,16 +73,16 @@ def _has_terms(field: Json) -> bool:
     return field.get("type") in _TYPES_WITH_TERMS and field.get("index") is not False
 
 
-def _covering_rules(cluster: Cluster, indexes: Sequence[Index], risk: str) -> list[FieldRule]:
+def _covering_permissions(cluster: Cluster, indexes: Sequence[Index], risk: str) -> list[Permission]:
     """If the roles can't be read, it only warns of the `risk`: on many clusters, an index's operator never can."""
     try:
-        rules = read_field_rules(cluster)
-        names = names_for(cluster, indexes) if rules else set()
+        permissions = [permission for permission in read_permissions(cluster) if permission.is_restricted]
+        names = names_for(cluster, indexes) if permissions else set()
     except DssmError as error:
         cause = "this user may not read them" if isinstance(error, NotPermitted) else str(error).rstrip(".")
         _log.warning("The cluster's roles were not checked: %s. %s", cause, risk)
         return []
-    return [rule for rule in rules if any(map(rule.covers, names))]
+    return [permission for permission in permissions if any(map(permission.covers, names))]
 
 
 def _parts_of(field: str, leaves: Iterable[str]) -> list[str]:
@@ -97,25 +99,3 @@ def _mapped_leaves(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
 
 def _leaves_of(mapping: Json) -> dict[str, Json]:
     return {path: field for path, field in walk_mapping(mapping) if "properties" not in field}
-
-
-def _field_given_away(rule: FieldRule, deployment: Deployment, leaves: Sequence[str]) -> str | None:
-    for model in deployment.models:
-        shows_knn_field = deployment.knn and rule.shows(model.vector_field + KNN)
-        if not (rule.shows(model.vector_field) or shows_knn_field):
-            continue
-        for field in model.fields:
-            for part in _parts_of(field, leaves):
-                if rule.withholds_part_of(part):
-                    return part
-    return None
-
-
-def _repair(cluster: Cluster, rule: FieldRule) -> str:
-    if isinstance(cluster.engine, ElasticsearchEngine):
-        if "*" in rule.granted:
-            return f'add "{VECTORS}.*" to its field_security.except'
-        return f"take what matches {VECTORS}.* out of its field_security.grant"
-    if list(rule.granted) == ["*"]:
-        return f'add "~{VECTORS}.*" to its fls'
-    return f"take what matches {VECTORS}.* out of its fls"

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends.activity import Activity
-from dssm_reranker.backends.rewriting import Rewriter
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import DeployedModel
@@ -27,6 +26,16 @@ class Health:
     """How many nodes encode and rescore."""
     loaded_on_nodes: dict[str, int] = field(default_factory=dict)
     activity: Activity | None = None
+    notes: Sequence[str] = ()
+    """What works, but does less than its settings say."""
+
+
+class VectorCounts(NamedTuple):
+    """How many of a model's vectors are stored. The missing and the stale are counted only when verifying."""
+
+    stored: int
+    missing: int | None = None
+    stale: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,18 +47,13 @@ class Ranker(ABC):
     every_match: bool
     expand: bool
 
-    @property
-    def can_expand(self) -> bool:
-        """Whether expansion could be enabled on these indexes."""
-        return True
-
     @abstractmethod
-    def reranked(self, body: Json, options: Json) -> Json:
-        """Returns the search as this model ranks it. `options` are those that it had in `ext.dssm`."""
+    def reranked(self, bodies: Sequence[Json], options: Sequence[Json]) -> list[Json]:
+        """Returns some searches as this model ranks them. `options` are those that each had in `ext.dssm`."""
 
 
 class Backend(Protocol):
-    """Does all that differs between the ways of reranking: by the plugin, or by a stored script."""
+    """Does all that differs between the ways of reranking: by the plugin, or in the client."""
 
     def check_cluster(self) -> None:
         """Raises if the cluster lacks what this backend runs on."""
@@ -57,17 +61,14 @@ class Backend(Protocol):
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
         """Raises if the model can't be deployed to them."""
 
-    def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
-        """Puts in place whatever the deployment needs before it is published. It can be repeated."""
+    def fitted_to(self, indexes: Sequence[Index], deployment: Deployment) -> Deployment:
+        """Returns the deployment with whatever this backend needs to know of its indexes."""
 
     def instructions(self, deployment: Deployment) -> Json:
         """Returns what the nodes are told, beside the published record."""
 
     def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
         """Returns once the model is ready to serve, or raises. No search is ranked differently for it."""
-
-    def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
-        """Raises if the deployment, as it would be, can't rank the indexes by this model."""
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Readies a model for an operation's own searches.
@@ -78,15 +79,7 @@ class Backend(Protocol):
     def health(self, target: Target, deployment: Deployment) -> Health:
         """Finds out which models can rerank now, and why any other can't."""
 
-    def count_outdated(
-        self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
-    ) -> int:
-        """Counts the documents that match `among`, and whose stored vector is missing or stale."""
-
-    def rewriter(
-        self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
-    ) -> Rewriter:
-        """Makes the rewriter for a backfill, which also drops the `retired` fields.
-
-        Raises `WouldHarm` for what only this backend can't do safely.
-        """
+    def count_vectors(
+        self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, *, verify: bool
+    ) -> VectorCounts:
+        """Counts the vectors that a backfill has stored. `verify` compares each with its document's text."""

@@ -1,6 +1,5 @@
 """Reasons to leave an index alone, found before anything is written."""
 
-import json
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -8,9 +7,8 @@ from fnmatch import fnmatchcase
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined, read_settings
 from dssm_reranker.cluster.mappings import walk_mapping
-from dssm_reranker.deployment.embedding import VECTORS
-from dssm_reranker.deployment.vector_mapping import marks_in, read_mappings
-from dssm_reranker.errors import EngineError, InvalidInput, Unsupported, WouldHarm
+from dssm_reranker.deployment.vector_mapping import VECTORS, marks_in, read_mappings
+from dssm_reranker.errors import EngineError, InvalidInput, WouldHarm
 
 EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
 """The setting by which Elasticsearch keeps user-defined vectors out of `_source`."""
@@ -59,9 +57,14 @@ def check_numeric_fields(cluster: Cluster, indexes: Sequence[Index], fields: Seq
             )
 
 
-def check_text_is_stored(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
-    """Raises `InvalidInput` unless `_source` holds each of `fields`, since a shard encodes a hit from there."""
-    derived = _with_derived_source(cluster, indexes)
+def check_text_is_stored(
+    cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str], *, may_be_derived: bool = False
+) -> None:
+    """Raises `InvalidInput` unless `_source` holds each of `fields`, since a hit is encoded from there.
+
+    A search can read a source that is derived from the index's columns, and a shard's own reader can't.
+    """
+    derived = set() if may_be_derived else _with_derived_source(cluster, indexes)
     for name, mapping in read_mappings(cluster, indexes).items():
         source = mapping.get("_source", {})
         for field in fields:
@@ -111,20 +114,6 @@ def check_whole_documents_are_seen(cluster: Cluster, indexes: Sequence[Index]) -
                 ) from error
             if error.status != 404 and not error.blocked:
                 raise
-
-
-def check_knn(cluster: Cluster, indexes: Sequence[Index]) -> None:
-    """Raises `Unsupported` unless each index was created with the settings that a k-NN field needs."""
-    needed = cluster.engine.knn_settings
-    if not needed:
-        return
-    all_off = dict.fromkeys(needed, "false")
-    for name, settings in read_settings(cluster, indexes, needed).items():
-        if all_off | settings != needed:
-            raise Unsupported(
-                f"`knn` needs the k-NN plugin, and an index that was created with {json.dumps(needed)}; {name!r} "
-                "was not. Rebuild it so, or leave out `knn`: a small index can be expanded without it."
-            )
 
 
 def _with_derived_source(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:

@@ -1,17 +1,19 @@
 """Runs the query template for many query texts, with or without reranking."""
 
 import functools
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
-from dssm_reranker.cluster.connection import BUSY, Cluster, Json, back_off, cause_of, reason
+from dssm_reranker.cluster.connection import Cluster, Json, reason
+from dssm_reranker.cluster.documents import read_values
+from dssm_reranker.cluster.multi_search import multi_search
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.errors import EngineError, InvalidInput, Unavailable
+from dssm_reranker.errors import EngineError, InvalidInput
 from dssm_reranker.query.template import QueryTemplate
 
 _BATCH = 50
@@ -29,9 +31,6 @@ _NOT_FOR_RANKING = (
     "docvalue_fields",
     "script_fields",
     "stored_fields",
-)
-_FILTER_PATH = ",".join(
-    f"responses.{part}" for part in ("status", "error", "timed_out", "_shards", "hits.hits._id", "hits.hits._score")
 )
 
 
@@ -54,18 +53,15 @@ class QueryRunner:
     template: QueryTemplate
     progress: Progress = field(default=SILENT)
 
-    def body(self, query_text: str, ranker: Ranker | None) -> Json:
+    def body(self, query_text: str) -> Json:
         """Builds the search for one query text, without the parts of the template that a ranking has no use for."""
         filled = self.template.fill(query_text)
         body = {key: value for key, value in filled.items() if key not in _NOT_FOR_RANKING}
-        ext = body.pop("ext", {})
-        options = ext.pop("dssm", {})
-        ext.pop("ubi", None)  # It would log these searches as if users had made them.
-        if ranker is None and self._has_plugin:
-            ext["dssm"] = {"enabled": False}
-        if ext:
-            body["ext"] = ext
-        return ranker.reranked(body, options) if ranker else body
+        if "collapse" in body:
+            body["collapse"] = {"field": body["collapse"]["field"]}
+        # UBI would log these searches as if users had made them.
+        ext = {key: value for key, value in body.pop("ext", {}).items() if key != "ubi"}
+        return body | {"ext": ext} if ext else body
 
     def rank(
         self, queries: Sequence[str], ranker: Ranker | None, depth: int, step: str = "Searching"
@@ -74,7 +70,11 @@ class QueryRunner:
 
         Raises `InvalidInput` if the engine rejects them all, and `Unavailable` if searches keep failing.
         """
-        batches = [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
+        return self.search([self.body(query_text) for query_text in queries], ranker, depth, step)
+
+    def search(self, bodies: Sequence[Json], ranker: Ranker | None, depth: int, step: str) -> list[list[Hit]]:
+        """Does the same for searches that are built already."""
+        batches = [bodies[start : start + _BATCH] for start in range(0, len(bodies), _BATCH)]
         rankings: list[list[Hit]] = []
         rejections = []
         pool = ThreadPoolExecutor(_THREADS)
@@ -84,7 +84,7 @@ class QueryRunner:
                 rankings += map(_hits, answers)
                 if len(rejections) == len(rankings):
                     raise InvalidInput(f"The engine rejects {self.template.name}: {rejections[0]}. Repair that file.")
-                self.progress.advance(step, len(rankings), len(queries))
+                self.progress.advance(step, len(rankings), len(bodies))
         finally:
             pool.shutdown(cancel_futures=True)
         if rejections:
@@ -92,6 +92,36 @@ class QueryRunner:
                 f"The engine rejected {len(rejections):,} queries, which have no hits: {rejections[0][:200]}"
             )
         return rankings
+
+    def groups(self, ids: Iterable[str]) -> dict[str, str]:
+        """Gives each document what the search collapses it by, since any hit of a group stands for the others.
+
+        That is its own id if the search doesn't collapse, or the document has no value.
+        """
+        wanted = set(ids)
+        field = self.template.body.get("collapse", {}).get("field")
+        if field:
+            values = read_values(self.cluster, self.target, wanted - self._groups.keys(), field)
+            self._groups.update({id: f"{field}={value}" for id, value in values.items()})
+        return {id: self._groups.setdefault(id, id) for id in wanted}
+
+    def as_judged(self, rankings: Sequence[Sequence[str]], grades: Sequence[Mapping[str, float]]) -> list[list[str]]:
+        """Replaces each hit of a collapsed search by the best judged document of its group, if that has one."""
+        groups = self.groups(chain.from_iterable([*rankings, *grades]))
+        judged_rankings = []
+        for ids, of_query in zip(rankings, grades, strict=True):
+            best = {groups[id]: id for id in sorted(of_query, key=of_query.__getitem__)}
+            judged_rankings.append([best.get(groups[id], id) for id in ids])
+        return judged_rankings
+
+    @property
+    def unranked(self) -> Json:
+        """What a search's `ext` needs, so that no plugin reranks it."""
+        return {"dssm": {"enabled": False}} if self._has_plugin else {}
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, str]:
+        return {}
 
     @functools.cached_property
     def _has_plugin(self) -> bool:
@@ -106,33 +136,21 @@ class QueryRunner:
                 raise
             return False
 
-    def _search(self, queries: Sequence[str], ranker: Ranker | None, depth: int) -> list[Json]:
-        """Sends one batch, and then again those of its searches that got an incomplete answer."""
+    def _search(self, bodies: Sequence[Json], ranker: Ranker | None, depth: int) -> list[Json]:
         # User-defined response processors may read the source.
         needs_source = any(index.search_pipeline for index in self.target.indexes)
         overrides: Json = {} if needs_source else {"_source": False}
         overrides |= {"size": depth, "track_total_hits": False}
-        lines = [json.dumps(self.body(query_text, ranker) | overrides) for query_text in queries]
-        answers: list[Json] = [{} for _ in queries]
-        unanswered = list(range(len(queries)))
-        for _ in back_off():
-            request = "".join(f"{{}}\n{lines[position]}\n" for position in unanswered)
-            response = self.cluster.request(
-                "POST", self.target.name, "_msearch", body=request, filter_path=_FILTER_PATH, max_concurrent_searches=1
-            )
-            for position, answer in zip(unanswered, response["responses"], strict=True):
-                answers[position] = answer
-            unanswered = [position for position in unanswered if _is_incomplete(answers[position])]
-            if not unanswered:
-                return answers
-        cause = cause_of(answers[unanswered[0]])
-        raise Unavailable(f"Searches of {self.target.name!r} keep failing: {cause}. Check GET _cluster/health.")
+        options = [body.get("ext", {}).get("dssm", {}) for body in bodies]
+        searches = [_with_own_ext(body | overrides, {} if ranker else self.unranked) for body in bodies]
+        return multi_search(self.cluster, self.target.name, ranker.reranked(searches, options) if ranker else searches)
 
 
-def _is_incomplete(answer: Json) -> bool:
-    if "error" in answer:
-        return answer["status"] in BUSY
-    return bool(answer["timed_out"] or answer["_shards"]["successful"] < answer["_shards"]["total"])
+def _with_own_ext(body: Json, own: Json) -> Json:
+    """Puts `own` in the place of the search's `ext.dssm`."""
+    ext = {key: value for key, value in body.get("ext", {}).items() if key != "dssm"} | own
+    others = {key: value for key, value in body.items() if key != "ext"}
+    return others | {"ext": ext} if ext else others
 
 
 def _hits(answer: Json) -> list[Hit]:

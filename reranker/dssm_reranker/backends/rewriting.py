@@ -1,4 +1,4 @@
-"""What a backfill asks of whatever rewrites documents: the plugin, or Python without it."""
+"""What a backfill asks of whatever stores vectors: the plugin in the documents, or Python in a k-NN index."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Outcome:
 
 
 class Rewriter(Protocol):
-    """Writes documents back with the vectors that they should have. Their values and versions stay as they are."""
+    """Stores the vectors that documents should have. The documents' values and versions stay as they are."""
 
     @property
     def max_passes(self) -> int:

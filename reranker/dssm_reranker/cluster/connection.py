@@ -154,7 +154,7 @@ class Cluster:
                 return self.client.transport.perform_request(
                     method,
                     url,
-                    params=query | {"request_timeout": self._time_limit or seconds},
+                    params=query | {"request_timeout": min(self._time_limit or seconds, seconds)},
                     body=body,
                     headers=headers,
                 )

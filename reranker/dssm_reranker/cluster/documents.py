@@ -35,6 +35,12 @@ def read_numbers(
     return numbers
 
 
+def read_values(cluster: Cluster, target: Selection, ids: Iterable[str], field: str) -> dict[str, str]:
+    """Reads a field's doc value by document id. A document that has none is left out."""
+    hits = _hits_having(cluster, target, "_id", ids, {"_source": False, "docvalue_fields": [field]})
+    return {id: value for id, hit in hits for value in _values_of(hit, field)[:1]}
+
+
 def _hits_having(
     cluster: Cluster, target: Selection, field: str, values: Iterable[str], parts: Json, progress: Progress = SILENT
 ) -> Iterator[tuple[str, Json]]:

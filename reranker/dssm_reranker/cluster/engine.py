@@ -22,6 +22,8 @@ class Engine(Protocol):
     """The preferences that between them reach a shard's primary and a replica, if there are such."""
     partial_source: ClassVar[Mapping[str, Sequence[str]]]
     """Settings, and the values with which an index doesn't store the `_source` that it was given."""
+    knn_plugin: ClassVar[str | None]
+    """The plugin that k-NN needs, unless it is built in."""
     knn_settings: ClassVar[Mapping[str, str]]
     """What an index must be created with, to take `knn_mapping`."""
 
@@ -40,8 +42,8 @@ class OpenSearchEngine:
     plain_search: ClassVar[Mapping[str, str]] = {"search_pipeline": "_none"}
     copies: ClassVar[Sequence[str]] = ("_primary_first", "_replica_first")
     partial_source: ClassVar[Mapping[str, Sequence[str]]] = {"index.derived_source.enabled": ["true"]}
-    # With k-NN 3.5.0's derived source, fetching ten adjacent documents closes the vector file, and searches then fail.
-    knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true", "index.knn.derived_source.enabled": "false"}
+    knn_plugin: ClassVar[str | None] = "opensearch-knn"
+    knn_settings: ClassVar[Mapping[str, str]] = {"index.knn": "true"}
 
     def knn_mapping(self, dimensions: int) -> Json:
         method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
@@ -62,6 +64,7 @@ class ElasticsearchEngine:
         "index.mapping.source.mode": ["synthetic", "disabled", "columnar_stored"],
         "index.mode": ["logsdb", "time_series", "columnar", "logsdb_columnar"],
     }
+    knn_plugin: ClassVar[str | None] = None
     knn_settings: ClassVar[Mapping[str, str]] = {}
 
     def knn_mapping(self, dimensions: int) -> Json:

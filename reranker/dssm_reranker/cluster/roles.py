@@ -1,4 +1,4 @@
-"""Reads the roles that keep fields from their users, on either engine."""
+"""Reads the roles that keep documents or fields from their users, on either engine."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,20 +10,33 @@ from dssm_reranker.cluster.indexes import Index, joined
 from dssm_reranker.errors import EngineError
 
 _NO_SUCH_ROUTE = (400, 404, 405)
+_NOT_READING = ("indices:admin/", "indices:monitor/", "indices:data/write/", "monitor", "view_index_metadata")
 _PER_USER = re.compile(r"\$\{.*?\}")
 _ONLY_IN_LUCENE = re.compile(r"[~&@#<\"]")
 """Operators of Elasticsearch's regular expressions, which Python would take for letters."""
 
 
 @dataclass(frozen=True)
-class FieldRule:
-    """Which fields one role may read in some indexes. Each sequence holds patterns."""
+class Permission:
+    """What one role may do in some indexes. Each sequence holds patterns."""
 
     role: str
     indexes: Sequence[str]
     granted: Sequence[str]
     excepted: Sequence[str]
-    masked: Sequence[str] = ()
+    masked: Sequence[str]
+    hides_documents: bool
+    actions: Sequence[str]
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it hides or masks anything."""
+        return bool(self.hides_documents or self.excepted or self.masked or list(self.granted) != ["*"])
+
+    @property
+    def may_read(self) -> bool:
+        """Whether it may let a user read documents. A group of actions that isn't known here is taken to."""
+        return not all(action.startswith(_NOT_READING) for action in self.actions)
 
     def covers(self, name: str) -> bool:
         """Tells whether it applies to an index, alias or data stream, for any user."""
@@ -40,14 +53,9 @@ class FieldRule:
         """Tells whether the field, or an object around it, is masked."""
         return any(_may_match(self.masked, path) for path in _with_parents(field))
 
-    def shows(self, field: str) -> bool:
-        """Tells whether the field can be read in any way. To except an object doesn't hide its fields' doc values."""
-        is_granted = any(_may_match(self.granted, path) for path in _with_parents(field))
-        return is_granted and not _matches(self.excepted, field)
 
-
-def read_field_rules(cluster: Cluster) -> list[FieldRule]:
-    """Reads the rules of every role that hides or masks fields. A cluster without security has none.
+def read_permissions(cluster: Cluster) -> list[Permission]:
+    """Reads the index permissions of every role. A cluster without security has none.
 
     Raises `NotPermitted` if this user may not read roles.
     """
@@ -73,22 +81,24 @@ def names_for(cluster: Cluster, indexes: Sequence[Index]) -> set[str]:
     return names
 
 
-def _opensearch_rules(name: str, role: Json) -> Iterator[FieldRule]:
+def _opensearch_rules(name: str, role: Json) -> Iterator[Permission]:
     for permission in role.get("index_permissions", ()):
         fields = permission.get("fls") or ()
         excepted = [field[1:] for field in fields if field.startswith(("~", "!"))]
         # Beside an exception, the fields that are listed count for nothing.
         granted = fields if fields and not excepted else ["*"]
         masked = [field.partition("::")[0] for field in permission.get("masked_fields") or ()]
-        if fields or masked:
-            yield FieldRule(name, permission.get("index_patterns", ()), granted, excepted, masked)
+        patterns = permission.get("index_patterns", ())
+        actions = permission.get("allowed_actions", ())
+        yield Permission(name, patterns, granted, excepted, masked, bool(permission.get("dls")), actions)
 
 
-def _elasticsearch_rules(name: str, role: Json) -> Iterator[FieldRule]:
+def _elasticsearch_rules(name: str, role: Json) -> Iterator[Permission]:
     for permission in role.get("indices", ()):
-        fields = permission.get("field_security")
-        if fields:
-            yield FieldRule(name, permission["names"], fields.get("grant") or (), fields.get("except") or ())
+        fields = permission.get("field_security") or {"grant": ["*"]}
+        granted, excepted = fields.get("grant") or (), fields.get("except") or ()
+        hides_documents = bool(permission.get("query"))
+        yield Permission(name, permission["names"], granted, excepted, (), hides_documents, permission["privileges"])
 
 
 def _with_parents(field: str) -> list[str]:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dssm_encoder.formats.manifest import Manifest, Period, VectorFormat
+from dssm_encoder.formats.manifest import Manifest, Period
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
 from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 Mode = Literal["plugin", "script"]
-"""What encodes and rescores: the plugin; or Python, and a stored script."""
+"""What reranks: the plugin, or Python. The second is client mode, and is stored and shown as `script`."""
 Action = Literal["enabled", "disabled", "rolled back", "promoted", "refused"]
 
 
@@ -59,7 +59,6 @@ class DeployedModel(Record):
     """The bundle's, until `enable` is given another."""
     trained_weight: float
     window: int = DEFAULT_WINDOW
-    vector_format: VectorFormat = 1
     rolled_back: bool = False
     place: TextPlace = UNKNOWN
     name: str = ""
@@ -101,6 +100,11 @@ class Ranking(Record):
     """Whether a search may gain the documents that were clicked for its query, and those nearest to it."""
     rescue: bool = False
     """Whether a search that finds nothing is tried again with those, and with a fuzzy match."""
+
+    @property
+    def adds_documents(self) -> bool:
+        """Whether any search may need its query's neighbours."""
+        return self.expand or self.rescue
 
     def window_for(self, trained_window: int, *, collapses: bool = False) -> int:
         """Says how many hits are reranked, by a model with this window of its own. RerankOptions.java has its twin.

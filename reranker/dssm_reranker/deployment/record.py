@@ -29,7 +29,9 @@ class Deployment(Record):
     name: str
     mode: Mode = "plugin"
     knn: bool = False
-    """Whether each vector is also in a field of the engine's own k-NN type. Only in script mode."""
+    """Whether it insists on a k-NN index, and so on client mode."""
+    key_field: str | None = None
+    """In client mode, a keyword field in which no two documents have the same value."""
     members: Members = Members()
     indexes: tuple[str, ...] = ()
     """The names of its members at the last change."""

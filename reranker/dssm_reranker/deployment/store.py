@@ -60,6 +60,22 @@ def read_all(cluster: Cluster) -> dict[str, Saved]:
     return saved
 
 
+class Watcher:
+    """Tells with one request whether any deployment may have changed."""
+
+    def __init__(self) -> None:
+        self._may_read_published = True
+        self._last_seen: object = None
+
+    def sees_change(self, cluster: Cluster) -> bool:
+        """Compares with what it saw last time. The first time, that was nothing."""
+        published = _read_published(cluster) if self._may_read_published else None
+        self._may_read_published = published is not None
+        seen = _read_records(cluster) if published is None else published
+        last_seen, self._last_seen = self._last_seen, seen
+        return seen != last_seen
+
+
 def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
     """Writes a deployment's record, and raises `Overtaken` unless the record is still that of `over`.
 

@@ -3,13 +3,19 @@
 The mark says only that writes get vectors. It never makes an index a member, so a copy may inherit it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
-from dssm_reranker.deployment.embedding import KNN, VECTORS, is_managed_key, key_of
 from dssm_reranker.deployment.record import Deployment
 
+VECTORS = "dssm"
+"""The object, in mapping and source, that holds a field for each document tower."""
+KNN = "_knn"
+"""Ends the name of a tower's second field, which a deployment of the stored script could have."""
+is_managed_key = re.compile(f"[0-9a-f]{{12}}({KNN})?").fullmatch
+"""Tells whether a key under `dssm` names a tower's vector, and so is not user-defined."""
 REMOVED = "(removed)"
 """The mark that `remove_all()` leaves, by which a backfill knows that it may drop the vectors."""
 
@@ -17,6 +23,16 @@ Marks = dict[str, str | None]
 """The mark of each of an index's vector fields. A k-NN field has none, nor has one from a deployment of format 1."""
 
 _VECTOR_TYPES = ("binary", "knn_vector", "dense_vector")
+
+
+def key_of(field: str) -> str:
+    """Gives a vector field's key within the `dssm` object."""
+    return field.removeprefix(f"{VECTORS}.")
+
+
+def fields_of(deployment: Deployment) -> set[str]:
+    """Lists the vector fields of a deployment's models."""
+    return {model.vector_field for model in deployment.models}
 
 
 def read_mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
@@ -48,19 +64,14 @@ def marks_in(mapping: Json) -> Marks:
     return marks
 
 
-def mapping_for(cluster: Cluster, deployment: Deployment) -> Json:
+def mapping_for(deployment: Deployment) -> Json:
     """Builds the mapping in which an index can store the vectors of all the deployment's models."""
-    fields = {}
-    for model in deployment.models:
-        fields[model.vector_field] = _binary_field(deployment.mark)
-        if deployment.knn:
-            fields[model.vector_field + KNN] = cluster.engine.knn_mapping(model.dimensions)
-    return _mapping(fields)
+    return _mapping({model.vector_field: _binary_field(deployment.mark) for model in deployment.models})
 
 
 def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> None:
     """Adds the deployment's vector fields to `indexes`. From here on, writes to them get its models' vectors."""
-    mapping = mapping_for(cluster, deployment)
+    mapping = mapping_for(deployment)
     wanted = marks_in(mapping)
     for name, marks in read_marks(cluster, indexes).items():
         is_mapped = wanted.items() <= marks.items()

@@ -1,27 +1,34 @@
-"""Stores a vector with each document of an index.
+"""Stores a vector for each document of an index.
 
-A backfill first maps the vector fields, so that new writes get vectors, and then writes the existing documents again.
-It saves no progress, because the index itself shows which documents still need writing. So an interrupted backfill can
+With the plugin, a backfill first maps the vector fields, so that new writes get vectors, and then writes the existing
+documents again. Without it, it fills a k-NN index of our own, and only reads the team's.
+
+It saves no progress, because an index itself shows which documents still need writing. So an interrupted backfill can
 simply be run again, and one that has nothing to do writes nothing.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends import preflight
+from dssm_reranker.backends.client import neighbour_index
+from dssm_reranker.backends.client.backend import NO_KNN, ClientBackend
+from dssm_reranker.backends.client.filling import Filler
+from dssm_reranker.backends.hidden_text import check_roles_hide_neighbours
+from dssm_reranker.backends.plugin.nodes import require_plugin
+from dssm_reranker.backends.plugin.rewriter import PluginRewriter
 from dssm_reranker.backends.respelling import check_terms_survive
-from dssm_reranker.backends.rewriting import Rewriter
-from dssm_reranker.backends.selection import backend_for, in_best_mode
+from dssm_reranker.backends.selection import in_best_mode
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index
-from dssm_reranker.deployment.embedding import KNN, fields_of
+from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import Mode
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.target import Target
-from dssm_reranker.deployment.vector_mapping import REMOVED, map_vectors, mapped_fields, read_marks
-from dssm_reranker.errors import NotReady, WouldHarm
+from dssm_reranker.deployment.target import Target, members
+from dssm_reranker.deployment.vector_mapping import KNN, REMOVED, fields_of, map_vectors, mapped_fields, read_marks
+from dssm_reranker.errors import NotPermitted, NotReady, WouldHarm
 from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
 
@@ -43,6 +50,8 @@ class Backfilled:
     dry_run: bool = False
     mode: Mode | None = None
     """None if the deployment had been removed, so that the backfill only dropped its vectors."""
+    not_filled: str | None = None
+    """Why client mode has no k-NN index, if it has none."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The indexes that were skipped because they take no writes, each with the reason."""
 
@@ -54,14 +63,13 @@ def backfill(
     slices: int | None = None,
     rate: float | None = None,
     dry_run: bool = False,
-    rerun_final_pipeline: bool = False,
     progress: Progress = SILENT,
 ) -> Backfilled:
-    """Stores each deployed model's vector with every document, and drops the vectors of removed models.
+    """Stores each deployed model's vector of every document, and drops the vectors of removed models.
 
     `slices` is the number of threads that write. The default is one for each shard, but at least 2 and at most 8.
     `rate` limits them to so many documents a second in all.
-    Raises `WouldHarm`, having written nothing, if a rewrite could change a document.
+    Raises `WouldHarm`, having written nothing, if a rewrite could change a document, or a vector give its text away.
     """
     # `locate_to_change` may migrate an old deployment, which a dry run must not do.
     target = Target.find(cluster, index) if dry_run else locate_to_change(cluster, index)
@@ -72,10 +80,13 @@ def backfill(
     else:
         deployment = target.require_whole().deployment
         mode = deployment.mode
+    throttle = Throttle(slices or _default_slices(target.indexes), rate)
+    if deployment.mode == "script":
+        return _fill_neighbours(cluster, target, deployment, throttle, progress, dry_run=dry_run)
     skipped = {member.name: f"it has {member.write_block}" for member in target.indexes if member.write_block}
     indexes = [member for member in target.indexes if member.name not in skipped]
     _check_some_take_writes(target, skipped)
-    rewriter = _checked_rewriter(cluster, indexes, deployment, rerun_final_pipeline)
+    rewriter = _checked_rewriter(cluster, indexes, deployment)
     counting.refresh(cluster, indexes)
     documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
@@ -85,12 +96,57 @@ def backfill(
         )
 
     map_vectors(cluster, deployment, indexes)
-    throttle = Throttle(slices or _default_slices(indexes), rate)
     passes = Passes(cluster, rewriter, throttle, progress, skipped)
     remaining = passes.until_done(indexes)
     # The passes add to `skipped` any index that was blocked while they ran.
     _check_some_take_writes(target, skipped)
-    return Backfilled(documents, passes.written, passes.conflicts, remaining, dry_run, mode, skipped)
+    return Backfilled(documents, passes.written, passes.conflicts, remaining, dry_run, mode, skipped=skipped)
+
+
+def _fill_neighbours(
+    cluster: Cluster, target: Target, deployment: Deployment, throttle: Throttle, progress: Progress, *, dry_run: bool
+) -> Backfilled:
+    """Reranking needs no k-NN index. So where there can be none, this fails only if `knn` has asked for one."""
+    backend = ClientBackend(cluster)
+    counting.refresh(cluster, target.indexes)
+    documents = counting.count(cluster, target.indexes, counting.EVERYTHING)
+    result = Backfilled(documents, written=0, conflicts=0, remaining=0, dry_run=dry_run, mode="script")
+    if not deployment.models:
+        return replace(
+            result,
+            not_filled="Client mode writes no document. CHANGELOG.md says how to drop the field dssm.",
+        )
+    if not backend.has_knn():
+        return replace(result, not_filled=NO_KNN)
+    towers = {model.vector_field: model for model in deployment.models}.values()
+    every_member = members(cluster, deployment) or target.indexes
+    was_checked = bool(neighbour_index.existing(cluster, deployment))
+    try:
+        for model in towers:
+            name = neighbour_index.name_of(deployment, model.vector_field)
+            check_roles_hide_neighbours(cluster, every_member, model.fields, name, was_checked=was_checked)
+            if not dry_run:
+                neighbour_index.create(cluster, deployment, model, documents)
+    except (WouldHarm, NotPermitted) as obstacle:
+        message = f"No k-NN index was filled: {str(obstacle).rstrip('.')}."
+        if deployment.knn or was_checked:
+            raise WouldHarm(message) from obstacle
+        return replace(result, not_filled=f"{message} Until then, expansion adds no neighbours.")
+    for model in towers:
+        filler = Filler(cluster, registry.load(cluster, model.id), backend.neighbours_of(deployment, model))
+        if dry_run:
+            result = replace(result, remaining=max(result.remaining, filler.count(target.indexes)))
+            continue
+        blocked: dict[str, str] = {}
+        passes = Passes(cluster, filler, throttle, progress, blocked)
+        remaining = passes.until_done(target.indexes)
+        if blocked:
+            raise NotReady(f"The k-NN index takes no writes: {next(iter(blocked.values()))}.")
+        filler.sweep(every_member)
+        result = replace(
+            result, written=max(result.written, passes.written), remaining=max(result.remaining, remaining)
+        )
+    return result
 
 
 def _was_removed(cluster: Cluster, target: Target) -> bool:
@@ -112,18 +168,15 @@ def _default_slices(indexes: Sequence[Index]) -> int:
     return min(max(most_shards, _MIN_SLICES), _MAX_SLICES)
 
 
-def _checked_rewriter(
-    cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, rerun_final_pipeline: bool
-) -> Rewriter:
-    """Returns the backend's rewriter, or raises `WouldHarm` if writing a document again could change it."""
-    backend = backend_for(cluster, deployment.mode)
-    backend.check_cluster()
+def _checked_rewriter(cluster: Cluster, indexes: Sequence[Index], deployment: Deployment) -> PluginRewriter:
+    """Returns the plugin's rewriter, or raises `WouldHarm` if writing a document again could change it."""
+    require_plugin(cluster)
     retired_fields = sorted(mapped_fields(cluster, indexes) - fields_of(deployment))
     try:
         preflight.check_rewritable(cluster, indexes)
         preflight.check_whole_documents_are_seen(cluster, indexes)
         check_terms_survive(cluster, indexes)
-        return backend.rewriter(indexes, deployment, retired_fields, rerun_final_pipeline)
+        return PluginRewriter(cluster, deployment, retired_fields)
     except WouldHarm as harm:
         raise WouldHarm(f"Nothing was written: {harm}. The plugin works without a backfill.") from harm
 

@@ -49,7 +49,7 @@ def deploy(
 ) -> Deployed:
     """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
 
-    `knn` keeps its value if it is left out. In script mode it raises `WouldHarm` for an index that can't be backfilled.
+    `knn` keeps its value if it is left out.
     Retraining gives `usual`, to have it recorded.
     """
     bundle = Bundle.open(model)
@@ -62,12 +62,12 @@ def deploy(
     backend = backend_for(cluster, after.mode)
     preflight.check_fields(cluster, target.indexes, new.fields)
     backend.check_indexes(target.indexes, after, new)
+    after = backend.fitted_to(members(cluster, after) or target.indexes, after)
 
     registry.upload(cluster, bundle, progress)
     try:
         if saved and before.serving and before.mode != after.mode:
             backend.load(saved, before.serving, progress)
-        backend.install(after, members(cluster, after))
         saved = roll_out(cluster, after, saved)
         saved = follow_models(cluster, saved)
         backend.load(saved, new, progress)

@@ -104,7 +104,7 @@ def evaluate(
         id = model.id
         known = registry.read_known(cluster, id)
         compared = compare(id, ranker.weight, queries, found[id], scores[id], scores["bm25"], baseline_ndcg, known)
-        if ranker.weight and ranker.can_expand and template.can_widen(model.fields):
+        if ranker.weight and template.can_widen(model.fields):
             gain = test_set.expansion_gain(ranker, found[id])
             compared = replace(compared, expands=ranker.expand, expansion_gain=gain)
         comparisons.append(replace(compared, name=model.name))
@@ -170,7 +170,12 @@ class _TestSet:
         if ranker:
             step = f"Searching with {ranker.model} at weight {ranker.weight:g}{', expanded' if ranker.expand else ''}"
         depth = min(depth, self.runner.target.max_hits)
-        return self.runner.rank([query.text for query in self.queries], ranker, depth, step)
+        found = self.runner.rank([query.text for query in self.queries], ranker, depth, step)
+        judged = self.runner.as_judged(_ids(found), [query.grades for query in self.queries])
+        return [
+            [Hit(id, hit.score) for id, hit in zip(*of_query, strict=True)]
+            for of_query in zip(judged, found, strict=True)
+        ]
 
     def rank(self, ranker: Ranker | None, depth: int) -> Rankings:
         """Does the same, and returns only the ids."""

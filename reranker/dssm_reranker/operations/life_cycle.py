@@ -16,7 +16,7 @@ from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import Action, DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
-from dssm_reranker.deployment.target import Target, members
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, NotReady
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
@@ -75,7 +75,7 @@ def enable(
     """Starts reranking the index's searches. A setting that is left out keeps its value; an empty filter clears one.
 
     Without `force`, it refuses a model that can't rank the index, or whose query.json would not be reranked. A
-    deployment in script mode moves to the plugin, if every node now has that.
+    deployment in client mode moves to the plugin, if every node now has that.
     """
     target = locate_to_change(cluster, index)
     saved = target.require_whole()
@@ -129,12 +129,11 @@ def rollback(cluster: Cluster, index: str) -> Serving:
 def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving:
     """Puts back whatever the cluster has lost of a deployment, or migrates it. No model or setting changes.
 
-    A deployment in script mode then moves to the plugin, if every node now has that.
+    A deployment in client mode then moves to the plugin, if every node now has that.
     """
     target = locate_to_change(cluster, index, strict=True)
     saved = target.require()
     deployment = saved.deployment
-    backend_for(cluster, deployment.mode).install(deployment, members(cluster, deployment))
     saved = roll_out(cluster, deployment, saved)
     saved = follow_models(cluster, saved)
     if deployment.mode == "script":
@@ -162,13 +161,12 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
     if query:
         template = QueryTemplate(query, f"The query.json of model {model.id}")
         template.check_rerankable(model.fields)
-        adds_documents = deployment.ranking.expand or deployment.ranking.rescue
-        if adds_documents and not template.can_widen(model.fields):
+        if deployment.ranking.adds_documents and not template.can_widen(model.fields):
             raise InvalidInput(
                 f"{template.name} could gain no documents. It must have no min_score, and seek the user's words in "
                 f"{model.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."
             )
-    backend_for(cluster, deployment.mode).check_can_serve(target, deployment, model)
+    backend_for(cluster, deployment.mode).check_indexes(target.indexes, deployment, model)
 
 
 def _moved_to_plugin(cluster: Cluster, target: Target, saved: Saved, progress: Progress) -> Saved:
@@ -178,9 +176,9 @@ def _moved_to_plugin(cluster: Cluster, target: Target, saved: Saved, progress: P
         return saved
     backend = backend_for(cluster, deployment.mode)
     for model in deployment.models:
-        backend.check_can_serve(target, deployment, model)
+        backend.check_indexes(target.indexes, deployment, model)
         backend.load(saved, model, progress)
-    return roll_out(cluster, deployment, saved)
+    return follow_models(cluster, roll_out(cluster, deployment, saved))
 
 
 def _noted(deployment: Deployment, before: Saved, action: Action) -> Deployment:

@@ -7,7 +7,7 @@ them, and what comes after it can be repeated.
 import contextlib
 from collections.abc import Sequence
 
-from dssm_reranker.backends.script import score_script
+from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
@@ -34,10 +34,8 @@ def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Sa
 def follow_models(cluster: Cluster, saved: Saved) -> Saved:
     """Updates the component template after the list of models has changed, and deletes the retired models."""
     deployment = saved.deployment
-    settings = dict(deployment.user_settings)
-    if deployment.knn:
-        settings.update(cluster.engine.knn_settings)
-    _put_template(cluster, deployment, {"settings": settings, "mappings": mapping_for(cluster, deployment)})
+    _put_template(cluster, deployment, {"settings": deployment.user_settings, "mappings": mapping_for(deployment)})
+    neighbour_index.drop_unused(cluster, deployment)
     if not deployment.retired:
         return saved
     _delete_unused(cluster, deployment.name, deployment.retired)
@@ -53,8 +51,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
         with contextlib.suppress(EngineError):
             cluster.delete("_component_template", deployment.component_template)
     _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
-    if all(other.mode != "script" for other in _others(cluster, deployment.name)):
-        score_script.delete_shared(cluster)
+    neighbour_index.drop_unused(cluster, deployment.but(models=()))
     stop_storing(cluster, members(cluster, deployment))
     store.delete(cluster, deployment.name)
     return deployment
@@ -87,5 +84,4 @@ def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:
     for other in _others(cluster, name):
         unused.difference_update(other.ids)
     for model in unused:
-        score_script.delete_own(cluster, model)
         registry.delete(cluster, model)

@@ -12,16 +12,16 @@ from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.embedding import fields_of
 from dssm_reranker.deployment.parts import DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.deployment.vector_mapping import fields_of, mapped_fields
 from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.migration import has_old_settings
 
+_OLD_FIELD = "Without the plugin nothing uses the field dssm. CHANGELOG.md says how to drop it."
 _STALE_DAYS = 15
 """By then, a weekly retraining has failed twice."""
 
@@ -38,7 +38,7 @@ class ModelStatus:
     vector_field: str
     loaded_on_nodes: int
     vectors: int
-    """How many are stored in the index."""
+    """How many are stored: in the index itself or, in client mode, in a k-NN index."""
     missing: int | None
     stale: int | None
     """These two are counted only when verifying."""
@@ -61,7 +61,7 @@ class Status:
     experiment: Experiment | None
     models: list[ModelStatus]
     retired_vectors: int
-    """Documents that still hold a vector of a removed model."""
+    """Documents that still hold a vector which nothing uses."""
     component_template: str | None
     nodes: int
     activity: Activity | None
@@ -71,6 +71,8 @@ class Status:
     history: tuple[Event, ...]
     overrides: int
     """How many queries have one."""
+    notes: list[str]
+    """What works, but does less than its settings say, or is left over."""
 
 
 def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
@@ -88,6 +90,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
     if verify:
         counting.refresh(cluster, target.indexes)
     serving = deployment.serving
+    retired_vectors = _count_retired(cluster, target, deployment)
     return Status(
         indexes=[index.name for index in target.indexes],
         documents=counting.count(cluster, target.indexes, counting.EVERYTHING),
@@ -95,7 +98,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         ranking=deployment.ranking_in_effect if target.saved else None,
         experiment=deployment.experiment,
         models=[_model(cluster, target, deployment, model, health, verify) for model in deployment.models],
-        retired_vectors=_count_retired(cluster, target, deployment),
+        retired_vectors=retired_vectors,
         component_template=deployment.component_template if target.saved else None,
         nodes=health.nodes,
         activity=health.activity,
@@ -103,6 +106,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         mode=mode,
         history=deployment.events,
         overrides=len(deployment.overrides),
+        notes=[*health.notes, *([_OLD_FIELD] if retired_vectors and mode == "script" else [])],
     )
 
 
@@ -110,22 +114,17 @@ def _model(
     cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel, health: Health, verify: bool
 ) -> ModelStatus:
     backend = backend_for(cluster, deployment.mode)
-    field = model.vector_field
-    missing = None
-    stale = None
-    if verify and model.id not in health.unusable:
-        missing = backend.count_outdated(target.indexes, deployment, model, counting.lacks(field))
-        stale = backend.count_outdated(target.indexes, deployment, model, counting.has(field))
+    counts = backend.count_vectors(target.indexes, deployment, model, verify=verify and model.id not in health.unusable)
     return ModelStatus(
         id=model.id,
         state=deployment.state_of(model),
         weight=model.weight,
         fields=model.fields,
-        vector_field=field,
+        vector_field=model.vector_field,
         loaded_on_nodes=health.loaded_on_nodes.get(model.id, 0),
-        vectors=counting.count(cluster, target.indexes, counting.has(field)),
-        missing=missing,
-        stale=stale,
+        vectors=counts.stored,
+        missing=counts.missing,
+        stale=counts.stale,
         name=model.name,
         trained=model.trained,
         refreshed=model.refreshed,
@@ -134,7 +133,8 @@ def _model(
 
 
 def _count_retired(cluster: Cluster, target: Target, deployment: Deployment) -> int:
-    retired_fields = mapped_fields(cluster, target.indexes) - fields_of(deployment)
+    used_fields = fields_of(deployment) if deployment.mode == "plugin" else set()
+    retired_fields = mapped_fields(cluster, target.indexes) - used_fields
     if not retired_fields:
         return 0
     has_any = {"bool": {"should": [counting.has(field) for field in retired_fields]}}

@@ -1,14 +1,13 @@
 """Why one document has its place in one search."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.formats import stored_vector
 from dssm_encoder.scoring.rule import Signals, numeric_signal
-from dssm_encoder.text.signature import Signatures
 from dssm_reranker.backends.query_runner import Hit, QueryRunner
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
@@ -32,6 +31,8 @@ class Place:
 
     rank: int
     score: float
+    shown_as: str | None = None
+    """The id of another document, if the search collapses this one into that."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Part:
     value: float
     coefficient: float
     factor: float
-    """What it multiplies the score by."""
+    """What it multiplies the text score by, before the team's rules."""
     first_factor: float | None
     """The same for the first hit, if that is another document."""
 
@@ -93,8 +94,12 @@ def why(
     depth = min(DEPTH, target.max_hits)
     [bm25] = runner.rank([words], None, depth)
     [reranked] = runner.rank([words], ranker, depth)
-    before = _place(id, bm25)
-    after = _place(id, reranked)
+    groups = runner.groups([id, *(hit.id for hit in bm25 + reranked)])
+    before = _place(id, bm25, groups)
+    after = _place(id, reranked, groups)
+    window = deployment.ranking.window_for(chosen.window, collapses="collapse" in template.body)
+    windows = sum(index.shards for index in target.indexes) if deployment.mode == "plugin" else 1
+    is_in_window = before is None or before.rank <= window * windows or deployment.ranking.every_match
 
     first = reranked[0].id if reranked else None
     parts = _parts(cluster, target, encoder, chosen.weight, words, id)
@@ -111,7 +116,7 @@ def why(
         after=after,
         depth=depth,
         added=after is not None and before is None and len(bm25) < depth,
-        reranked=after is not None and (before is None or after.score != before.score),
+        reranked=after is not None and is_in_window,
         override=_override(cluster, target, deployment, words, id),
         parts=parts,
         first=first,
@@ -119,8 +124,11 @@ def why(
     )
 
 
-def _place(id: str, hits: list[Hit]) -> Place | None:
-    return next((Place(rank, hit.score) for rank, hit in enumerate(hits, 1) if hit.id == id), None)
+def _place(id: str, hits: list[Hit], groups: Mapping[str, str]) -> Place | None:
+    for rank, hit in enumerate(hits, 1):
+        if groups[hit.id] == groups[id]:
+            return Place(rank, hit.score, None if hit.id == id else hit.id)
+    return None
 
 
 def _override(cluster: Cluster, target: Target, deployment: Deployment, words: str, id: str) -> str | None:
@@ -142,10 +150,12 @@ def _parts(cluster: Cluster, target: Target, encoder: Encoder, weight: float, wo
     terms = rule.values(signals)
     shown = terms | {"cosine": signals.cosine}
     shown |= {numeric_signal(name): values for name, values in signals.numbers.items()}
+    curve = encoder.curve(encoder.encode_search(words), weight)
+    exponent = float(np.divide(curve.weight, curve.gamma))
     parts = []
     for name, coefficient in rule.coefficients.items():
         if coefficient:
-            factor = math.exp(weight * coefficient * terms[name].item())
+            factor = math.exp(exponent * coefficient * terms[name].item())
             parts.append(Part(name, shown[name].item(), coefficient, factor, None))
     return parts
 
@@ -153,17 +163,7 @@ def _parts(cluster: Cluster, target: Target, encoder: Encoder, weight: float, wo
 def _signals(cluster: Cluster, target: Target, encoder: Encoder, words: str, id: str) -> Signals:
     """Works out a document's signals from its source, as a shard does."""
     manifest = encoder.manifest
-    query = encoder.encode_search(words)
     texts = read_texts(cluster, target, [id], manifest.fields).get(id, [""] * len(manifest.fields))
-    [packed] = encoder.stored_vectors([id], [texts])
-    vector = np.array(stored_vector.values(packed, manifest.dimensions), np.float32)
-    if vector.any():
-        cosine = float(vector @ query.vector / np.linalg.norm(vector))
-        coverage = Signatures([encoder.hashing.signature(texts)]).coverage(query.probes, np.arange(1)).item()
-        of_vector = [cosine, coverage, query.clicked.get(id, 0), encoder.memory.popularity(id)]
-    else:
-        of_vector = [manifest.neutral, manifest.rule.neutral_coverage, 0, 0]
     numbers = read_numbers(cluster, target, [id], [field.name for field in manifest.rule.numeric])
     by_field = {name: np.array([values.get(id, np.nan)], np.float32) for name, values in numbers.items()}
-    cosines, coverages, clicks, popularities = np.array(of_vector, np.float32)[:, None]
-    return Signals(cosines, coverages, clicks, popularities, by_field)
+    return encoder.signals(encoder.encode_search(words), encoder.stored_vectors([id], [texts]), by_field)

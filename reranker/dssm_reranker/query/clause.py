@@ -51,11 +51,6 @@ class Clause:
         self.kind: str = ADDED if isinstance(written, Added) else kind
         self.options: Any = options
 
-    @classmethod
-    def bool_of(cls, must: Sequence["Clause"], should: Sequence["Clause"]) -> "Clause":
-        """Makes a `bool` of some clauses."""
-        return cls({"bool": {}}).with_scoring(must, should)
-
     @property
     def must(self) -> list["Clause"]:
         """Its `must` clauses, if it is a `bool`."""
@@ -79,14 +74,6 @@ class Clause:
             return []
         left_out: list[object] = [{}] if key == "query" else []  # A `function_score` then wraps a `match_all`.
         return [Clause(inner) for inner in listed(self.options.get(key)) or left_out]
-
-    @property
-    def conditions(self) -> list["Clause"]:
-        """The queries by which it picks documents to boost or demote."""
-        if self.kind == "boosting":
-            return [Clause(self.options["negative"])]
-        functions = self.options.get("functions", ()) if self.kind == "function_score" else ()
-        return [Clause(function["filter"]) for function in functions if function.get("filter")]
 
     @property
     def has_functions(self) -> bool:
@@ -135,6 +122,20 @@ class Clause:
             changed["must"] = [clause.json for clause in must]
         return Clause({self.kind: self.options | changed})
 
+    def scoring_by(self, must: Sequence["Clause"], other_scoring: Sequence["Clause"]) -> "Clause":
+        """Makes a clause that matches what this one does, and scores as a copy with other scoring clauses would."""
+        [(kind, options)] = self.with_scoring(must, other_scoring).json.items()
+        lenient = {key: value for key, value in options.items() if key not in ("min_score", "minimum_should_match")}
+        return Clause({"bool": {"filter": self.json, "should": {kind: lenient}}})
+
+    def group(self, must: Sequence["Clause"], other_scoring: Sequence["Clause"], boost: float = 1) -> "Clause":
+        """Joins some clauses as this one would, without its filters, functions or name."""
+        if self.kind == "dis_max":
+            bare: Json = {"dis_max": {"tie_breaker": self.options.get("tie_breaker", 0), "boost": boost}}
+        else:
+            bare = {"bool": {"boost": boost}}
+        return Clause(bare).with_scoring(must, other_scoring)
+
     @property
     def _settings(self) -> Json:
         if self.kind not in _ON_ONE_FIELD and self.kind not in PATTERNS:
@@ -153,3 +154,10 @@ def listed(value: object) -> list[object]:
     if isinstance(value, list | tuple):
         return list(value)
     return [value]
+
+
+def unnamed(query: Any) -> Any:
+    """Copy a query without its names and inner hits, so that the copy can stand in a search beside the original."""
+    if isinstance(query, dict):
+        return {key: unnamed(part) for key, part in query.items() if key not in ("_name", "inner_hits")}
+    return [unnamed(part) for part in query] if isinstance(query, list) else query

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dssm_reranker.query.clause import Clause, listed
+from dssm_reranker.query.clause import listed
 from dssm_reranker.query.skip import skip_if
-from dssm_reranker.query.sought import MAX_DEPTH
-
-_STORED_SCRIPT_PREFIX = "dssm-factor-"
 
 
 def check_shape(body: Mapping[str, Any]) -> None:
@@ -16,7 +13,6 @@ def check_shape(body: Mapping[str, Any]) -> None:
     skip_if(_wants_no_hits(body) and not has_top_hits, "size_zero")
     skip_if("knn" in body or "retriever" in body, "hybrid")
     skip_if(not body.get("query"), "no_words")
-    skip_if(_is_reranked(body), "already_reranked")
     best_first = _best_first_by_key(body)
     skip_if(best_first and not any(best_first) and not has_top_hits, "sort")
 
@@ -30,6 +26,14 @@ def takes_rescorer(body: Mapping[str, Any]) -> bool:
     return not (is_sorted or body.get("search_after") or body.get("collapse") or _has_top_hits(body))
 
 
+def page_end(body: Mapping[str, Any]) -> int | None:
+    """Count the best hits whose scores decide a search's answer. Returns None if any hit's score may matter."""
+    aggregations = body.get("aggs") or body.get("aggregations")
+    if not takes_rescorer(body) or body.get("rescore") or (aggregations and "sampler" in str(aggregations)):
+        return None
+    return max(int(body.get("from", 0)), 0) + int(body.get("size", 10))
+
+
 def allows_widening(body: Mapping[str, Any]) -> bool:
     """Tell whether a search shows hits or facets to a person.
 
@@ -39,7 +43,7 @@ def allows_widening(body: Mapping[str, Any]) -> bool:
     exports = any(field in ("_doc", "_shard_doc") for field, _ in _sort_keys(body)[:1])
     if counts or exports or body.get("min_score") is not None or not body.get("query"):
         return False
-    return not is_hybrid(body) and not _is_reranked(body)
+    return not is_hybrid(body)
 
 
 def orders_by_score(body: Mapping[str, Any]) -> bool:
@@ -82,21 +86,3 @@ def _has_top_hits(parent: Mapping[str, Any]) -> bool:
         if by_score or _has_top_hits(aggregation):
             return True
     return False
-
-
-def _is_reranked(body: Mapping[str, Any]) -> bool:
-    """A wrapped client may send its searches through the gateway."""
-    rescorers: list[Any] = listed(body.get("rescore"))
-    queries = [rescorer.get("query", {}).get("rescore_query", {}) for rescorer in rescorers]
-    return any(_has_stored_script(Clause(query), 1) for query in [*queries, body["query"]])
-
-
-def _has_stored_script(clause: Clause, depth: int) -> bool:
-    if clause.kind == "function_score":
-        # A single function may stand in the clause itself.
-        for function in clause.options.get("functions", [clause.options]):
-            script = function.get("script_score", {}).get("script")
-            if isinstance(script, dict) and str(script.get("id")).startswith(_STORED_SCRIPT_PREFIX):
-                return True
-    inside = clause.must + clause.other_scoring if depth <= MAX_DEPTH else []
-    return any(_has_stored_script(inner, depth + 1) for inner in inside)

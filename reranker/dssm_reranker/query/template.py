@@ -10,7 +10,7 @@ from typing import Any, Self
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.clause import Clause
-from dssm_reranker.query.place import PROBE, UNKNOWN, TextPlace
+from dssm_reranker.query.place import PROBE, TextPlace
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
 from dssm_reranker.query.skip import REMEDIES, Skip, skip_if
@@ -26,7 +26,6 @@ _MAX_WORDS = 32
 _ENGINES_SIZE = 10
 _WHY = REMEDIES | {
     "size_zero": "its size is 0. Ask for hits",
-    "already_reranked": "it already has the stored script that reranks. Remove that",
     "switched_off": "its ext.dssm switches reranking off. Remove that",
     "no_pipeline": "its search_pipeline is _none, which also switches reranking off. Remove that",
 }
@@ -97,10 +96,6 @@ class QueryTemplate:
         """Tell whether the query has a field's name in it, alone or with a boost or a multi-field."""
         return re.search(rf'"{re.escape(field)}["^.]', json.dumps(self.body["query"], ensure_ascii=False)) is not None
 
-    def for_training(self, model_fields: Sequence[str]) -> "QueryTemplate":
-        """Make the template of what the model reranks: the hits by their text's score alone."""
-        return _TextAlone(self.body, self.name, model_fields, self.place())
-
     def _probed_text(self, model_fields: Sequence[str]) -> QueryText:
         try:
             return find_query_text(Clause(self.fill(PROBE)["query"]), model_fields, self.place())
@@ -118,25 +113,10 @@ class QueryTemplate:
             text = find_query_text(Clause(body["query"]), model_fields, self.place()).text
         skip_if(PROBE not in Sought(text, frozenset()).key, "ambiguous_words")
         if is_hybrid(body):
-            skip_if(not takes_rescorer(body) or Rules.of(body, self._probed_text(model_fields)).exist, "hybrid")
-
-
-@dataclass(frozen=True)
-class _TextAlone(QueryTemplate):
-    model_fields: Sequence[str] = ()
-    text_place: TextPlace = UNKNOWN
-
-    def fill(self, text: str) -> Json:
-        """Make the request for a query text, with no rules, sort or collapse."""
-        body = {key: value for key, value in super().fill(text).items() if key not in ("sort", "collapse")}
-        try:
-            rules = Rules.of(body, find_query_text(Clause(body["query"]), self.model_fields, self.text_place))
-        except Skip:
-            return body
-        if not rules.exist:
-            return body
-        unruled = {key: value for key, value in body.items() if key not in ("rescore", "indices_boost", "min_score")}
-        return unruled | {"query": rules.text.alone()}
+            skip_if(
+                not takes_rescorer(body) or Rules.of(Clause(body["query"]), self._probed_text(model_fields)).exist,
+                "hybrid",
+            )
 
 
 def read_search(path: str | Path) -> object:

@@ -11,8 +11,9 @@ from dssm_reranker.data.database import Database, temporary_database
 from dssm_reranker.deployment.parts import UsualTraffic
 from dssm_reranker.retraining.days import Day, draw_clicks, earlier_documents, leave_out, read_days
 from dssm_reranker.retraining.floods import find_crowds
+from dssm_reranker.retraining.gate import Gate, objection
 from dssm_reranker.retraining.job import Job
-from dssm_reranker.retraining.result import IF_REAL, NO_USE, Candidate, Retrained
+from dssm_reranker.retraining.result import IF_REAL, Candidate, Retrained, no_use
 from dssm_reranker.retraining.screening import Screening, by_date, periods_of
 
 _MEASURED_DAYS = 21
@@ -35,10 +36,16 @@ def train_first(job: Job, *, force: bool) -> Candidate | Retrained:
     trained, model = job.train(judged, None)
     result = Retrained(kind="training", log=log, left_out=by_date(broken), judged=judged, trained=trained)
     if not trained.weight:
-        return result.refusing(NO_USE)
+        return result.refusing(no_use(trained))
 
     reranked = replace(screening, served=screening.board.orders(model, trained.weight))
     sound_days = [day for day in screening.days if day not in broken]
+    latest_clicks = screening.clicks_of([day for day in sound_days if day.is_new])
+    latest = Gate(screening.board, screening.served, judged.bias).on_latest(reranked.served, latest_clicks)
+    result = replace(result, latest=latest)
+    reason = objection(latest, None)
+    if reason:
+        return result.refusing(reason)
     usual = _usual_from_now_on(reranked, sound_days, force=force)
     usual = usual.but(left_out=periods_of(broken), read_until=log.last, numeric_fields=job.config.numeric_fields)
     return Candidate(result, model, trained.weight, usual)
@@ -49,7 +56,7 @@ def _screening(db: Database, job: Job, log: Period) -> Screening:
     clicks = draw_clicks(db, days, earlier_days=len(days))
     # Only regulars can tell bots here. That many people click a result far down is no surprise under BM25.
     crowds = [crowd for crowd in find_crowds(db) if crowd.regulars is not None]
-    board = job.scoreboard([*clicks, *crowds], job.config.fields)
+    board = job.scoreboard([*clicks, *crowds])
     newcomers = board.ids.keys() - earlier_documents(db)
     return Screening(days, clicks, crowds, board, board.bm25, newcomers)
 

@@ -73,8 +73,8 @@ class Gate:
 
 def objection(latest: Comparison | None, earlier: Comparison | None) -> str | None:
     """Says why the candidate must not serve, if it mustn't."""
-    if latest and latest.gain.high < 0:
-        return f"On the latest clicks the new model scores {latest.candidate:.2f}, below BM25's {latest.bm25:.2f}."
+    if latest and latest.gain.mean < 0:
+        return f"On the latest clicks the new model scores {latest.candidate:.3f}, below BM25's {latest.bm25:.3f}."
     if latest and latest.change.high < 0:
         return (
             f"On the latest clicks the new model scores {latest.candidate:.2f}, below the serving {latest.serving:.2f}."

@@ -82,9 +82,9 @@ class Job:
             judgments = self.judge(db, cleaned, "for-training")
         return self.train(judgments, serving)
 
-    def scoreboard(self, pairs: Sequence[Pair], fields: Sequence[str]) -> Scoreboard:
-        """Searches for the queries of some pairs, as training does for a model of these `fields`."""
-        runner = QueryRunner(self.cluster, self.target, self.template.for_training(fields), self.progress)
+    def scoreboard(self, pairs: Sequence[Pair]) -> Scoreboard:
+        """Searches for the queries of some pairs."""
+        runner = QueryRunner(self.cluster, self.target, self.template, self.progress)
         return Scoreboard(runner, pairs, self.config.id_field)
 
     def needs_new_towers(self, serving: Manifest, usual: UsualTraffic | None) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import Progress
+from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment.parts import Event, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
@@ -50,13 +51,12 @@ def promote(
     try:
         deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
         serving_field = before.serving.vector_field if before.serving else None
-        stores_vectors = deployed.mode == "script" or serving_field in stored_fields
         backfill_error = None
-        if stores_vectors and manifest.vector_field != serving_field:
+        if deployed.mode == "script":
+            has_neighbours = before.knn or before.ranking.adds_documents or neighbour_index.existing(cluster, before)
+            backfill_error = _keep_up_neighbours(cluster, target.name, progress) if has_neighbours else None
+        elif serving_field in stored_fields and manifest.vector_field != serving_field:
             backfill(cluster, target.name, progress=progress)
-        elif deployed.mode == "script":
-            backfill_error = _replace_stale_vectors(cluster, target.name, progress)
-
         target = _unchanged(cluster, target.name, before)
         deployment = target.require_whole().deployment
         if manifest.id not in deployment.ids:
@@ -64,8 +64,7 @@ def promote(
         model = deployment.model(manifest.id).but(weight=weight, usual=usual)
         event = Event(action="promoted", model=model.name, detail=detail)
         deployment = deployment.enabling(model, deployment.ranking).noting(event)
-        # Whatever vectors a failed backfill leaves missing, the serving model lacks too.
-        serving = serve(cluster, target, deployment, force=bool(backfill_error), progress=progress)
+        serving = serve(cluster, target, deployment, progress=progress)
         return Promoted(serving.retired, backfill_error)
     except DssmError:
         with contextlib.suppress(DssmError):  # The first failure is the one to report.
@@ -94,8 +93,8 @@ def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
             roll_out(cluster, saved.deployment.noting(event), saved)
 
 
-def _replace_stale_vectors(cluster: Cluster, index: str, progress: Progress) -> str | None:
-    """In script mode, some writes leave a vector stale or missing. Returns why the backfill failed, if it did."""
+def _keep_up_neighbours(cluster: Cluster, index: str, progress: Progress) -> str | None:
+    """No write reaches the k-NN index by itself. Returns why the backfill failed, if it did."""
     try:
         backfill(cluster, index, progress=progress)
     except DssmError as error:

@@ -17,7 +17,7 @@ from dssm_reranker.retraining.floods import find_crowds
 from dssm_reranker.retraining.gate import Gate, objection
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.refresh import can_refresh, refreshed
-from dssm_reranker.retraining.result import IF_REAL, NO_USE, Candidate, Retrained
+from dssm_reranker.retraining.result import IF_REAL, Candidate, Retrained, no_use
 from dssm_reranker.retraining.scoreboard import Orders
 from dssm_reranker.retraining.screening import Screening, by_date, periods_of
 
@@ -107,7 +107,7 @@ class _Renewal:
             trained, model = self.job.train(self.judged, self.serving.manifest)
         result = replace(self.result, kind="training", trained=trained)
         if not trained.weight:
-            return result.refusing(NO_USE)
+            return result.refusing(no_use(trained))
         orders = self.screening.board.orders(model, trained.weight)
         result = self._compared(result, orders, held_out or self.new_days)
         if result.refused:
@@ -153,7 +153,7 @@ def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, lo
     days = read_days(db, log, serving.read_until)
     clicks = draw_clicks(db, days)
     crowds = find_crowds(db)
-    board = job.scoreboard([*clicks, *crowds], model.manifest.fields)
+    board = job.scoreboard([*clicks, *crowds])
     earlier = earlier_documents(db)
     known = model.read_known() or ()
     newcomers = {doc for doc, id in board.ids.items() if doc not in earlier and id not in known}

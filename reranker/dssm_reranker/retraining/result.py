@@ -11,7 +11,13 @@ from dssm_reranker.retraining.gate import Comparison
 from dssm_reranker.training.on_index import Trained
 
 IF_REAL = "If the change is real, run `retrain(force=True)` once."
-NO_USE = "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
+
+
+def no_use(trained: Trained) -> str:
+    """Says why a model that was given weight 0 is refused."""
+    if trained.evidence == "serves_worse":
+        return "Under your whole search the new model serves worse than that search alone, so it is no use."
+    return "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Retrained:
     earlier: Comparison | None = None
     retired: tuple[str, ...] = ()
     backfill_error: str | None = None
-    """Why stale vectors were not replaced, if a model that needs no new ones was promoted all the same."""
+    """Why the k-NN index was not brought up to date, if a model was promoted all the same."""
     seconds: float = 0
     mode: Mode | None = None
 

@@ -158,7 +158,7 @@ class Screening:
 
     def _is_launch(self, pair: Pair) -> bool:
         """No model can know a new document. But the search must find it, or its id is only a wrong one."""
-        return pair.doc in self.newcomers and self.board.ids.get(pair.doc) in self.board.bm25[pair.query]
+        return pair.doc in self.newcomers and bool(self.board.scores(self.board.bm25, [pair]).any())
 
     def _flood(self, day: Day, usual: UsualTraffic) -> str | None:
         has_swollen = day.searches > _SWOLLEN * (usual.searches_a_day or math.inf)

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from dssm_reranker.deployment.embedding import raw_members
-from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request
+from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request, raw_members
 from dssm_reranker.serving.snapshot import Snapshot
 
 _PARAM = "search_pipeline"

@@ -1,21 +1,22 @@
 """Follows the cluster's deployments in the background, so that no search waits to learn how it is ranked."""
 
 import functools
+import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from dssm_encoder.encoder import Encoder
-from dssm_reranker.backends.script import score_script
+from dssm_encoder.scoring.query import EncodedQuery
+from dssm_reranker.backends.client import neighbour_index
+from dssm_reranker.backends.client.caches import Caches
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import Index, read_indexes
-from dssm_reranker.deployment import format_1, registry, store
-from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.vector_mapping import read_marks
+from dssm_reranker.deployment import registry, store
 from dssm_reranker.errors import DssmError
 from dssm_reranker.serving.counts import Counts
 from dssm_reranker.serving.snapshot import Snapshot, with_indexes
@@ -23,22 +24,15 @@ from dssm_reranker.serving.snapshot import Snapshot, with_indexes
 POLL_SECONDS = 1.0
 OWN_SECONDS = 20
 """How long a catalog waits for one of its own reads."""
+_INDEXES_SECONDS = 5.0
+"""How often the indexes and aliases are listed again, while there are searches."""
 _WORKERS = 16
-_POLLS_BEFORE_RELOADING = 15
+_REFRESHES_BEFORE_RELOADING = 2
 """How long a model that has failed to load is left alone, since each try downloads it."""
 
 
-@dataclass(frozen=True)
-class Destination:
-    """Where the writes to a name go. A document can't be read through an alias of several indexes."""
-
-    deployment: Deployment
-    index: str
-    routing: str | None
-
-
 class _LoadFailure(NamedTuple):
-    polls_left: int
+    refreshes_left: int
     problem: str
 
 
@@ -53,6 +47,10 @@ class Catalog:
         self.problems: list[str] = []
         self._connect = connect
         self._failures: dict[str, _LoadFailure] = {}
+        self._watcher = store.Watcher()
+        self._refreshed_at = -math.inf
+        self._has_searches = False
+        self.caches = Caches()
         self._begin()
 
     def _begin(self) -> None:
@@ -79,6 +77,8 @@ class Catalog:
         """Takes a new snapshot now. Raises if the cluster can't be read."""
         with self._refreshing:
             cluster = self._cluster
+            self._has_searches = False
+            self._refreshed_at = time.monotonic()
             stored = store.read_all(cluster)
             deployments = {name: saved.deployment for name, saved in stored.items()}
             lacks_records = any(saved.version is None for saved in stored.values())
@@ -87,63 +87,48 @@ class Catalog:
                 deployments = {name: one for name, one in last_seen if one.format == 1} | deployments
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
-                snapshot = replace(with_indexes(cluster, snapshot), engine=cluster.engine)
+                snapshot = with_indexes(cluster, snapshot)
             models = [model for deployment in snapshot.scripted.values() for model in deployment.models]
             self.snapshot = replace(snapshot, encoders=self._load({model.id for model in models}))
 
             problems = [failure.problem for failure in self._failures.values()]
-            for script in sorted(set(map(score_script.script_id, score_script.missing(cluster, models)))):
-                problems.append(f"The stored script {script} is gone. Run `repair()`.")
             if lacks_records:
                 problems.append(f"The index {store.INDEX} can't be read.")
             self.problems = problems
 
     def try_refresh(self) -> None:
-        """Takes a new snapshot if it can, and otherwise notes the problem."""
+        """Takes a new snapshot if one is due and can be had, and otherwise notes the problem.
+
+        While no search comes and nothing changes, that takes one request.
+        """
         try:
-            self.refresh()
+            has_changed = self._watcher.sees_change(self._cluster)
+            is_old = time.monotonic() - self._refreshed_at >= _INDEXES_SECONDS
+            if has_changed or (is_old and (self._has_searches or self.problems)):
+                self.refresh()
         except Exception as error:  # Whatever it is, searches go on, and so does this thread.
+            self._watcher = store.Watcher()
             self.problems = [f"The deployments can't be read. {error}"]
             if not self._closed.is_set():
                 self.counts.warn("The deployments can't be read, so searches are ranked as they last were", error)
 
-    def destination(self, name: str) -> Destination | None:
-        """Finds where the writes to an index or alias go. Returns None if they get no vectors.
+    def note_search(self) -> None:
+        """Has the indexes listed again when that is due, since an alias may have moved."""
+        self._has_searches = True
 
-        It asks the engine, since a vector that reached an index without its mapping could fail the write.
-        """
-        snapshot = self.snapshot
-        last_seen = snapshot.names.get(name)
-        indexes = last_seen or ()
-        known_to_be_outside = last_seen is not None and not any(map(snapshot.deployment_of, indexes))
-        if known_to_be_outside and self._storing(snapshot, indexes) is None:
-            return None
-        write_index = name
-        routing = None
+    def note_request(self, path: str, *, refreshes: bool) -> None:
+        """A caller who has an index refreshed expects the next search to show the latest writes."""
+        if refreshes or path.endswith("/_refresh"):
+            self.caches.forget_recent()
+
+    def nearest(self, index: str, query: EncodedQuery) -> Sequence[str]:
+        """Searches a k-NN index, with the catalog's own credentials. If that fails, the query has no neighbours."""
         try:
-            indexes = read_indexes(self._cluster, name)
-            if len(indexes) > 1:
-                for member, listed in self._cluster.find("_alias", name).items():
-                    alias = listed["aliases"].get(name, {})
-                    if alias.get("is_write_index"):
-                        write_index = member
-                        routing = alias.get("index_routing")
-                        indexes = [index for index in indexes if index.name == member]
+            return neighbour_index.nearest(self._cluster, index, query)
         except DssmError as error:
-            self.counts.warn("An index's settings can't be read, so its writes go by those last seen", error)
-        deployment = self._storing(snapshot, indexes)
-        return Destination(deployment, write_index, routing) if deployment else None
-
-    def _storing(self, snapshot: Snapshot, indexes: Sequence[Index]) -> Deployment | None:
-        """Finds the deployment whose mark each of the indexes has in its mapping. It asks once for each snapshot."""
-        key = tuple(index.uuid for index in indexes)
-        if key not in snapshot.storing:
-            try:
-                snapshot.storing[key] = _marking(self._cluster, snapshot, indexes)
-            except DssmError as error:
-                self.counts.warn("An index's mapping can't be read, so its writes get no vectors", error)
-                snapshot.storing[key] = None
-        return snapshot.storing[key]
+            self.counts.add("neighbour_errors")
+            self.counts.warn("A search's neighbours could not be found", error)
+            return []
 
     def _poll(self) -> None:
         while not self._closed.wait(POLL_SECONDS):
@@ -153,30 +138,17 @@ class Catalog:
         """Returns the encoders of those models that can be had. It downloads only those that are new."""
         encoders = {id: encoder for id, encoder in self.snapshot.encoders.items() if id in ids}
         self._failures = {
-            id: _LoadFailure(failure.polls_left - 1, failure.problem)
+            id: _LoadFailure(failure.refreshes_left - 1, failure.problem)
             for id, failure in self._failures.items()
-            if failure.polls_left and id in ids
+            if failure.refreshes_left and id in ids
         }
         for id in ids - encoders.keys() - self._failures.keys():
             try:
                 encoders[id] = registry.load(self._cluster, id)
             except (DssmError, OSError) as error:
-                self._failures[id] = _LoadFailure(_POLLS_BEFORE_RELOADING, f"Model {id} is not loaded. {error}")
+                self._failures[id] = _LoadFailure(_REFRESHES_BEFORE_RELOADING, f"Model {id} is not loaded. {error}")
                 self.counts.warn("A model is not loaded, so searches keep BM25's order", error)
         return encoders
-
-
-def _marking(cluster: Cluster, snapshot: Snapshot, indexes: Sequence[Index]) -> Deployment | None:
-    if not indexes:
-        return None
-    for deployment in snapshot.scripted.values():
-        if deployment.format == 1 and all(format_1.deployment_of(index) == deployment.name for index in indexes):
-            return deployment
-    marks_of_each = read_marks(cluster, indexes).values()
-    for deployment in snapshot.scripted.values():
-        if all(deployment.mark in marks.values() for marks in marks_of_each):
-            return deployment
-    return None
 
 
 _following: weakref.WeakSet[Catalog] = weakref.WeakSet()

@@ -1,4 +1,4 @@
-"""Wraps an application's client, so that its searches are reranked and its writes get vectors."""
+"""Wraps an application's client, so that its searches are reranked."""
 
 import asyncio
 from collections import Counter
@@ -41,7 +41,7 @@ async def wrap_async(client: _Client) -> _Client:
 
 
 def counts(client: Any) -> Counter[str]:
-    """Counts a wrapped client's work: `reranked`, `expanded`, `rescued`, `embedded`, `skipped.REASON` and more."""
+    """Counts a wrapped client's work: `reranked`, `expanded`, `rescued`, `skipped.REASON` and more."""
     return _catalog_of(client).counts.snapshot()
 
 

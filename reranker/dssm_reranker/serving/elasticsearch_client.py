@@ -8,7 +8,7 @@ import elastic_transport as elastic
 
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.endpoints import handler_for
-from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
+from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async, user_of
 from dssm_reranker.serving.wrapper import Wrapper, handled, unwrapped_transport
 
 _JSON = "application/json"
@@ -16,7 +16,7 @@ _NO_HEADERS = elastic.HttpHeaders().freeze()
 
 
 def wrap(client: Any, catalog: Catalog) -> Any:
-    """Returns a copy of an `Elasticsearch` whose searches and writes go through the catalog."""
+    """Returns a copy of an `Elasticsearch` whose searches go through the catalog."""
     return _with_transport(client, _Transport(unwrapped_transport(client), catalog))
 
 
@@ -28,11 +28,14 @@ def wrap_async(client: Any, catalog: Catalog) -> Any:
 class _Base(Wrapper):
     def _start(self, method: str, target: str, body: Any, headers: Mapping[str, str]) -> Exchange | None:
         path, _, query = target.partition("?")
+        self.catalog.note_request(path, refreshes="refresh" in query)
         handler = handler_for(self.catalog, method, path)
         if handler is None:
             return None
         content = b"" if body is None else self.original.serializers.dumps(body, mimetype=headers.get("content-type"))
-        return handler(Request(method, path, dict(parse_qsl(query, keep_blank_values=True)), content))
+        return handler(
+            Request(method, path, dict(parse_qsl(query, keep_blank_values=True)), content, user_of(headers.items()))
+        )
 
     def _result(self, response: Response) -> elastic.TransportApiResponse:
         """An answer that is all ours has no original."""

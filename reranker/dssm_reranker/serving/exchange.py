@@ -6,7 +6,9 @@ response for the caller.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Generator, Mapping
+import hashlib
+import re
+from collections.abc import Awaitable, Callable, Generator, Hashable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +19,12 @@ import msgspec
 from dssm_reranker.cluster.connection import Json
 
 decode_object = msgspec.json.Decoder(dict).decode
+raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""Splits a JSON object into its members, whose values stay as bytes."""
+_ANONYMOUS = re.compile(
+    r"accept.*|content-.*|user-agent|trace(parent|state)|baggage|sentry-trace|b3"
+    r"|x-(opaque-id|request-id|correlation-id|amzn-trace-id|elastic-client-meta|b3-.*|datadog-.*)"
+)
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 """What decoding raises for a body that isn't a JSON object."""
 
@@ -30,6 +38,8 @@ class Request:
     """As it is sent, with its escapes."""
     params: Mapping[str, str]
     body: bytes
+    user: Hashable = None
+    """Is the same for two requests only if the engine takes them to be from the same user."""
 
 
 @dataclass(slots=True)
@@ -42,14 +52,18 @@ class Response:
     original: Any = None
     """What the sender received. It goes to the caller as it is, unless `edited`."""
     edited: bool = False
-    content: bytes | None = None
-    """The body's bytes, if the caller gets bytes too. `json` may then hold `msgspec.Raw` values."""
 
 
 _Result = TypeVar("_Result")
 Step = Generator[Request | Callable[[], Any], Any, _Result]
 """A part of an exchange."""
 Exchange = Step[Response]
+
+
+def user_of(headers: Iterable[tuple[str, object]]) -> bytes:
+    """Tells users apart by a request's headers. Any but those of a known kind may hold credentials."""
+    telling = sorted((name.lower(), str(value)) for name, value in headers if not _ANONYMOUS.fullmatch(name.lower()))
+    return hashlib.sha256(repr(telling).encode(errors="backslashreplace")).digest()
 
 
 def error_body(status: int, type: str, reason: str) -> Json:

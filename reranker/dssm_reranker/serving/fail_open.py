@@ -1,36 +1,37 @@
 """Ranks one search as a deployment, an arm or the request says, and falls back on the search as it came."""
 
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dssm_encoder.scoring.query import EncodedQuery
+from dssm_reranker.backends.client import neighbour_index
+from dssm_reranker.backends.client.reranking import reranked
+from dssm_reranker.backends.client.scoring import Caller, Scoring
 from dssm_reranker.backends.outcomes import OUTCOMES, RERANKED, stats_group
-from dssm_reranker.backends.script.in_query import Surveys
-from dssm_reranker.backends.script.rescoring import Scoring, reranked
 from dssm_reranker.cluster.connection import Json, cause_of
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import Ranking
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.errors import Unavailable
 from dssm_reranker.experiments.definition import BM25, Arm, Experiment
 from dssm_reranker.query.place import UNKNOWN
 from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.serving.arm_pipelines import arm_named_by
+from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.counts import Counts
+from dssm_reranker.serving.expander import Expander
+from dssm_reranker.serving.lookups import looked_up
 from dssm_reranker.serving.options import NO_OPTIONS, Options
 from dssm_reranker.serving.search_request import (
     SearchRequest,
     Steps,
-    cap_scores,
     failed_by_our_fault,
     failures,
     found_nothing,
-    hits_of,
     note,
 )
 from dssm_reranker.serving.snapshot import Snapshot
-from dssm_reranker.serving.vector_check import VectorCheck
-from dssm_reranker.serving.widener import Widener
 
 _RANKING_OPTIONS = {"window", "every_match", "expand", "rescue"}
 _NO_RANKING = Ranking()
@@ -51,16 +52,20 @@ class _Outcome:
 class FailOpenReranker:
     """Reranks one search in such a way that its caller gets BM25's answer if reranking fails."""
 
+    catalog: Catalog
     snapshot: Snapshot
-    counts: Counts
     indexes: Sequence[Index]
     options: Options
     experiment: Experiment | None = None
     arm: Arm | None = None
     """The arm of `experiment` that serves the search."""
 
+    @property
+    def counts(self) -> Counts:
+        return self.catalog.counts
+
     def rank(self, search: SearchRequest, *, may_rescue: bool = True) -> Steps:
-        """Sends the search reranked, or as it came if that is skipped or fails. It may widen or rescue it too."""
+        """Sends the search reranked, or as it came if that is skipped or fails. It may expand or rescue it too."""
         start = time.monotonic()
         outcome = _Outcome()
         try:
@@ -69,13 +74,21 @@ class FailOpenReranker:
             outcome.name = skip.reason
             answer = yield search
         else:
-            widener = Widener(self.snapshot, self.counts, search, scorings, self.options.words)
-            expanded = yield from widener.expanded()
-            answer = yield from self._rerank(expanded, scorings, fallback=search, outcome=outcome)
-            if may_rescue and widener.should_rescue(answer):
-                answer = yield from self._rescue(widener, scorings, answer)
+            caller = self._caller(search)
+            expander = Expander(self.counts, search.with_query_in_body(), caller, scorings, self.options.words)
+            expanded = yield from expander.expanded()
+            answer = yield from self._rerank(expanded, scorings, caller, fallback=search, outcome=outcome)
+            if may_rescue and expander.should_rescue(answer):
+                answer = yield from self._rescue(expander, scorings, answer)
         self._count(outcome, time.monotonic() - start, is_empty=found_nothing(search, answer))
         return answer
+
+    def _caller(self, search: SearchRequest) -> Caller:
+        named = search.params.get("search_pipeline")
+        has_default = any(index.search_pipeline for index in self.indexes)
+        has_pipeline = has_default or "search_pipeline" in search.body or bool(named and not arm_named_by(named))
+        scope = search.target, str(search.scope), str(search.body.get("search_pipeline"))
+        return Caller(self.catalog.caches, search.user, scope, has_pipeline)
 
     def _count(self, outcome: _Outcome, seconds: float, *, is_empty: bool) -> None:
         """A search that names a model, or switches reranking off, is a tool's, and no part of the traffic."""
@@ -93,26 +106,27 @@ class FailOpenReranker:
             traffic.answered(seconds, found_nothing=is_empty)
 
     def _rerank(
-        self, search: SearchRequest, scorings: Sequence[Scoring], fallback: SearchRequest | None, outcome: _Outcome
+        self,
+        search: SearchRequest,
+        scorings: Sequence[Scoring],
+        caller: Caller,
+        fallback: SearchRequest | None,
+        outcome: _Outcome,
     ) -> Steps:
         """Sends the search reranked if it can be. If that fails, and `fallback` doesn't, it gives that one's answer."""
         sent = search
-        check = None
         try:
-            surveys = reranked(search.body, scorings, self.options.words, search.from_url, on_query=outcome.note_query)
-            body = yield from _surveyed(search, surveys)
-            vector_fields = [scoring.encoder.manifest.vector_field for scoring in scorings if scoring.encoder]
-            check = VectorCheck.of(search, vector_fields)
-            sent = self._counted(search.with_body(check.added_to(body)), RERANKED, scorings)
+            steps = reranked(search.body, scorings, caller, self.options.words, search.from_url, outcome.note_query)
+            body = yield from looked_up(steps, search, caller)
+            sent = self._counted(search.with_body(body), RERANKED, scorings)
         except Skip as skip:
             outcome.name = skip.reason
             sent = self._counted(search, skip.reason, scorings)
         except Exception as error:  # Most likely the search is malformed, and the engine will say how.
-            check = None
+            sent = fallback or search
             self._note_failure(outcome, repr(error))
 
         answer = yield sent
-        cap_scores(answer)
         if fallback and sent.body is not fallback.body and failed_by_our_fault(answer):
             plain = yield fallback
             reranking_is_to_blame = failures(plain) < failures(answer)
@@ -120,9 +134,6 @@ class FailOpenReranker:
                 self._note_failure(outcome, cause_of(answer))
             if reranking_is_to_blame or "error" in answer:
                 return plain
-        if check and check.found_none(answer):
-            outcome.name = "no_vectors"
-            self.counts.warn("A search saw no vector", "its user's role hides the field dssm, or a backfill is due")
         return answer
 
     def _counted(self, search: SearchRequest, outcome: str, scorings: Sequence[Scoring]) -> SearchRequest:
@@ -161,8 +172,17 @@ class FailOpenReranker:
             return Scoring(indexes, None, 0, ranking, awaits_model=True)
         if weight is None:
             weight = encoder.manifest.weight
-        place = deployment.model(model).place if model in deployment.ids else UNKNOWN
-        return Scoring(indexes, encoder, weight, ranking, place, overrides=deployment.overrides)
+        neighbours = neighbour_index.name_of(deployment, encoder.manifest.vector_field)
+        return Scoring(
+            indexes,
+            encoder,
+            weight,
+            ranking,
+            place=deployment.model(model).place if model in deployment.ids else UNKNOWN,
+            overrides=deployment.overrides,
+            key_field=deployment.key_field,
+            nearest=functools.partial(self.catalog.nearest, neighbours) if neighbours in self.snapshot.names else None,
+        )
 
     def _model_and_weight(self, deployment: Deployment) -> tuple[str | None, float | None]:
         """The arm comes first, then the search's own options, and then what the deployment serves."""
@@ -170,24 +190,25 @@ class FailOpenReranker:
             return self.arm.model, self.arm.weight
         options = self.options
         serving = deployment.serving
-        if serving and options.model in (None, serving.id):
+        named = next((model.id for model in deployment.models if model.name == options.model), options.model)
+        if serving and named in (None, serving.id):
             weight = serving.weight if options.weight is None else options.weight
             return serving.id, weight
-        return options.model, options.weight
+        return named, options.weight
 
-    def _rescue(self, widener: Widener, scorings: Sequence[Scoring], original: Json) -> Steps:
-        """Returns the answer of the widened search if that finds anything, and otherwise the `original`."""
+    def _rescue(self, expander: Expander, scorings: Sequence[Scoring], original: Json) -> Steps:
+        """Returns the answer of the expanded search if that finds anything, and otherwise the `original`."""
         answer = original
-        for widened in (yield from widener.rescues()):
+        for expanded in (yield from expander.rescues()):
             # The search has been counted once already.
-            answer = yield from self._rerank(widened, scorings, fallback=None, outcome=_Outcome())
+            answer = yield from self._rerank(expanded, scorings, expander.caller, fallback=None, outcome=_Outcome())
             if not failed_by_our_fault(answer):
                 break
         if failures(answer):
             self.counts.add("rescue_errors")
             self.counts.warn("A search could not be rescued", cause_of(answer))
             return original
-        if found_nothing(widener.search, answer):
+        if found_nothing(expander.search, answer):
             return original
         self.counts.add("rescued")
         note(answer, rescued=True)
@@ -196,16 +217,3 @@ class FailOpenReranker:
     def _note_failure(self, outcome: _Outcome, cause: str) -> None:
         outcome.name = "error"
         self.counts.warn("A search could not be reranked, and kept BM25's order", cause)
-
-
-def _surveyed(search: SearchRequest, surveys: Surveys) -> Steps:
-    """Sends each survey that a search needs, and returns its reranked body. Raises `Unavailable` if one fails."""
-    try:
-        survey = next(surveys)
-        while True:
-            answer = yield search.in_its_scope(survey)
-            if failures(answer):
-                raise Unavailable(cause_of(answer))
-            survey = surveys.send(hits_of(answer))
-    except StopIteration as end:
-        return dict(end.value)

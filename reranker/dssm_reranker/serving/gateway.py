@@ -18,7 +18,7 @@ from dssm_reranker.cluster.connection import PASS_THROUGH
 from dssm_reranker.serving.bodies import TooLarge, has_body, inflated, limited
 from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.endpoints import handler_for
-from dssm_reranker.serving.exchange import Exchange, Request, Response, error_body, run_async
+from dssm_reranker.serving.exchange import Exchange, Request, Response, error_body, run_async, user_of
 from dssm_reranker.serving.metrics import Metrics
 from dssm_reranker.serving.upstream import Headers, Upstream, encode, forwarded
 
@@ -27,7 +27,7 @@ _READABLE_ENCODINGS = ("identity", "gzip", "deflate")
 
 
 class Gateway:
-    """Reranks the searches and embeds the writes that pass through it, and forwards all else as it came."""
+    """Reranks the searches that pass through it, and forwards all else as it came."""
 
     def __init__(self, address: str, catalog: Catalog, max_body: int) -> None:
         self._upstream = Upstream(address)
@@ -60,6 +60,7 @@ class Gateway:
         incoming = requests.Request(scope, receive)
         path = scope["raw_path"].decode("latin-1")
         start = time.monotonic()
+        self._catalog.note_request(path, refreshes=b"refresh" in scope["query_string"])
         handler = handler_for(self._catalog, incoming.method, path) if _may_be_handled(incoming) else None
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -89,10 +90,9 @@ class Gateway:
             content_type = "application/json"
         headers = forwarded(incoming.headers.raw, *_REWRITTEN_HEADERS)
         headers.append(("content-type", content_type))
-        request = Request(incoming.method, path, dict(incoming.query_params), body)
+        request = Request(incoming.method, path, dict(incoming.query_params), body, user_of(headers))
         send = partial(self._upstream.send, headers=headers)
-        is_search = path.endswith("search")
-        with _while_connected(incoming) if is_search else contextlib.nullcontext():
+        with _while_connected(incoming):
             result = await run_async(handler(request), send, self._catalog.workers)
         return _for_the_caller(result, pretty=request.params.get("pretty", "false") != "false")
 

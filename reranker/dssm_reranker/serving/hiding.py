@@ -1,9 +1,9 @@
-"""Leaves vectors out of search responses. HideVectors.java is its twin."""
+"""Leaves the field `dssm` out of search responses, where an index still has it. HideVectors.java is its twin."""
 
 import re
 from typing import Any
 
-from dssm_reranker.deployment.embedding import VECTORS, is_managed_key
+from dssm_reranker.deployment.vector_mapping import VECTORS, is_managed_key
 
 _PREFIX = f"{VECTORS}."
 _NESTED = (dict, list)

@@ -16,8 +16,6 @@ _COUNTERS = {
     "neighbour_errors": "Searches that gained no neighbours, because the search for those failed.",
     "rescued": "Searches that found nothing, and then found something when they were widened.",
     "rescue_errors": "Rescues that failed, and left the search with no hits.",
-    "embedded": "Documents that were written with vectors.",
-    "not_embedded": "Documents that were written without a vector that they should have.",
 }
 
 

@@ -13,7 +13,7 @@ from opensearchpy.exceptions import HTTP_EXCEPTIONS
 from dssm_reranker.cluster.connection import Cluster, reason
 from dssm_reranker.serving.catalog import OWN_SECONDS, Catalog
 from dssm_reranker.serving.endpoints import handler_for
-from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async
+from dssm_reranker.serving.exchange import Exchange, Request, Response, run, run_async, user_of
 from dssm_reranker.serving.wrapper import Wrapper, handled, unwrapped_transport
 
 _OF_THE_CLIENT = ("request_timeout", "ignore")
@@ -31,7 +31,7 @@ def connect_async(client: Any, loop: asyncio.AbstractEventLoop) -> Cluster:
 
 
 def wrap(client: Any, catalog: Catalog) -> Any:
-    """Returns a copy of an `OpenSearch` whose searches and writes go through the catalog."""
+    """Returns a copy of an `OpenSearch` whose searches go through the catalog."""
     return _with_transport(client, _Transport(unwrapped_transport(client), catalog))
 
 
@@ -41,9 +41,12 @@ def wrap_async(client: Any, catalog: Catalog) -> Any:
 
 
 class _Base(Wrapper):
-    def _start(self, method: str, url: str, params: Any, body: Any) -> tuple[Exchange, dict[str, Any]] | None:
+    def _start(
+        self, method: str, url: str, params: Any, body: Any, headers: Any
+    ) -> tuple[Exchange, dict[str, Any]] | None:
         """The exchange, and the parameters that are for the client and not the engine."""
         path, _, query = url.partition("?")
+        self.catalog.note_request(path, refreshes="refresh" in query or "refresh" in (params or ()))
         handler = handler_for(self.catalog, method, path)
         if handler is None:
             return None
@@ -53,12 +56,12 @@ class _Base(Wrapper):
         if not isinstance(body, bytes):
             body = b"" if body is None else self.original.serializer.dumps(body)
             body = body.encode("utf-8", "surrogatepass") if isinstance(body, str) else body
-        return handler(Request(method, path, params, body)), own
+        return handler(Request(method, path, params, body, user_of((headers or {}).items()))), own
 
 
 class _Transport(_Base):
     def perform_request(self, method: str, url: str, params: Any = None, body: Any = None, **options: Any) -> Any:
-        started = self._start(method, url, params, body)
+        started = self._start(method, url, params, body, options.get("headers"))
         if started is None:
             return self.original.perform_request(method, url, params=params, body=body, **options)
         exchange, own = started
@@ -74,7 +77,7 @@ class _Transport(_Base):
 
 class _AsyncTransport(_Base):
     async def perform_request(self, method: str, url: str, params: Any = None, body: Any = None, **options: Any) -> Any:
-        started = self._start(method, url, params, body)
+        started = self._start(method, url, params, body, options.get("headers"))
         if started is None:
             return await self.original.perform_request(method, url, params=params, body=body, **options)
         exchange, own = started

@@ -14,7 +14,7 @@ from dssm_reranker.query.client_id import client_id_text
 from dssm_reranker.query.shape import check_shape, is_hybrid, takes_rescorer
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.arm_pipelines import arm_named_by
-from dssm_reranker.serving.counts import Counts
+from dssm_reranker.serving.catalog import Catalog
 from dssm_reranker.serving.exchange import error_body
 from dssm_reranker.serving.fail_open import FailOpenReranker
 from dssm_reranker.serving.options import NO_OPTIONS, Options
@@ -24,8 +24,9 @@ from dssm_reranker.serving.snapshot import Snapshot
 _NOT_FOR_THE_TREATMENT = ("aggs", "aggregations", "suggest", "profile")
 
 
-def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
+def route(catalog: Catalog, search: SearchRequest) -> Steps:
     """Yields the searches that answer a caller's search, and returns its answer."""
+    snapshot = catalog.snapshot
     has_point_in_time = "pit" in search.body
     indexes = () if has_point_in_time else snapshot.resolve(search.target)
     if any(index.deployment and not snapshot.deployment_of(index) for index in indexes):
@@ -42,7 +43,7 @@ def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
             return error_body(400, "illegal_argument_exception", f"[ext.dssm] is wrong at {first_problem(error)}")
         search = search.without_options()
     if options.enabled is not False and (has_point_in_time or ":" in search.target):
-        counts.skip("point_in_time" if has_point_in_time else "remote_index")
+        catalog.counts.skip("point_in_time" if has_point_in_time else "remote_index")
         return (yield search)
 
     pipeline = search.params.get("search_pipeline")
@@ -52,7 +53,7 @@ def route(snapshot: Snapshot, counts: Counts, search: SearchRequest) -> Steps:
     if pipeline == "_none":
         options = Options(enabled=False)
 
-    reranker = FailOpenReranker(snapshot, counts, indexes, options)
+    reranker = FailOpenReranker(catalog, snapshot, indexes, options)
     experiment = _running_experiment(snapshot, indexes)
     chooses_for_itself = options.enabled is False or options.model is not None or options.weight is not None
     if experiment is None or chooses_for_itself:

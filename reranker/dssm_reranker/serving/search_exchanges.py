@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.serving.catalog import Catalog
-from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request, Response, decode_object
+from dssm_reranker.serving.exchange import UNREADABLE, Exchange, Request, Response, Step, decode_object
 from dssm_reranker.serving.filter_path import filtered, unfiltered
 from dssm_reranker.serving.hiding import hide_vectors
 from dssm_reranker.serving.router import route
@@ -15,8 +17,7 @@ from dssm_reranker.serving.search_request import SearchRequest, Steps
 
 _FAILURE_PATHS = ("_shards.failed",)
 _MULTI_FAILURE_PATHS = ("responses.status", "responses.error", "responses._shards.failed")
-_SURVEY_PATHS = tuple(f"responses.hits.hits.{part}" for part in ("_index", "_id", "_score", "matched_queries"))
-"""A survey goes in the same kind of request as the caller's own searches."""
+_WAYS_OF_SHOWING = ("filter_path", "format", "pretty")
 
 
 def single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
@@ -27,7 +28,7 @@ def single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
 
 def multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     """Starts the exchange that reranks each search of an `_msearch`."""
-    request, added = unfiltered(request, _MULTI_FAILURE_PATHS + _SURVEY_PATHS)
+    request, added = unfiltered(request, _MULTI_FAILURE_PATHS)
     return filtered(_multi_search(catalog, request, target), added)
 
 
@@ -45,16 +46,16 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         return (yield from without_vectors(request))
     if "source" in request.params:  # The body is in the URL.
         return (yield from without_vectors(request))
-    original = SearchRequest(target, dict(request.params), body, trimmed="filter_path" in request.params)
+    original = SearchRequest(target, dict(request.params), body, request.user)
 
-    steps = route(catalog.snapshot, catalog.counts, original)
+    steps = route(catalog, original)
     answer = None
     while True:
-        try:
-            sent = next(steps) if answer is None else steps.send(answer)
-        except StopIteration as end:
-            result = end.value
+        step = yield from _next_search(steps, answer)
+        if not isinstance(step, SearchRequest):
+            result = step
             break
+        sent = step
         response: Response = yield request if sent is original else _rewritten(request, sent, original)
         answer = response.json
         if response.status >= 400:
@@ -69,26 +70,35 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         is_the_last_response = result is answer
         return response if is_the_last_response else Response(result["status"], result, edited=True)
     had_vectors = not original.asks_for_vectors and hide_vectors(result)
-    is_as_received = result is response.json and sent.body is original.body
+    is_as_received = result is response.json and not sent.is_preliminary
     edited = had_vectors or not is_as_received or "dssm" in result.get("ext", ())
     return Response(200, result, response.original, edited)
 
 
 def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
-    """Searches that need a further step take it together."""
+    """Searches that need a further step take it together, and their lookups go first."""
     try:
-        searches = _parsed(request.body, target, trimmed="filter_path" in request.params)
+        searches = _parsed(request, target)
     except (*UNREADABLE, ValueError):
         return (yield from without_vectors(request))
-    snapshot = catalog.snapshot
-    running = {position: route(snapshot, catalog.counts, search) for position, search in enumerate(searches)}
+    running = {position: route(catalog, search) for position, search in enumerate(searches)}
     answers: dict[int, Json] = {}
     first_response = None
+    waiting: dict[int, SearchRequest] = {}
+    due = list(running)
     while True:
-        pending = _advance(running, answers)
-        if not pending:
+        for position in due:
+            step = yield from _next_search(running[position], answers.get(position))
+            if isinstance(step, SearchRequest):
+                waiting[position] = step
+            else:
+                answers[position] = step
+        if not waiting:
             break
-        response: Response = yield _with_searches(request, pending.values())
+        lookups = [position for position, search in waiting.items() if search.is_lookup]
+        due = sorted(lookups or waiting)
+        pending = {position: waiting.pop(position) for position in due}
+        response: Response = yield _with_searches(_as_json(request) if lookups else request, pending.values())
         if response.status in (401, 429):
             return response
         needs_next_step = any(search.is_preliminary for search in pending.values())
@@ -101,7 +111,7 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         if len(new_answers) != len(pending):
             response.edited = hide_vectors(response.json)  # There is no telling whose is whose.
             return response
-        first_response = first_response or response
+        first_response = first_response if lookups else first_response or response
         answers.update(zip(pending, new_answers, strict=True))
 
     in_order = [answers[position] for position in range(len(searches))]
@@ -113,19 +123,25 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     return Response(200, first_response.json | {"responses": in_order}, first_response.original, edited=True)
 
 
-def _advance(running: dict[int, Steps], answers: dict[int, Json]) -> dict[int, SearchRequest]:
-    """Gives each running search its latest answer, and returns what those that go on need sent next.
-
-    One that ends leaves `running`, and its final answer goes into `answers`.
-    """
-    pending = {}
-    for position, steps in list(running.items()):
+def _next_search(steps: Steps, answer: Any) -> Step[SearchRequest | Json]:
+    """Gives a search's steps their latest answer. Returns what they need sent next, or else their final answer."""
+    resume = partial(steps.send, answer)
+    while True:
         try:
-            pending[position] = steps.send(answers[position]) if position in answers else next(steps)
+            step = resume()
         except StopIteration as end:
-            answers[position] = end.value
-            del running[position]
-    return pending
+            return end.value  # type: ignore[no-any-return]
+        if isinstance(step, SearchRequest):
+            return step
+        try:
+            resume = partial(steps.send, (yield step))
+        except Exception as error:
+            resume = partial(steps.throw, error)
+
+
+def _as_json(request: Request) -> Request:
+    params = {name: value for name, value in request.params.items() if name not in _WAYS_OF_SHOWING}
+    return replace(request, params=params)
 
 
 def _rewritten(request: Request, search: SearchRequest, original: SearchRequest) -> Request:
@@ -143,9 +159,9 @@ def _with_searches(request: Request, searches: Iterable[SearchRequest]) -> Reque
     return replace(request, body=msgspec.json.Encoder().encode_lines(lines))
 
 
-def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[SearchRequest]:
+def _parsed(request: Request, target: str) -> list[SearchRequest]:
     """Splits the body of an `_msearch` into its searches. Raises `ValueError` unless it is pairs of whole lines."""
-    *lines, after_last_line = body.split(b"\n")
+    *lines, after_last_line = request.body.split(b"\n")
     if after_last_line.strip() or not lines:
         raise ValueError
     if len(lines) % 2 and not lines[-1].strip():
@@ -155,5 +171,5 @@ def _parsed(body: bytes, target: str, *, trimmed: bool) -> list[SearchRequest]:
         header = decode_object(header_line.strip() or b"{}")
         index = header.get("index", header.get("indices", target))
         name = ",".join(map(str, index)) if isinstance(index, list) else str(index)
-        searches.append(SearchRequest(name, header, decode_object(body_line), trimmed))
+        searches.append(SearchRequest(name, header, decode_object(body_line), request.user))
     return searches

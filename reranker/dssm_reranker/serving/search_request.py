@@ -1,18 +1,20 @@
 """One search on its way to the engine: its target, its options, and what its URL adds."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
+from dssm_reranker.backends.client.steps import Lookup
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.query.clause import listed
 from dssm_reranker.serving.hiding import is_asked_for
 
-Steps = Generator["SearchRequest", Json, Json]
-"""Yields searches, is given each one's answer, and returns the caller's. A failed answer has `error` and `status`."""
-
+_Result = TypeVar("_Result")
+Part = Generator["SearchRequest | Callable[[], Any]", Json, _Result]
+"""Yields searches, and is given each one's answer; or yields a function that may block, and is given its result."""
+Steps = Part[Json]
+"""Returns the caller's answer. A failed answer has `error` and `status`."""
 _NOT_DUE_TO_RERANKING = (401, 429)
-_LARGEST_FLOAT = 3.4028235e38
 _PAGING = ("from", "size")
 _SCOPE_PARAMS = (
     "index",
@@ -27,6 +29,9 @@ _SCOPE_PARAMS = (
     "allow_no_indices",
     "expand_wildcards",
 )
+_OPTIONS_OF_Q = {"df": "default_field"} | {
+    name: name for name in ("default_operator", "analyzer", "analyze_wildcard", "lenient")
+}
 _SELECTIONS = ("_source", "_source_includes", "fields", "docvalue_fields")
 
 
@@ -38,11 +43,12 @@ class SearchRequest:
     params: Json
     """The parameters of its URL; or, in `_msearch`, its header."""
     body: Json
-    trimmed: bool = False
-    """Whether a `filter_path` may leave out any part of its answer."""
+    user: Hashable = None
     stats_group: str | None = None
     is_preliminary: bool = False
     """Whether its hits are only a step towards those that the caller asked for."""
+    is_lookup: bool = False
+    """Whether the caller gets none of its hits, so that the caller's way of showing them must not apply."""
 
     @property
     def asks_for_vectors(self) -> bool:
@@ -61,7 +67,8 @@ class SearchRequest:
         params = self.params
         overrides = {name: params[name] for name in (*_PAGING, "stored_fields", "explain") if name in params}
         if "q" in params:
-            overrides["query"] = {"query_string": {"query": params["q"]}}
+            options = {option: params[name] for name, option in _OPTIONS_OF_Q.items() if name in params}
+            overrides["query"] = {"query_string": {"query": params["q"], **options}}
         if "sort" in params:
             # The engine adds these keys to the body's.
             in_url = [_sort_key(key) for key in params["sort"].split(",")]
@@ -82,10 +89,24 @@ class SearchRequest:
         """Returns the search with another body."""
         return replace(self, body=body)
 
-    def in_its_scope(self, body: Json) -> Self:
+    @property
+    def scope(self) -> Json:
+        """The parameters that decide which documents it sees, and how they score."""
+        return {name: value for name, value in self.params.items() if name in _SCOPE_PARAMS}
+
+    def with_query_in_body(self) -> Self:
+        """Returns the same search, with any query from its URL in its body."""
+        if "q" not in self.params:
+            return self
+        return self.without("q", *_OPTIONS_OF_Q).with_body(self.body | {"query": self.from_url["query"]})
+
+    def for_lookup(self, lookup: Lookup, *, has_pipeline: bool) -> Self:
         """Returns another search, which may see the same documents as this one and scores them alike."""
-        scope = {name: value for name, value in self.params.items() if name in _SCOPE_PARAMS}
-        return replace(self, params=scope, body=body, is_preliminary=True)
+        params = self.scope
+        if lookup.skips_pipeline and has_pipeline:
+            params.pop("search_pipeline", None)
+        body = lookup.beside(self.body, has_pipeline=has_pipeline)
+        return replace(self, params=params, body=body, is_preliminary=True, is_lookup=True)
 
     def counted_as(self, group: str) -> Self:
         """Returns the search in a group of the index's stats, unless the caller has put it into one."""
@@ -145,15 +166,6 @@ def found_nothing(search: SearchRequest, answer: Json) -> bool:
 def hits_of(answer: Json) -> list[Json]:
     """Lists an answer's hits. An error has none."""
     return list(answer.get("hits", {}).get("hits", ()))
-
-
-def cap_scores(answer: Json) -> None:
-    """Gives a score that has overflowed the largest float, as the plugin does."""
-    if answer.get("hits", {}).get("max_score") == "Infinity":
-        answer["hits"]["max_score"] = _LARGEST_FLOAT
-    for hit in hits_of(answer):
-        if hit.get("_score") == "Infinity":
-            hit["_score"] = _LARGEST_FLOAT
 
 
 def note(answer: Json, **facts: object) -> None:

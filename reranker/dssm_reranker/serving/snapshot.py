@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from dssm_encoder.encoder import Encoder
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.engine import Engine
 from dssm_reranker.cluster.indexes import Index, every_index
 from dssm_reranker.deployment import membership
 from dssm_reranker.deployment.record import Deployment
@@ -26,14 +25,11 @@ class Snapshot:
     """What each index, alias and data stream stands for."""
     hidden: frozenset[str] = frozenset()
     """The indexes that no wildcard matches."""
-    engine: Engine | None = None
 
     def __post_init__(self) -> None:
         self.scripted = {
             name: deployment for name, deployment in self.deployments.items() if deployment.mode == "script"
         }
-        self.storing: dict[tuple[str, ...], Deployment | None] = {}
-        """For the UUIDs behind a name that was written to, the deployment whose vectors all of them store."""
         self.resolve = functools.lru_cache(maxsize=1000)(self._resolve)
 
     @property

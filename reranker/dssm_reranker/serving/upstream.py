@@ -74,4 +74,4 @@ class Upstream:
             with contextlib.suppress(*UNREADABLE):
                 json = _decode(content)
         answer_headers = forwarded(answer.raw_headers, "content-length")
-        return Response(answer.status, json, original=(answer_headers, content), content=content)
+        return Response(answer.status, json, original=(answer_headers, content))

@@ -1,19 +1,25 @@
-"""Reranks BM25's candidates offline, as the engine will."""
+"""Reranks each query's window offline, under the team's rules and collapse, so that many settings can be tried."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.scoring.rule import Floats, Signals, reranked_score
+from dssm_encoder.formats.stored_vector import title_key
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.rule import COSINE_ALONE, Floats, ScoringRule, Signals
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.signature import Signatures, query_probes
 from dssm_encoder.text.word_hashing import WordHashing
-from dssm_reranker.backends.query_runner import Hit
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.metrics import PerQuery, Scorer
+from dssm_reranker.training.windows import WindowHit
 
+Scores = NDArray[np.floating[Any]]
+_LEAST_SCORE = 1e-6
 _DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
 
 
@@ -27,6 +33,11 @@ class Corpus:
     signatures: Signatures
     numbers: Mapping[str, Floats]
     """By numeric field."""
+    titles: Mapping[str, int] = field(default_factory=dict)
+    """The key of each document's title."""
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """What the search collapses each document by. One that isn't here stands alone."""
+    expansion: Expansion = Expansion()
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,11 @@ class Candidates:
     """
 
     def __init__(
-        self, queries: Sequence[JudgedQuery], hits: Mapping[str, Sequence[Hit]], corpus: Corpus, memory: ClickMemory
+        self,
+        queries: Sequence[JudgedQuery],
+        hits: Mapping[str, Sequence[WindowHit]],
+        corpus: Corpus,
+        memory: ClickMemory,
     ) -> None:
         self.queries = queries
         self.texts = list(dict.fromkeys(query.text for query in queries))
@@ -57,18 +72,32 @@ class Candidates:
         # A text with fewer hits is padded with candidates that sort last.
         self.bm25 = np.full(shape, -np.inf, np.float32)
         self._documents = np.zeros(shape, np.int64)
-        self.coverage, self._clicks, self._popularity = np.zeros((3, *shape), np.float32)
+        self.coverage, self._clicks, self._popularity, self._exact, self._plus = np.zeros((5, *shape), np.float32)
+        self._times = np.ones(shape, np.float32)
+        self._leaders = np.tile(np.arange(shape[1]), (shape[0], 1))
+        """The position of the first hit in each hit's group."""
+        self._top_clicks, self._words = np.zeros((2, shape[0], 1))
+        self._expansion = corpus.expansion
         for row, (text, ids) in enumerate(zip(self.texts, self._ids, strict=True)):
             filled = row, slice(len(ids))
             clicked = memory.clicked(text)
             self.bm25[filled] = [hit.score for hit in found[row]]
             self._documents[filled] = [corpus.positions[id] for id in ids]
-            probes = query_probes(corpus.hashing.words(text))
-            self.coverage[filled] = corpus.signatures.coverage(probes, self._documents[filled])
+            words = corpus.hashing.words(text)
+            self.coverage[filled] = corpus.signatures.coverage(query_probes(words), self._documents[filled])
+            title = None if clicked else title_key(words)
+            self._exact[filled] = [corpus.titles.get(id, -1) == title for id in ids]
+            self._times[filled] = [hit.times for hit in found[row]]
+            self._plus[filled] = [hit.plus for hit in found[row]]
+            leaders: dict[str, int] = {}
+            self._leaders[filled] = [leaders.setdefault(corpus.groups.get(id, id), at) for at, id in enumerate(ids)]
+            self._top_clicks[row], self._words[row] = max(clicked.values(), default=0), max(len(words), 1)
             self._clicks[filled] = [clicked.get(id, 0) for id in ids]
             self._popularity[filled] = [memory.popularity(id) for id in ids]
         self.is_hit: NDArray[np.bool_] = np.isfinite(self.bm25)
-        self._numbers = {field: values[self._documents] for field, values in corpus.numbers.items()}
+        self._numbers = {name: values[self._documents] for name, values in corpus.numbers.items()}
+        self.has_rules = bool((self._times != 1).any() or self._plus.any())
+        self._collapses = bool((self._leaders != np.arange(shape[1])).any())
 
         rows = {text: row for row, text in enumerate(self.texts)}
         self.rows = np.array([rows[query.text] for query in queries])
@@ -78,7 +107,8 @@ class Candidates:
         for position, query in enumerate(queries):
             ids = self._ids[rows[query.text]]
             self.grades[position, : len(ids)] = [query.grades.get(id, 0) for id in ids]
-        self._relevant = self.grades.nonzero()
+        self._served_grades = self._of_groups(corpus.groups) if self._collapses else self.grades
+        self._relevant = self._served_grades.nonzero()
         self._ideal = np.array([_ideal_dcg(query) for query in queries])
 
     def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
@@ -93,31 +123,58 @@ class Candidates:
 
     def signals(self, cosines: Cosines) -> Signals:
         """Put some towers' cosines beside the signals that don't depend on the towers."""
-        return Signals(cosines.values, self.coverage, self._clicks, self._popularity, self._numbers)
+        return Signals(cosines.values, self.coverage, self._clicks, self._popularity, self._numbers, self._exact)
 
-    def ndcg(self, merit: Floats, weight: float) -> PerQuery:
-        """Compute nDCG@10 for each judged query, after reranking. It is `metrics`' own, only many times faster."""
+    @property
+    def rules_lift(self) -> Floats:
+        """The logarithm of what the rules multiply each hit's score by."""
+        text = np.where(self.is_hit, self.bm25, 1).clip(min=_LEAST_SCORE)
+        return np.asarray(np.log((self._times + self._plus / text).clip(min=_LEAST_SCORE)), np.float32)
+
+    def scores(self, merit: Floats, weight: float, rule: ScoringRule = COSINE_ALONE) -> Scores:
+        """Compute what the team's search scores each hit, after reranking. Only the first of a group has a score."""
+        bm25 = np.where(self.is_hit, self.bm25, 0)
+        if self.has_rules:
+            spread = Spread.estimated(rule, self._expansion)
+            curve = spread.curve(weight, rule.clicks * self._top_clicks, self._words)
+            scores = self._times * curve.score(bm25, merit) + self._plus
+        else:  # The curve changes no order.
+            scores = bm25 * np.exp(weight * merit)
+        return self.collapsed(np.where(self.is_hit, scores, -np.inf))
+
+    def collapsed(self, scores: Scores) -> Scores:
+        """Give the first hit of each group its best score, and take the others out."""
+        if not self._collapses:
+            return scores
+        best = np.full_like(scores, -np.inf)
+        np.maximum.at(best, (np.arange(len(scores))[:, None], self._leaders), scores)
+        return best
+
+    def ndcg(self, scores: Scores) -> PerQuery:
+        """Compute nDCG@10 for each judged query. It is `metrics`' own, only many times faster."""
         queries, hits = self._relevant
-        scores = reranked_score(self.bm25, merit, weight)[self.rows[queries]]
+        scores = scores[self.rows[queries]]
         own_scores = scores[np.arange(len(hits)), hits, None]
         wins_a_tie = np.arange(scores.shape[1]) < hits[:, None]
         ranks = np.count_nonzero((scores > own_scores) | ((scores == own_scores) & wins_a_tie), axis=1)
         discounts = np.append(_DISCOUNTS, 0)[np.minimum(ranks, len(_DISCOUNTS))]
-        gains = np.bincount(queries, self.grades[queries, hits] * discounts, minlength=len(self.queries))
+        gains = np.bincount(queries, self._served_grades[queries, hits] * discounts, minlength=len(self.queries))
         return np.asarray(gains / self._ideal)
 
-    def metrics(self, merit: Floats, weight: float) -> dict[str, PerQuery]:
-        """Compute every metric for each judged query, after reranking."""
-        rankings = self.rankings(merit, weight)
+    def metrics(self, scores: Scores) -> dict[str, PerQuery]:
+        """Compute every metric for each judged query."""
+        orders = np.argsort(-scores, axis=1, kind="stable").tolist()
+        rankings = [[ids[at] for at in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]
         return Scorer(self.queries).per_query([rankings[row] for row in self.rows])
 
-    def rankings(self, merit: Floats, weight: float) -> list[list[str]]:
-        """List the ids of each text's hits, after reranking."""
-        rankings = []
-        orders = np.argsort(-reranked_score(self.bm25, merit, weight), axis=1, kind="stable")
-        for ids, order in zip(self._ids, orders.tolist(), strict=True):
-            rankings.append([ids[rank] for rank in order[: len(ids)]])
-        return rankings
+    def _of_groups(self, groups: Mapping[str, str]) -> Floats:
+        """Gives the first hit of each group the best grade of any document in that group."""
+        grades = np.zeros_like(self.grades)
+        for position, (query, row) in enumerate(zip(self.queries, self.rows, strict=True)):
+            best = {groups.get(id, id): query.grades[id] for id in sorted(query.grades, key=query.grades.__getitem__)}
+            ids = self._ids[row]
+            grades[position, self._leaders[row, : len(ids)]] = [best.get(groups.get(id, id), 0) for id in ids]
+        return grades
 
 
 def _ideal_dcg(query: JudgedQuery) -> float:

@@ -15,6 +15,7 @@ from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import Architecture, Manifest
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import MAX_NUMERIC_FIELDS
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.word_hashing import Input
 from dssm_encoder.training.recipes import RECIPES, Loss, Recipe
 from dssm_reranker.errors import InvalidInput, Unsupported
@@ -91,6 +92,10 @@ class TrainingConfig:
         """The setting that the model gets when there are no dev queries to choose one on."""
         return self.inherited or Setting(0.0 if self.teacher else 1.0, 1.0)
 
+    def spread_for(self, setting: Setting) -> Spread | None:
+        """Gives the parent's spread to a model that keeps its rule, and has no dev queries to measure one on."""
+        return self.parent.manifest.spread if self.parent and setting == self.inherited else None
+
     @property
     def numeric_signals(self) -> list[str]:
         """The numeric fields to try: those that were named, and those that the parent uses."""
@@ -100,7 +105,7 @@ class TrainingConfig:
     @property
     def allows_every_signal(self) -> bool:
         """Whether the model can use more than the cosine. It can't if it must keep stored vectors of format 1."""
-        return self.documents_of is None or self.documents_of.manifest.vector_format == 2
+        return self.documents_of is None or self.documents_of.manifest.vector_format > 1
 
     @property
     def documents_of(self) -> Bundle | None:

@@ -21,6 +21,7 @@ from dssm_encoder.training.recipes import RECIPES
 from dssm_encoder.training.teacher import Teacher
 from dssm_encoder.training.towers import TwoTowers
 from dssm_encoder.training.trainer import FineTuning, default_epochs, fit_examples, untrained
+from dssm_reranker.backends.trial import Trial
 from dssm_reranker.data.judgments import relevant_documents
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.training_data import TrainingData
@@ -45,14 +46,16 @@ class Fitted:
     choice: Choice
 
 
-def fit(data: TrainingData, config: TrainingConfig, teacher: Teacher | None, loop: Loop) -> Fitted:
+def fit(
+    data: TrainingData, fields: Sequence[str], config: TrainingConfig, teacher: Teacher | None, loop: Loop, trial: Trial
+) -> Fitted:
     """Train towers on the data, and choose how they rank."""
     fitter = _Fitter(data, config, teacher, loop)
-    validator = Validator(data, config, fitter.towers.hashing, fitter.bags)
+    validator = Validator(data, config, fitter.towers.hashing, fitter.bags, trial)
 
     def validate(run: FineTuning) -> Choice:
         loop.progress.advance(_CHOOSING, 0, None)
-        choice = validator.choose(run)
+        choice = validator.choose(run, fields)
         loop.progress.advance(_CHOOSING, 1, 1)
         return choice
 

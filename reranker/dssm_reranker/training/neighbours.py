@@ -1,22 +1,18 @@
-"""Finds out how near a document must be for expansion to add it, and which hits that would give each query."""
+"""Finds out how near a document must be for expansion to add it."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.formats.vocabulary import Vocabulary
-from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import DEFAULT_WINDOW, Floats
+from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.word_hashing import WordHashing
-from dssm_reranker.backends.query_runner import Hit
-from dssm_reranker.training.candidates import Corpus
+from dssm_reranker.training.windows import WindowHit
 
 _NONSENSE_WITH_NEIGHBOURS = 0.01
 """The share of nonsense queries that may have any neighbour in the index."""
-_FAMILIAR_WITH_STRAYS = 0.3
+_FAMILIAR_WITH_STRAYS = 0.5
 """The share of real queries that may have a neighbour by chance alone, beside their true ones."""
 _NONSENSE_QUERIES = 2000
 _LEAST_COSINE = 0.3
@@ -25,17 +21,25 @@ _BATCH = 100
 
 
 def nonsense(documents: Sequence[Sequence[str]], hashing: WordHashing, seed: int) -> list[str]:
-    """Generates queries of one to three made-up words, from the letters of some documents."""
-    counts = Counter("".join(word for texts in documents[:1000] for word in hashing.words(" ".join(texts))))
-    letters = sorted(counts) or ["x"]
-    # The root, because a hand that falls on the keys hits rare letters more often than a language does.
-    chances = np.sqrt([counts[letter] + 1 for letter in letters])
+    """Generates made-up words whose letters follow each other as in some documents.
+
+    They stand for queries for things that the index doesn't have, which come nearer to it than random letters do.
+    """
+    words = {word for texts in documents[:1000] for word in hashing.words(" ".join(texts))} or {"x"}
+    followers = defaultdict(list)
+    for word in sorted(words):
+        for letter, follower in zip(f" {word}", word, strict=False):
+            followers[letter].append(follower)
     random = np.random.default_rng(seed)
 
-    def word() -> str:
-        return "".join(random.choice(letters, random.integers(5, 10), p=chances / chances.sum()))
+    def made_up() -> str:
+        letters = " "
+        for _ in range(random.integers(5, 10)):
+            choices = followers.get(letters[-1]) or followers[" "]
+            letters += choices[random.integers(len(choices))]
+        return letters.strip()
 
-    return [" ".join(word() for _ in range(random.integers(1, 4))) for _ in range(_NONSENSE_QUERIES)]
+    return [word for word in (made_up() for _ in range(_NONSENSE_QUERIES)) if word not in words] or ["x"]
 
 
 def least_cosines(nonsense_vectors: Floats, document_vectors: Floats, documents_in_index: int) -> list[float]:
@@ -46,35 +50,14 @@ def least_cosines(nonsense_vectors: Floats, document_vectors: Floats, documents_
     return [round(cosine, 3) for cosine in np.clip(np.quantile(nearest, with_none), _LEAST_COSINE, 1).tolist()]
 
 
-def typical_best_score(hits: Mapping[str, Sequence[Hit]], hashing: WordHashing) -> float:
+def typical_best_score(hits: Mapping[str, Sequence[WindowHit]], hashing: WordHashing) -> float:
     """Finds what BM25 typically gives the best hit of a query of one word."""
-    best = [found[0].score / math.sqrt(len(hashing.words(text)) or 1) for text, found in hits.items() if found]
+    best = [
+        max(hit.score for hit in found) / math.sqrt(len(hashing.words(text)) or 1)
+        for text, found in hits.items()
+        if found
+    ]
     return float(f"{np.median(best):.4g}") or 1.0
-
-
-def expanded_hits(
-    hits: Mapping[str, Sequence[Hit]],
-    query_vectors: Floats,
-    document_vectors: Floats,
-    corpus: Corpus,
-    memory: ClickMemory,
-    expansion: Expansion,
-    vocabulary: Vocabulary,
-) -> dict[str, list[Hit]]:
-    """Gives each query text the window that it would have with expansion. `query_vectors` are in the same order."""
-    ids = list(corpus.positions)
-    expanded = {}
-    for (text, found), cosines in zip(hits.items(), _cosines(query_vectors, document_vectors), strict=True):
-        words = corpus.hashing.words(text)
-        base_score = expansion.base_score(len(words))
-        least = expansion.familiar_cosine if vocabulary.is_familiar(words) else expansion.min_cosine
-        added = {ids[row]: base_score * float(cosines[row]) for row in np.flatnonzero(cosines >= least)}
-        scores = added | dict.fromkeys(memory.clicked(text), base_score)
-        for hit in found:
-            scores[hit.id] = max(hit.score, scores.get(hit.id, 0))
-        window = sorted(scores, key=lambda id: -scores[id])[:DEFAULT_WINDOW]
-        expanded[text] = [Hit(id, scores[id]) for id in window]
-    return expanded
 
 
 def _cosines(query_vectors: Floats, document_vectors: Floats) -> Iterator[Floats]:

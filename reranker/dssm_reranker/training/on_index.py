@@ -1,5 +1,6 @@
 """Trains a model to improve one query's results on one index."""
 
+import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,12 @@ from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.backends.query_runner import QueryRunner
+from dssm_reranker.backends.trial import Trial
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import log_period
-from dssm_reranker.errors import InvalidInput
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.errors import InvalidInput, NotPermitted
 from dssm_reranker.evaluation.comparison import Segment
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.query.template import QueryTemplate
@@ -62,6 +66,8 @@ class Trained:
     """How many pairs of a query and a document the model keeps the clicks of."""
     shown_only: bool
     """Dev is from clicks, so it scores only the order of what users were shown."""
+    expands: bool
+    """Whether the index's searches are expanded, and so those that `gain` is of."""
     same_vectors_as: str | None
     """The model whose stored vectors this one can use."""
 
@@ -109,6 +115,8 @@ def train(
             "others. Judge more queries, or give `teacher`."
         )
 
+    deployment = _deployment_of(cluster, index, every_match=every_match)
+
     # These import torch, which is slow and optional, so they wait until the checks have passed.
     from dssm_encoder.training.export import export
     from dssm_reranker.training.fitting import fit
@@ -119,9 +127,10 @@ def train(
     with config.running(progress, index, template.body, list(fields), *files) as loop:
         teacher = config.load_teacher(loop)
         depth = min(_EVERY_MATCH_DEPTH if every_match else DEFAULT_WINDOW, target.max_hits)
-        runner = QueryRunner(cluster, target, template.for_training(fields), loop.progress)
+        runner = QueryRunner(cluster, target, template, loop.progress)
         data = loop.context.run_on_leader(lambda: _gather_once(runner, fields, labels, config, depth, loop.checkpoint))
-        fitted = fit(data, config, teacher, loop)
+        trial = Trial(runner, deployment, lambda _: data.documents)
+        fitted = fit(data, fields, config, teacher, loop, trial)
         validation = fitted.choice.validation
         setting = validation.setting
         bundle = loop.context.run_on_leader(
@@ -134,6 +143,7 @@ def train(
                 rule=setting.rule,
                 memory=fitted.memory,
                 expansion=fitted.expansion,
+                spread=fitted.choice.spread or config.spread_for(setting),
                 vocabulary=fitted.vocabulary,
                 neutral=fitted.neutral,
                 query=template.body,
@@ -144,7 +154,7 @@ def train(
                 log=log_period(data.train),
             )
         )
-    scores_clicks = data.by_time and not labels.dev
+    scores_clicks = data.scores_clicks
     return Trained(
         model=bundle.manifest.id,
         path=str(out),
@@ -167,9 +177,19 @@ def train(
         segments=validation.segments,
         dev_clicks=sum(query.clients for query in data.dev) if scores_clicks else None,
         remembered_pairs=fitted.memory.pairs,
-        shown_only=bool(data.dev) and all(query.from_clicks for query in data.dev),
+        shown_only=data.shown_only,
+        expands=deployment.ranking.expand,
         same_vectors_as=config.documents_of.manifest.id if config.documents_of else None,
     )
+
+
+def _deployment_of(cluster: Cluster, index: str, *, every_match: bool) -> Deployment:
+    """Gives the settings that the model would serve under. A user who may only read the documents gets the defaults."""
+    deployment = Deployment(name="")
+    with contextlib.suppress(NotPermitted, InvalidInput):
+        saved = Target.find(cluster, index).saved
+        deployment = saved.deployment if saved else deployment
+    return deployment.but(ranking=deployment.ranking.but(every_match=every_match))
 
 
 def _gather_once(

@@ -139,6 +139,7 @@ def _learnt_from_an_index(parent: Bundle | None) -> dict[str, Any]:
         "memory": parent.read_memory(parent.read_alphabet()),
         "vocabulary": parent.read_vocabulary(),
         "expansion": parent.manifest.expansion,
+        "spread": parent.manifest.spread,
         "query": parent.manifest.query,
         "log": parent.manifest.log,
     }

@@ -18,6 +18,9 @@ from dssm_encoder.scoring.rule import (
 )
 
 _DIGITS = 4
+_LEADS = {"cosine": 0.5, "coverage": 0, "clicks": 0}
+"""How far another hit may lead an exact match of the title in each signal. In any other, that is 1."""
+_LEAST_EXACT = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,17 @@ class Setting:
         """Splits what each signal adds to the logarithm of a score into a weight and a rule.
 
         The weight is the strongest signal's but for the clicks, or more if the merit would pass its bound. `template`
-        has the neutral values and the numeric fields. A field with a negative strength is turned round.
+        has the neutral values and the numeric fields. A field with a negative strength is turned round. If
+        it has a coefficient for an exact match, that gets enough to outweigh the other signals.
         """
         if not strengths:
             return cls(label_share, 0.0)
         sizes = {name: abs(strength) for name, strength in strengths.items()}
-        largest_exponent = sum(sizes.values()) + sizes.get("cosine", 0)
         strongest = max((size for name, size in sizes.items() if name != "clicks"), default=0)
+        if template.exact:
+            sizes["exact"] = _LEAST_EXACT + sum(size * _LEADS.get(name, 1) for name, size in sizes.items())
+        never_both = min(sizes.get("clicks", 0), sizes.get("exact", 0))
+        largest_exponent = sum(sizes.values()) + sizes.get("cosine", 0) - never_both
         scale = max(strongest, largest_exponent / MAX_MERIT * 1.001)
 
         def coefficient(name: str) -> float:
@@ -57,6 +64,7 @@ class Setting:
             coverage=coefficient("coverage"),
             clicks=coefficient("clicks"),
             popularity=coefficient("popularity"),
+            exact=coefficient("exact"),
             numeric=tuple(numeric),
             neutral_coverage=template.neutral_coverage if coefficient("coverage") else 0,
         )

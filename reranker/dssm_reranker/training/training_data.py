@@ -15,17 +15,18 @@ from dssm_encoder.progress import Progress
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
 from dssm_reranker.backends.preflight import check_fields, check_numeric_fields
-from dssm_reranker.backends.query_runner import Hit, QueryRunner
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_ids_match, read_numbers, read_texts, sample_ids
 from dssm_reranker.data.judgments import FIRST_PAGE, JudgedQuery, judged_documents, read_judgments, relevant_documents
-from dssm_reranker.deployment.embedding import VECTORS
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.vector_mapping import VECTORS
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.training.by_time import earlier_queries, has_seen_recent_part, has_usage, recent_clicks
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.hold_out import HoldOut, hold_out
+from dssm_reranker.training.windows import WindowHit, find_windows
 
 _TRAINING_DEPTH = 30
 """Deeper negatives are too easy to be worth fetching."""
@@ -57,8 +58,10 @@ class TrainingData:
     """The queries that stand for the traffic."""
     checks: list[JudgedQuery]
     """`dev`, then any other held-out queries. With none, spans of the sample, to measure the neutral cosine on."""
-    hits: dict[str, list[Hit]]
+    hits: dict[str, list[WindowHit]]
     """By each query's text."""
+    groups: dict[str, str]
+    """What the team's search collapses each hit and each judged document by."""
     numbers: dict[str, dict[str, float]]
     """For each numeric field, the value of each of `documents` that has one."""
     documents_in_index: int
@@ -66,6 +69,16 @@ class TrainingData:
     """How many hits the team's search asks for."""
     by_time: bool
     """Whether `dev` is traffic that came after `held.train`."""
+
+    @property
+    def scores_clicks(self) -> bool:
+        """Whether each of `dev` is one recent click's document, and not a query with grades."""
+        return self.by_time and self.held.train != self.train
+
+    @property
+    def shown_only(self) -> bool:
+        """Whether `dev` has grades from clicks, which judge only what users were shown."""
+        return bool(self.dev) and not self.scores_clicks and all(query.from_clicks for query in self.dev)
 
     def to_bytes(self) -> bytes:
         """Serialise the data for a checkpoint."""
@@ -85,12 +98,12 @@ class TrainingData:
         for query in queries:
             hits = _shown(query, self.hits[query.text])[:_TRAINING_DEPTH]
             grades = {positions[id]: grade for id, grade in query.grades.items() if grade > 0 and id in positions}
-            bm25 = {positions[id]: score for id, score in hits if id in positions}
+            bm25 = {positions[id]: score for id, score, *_ in hits if id in positions and score}
             if grades:
                 examples.append(Example(query.text, grades, bm25, noisy=query.from_clicks))
         return examples
 
-    def scored_hits(self) -> dict[str, list[Hit]]:
+    def scored_hits(self) -> dict[str, list[WindowHit]]:
         """Gives the hits whose order is scored for each of the checks. Clicks can judge only those that were shown.
 
         By time, that is the first page and what was clicked earlier. A deep hit must not be there just because it is
@@ -104,8 +117,10 @@ class TrainingData:
         for query in self.checks:
             hits = self.hits[query.text]
             clicked = clicked_earlier.get(query.text, set())
-            deeper = [hit for hit in hits[page:] if hit.id in clicked or not query.from_clicks]
-            scored[query.text] = hits[:page] + deeper
+            on_page = set(list(dict.fromkeys(self.groups[hit.id] for hit in hits))[:page])
+            scored[query.text] = [
+                hit for hit in hits if self.groups[hit.id] in on_page or hit.id in clicked or not query.from_clicks
+            ]
         return scored
 
 
@@ -188,7 +203,7 @@ def gather(
     if not checks:
         checks = _stand_in_queries({id: texts[id] for id in sample[:_STAND_INS]})
 
-    hits = _search_all(runner, checks, labels.train, depth)
+    hits = _search_all(runner, fields, checks, labels.train, depth)
     needed_ids = judged_documents(labels.train)
     for found in hits.values():
         needed_ids.update(hit.id for hit in found)
@@ -204,6 +219,7 @@ def gather(
         dev=dev,
         checks=checks,
         hits=hits,
+        groups=runner.groups(needed_ids | judged_documents(checks)),
         numbers=read_numbers(cluster, target, texts, config.numeric_signals),
         documents_in_index=counting.count(cluster, target.indexes, counting.EVERYTHING),
         page_size=runner.template.page_size,
@@ -249,11 +265,12 @@ def _stand_in_queries(documents: Mapping[str, Sequence[str]]) -> list[JudgedQuer
 
 
 def _search_all(
-    runner: QueryRunner, checks: Sequence[JudgedQuery], train: Sequence[JudgedQuery], depth: int
-) -> dict[str, list[Hit]]:
-    hits = _search(runner, checks, depth, "Searching dev queries")
-    remaining = [query for query in train if query.text not in hits]
-    hits |= _search(runner, remaining, _TRAINING_DEPTH, "Searching training queries")
+    runner: QueryRunner, fields: Sequence[str], checks: Sequence[JudgedQuery], train: Sequence[JudgedQuery], depth: int
+) -> dict[str, list[WindowHit]]:
+    checked = list(dict.fromkeys(query.text for query in checks))
+    hits = find_windows(runner, fields, checked, depth, "Searching dev queries", with_rules=True)
+    remaining = list(dict.fromkeys(query.text for query in train if query.text not in hits))
+    hits |= find_windows(runner, fields, remaining, _TRAINING_DEPTH, "Searching training queries", with_rules=False)
     if not any(hits.values()):
         raise InvalidInput(
             f"{runner.template.name} finds nothing in {runner.target.name!r} for any query. "
@@ -262,13 +279,7 @@ def _search_all(
     return hits
 
 
-def _search(runner: QueryRunner, queries: Sequence[JudgedQuery], depth: int, step: str) -> dict[str, list[Hit]]:
-    """BM25's hits, by query text."""
-    texts = list(dict.fromkeys(query.text for query in queries))
-    return dict(zip(texts, runner.rank(texts, None, depth, step), strict=True))
-
-
-def _shown(query: JudgedQuery, hits: list[Hit]) -> list[Hit]:
+def _shown(query: JudgedQuery, hits: list[WindowHit]) -> list[WindowHit]:
     """A query from clicks keeps only the hits that users were shown."""
     if not query.from_clicks:
         return hits

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dssm_encoder.scoring.rule import MAX_WEIGHT, Floats, ScoringRule, Signals, numeric_signal
+from dssm_encoder.scoring.rule import MAX_WEIGHT, ScoringRule, Signals, numeric_signal
 from dssm_reranker.evaluation.comparison import Segment, segments
 from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
 from dssm_reranker.evaluation.metrics import PerQuery
-from dssm_reranker.training.candidates import Candidates
+from dssm_reranker.training.candidates import Candidates, Scores
 from dssm_reranker.training.coefficients import Feature, fit_coefficients
 from dssm_reranker.training.setting import Setting
 
@@ -24,12 +24,14 @@ FOLDS = 3
 _FOLD_DEPENDENCE = 2
 """Two folds that agree by luck each flatter the other. That doubles the variance of their gain, at most."""
 _CLICK_STRENGTHS = (1.0, 2.0, 4.0, 8.0, 16.0)
+_RULES = "rules"
+_OF_THE_TEXT = ("cosine", "coverage")
 _FEWEST_NEW = 20
 _FEWEST_WINS = 6
 """Fewer can be luck, however alike they are: this is where a sign test starts to pass."""
 
-Evidence = Literal["sure", "unsure", "hurts_new", "none"]
-"""What dev showed: a significant gain; none; one, but only at new documents' cost; or there was no dev."""
+Evidence = Literal["sure", "unsure", "hurts_new", "serves_worse", "none"]
+"""What dev showed: a significant gain; none; one, but only at new documents' cost; a loss on the node; or no dev."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class ValidationResult:
     gain: Difference | None = None
     """In nDCG@10 on dev. Where the weight is 0, it is that of the best settings that were tried."""
     segments: Mapping[str, Segment] = field(default_factory=dict)
+    optimism: float = 0
+    """How much more the setting seems to gain on dev for having been chosen there."""
 
 
 class _Tried(NamedTuple):
@@ -117,14 +121,18 @@ class Validation:
         settings = []
         for share, signals in self.signals.items():
             strengths = fit_coefficients(self.candidates, self._features(signals), objective)
+            strengths.pop(_RULES, None)
             settings += self._settings_near(share, strengths, objective)
         return [_Tried(setting, self._ndcg(setting)) for setting in settings]
 
     def _features(self, signals: Signals) -> dict[str, Feature]:
+        """The rules are fitted too, so that no signal gets the credit for what they do already."""
+        rules = {_RULES: Feature(self.candidates.rules_lift, True)} if self.candidates.has_rules else {}
         if self.template is None:
-            return {"cosine": Feature(signals.cosine)}
+            return {"cosine": Feature(signals.cosine), **rules}
         numeric = {numeric_signal(field.name) for field in self.template.numeric}
-        return {name: Feature(values, name in numeric) for name, values in self.template.values(signals).items()}
+        values = self.template.values(signals)
+        return {name: Feature(values[name], name in numeric) for name in values if name != "exact"} | rules
 
     def _settings_near(self, share: float, fitted: Mapping[str, float], objective: Sample) -> list[Setting]:
         """The fit gives the signals' proportions. Labels then choose the weight by nDCG.
@@ -141,10 +149,15 @@ class Validation:
         if from_clicks and not self.by_time:  # New documents may need less.
             weights = [*weights, *(weight for weight in WEIGHTS if weight < strongest)]
         scaled = [{name: value * weight / strongest for name, value in strengths.items()} for weight in weights]
+        if self.candidates.has_rules and strengths.keys() - _OF_THE_TEXT:  # The rules may favour the popular enough.
+            scaled += [{name: one[name] for name in _OF_THE_TEXT if name in one} for one in scaled]
         return [self._with_clicks(share, others, objective) for others in scaled]
 
     def _with_clicks(self, share: float, others: Mapping[str, float], objective: Sample) -> Setting:
-        """If a query's own clicks help at all, they get as strong a voice as does no harm, so that enough decide."""
+        """A query's own clicks get as strong a voice as does no harm, so that enough decide.
+
+        That they add nothing here is no reason to drop them. Popularity may explain as much among the shown hits.
+        """
         template = self.template or ScoringRule()
         without = Setting.of(share, others, template)
         if self.template is None or not self.signals[share].clicks.any():
@@ -152,7 +165,7 @@ class Validation:
         settings = [Setting.of(share, {**others, "clicks": strength}, template) for strength in _CLICK_STRENGTHS]
         scores = [self._ndcg(setting) for setting in settings]
         best = max(scores, key=objective.mean)
-        if objective.mean(best) <= objective.mean(self._ndcg(without)):
+        if objective.mean(best) < objective.mean(self._ndcg(without)):
             return without
         harmless = []
         for setting, ndcg in zip(settings, scores, strict=True):
@@ -198,7 +211,9 @@ class Validation:
         metrics = {"bm25": self._dev_metrics([_Fold(self.sample, self._bm25)]), "reranked": self._dev_metrics(folds)}
         groups = {name: np.tile(members, len(folds)) for name, members in self.groups.items()}
         by_segment = segments(groups, *self._side_by_side(folds))
-        return ValidationResult(setting, evidence, metrics, self._gain(folds), by_segment)
+        gain = self._gain(folds)
+        optimism = max(self._gain([_Fold(self.sample, setting)]).mean - gain.mean, 0)
+        return ValidationResult(setting, evidence, metrics, gain, by_segment, optimism)
 
     def _side_by_side(self, folds: Sequence[_Fold]) -> tuple[PerQuery, PerQuery, Sample]:
         """The nDCG of BM25 and of each fold's setting, with the queries once for each fold."""
@@ -207,16 +222,16 @@ class Validation:
         return before, after, _joined(folds)
 
     def _dev_metrics(self, folds: Sequence[_Fold]) -> dict[str, float]:
-        by_fold = [self.candidates.metrics(self._merit(fold.setting), fold.setting.weight) for fold in folds]
+        by_fold = [self.candidates.metrics(self._scores(fold.setting)) for fold in folds]
         sample = _joined(folds).among(np.tile(self.dev, len(folds)))
         return sample.means({name: np.concatenate([scores[name] for scores in by_fold]) for name in by_fold[0]})
 
     def _ndcg(self, setting: Setting) -> PerQuery:
-        return self.candidates.ndcg(self._merit(setting), setting.weight)
+        return self.candidates.ndcg(self._scores(setting))
 
-    def _merit(self, setting: Setting) -> Floats:
+    def _scores(self, setting: Setting) -> Scores:
         share = min(setting.label_share, max(self.signals))  # With no labels there is only share 0.
-        return setting.rule.merit(self.signals[share])
+        return self.candidates.scores(setting.rule.merit(self.signals[share]), setting.weight, setting.rule)
 
 
 def _joined(folds: Sequence[_Fold]) -> Sample:

@@ -1,28 +1,36 @@
 """Tries trained towers on the queries that were kept out of training, beside the other signals."""
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
+from dssm_encoder.encoder import Encoder
 from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.formats.stored_vector import title_key
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW, Floats, ScoringRule, Signals
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_encoder.training.bags import Bags
+from dssm_encoder.training.export import export
 from dssm_encoder.training.towers import TwoTowers
 from dssm_encoder.training.trainer import FineTuning
+from dssm_reranker.backends.trial import Trial
 from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
 from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
-from dssm_reranker.evaluation.metrics import PerQuery
 from dssm_reranker.training import neighbours
 from dssm_reranker.training.by_time import has_usage, memory_of
 from dssm_reranker.training.candidates import Candidates, Corpus, Cosines
 from dssm_reranker.training.config import TrainingConfig
+from dssm_reranker.training.served import Served
 from dssm_reranker.training.setting import Setting, numeric_fields
+from dssm_reranker.training.spread import measure_spread
 from dssm_reranker.training.training_data import TrainingData
 from dssm_reranker.training.validation import LABEL_SHARES, Validation, ValidationResult
 from dssm_reranker.training.window import smallest_window
@@ -38,12 +46,16 @@ class Choice:
     validation: ValidationResult
     window: int = DEFAULT_WINDOW
     expansion_gain: Difference | None = None
+    spread: Spread | None = None
 
 
 class Validator:
     """Holds what every measurement of some towers needs, so that it is computed once."""
 
-    def __init__(self, data: TrainingData, config: TrainingConfig, hashing: WordHashing, documents: Bags) -> None:
+    def __init__(
+        self, data: TrainingData, config: TrainingConfig, hashing: WordHashing, documents: Bags, trial: Trial
+    ) -> None:
+        self._trial = trial
         self._data = data
         self._config = config
         self._documents = documents
@@ -52,6 +64,9 @@ class Validator:
             hashing=hashing,
             signatures=Signatures([hashing.signature(texts) for texts in data.documents.values()]),
             numbers={name: _in_order(values, data) for name, values in data.numbers.items()},
+            titles={id: title_key(hashing.words(texts[0])) for id, texts in data.documents.items()},
+            groups=data.groups,
+            expansion=Expansion(score=neighbours.typical_best_score(data.hits, hashing)),
         )
         self._memory = self.memory_of(data.held.train)
         self._candidates = Candidates(data.checks, data.scored_hits(), self._corpus, self._memory)
@@ -66,7 +81,7 @@ class Validator:
             return self._config.parent.read_memory(alphabet)
         return memory_of(queries, alphabet)
 
-    def choose(self, run: FineTuning) -> Choice:
+    def choose(self, run: FineTuning, fields: Sequence[str]) -> Choice:
         """Chooses a setting and a window for towers that have not learnt the checks."""
         signals = {}
         for share in LABEL_SHARES if self._data.train else (0.0,):
@@ -89,7 +104,15 @@ class Validator:
             return Choice(result)
         run.keep(setting.label_share)
         window = self._window(signals[min(setting.label_share, max(signals))], setting)
-        return Choice(result, window, self._expansion_gain(run.towers, setting))
+        choice = Choice(result, window, spread=self._spread(run.towers, setting))
+        served = self._served(run.towers, fields, choice)
+        if not self._is_served_as_tried():
+            choice = replace(choice, validation=served.judging(result, self._groups()))
+        return (
+            replace(choice, expansion_gain=served.expansion_gain)
+            if choice.validation.setting.weight
+            else Choice(choice.validation)
+        )
 
     def unchecked(self) -> Setting:
         """Gives the setting that needs no judgments to choose it."""
@@ -107,8 +130,7 @@ class Validator:
         hashing = self._corpus.hashing
         nonsense = neighbours.nonsense([data.documents[id] for id in data.sample], hashing, self._config.seed)
         least, if_familiar = neighbours.least_cosines(*self._vectors(towers, nonsense), data.documents_in_index)
-        score = neighbours.typical_best_score(data.hits, hashing)
-        return Expansion(min_cosine=least, familiar_cosine=if_familiar, score=score)
+        return Expansion(min_cosine=least, familiar_cosine=if_familiar, score=self._corpus.expansion.score)
 
     def vocabulary_of(self, queries: Sequence[JudgedQuery]) -> Vocabulary:
         """Gathers the words of the documents, and of some queries. What only one client typed may be private."""
@@ -116,27 +138,47 @@ class Validator:
         texts = chain(chain.from_iterable(self._data.documents.values()), (query.text for query in shared))
         return Vocabulary.of(map(self._corpus.hashing.words, texts))
 
-    def _expansion_gain(self, towers: TwoTowers, setting: Setting) -> Difference:
-        """Measures what expansion adds to reranking on dev. It scores all hits, since no added one was ever shown."""
-        hits = {text: self._data.hits[text] for text in self._candidates.texts}
-        vectors = self._vectors(towers, self._candidates.texts)
-        expansion = self.expansion(towers)
-        vocabulary = self.vocabulary_of(self._data.held.train)
-        expanded = neighbours.expanded_hits(hits, *vectors, self._corpus, self._memory, expansion, vocabulary)
+    def _spread(self, towers: TwoTowers, setting: Setting) -> Spread | None:
+        """It takes whole windows, and not only the hits that were shown."""
+        candidates = Candidates(self._data.checks, self._data.hits, self._corpus, self._memory)
+        signals = candidates.signals(self._cosines(towers, candidates))
+        return measure_spread(candidates, signals, setting, self._corpus.expansion.score)
 
-        def ndcg(candidates: Candidates) -> PerQuery:
-            signals = candidates.signals(candidates.cosines(*vectors))
-            return candidates.ndcg(setting.rule.merit(signals), setting.weight)
+    def _served(self, towers: TwoTowers, fields: Sequence[str], choice: Choice) -> Served:
+        setting = choice.validation.setting
+        with tempfile.TemporaryDirectory(prefix="dssm-trial-") as folder:
+            bundle = export(
+                towers,
+                Path(folder),
+                fields=fields,
+                weight=setting.weight,
+                window=choice.window,
+                rule=setting.rule,
+                memory=self._memory,
+                expansion=self.expansion(towers),
+                spread=choice.spread,
+                vocabulary=self.vocabulary_of(self._data.held.train),
+                neutral=self.neutral_cosine(towers),
+                documents_of=self._config.documents_of,
+            )
+            encoder = Encoder(bundle.path)
+        data = self._data
+        return Served.measure(self._trial, encoder, data.checks, self._sample, self._is_dev, shown_only=data.shown_only)
 
-        before, after = (Candidates(self._data.checks, found, self._corpus, self._memory) for found in (hits, expanded))
-        return Difference.between(ndcg(before), ndcg(after), self._sample.among(self._is_dev))
+    def _is_served_as_tried(self) -> bool:
+        """The offline order of a plain search is the node's. Its figures are of every query, and need no correction."""
+        deployment = self._trial.deployment
+        ranking = deployment.ranking
+        is_plain = not (self._candidates.has_rules or self._trial.runner.template.body.keys() & {"sort", "collapse"})
+        has_settings = ranking.expand or ranking.window or ranking.pin or ranking.bury or deployment.overrides
+        return is_plain and not has_settings and not any(query.from_clicks for query in self._data.checks)
 
     def _window(self, signals: Signals, setting: Setting) -> int:
         """Clicks can lift a hit from any depth, and can't show that fewer hits will do."""
         if self._memory or any(query.from_clicks for query in self._data.checks):
             return DEFAULT_WINDOW
         merit = setting.rule.merit(signals)
-        return smallest_window(self._candidates, merit, setting.weight, self._sample, self._data.page_size)
+        return smallest_window(self._candidates, merit, setting, self._sample, self._data.page_size)
 
     def _vectors(self, towers: TwoTowers, texts: Sequence[str]) -> tuple[Floats, Floats]:
         return towers.query.encode(towers.query_bags(texts)), towers.document.encode(self._documents)
@@ -146,7 +188,9 @@ class Validator:
 
     def _template(self) -> ScoringRule:
         coverage = self._candidates.coverage[self._candidates.is_hit]
+        documents_of = self._config.documents_of
         return ScoringRule(
+            exact=0 if documents_of and documents_of.manifest.vector_format < 3 else 1,
             numeric=numeric_fields(self._corpus.numbers, self._config.numeric_signals),
             neutral_coverage=round(float(coverage.mean()), 4) if len(coverage) else 0,
         )

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends import preflight
 from dssm_reranker.backends.hidden_text import check_masks_can_be_noticed
-from dssm_reranker.backends.interface import Health, Ranker
+from dssm_reranker.backends.interface import Health, Ranker, VectorCounts
 from dssm_reranker.backends.plugin import nodes
-from dssm_reranker.backends.plugin.rewriter import PluginRewriter, outdated
-from dssm_reranker.backends.rewriting import Rewriter
+from dssm_reranker.backends.plugin.rewriter import outdated
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
@@ -25,12 +24,13 @@ from dssm_reranker.errors import DssmError
 class PluginRanker(Ranker):
     """Asks the plugin for a model, in the search's `ext.dssm`."""
 
-    def reranked(self, body: Json, options: Json) -> Json:
-        """Names the model, its weight and its reach. Of the other options, the search's own come first."""
+    def reranked(self, bodies: Sequence[Json], options: Sequence[Json]) -> list[Json]:
+        """Names the model, its weight and its reach. Of the other options, a search's own come first."""
         fixed = {"model": self.model, "weight": self.weight, "expand": self.expand, "rescue": False}
-        merged = {"every_match": self.every_match} | options | fixed
-        ext = body.get("ext", {}) | {"dssm": merged}
-        return body | {"ext": ext}
+        return [
+            body | {"ext": body.get("ext", {}) | {"dssm": {"every_match": self.every_match} | own | fixed}}
+            for body, own in zip(bodies, options, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class PluginBackend:
         preflight.check_text_is_stored(self.cluster, indexes, model.fields)
         check_masks_can_be_noticed(self.cluster, indexes, model.fields)
 
-    def install(self, deployment: Deployment, indexes: Sequence[Index]) -> None:
-        """Does nothing, since the published deployment is all that the nodes need."""
+    def fitted_to(self, indexes: Sequence[Index], deployment: Deployment) -> Deployment:
+        """Changes nothing, since the shards know their own documents."""
+        return deployment
 
     def instructions(self, deployment: Deployment) -> Json:
         """Tells the nodes which indexes to rerank, by which models, and how. Deployment.java reads these."""
@@ -80,10 +81,6 @@ class PluginBackend:
         nodes.wait_until_loaded(self.cluster, model.id)
         nodes.wait_until_warm(self.cluster, progress)
 
-    def check_can_serve(self, target: Target, deployment: Deployment, model: DeployedModel) -> None:
-        """Raises unless the shards can read the model's text. They need no stored vectors."""
-        self.check_indexes(target.indexes, deployment, model)
-
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Returns a ranker, once the nodes have loaded its model."""
         self.load(target.require(), model, progress)
@@ -113,17 +110,19 @@ class PluginBackend:
         unusable = [id for id, count in loaded_on_nodes.items() if not count]
         return Health(problems, unusable, len(stats), loaded_on_nodes, nodes.activity(stats))
 
-    def count_outdated(
-        self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, among: Json
-    ) -> int:
+    def count_vectors(
+        self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel, *, verify: bool
+    ) -> VectorCounts:
         """Has the shards count the missing and stale vectors, so no document leaves the cluster."""
-        return counting.count(self.cluster, indexes, {"bool": {"filter": [among, outdated(model)]}})
-
-    def rewriter(
-        self, indexes: Sequence[Index], deployment: Deployment, retired: Sequence[str], rerun_final_pipeline: bool
-    ) -> Rewriter:
-        """Returns a rewriter that works within the cluster."""
-        return PluginRewriter(self.cluster, deployment, retired)
+        has_vector = counting.has(model.vector_field)
+        stored = counting.count(self.cluster, indexes, has_vector)
+        if not verify:
+            return VectorCounts(stored)
+        missing, stale = (
+            counting.count(self.cluster, indexes, {"bool": {"filter": [among, outdated(model)]}})
+            for among in (counting.lacks(model.vector_field), has_vector)
+        )
+        return VectorCounts(stored, missing, stale)
 
 
 def _likely_to_serve(deployment: Deployment) -> list[str]:

@@ -9,7 +9,7 @@ from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.errors import DamagedModel, Unsupported
 
-PLUGIN_FORMAT = "3"
+PLUGIN_FORMAT = "4"
 """The format of the plugin that this release works with. It must equal NodeServices.FORMAT."""
 
 _LOAD_SECONDS = 180

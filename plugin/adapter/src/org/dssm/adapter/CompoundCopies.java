@@ -14,13 +14,27 @@ final class CompoundCopies {
   private CompoundCopies() {}
 
   static QueryBuilder of(QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
-    return bare(query, must, others).boost(query.boost()).queryName(query.queryName());
+    QueryBuilder copy = lenient(query, must, others).queryName(query.queryName());
+    if (query instanceof BoolQueryBuilder bool) {
+      ((BoolQueryBuilder) copy).minimumShouldMatch(bool.minimumShouldMatch());
+    } else if (query instanceof FunctionScoreQueryBuilder scored && scored.getMinScore() != null) {
+      ((FunctionScoreQueryBuilder) copy).setMinScore(scored.getMinScore());
+    } else if (query instanceof ScriptScoreQueryBuilder scored && scored.getMinScore() != null) {
+      ((ScriptScoreQueryBuilder) copy).setMinScore(scored.getMinScore());
+    }
+    return copy;
+  }
+
+  /** It has no name, {@code min_score} or {@code minimum_should_match}. */
+  static QueryBuilder lenient(
+      QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
+    return bare(query, must, others).boost(query.boost());
   }
 
   private static QueryBuilder bare(
       QueryBuilder query, List<QueryBuilder> must, List<QueryBuilder> others) {
     if (query instanceof BoolQueryBuilder bool) {
-      BoolQueryBuilder copy = new BoolQueryBuilder().minimumShouldMatch(bool.minimumShouldMatch());
+      BoolQueryBuilder copy = new BoolQueryBuilder();
       must.forEach(copy::must);
       others.forEach(copy::should);
       copy.filter().addAll(bool.filter());
@@ -37,8 +51,7 @@ final class CompoundCopies {
       return functionScore(function, others.get(0));
     } else if (query instanceof ScriptScoreQueryBuilder scripted) {
       Script script = Script.parse(EngineClause.optionsOf(scripted).get("script").value());
-      ScriptScoreQueryBuilder copy = new ScriptScoreQueryBuilder(others.get(0), script);
-      return scripted.getMinScore() == null ? copy : copy.setMinScore(scripted.getMinScore());
+      return new ScriptScoreQueryBuilder(others.get(0), script);
     }
     throw new IllegalArgumentException("[" + query.getName() + "] can't be copied");
   }
@@ -49,9 +62,6 @@ final class CompoundCopies {
         new FunctionScoreQueryBuilder(inner, original.filterFunctionBuilders())
             .scoreMode(original.scoreMode())
             .maxBoost(original.maxBoost());
-    if (original.boostMode() != null) {
-      copy.boostMode(original.boostMode());
-    }
-    return original.getMinScore() == null ? copy : copy.setMinScore(original.getMinScore());
+    return original.boostMode() == null ? copy : copy.boostMode(original.boostMode());
   }
 }

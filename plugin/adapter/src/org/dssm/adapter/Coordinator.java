@@ -2,7 +2,6 @@ package org.dssm.adapter;
 
 import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.node.NodeServices;
@@ -21,7 +20,6 @@ import org.opensearch.core.action.ActionListener;
 import org.opensearch.core.action.ActionResponse;
 import org.opensearch.core.index.Index;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.index.IndexSettings;
 
 /** Hands searches to the core's router. */
 record Coordinator(
@@ -35,15 +33,15 @@ record Coordinator(
 
   /** Returns the search's part in an experiment, or null. Never throws. */
   Enrolment route(SearchRequest request, List<IndexId> indexes, RerankOptions defaults) {
-    return router.route(searchOf(request, indexes), indexes, defaults);
+    return router.route(searchOf(request), indexes, defaults);
   }
 
   boolean canRescue(SearchRequest request, List<IndexId> indexes) {
-    return router.canRescue(searchOf(request, indexes), indexes);
+    return router.canRescue(searchOf(request), indexes);
   }
 
-  private EngineSearch searchOf(SearchRequest request, List<IndexId> indexes) {
-    return new EngineSearch(request, registry, node, this::inSameContext, () -> maxHits(indexes));
+  private EngineSearch searchOf(SearchRequest request) {
+    return new EngineSearch(request, registry, node, this::inSameContext);
   }
 
   /** The search goes on from the listener, and must still be its caller's. */
@@ -51,16 +49,6 @@ record Coordinator(
       ActionType<Out> action, In request, ActionListener<Out> listener) {
     actions.execute(
         action, request, ContextPreservingActionListener.wrapPreservingContext(listener, threads));
-  }
-
-  private int maxHits(List<IndexId> indexes) {
-    var metadata = Dialect.project(cluster.state().metadata());
-    return indexes.stream()
-        .map(index -> metadata.index(index.name()))
-        .filter(Objects::nonNull)
-        .mapToInt(index -> IndexSettings.MAX_RESULT_WINDOW_SETTING.get(index.getSettings()))
-        .min()
-        .orElse(Integer.MAX_VALUE);
   }
 
   /** The searched indexes of this cluster. None if the engine is going to refuse their names. */

@@ -2,11 +2,9 @@ package org.dssm.adapter;
 
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Set;
-import java.util.stream.Stream;
 import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
@@ -19,7 +17,6 @@ import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.BoostingQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.FuzzyQueryBuilder;
-import org.opensearch.index.query.MatchAllQueryBuilder;
 import org.opensearch.index.query.MatchBoolPrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhrasePrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhraseQueryBuilder;
@@ -33,7 +30,6 @@ import org.opensearch.index.query.SimpleQueryStringBuilder;
 import org.opensearch.index.query.WildcardQueryBuilder;
 import org.opensearch.index.query.WrapperQueryBuilder;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
-import org.opensearch.index.query.functionscore.ScriptScoreFunctionBuilder;
 import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
 
 /** One clause of a parsed query. */
@@ -105,18 +101,6 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
   }
 
   @Override
-  public List<Clause> conditions() throws IOException {
-    if (query instanceof BoostingQueryBuilder boosting) {
-      return clauses(List.of(boosting.negativeQuery()));
-    }
-    return clauses(
-        functions()
-            .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getFilter)
-            .filter(filter -> !(filter instanceof MatchAllQueryBuilder))
-            .toList());
-  }
-
-  @Override
   public boolean hasFunctions() {
     return query instanceof FunctionScoreQueryBuilder scored
         ? scored.filterFunctionBuilders().length > 0
@@ -165,32 +149,24 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
   }
 
   @Override
-  public List<String> scripts() {
-    if (!(query instanceof FunctionScoreQueryBuilder)) {
-      return List.of();
-    }
-    return functions()
-        .map(FunctionScoreQueryBuilder.FilterFunctionBuilder::getScoreFunction)
-        .filter(ScriptScoreFunctionBuilder.class::isInstance)
-        .map(function -> ((ScriptScoreFunctionBuilder) function).getScript().getIdOrCode())
-        .toList();
-  }
-
-  @Override
   public Clause withScoring(List<Clause> must, List<Clause> otherScoring) {
     QueryBuilder copy = CompoundCopies.of(query, queriesOf(must), queriesOf(otherScoring));
     return new EngineClause(copy, registry);
   }
 
   @Override
-  public Clause newBool(List<Clause> must, List<Clause> should) {
-    return new EngineClause(new BoolQueryBuilder(), registry).withScoring(must, should);
+  public Clause scoringBy(List<Clause> must, List<Clause> otherScoring) {
+    QueryBuilder copy = CompoundCopies.lenient(query, queriesOf(must), queriesOf(otherScoring));
+    return new EngineClause(new BoolQueryBuilder().filter(query).should(copy), registry);
   }
 
-  private Stream<FunctionScoreQueryBuilder.FilterFunctionBuilder> functions() {
-    return query instanceof FunctionScoreQueryBuilder scored
-        ? Arrays.stream(scored.filterFunctionBuilders())
-        : Stream.empty();
+  @Override
+  public Clause group(List<Clause> must, List<Clause> otherScoring, float boost) {
+    QueryBuilder bare =
+        query instanceof DisMaxQueryBuilder disMax
+            ? new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker())
+            : new BoolQueryBuilder();
+    return new EngineClause(bare.boost(boost), registry).withScoring(must, otherScoring);
   }
 
   /** Read from its JSON, because only recent versions have its class. */

@@ -8,15 +8,10 @@ import org.dssm.core.query.Clause;
 import org.dssm.core.query.Request;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
-import org.opensearch.index.query.QueryBuilder;
-import org.opensearch.index.query.TermQueryBuilder;
-import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
 import org.opensearch.search.SearchService;
 import org.opensearch.search.aggregations.AggregationBuilder;
 import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.search.rescore.QueryRescorerBuilder;
-import org.opensearch.search.rescore.RescorerBuilder;
 import org.opensearch.search.sort.FieldSortBuilder;
 import org.opensearch.search.sort.ScoreSortBuilder;
 import org.opensearch.search.sort.SortBuilder;
@@ -61,19 +56,10 @@ public class EngineRequest implements Request {
   }
 
   @Override
-  public List<Rescorer> rescorers() throws IOException {
-    if (source.rescores() == null) {
-      return List.of();
-    }
-    List<Rescorer> rescorers = new ArrayList<>();
-    for (RescorerBuilder<?> rescorer : source.rescores()) {
-      Clause query =
-          rescorer instanceof QueryRescorerBuilder stock
-              ? EngineClause.of(stock.getRescoreQuery(), registry)
-              : null;
-      rescorers.add(new Rescorer(rescorer.getWriteableName(), query));
-    }
-    return rescorers;
+  public List<String> rescorers() {
+    return source.rescores() == null
+        ? List.of()
+        : source.rescores().stream().map(rescorer -> rescorer.getWriteableName()).toList();
   }
 
   @Override
@@ -99,17 +85,8 @@ public class EngineRequest implements Request {
   }
 
   @Override
-  public Clause clearingMinScore() {
-    QueryBuilder clearing = new FunctionScoreQueryBuilder(source.query()).setMinScore(minScore());
-    return new EngineClause(clearing, registry);
-  }
-
-  @Override
-  public List<Clause> boostedIndexes() {
-    return source.indexBoosts().stream()
-        .map(boost -> new TermQueryBuilder("_index", boost.getIndex()))
-        .<Clause>map(inIndex -> new EngineClause(inIndex, registry))
-        .toList();
+  public boolean boostsIndexes() {
+    return !source.indexBoosts().isEmpty();
   }
 
   @Override

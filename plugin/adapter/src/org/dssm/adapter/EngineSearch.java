@@ -4,20 +4,15 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Function;
-import java.util.function.IntSupplier;
-import java.util.function.Supplier;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
-import org.dssm.core.model.Factor;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.Rules;
 import org.dssm.core.search.Additions;
 import org.dssm.core.search.Scoring;
 import org.dssm.core.search.Search;
-import org.dssm.core.search.Window;
 import org.opensearch.action.search.SearchRequest;
 import org.opensearch.action.search.SearchResponse;
 import org.opensearch.core.action.ActionListener;
@@ -26,9 +21,8 @@ import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryBuilders;
-import org.opensearch.search.SearchHits;
+import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.search.fetch.StoredFieldsContext;
 import org.opensearch.search.fetch.subphase.highlight.HighlightBuilder;
 
 /** Changes, copies and runs a search request, as the core decides. */
@@ -36,19 +30,11 @@ public final class EngineSearch extends EngineRequest implements Search {
   private final NodeServices node;
   private final Actions actions;
 
-  /** The most hits that each of its indexes gives to one search. */
-  private final IntSupplier maxHits;
-
   public EngineSearch(
-      SearchRequest request,
-      NamedXContentRegistry registry,
-      NodeServices node,
-      Actions actions,
-      IntSupplier maxHits) {
+      SearchRequest request, NamedXContentRegistry registry, NodeServices node, Actions actions) {
     super(request, registry);
     this.node = node;
     this.actions = actions;
-    this.maxHits = maxHits;
   }
 
   static boolean isCrossCluster(SearchRequest request) {
@@ -125,7 +111,7 @@ public final class EngineSearch extends EngineRequest implements Search {
     BoolQueryBuilder lifted = new BoolQueryBuilder().must(query);
     int steps = fixed.first().size();
     for (String id : fixed.first()) {
-      float score = steps-- * Factor.FIRST_SCORE;
+      float score = steps-- * Overrides.FIRST_SCORE;
       lifted.should(QueryBuilders.constantScoreQuery(only(List.of(id), indexes)).boost(score));
     }
     replaceQuery(new EngineClause(lifted, registry));
@@ -138,78 +124,44 @@ public final class EngineSearch extends EngineRequest implements Search {
   }
 
   @Override
-  public void addRescorer(List<Scoring> scorings, int window) {
+  public void rerankAfterQuery(Rules rules, List<Scoring> scorings, int window) {
     boolean explained = Boolean.TRUE.equals(source.explain());
-    source.addRescorer(new WindowRescorer(scorings, explained, node).windowSize(window));
+    source.addRescorer(
+        new WindowRescorer(Stage.of(rules, scorings), explained, node).windowSize(window));
   }
 
   @Override
-  public Clause reranking(
-      Rules rules, List<Scoring> scorings, Supplier<CompletableFuture<Window>> window) {
-    QueryBuilder text = EngineClause.queryOf(rules.text().clause());
-    List<QueryBuilder> conditions = EngineClause.queriesOf(rules.conditions());
-    return new EngineClause(new WindowQuery(text, conditions, scorings, node, window), registry);
-  }
-
-  @Override
-  public CompletableFuture<Float> scoreAt(Rules.TextPart text, int rank) {
-    SearchSourceBuilder survey = surveyOf(new SurveyQuery(alone(text), List.of(), List.of(), node));
-    if (source.minScore() != null) {
-      survey.minScore(source.minScore());
+  public void rerankInQuery(Rules rules, List<Scoring> scorings, int window) {
+    QueryBuilder original = source.query();
+    if (minScore() != null) { // It goes on testing the original scores.
+      original = new FunctionScoreQueryBuilder(original).setMinScore(minScore());
+      source.minScore(0);
     }
-    survey.from(Math.min(rank, maxHits.getAsInt()) - 1).size(1);
-    return send(
-        beside(survey), hits -> hits.getHits().length == 0 ? null : hits.getAt(0).getScore());
-  }
-
-  @Override
-  public CompletableFuture<List<Window.Surveyed>> survey(
-      Rules rules, List<Scoring> scorings, int count) {
-    List<QueryBuilder> conditions = EngineClause.queriesOf(rules.conditions());
-    QueryBuilder query = new SurveyQuery(alone(rules.text()), conditions, scorings, node);
-    SearchSourceBuilder survey = surveyOf(query).size(Math.min(count, maxHits.getAsInt()));
-    SearchCopies.haveNamedQueriesScore(survey);
-    return send(
-        beside(survey), hits -> Arrays.stream(hits.getHits()).map(SurveyQuery::read).toList());
+    QueryBuilder reranked = new WindowQuery(original, Stage.of(rules, scorings), window, node);
+    replaceQuery(new EngineClause(reranked, registry));
   }
 
   @Override
   public Search firstHits(int count) {
     SearchRequest copy = beside(SideSearches.forHits(source).size(count));
-    return new EngineSearch(copy, registry, node, actions, maxHits);
+    return new EngineSearch(copy, registry, node, actions);
   }
 
   @Override
   public CompletableFuture<List<Hit>> run() {
-    return send(request, EngineHit::allOf);
-  }
-
-  /** It matches as the whole query does, and has only the text's score. */
-  private static QueryBuilder alone(Rules.TextPart text) {
-    BoolQueryBuilder alone = new BoolQueryBuilder().must(EngineClause.queryOf(text.clause()));
-    alone.filter().addAll(EngineClause.queriesOf(text.filters()));
-    alone.mustNot().addAll(EngineClause.queriesOf(text.exclusions()));
-    return alone;
-  }
-
-  private SearchSourceBuilder surveyOf(QueryBuilder query) {
-    return SideSearches.inScope(source).query(query).storedField(StoredFieldsContext._NONE_);
+    CompletableFuture<List<Hit>> result = new CompletableFuture<>();
+    // The hits must be read while their listener runs.
+    ActionListener<SearchResponse> listener =
+        ActionListener.wrap(
+            response -> result.complete(EngineHit.allOf(response.getHits())),
+            result::completeExceptionally);
+    actions.execute(Dialect.SEARCH, request, listener);
+    return result;
   }
 
   /** The team's own request processors have already run, and UBI must log the search once. */
   private SearchRequest beside(SearchSourceBuilder other) {
     SearchRequest copy = new SearchRequest(request).source(other).requestCache(false);
     return Dialect.plain(copy.allowPartialSearchResults(false));
-  }
-
-  /** The hits must be read while their listener runs. */
-  private <T> CompletableFuture<T> send(SearchRequest search, Function<SearchHits, T> read) {
-    CompletableFuture<T> result = new CompletableFuture<>();
-    ActionListener<SearchResponse> listener =
-        ActionListener.wrap(
-            response -> result.complete(read.apply(response.getHits())),
-            result::completeExceptionally);
-    actions.execute(Dialect.SEARCH, search, listener);
-    return result;
   }
 }

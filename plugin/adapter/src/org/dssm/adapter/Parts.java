@@ -72,6 +72,7 @@ final class Parts {
     index.addIndexEventListener(storing);
     index.addIndexOperationListener(storing);
     index.addIndexEventListener(new WarmShards(node));
+    index.addSearchOperationListener(new ShardSearches());
   }
 
   List<RescorerSpec<?>> rescorers() {
@@ -85,8 +86,7 @@ final class Parts {
         new QuerySpec<OutdatedQuery>(OutdatedQuery.NAME, OutdatedQuery::new, OutdatedQuery::new),
         new QuerySpec<WindowQuery>(
             WindowQuery.NAME, in -> new WindowQuery(in, node), Parts::notWritable),
-        new QuerySpec<SurveyQuery>(
-            SurveyQuery.NAME, in -> new SurveyQuery(in, node), Parts::notWritable),
+        new QuerySpec<TextClause>(TextClause.NAME, TextClause::new, Parts::notWritable),
         new QuerySpec<AddedQuery>(
             AddedQuery.NAME, in -> new AddedQuery(in, node), Parts::notWritable));
   }

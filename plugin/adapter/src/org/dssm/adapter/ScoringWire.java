@@ -2,15 +2,13 @@ package org.dssm.adapter;
 
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.BitSet;
 import java.util.List;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.EncodedQuery;
-import org.dssm.core.model.Factor;
 import org.dssm.core.model.NumericField;
 import org.dssm.core.model.ScoringRule;
 import org.dssm.core.search.Additions;
 import org.dssm.core.search.Scoring;
-import org.dssm.core.search.Window;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.common.io.stream.Writeable;
@@ -18,7 +16,7 @@ import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryBuilder;
 
 /**
- * Sends scorings, windows and additions to the shards. Any change here needs a new {@code
+ * Sends scorings and additions to the shards. Any change here needs a new {@code
  * NodeServices.FORMAT}.
  */
 final class ScoringWire {
@@ -58,33 +56,6 @@ final class ScoringWire {
     }
   }
 
-  static Window readWindow(StreamInput in) throws IOException {
-    return new Window(
-        in.readFloat(),
-        in.readMap(
-            each -> BitSet.valueOf(each.readByteArray()),
-            each -> new Window.Deal(each.readFloatArray(), each.readFloatArray())));
-  }
-
-  static void writeWindow(StreamOutput out, Window window) throws IOException {
-    out.writeFloat(window.leastScore());
-    out.writeMap(
-        window.deals(),
-        (each, conditions) -> each.writeByteArray(conditions.toByteArray()),
-        (each, deal) -> {
-          each.writeFloatArray(deal.modelScores());
-          each.writeFloatArray(deal.textScores());
-        });
-  }
-
-  static List<QueryBuilder> readQueries(StreamInput in) throws IOException {
-    return readList(in, each -> each.readNamedWriteable(QueryBuilder.class));
-  }
-
-  static void writeQueries(StreamOutput out, List<QueryBuilder> queries) throws IOException {
-    out.writeCollection(queries, StreamOutput::writeNamedWriteable);
-  }
-
   private static <T> List<T> readList(StreamInput in, Writeable.Reader<T> reader)
       throws IOException {
     List<T> list = new ArrayList<>();
@@ -100,7 +71,7 @@ final class ScoringWire {
         readVectors(in),
         readQuery(in),
         readRule(in),
-        new Factor(in.readFloat(), in.readFloat()),
+        new Curve(in.readFloat(), in.readDouble(), in.readDouble()),
         in.readFloat(),
         EngineFilter.of(in.readOptionalNamedWriteable(QueryBuilder.class)),
         EngineFilter.of(in.readOptionalNamedWriteable(QueryBuilder.class)));
@@ -111,8 +82,9 @@ final class ScoringWire {
     writeVectors(out, scoring.vectors());
     writeQuery(out, scoring.query());
     writeRule(out, scoring.rule());
-    out.writeFloat(scoring.factor().weight());
-    out.writeFloat(scoring.factor().scale());
+    out.writeFloat(scoring.curve().weight());
+    out.writeDouble(scoring.curve().gamma());
+    out.writeDouble(scoring.curve().scale());
     out.writeFloat(scoring.neutral());
     out.writeOptionalNamedWriteable(EngineFilter.queryOf(scoring.pin()));
     out.writeOptionalNamedWriteable(EngineFilter.queryOf(scoring.bury()));
@@ -132,6 +104,7 @@ final class ScoringWire {
     return new EncodedQuery(
         in.readFloatArray(),
         in.readVIntArray(),
+        in.readInt(),
         readList(in, each -> new EncodedQuery.Clicked(each.readString(), each.readFloat())),
         in.readFloat(),
         in.readFloat());
@@ -140,6 +113,7 @@ final class ScoringWire {
   private static void writeQuery(StreamOutput out, EncodedQuery query) throws IOException {
     out.writeFloatArray(query.vector());
     out.writeVIntArray(query.probes());
+    out.writeInt(query.titleKey());
     out.writeCollection(
         query.clicked(),
         (each, clicked) -> {
@@ -156,6 +130,7 @@ final class ScoringWire {
         in.readFloat(),
         in.readFloat(),
         in.readFloat(),
+        in.readFloat(),
         readList(in, ScoringWire::readField),
         in.readFloat());
   }
@@ -165,6 +140,7 @@ final class ScoringWire {
     out.writeFloat(rule.coverage());
     out.writeFloat(rule.clicks());
     out.writeFloat(rule.popularity());
+    out.writeFloat(rule.exact());
     out.writeCollection(rule.numeric(), ScoringWire::writeField);
     out.writeFloat(rule.neutralCoverage());
   }

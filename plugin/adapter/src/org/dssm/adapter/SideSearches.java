@@ -3,22 +3,17 @@ package org.dssm.adapter;
 import java.util.List;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
-/** Makes the searches that run beside a caller's own: a survey, or an arm's ranking. */
+/** Makes the search for an arm's ranking, which runs beside a caller's own. */
 final class SideSearches {
   private SideSearches() {}
 
-  /** It has no query yet, may see the same documents as the original, and doesn't count them. */
-  static SearchSourceBuilder inScope(SearchSourceBuilder source) {
-    SearchSourceBuilder copy = new SearchSourceBuilder().trackTotalHits(false);
-    copy.postFilter(source.postFilter()).pointInTimeBuilder(source.pointInTimeBuilder());
-    copy.timeout(source.timeout()).terminateAfter(source.terminateAfter());
-    SearchCopies.copyDefinedFields(source, copy);
-    return copy;
-  }
-
   /** It finds the same hits, and shows them in the same way, but works out nothing else. */
   static SearchSourceBuilder forHits(SearchSourceBuilder source) {
-    SearchSourceBuilder copy = inScope(source).query(source.query());
+    SearchSourceBuilder copy = new SearchSourceBuilder().trackTotalHits(false);
+    copy.query(source.query()).postFilter(source.postFilter());
+    copy.pointInTimeBuilder(source.pointInTimeBuilder());
+    copy.timeout(source.timeout()).terminateAfter(source.terminateAfter());
+    SearchCopies.copyDefinedFields(source, copy);
     if (source.minScore() != null) {
       copy.minScore(source.minScore());
     }

@@ -1,50 +1,50 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
-import java.util.List;
+import java.util.Arrays;
 import java.util.Objects;
 import java.util.Set;
+import java.util.stream.Collectors;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.TopDocs;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.RequestShape;
-import org.dssm.core.search.Scoring;
-import org.dssm.lucene.ShardScorer;
 import org.dssm.lucene.WindowScorer;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryRewriteContext;
 import org.opensearch.index.query.QueryShardContext;
+import org.opensearch.search.internal.SearchContext;
 import org.opensearch.search.rescore.RescoreContext;
 import org.opensearch.search.rescore.Rescorer;
 import org.opensearch.search.rescore.RescorerBuilder;
 
-/** The rescorer {@code dssm}: raises the scores of each shard's top window. */
+/** The rescorer {@code dssm}: reranks each shard's top window. */
 final class WindowRescorer extends Bases.OfRescorer<WindowRescorer> {
   static final String NAME = RequestShape.STAGE_NAME;
 
-  private final List<Scoring> scorings;
+  private final Stage stage;
   private final boolean explained;
   private final NodeServices node;
 
-  WindowRescorer(List<Scoring> scorings, boolean explained, NodeServices node) {
-    this.scorings = scorings;
+  WindowRescorer(Stage stage, boolean explained, NodeServices node) {
+    this.stage = stage;
     this.explained = explained;
     this.node = node;
   }
 
   WindowRescorer(StreamInput in, NodeServices node) throws IOException {
     super(in);
-    this.scorings = ScoringWire.read(in);
+    this.stage = Stage.read(in);
     this.explained = in.readBoolean();
     this.node = node;
   }
 
   @Override
   protected void doWriteTo(StreamOutput out) throws IOException {
-    ScoringWire.write(out, scorings);
+    stage.writeTo(out);
     out.writeBoolean(explained);
   }
 
@@ -53,39 +53,64 @@ final class WindowRescorer extends Bases.OfRescorer<WindowRescorer> {
       throws IOException {
     // A window above the index's own limit would fail the search.
     int allowed = Math.min(window, context.getIndexSettings().getMaxRescoreWindow());
-    ShardScorer scorer = ShardScorer.of(scorings, new EngineShard(context), node);
-    return new RescoreContext(
-        allowed, new OnShard(new WindowScorer(scorer, node.stats()), explained));
+    return new RescoreContext(allowed, new OnShard(context, allowed));
   }
 
-  private record OnShard(WindowScorer scorer, boolean explained) implements Rescorer {
+  final class OnShard implements Rescorer {
+    private final QueryShardContext shard;
+    private final WindowScorer scorer;
+
+    /** {@link ShardSearches} sets it as each phase begins. */
+    SearchContext search;
+
+    private OnShard(QueryShardContext shard, int window) throws IOException {
+      this.shard = shard;
+      scorer = stage.onShard(shard, node, window);
+    }
+
     @Override
     public TopDocs rescore(TopDocs top, IndexSearcher searcher, RescoreContext context)
         throws IOException {
       int window = context.getWindowSize();
-      scorer.rescore(top.scoreDocs, window, searcher);
+      scorer().rescore(top.scoreDocs, window, searcher);
       // The engine sends these ids to the coordinator and back, and only explain reads them.
-      context.setRescoredDocs(
-          explained ? WindowScorer.documentsIn(top.scoreDocs, window) : Set.of());
+      context.setRescoredDocs(explained ? documentsIn(top, window) : Set.of());
       return top;
     }
 
     @Override
     public Explanation explain(
-        int doc, IndexSearcher searcher, RescoreContext context, Explanation bm25)
+        int doc, IndexSearcher searcher, RescoreContext context, Explanation original)
         throws IOException {
-      return context.isRescored(doc) ? scorer.explain(doc, searcher, bm25) : bm25;
+      return context.isRescored(doc)
+          ? scorer().explain(doc, searcher, original, 1)
+          : scorer().explainOutside(original);
     }
+
+    private WindowScorer scorer() throws IOException {
+      boolean hasOtherScores = scorer.ruled() == null && ShardSearches.mayHaveUsersFilter(search);
+      return hasOtherScores ? scorer.scoringAgainBy(stage.text().toQuery(shard)) : scorer;
+    }
+  }
+
+  private static Set<Integer> documentsIn(TopDocs top, int window) {
+    return Arrays.stream(top.scoreDocs)
+        .limit(window)
+        .map(hit -> hit.doc)
+        .collect(Collectors.toSet());
   }
 
   @Override
   protected void doXContent(XContentBuilder builder, Params params) throws IOException {
-    ScoringWire.describe(builder, NAME, scorings);
+    ScoringWire.describe(builder, NAME, stage.scorings());
   }
 
   @Override
-  public RescorerBuilder<WindowRescorer> rewrite(QueryRewriteContext context) {
-    return this;
+  public RescorerBuilder<WindowRescorer> rewrite(QueryRewriteContext context) throws IOException {
+    Stage rewritten = stage.rewrite(context);
+    return rewritten == stage
+        ? this
+        : new WindowRescorer(rewritten, explained, node).windowSize(windowSize());
   }
 
   @Override
@@ -97,12 +122,12 @@ final class WindowRescorer extends Bases.OfRescorer<WindowRescorer> {
   public boolean equals(Object other) {
     return super.equals(other)
         && other instanceof WindowRescorer that
-        && scorings.equals(that.scorings)
+        && stage.equals(that.stage)
         && explained == that.explained;
   }
 
   @Override
   public int hashCode() {
-    return Objects.hash(super.hashCode(), scorings, explained);
+    return Objects.hash(super.hashCode(), stage, explained);
   }
 }

@@ -12,31 +12,31 @@ import org.apache.lucene.search.Weight;
 
 /** Hands the rescored documents of another weight to Lucene 9. */
 abstract class RescoringWeight extends Weight {
-  private final Weight text;
+  private final Weight original;
 
-  RescoringWeight(Query query, Weight text) {
+  RescoringWeight(Query query, Weight original) {
     super(query);
-    this.text = text;
+    this.original = original;
   }
 
   abstract Rescoring in(LeafReaderContext segment) throws IOException;
 
   @Override
   public ScorerSupplier scorerSupplier(LeafReaderContext segment) throws IOException {
-    ScorerSupplier ofText = text.scorerSupplier(segment);
-    if (ofText == null) {
+    ScorerSupplier ofOriginal = original.scorerSupplier(segment);
+    if (ofOriginal == null) {
       return null;
     }
     return new ScorerSupplier() {
       @Override
       public Scorer get(long leadCost) throws IOException {
-        return new RescoringScorer(RescoringWeight.this, ofText.get(leadCost), in(segment));
+        return new RescoringScorer(RescoringWeight.this, ofOriginal.get(leadCost), in(segment));
       }
 
       @Override
       public void setTopLevelScoringClause() {
         try {
-          ofText.setTopLevelScoringClause();
+          ofOriginal.setTopLevelScoringClause();
         } catch (Exception e) {
           throw new IllegalStateException(e);
         }
@@ -44,7 +44,7 @@ abstract class RescoringWeight extends Weight {
 
       @Override
       public long cost() {
-        return ofText.cost();
+        return ofOriginal.cost();
       }
     };
   }
@@ -57,19 +57,19 @@ abstract class RescoringWeight extends Weight {
 
   @Override
   public BulkScorer bulkScorer(LeafReaderContext segment) throws IOException {
-    BulkScorer ofText = text.bulkScorer(segment);
-    return ofText == null ? null : new RescoringBulkScorer(ofText, in(segment));
+    BulkScorer ofOriginal = original.bulkScorer(segment);
+    return ofOriginal == null ? null : new RescoringBulkScorer(ofOriginal, in(segment));
   }
 
   @Override
   public Explanation explain(LeafReaderContext segment, int doc) throws IOException {
-    Explanation ofText = text.explain(segment, doc);
-    return ofText.isMatch() ? in(segment).explain(doc, ofText) : ofText;
+    Explanation ofOriginal = original.explain(segment, doc);
+    return ofOriginal.isMatch() ? in(segment).explain(doc, ofOriginal) : ofOriginal;
   }
 
   @Override
   public Matches matches(LeafReaderContext segment, int doc) throws IOException {
-    return text.matches(segment, doc);
+    return original.matches(segment, doc);
   }
 
   @Override

@@ -19,12 +19,17 @@ final class HitVectors {
   private final SegmentAccess access;
   private final AtomicLong nanosLeft;
 
-  HitVectors(ShardKey shard, Scoring.Vectors names, NodeServices node, SegmentAccess access) {
+  HitVectors(
+      ShardKey shard,
+      Scoring.Vectors names,
+      NodeServices node,
+      SegmentAccess access,
+      long budgetNanos) {
     this.shard = shard;
     this.names = names;
     this.node = node;
     this.access = access;
-    nanosLeft = new AtomicLong(node.budgetNanos());
+    nanosLeft = new AtomicLong(budgetNanos);
   }
 
   /** For one thread. */

@@ -3,7 +3,7 @@ package org.dssm.lucene;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.lucene.search.Explanation;
-import org.dssm.core.model.Factor;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.NumericField;
 import org.dssm.core.model.ScoringRule;
 import org.dssm.core.model.Signals;
@@ -24,21 +24,24 @@ record Merit(float total, String origin, Signals signals, double[] numbers) {
   }
 
   Explanation explain(Scoring scoring, Explanation bm25) {
-    Factor factor = scoring.factor();
-    String levelling = factor.scale() == 1 ? "" : factor.scale() + " (to level the indexes) * ";
-    String formula = levelling + "exp(weight * merit)";
+    Curve curve = scoring.curve();
     Explanation merit =
         signals == null
             ? Explanation.match(total, origin)
             : Explanation.match(total, origin + ", sum of:", parts(scoring.rule()));
-    Explanation ofFactor =
+    Explanation factor =
         Explanation.match(
-            factor.of(total),
-            "dssm model " + scoring.vectors().model() + ": " + formula + ", from:",
-            Explanation.match(factor.weight(), "weight"),
+            (float) Math.exp(curve.weight() * total),
+            "dssm model " + scoring.vectors().model() + ": exp(weight * merit), from:",
+            Explanation.match(curve.weight(), "weight"),
             merit);
-    float score = factor.score(bm25.getValue().floatValue(), total);
-    return Explanation.match(score, "product of:", bm25, ofFactor);
+    return Explanation.match(
+        curve.score(bm25.getValue().floatValue(), total),
+        "text score: scale * (bm25 * factor) ^ (1 / gamma), from:",
+        bm25,
+        factor,
+        Explanation.match((float) curve.gamma(), "gamma"),
+        Explanation.match((float) curve.scale(), "scale"));
   }
 
   private List<Explanation> parts(ScoringRule rule) {
@@ -47,6 +50,7 @@ record Merit(float total, String origin, Signals signals, double[] numbers) {
     addPart(parts, rule.coverage(), 0, "coverage", signals.coverage());
     addPart(parts, rule.clicks(), 0, "clicks", signals.clicks());
     addPart(parts, rule.popularity(), 0, "popularity", signals.popularity());
+    addPart(parts, rule.exact(), 0, "exact", signals.exact());
     for (int i = 0; i < numbers.length; i++) {
       NumericField field = rule.numeric().get(i);
       addPart(parts, field.coefficient(), 0, "field " + field.name(), field.signal(numbers[i]));

@@ -1,6 +1,8 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
@@ -19,6 +21,9 @@ public final class NeighbourQuery extends Query {
   private final SegmentAccess access;
   private final NodeServices node;
 
+  /** By the ordinal of each segment, since a pre-query and its search both ask for them. */
+  private final Map<Integer, ScoredDocuments> found = new ConcurrentHashMap<>();
+
   public NeighbourQuery(Additions additions, SearchedShard shard, NodeServices node) {
     this.additions = additions;
     this.shard = shard.key();
@@ -28,19 +33,26 @@ public final class NeighbourQuery extends Query {
 
   @Override
   public Weight createWeight(IndexSearcher searcher, ScoreMode mode, float boost) {
-    HitVectors vectors = new HitVectors(shard, additions.vectors(), node, access);
+    HitVectors vectors =
+        new HitVectors(shard, additions.vectors(), node, access, node.budgetNanos());
     Neighbours neighbours = new Neighbours(additions, vectors, searcher.getIndexReader().maxDoc());
     return new VersionedWeight(this, boost) {
       @Override
       ScoredDocuments documents(LeafReaderContext segment) throws IOException {
-        return neighbours.in(segment.reader());
+        if (searcher instanceof WindowSearcher window && window.docs != null) {
+          return neighbours.among(window, segment);
+        }
+        if (!found.containsKey(segment.ord)) {
+          found.put(segment.ord, neighbours.in(segment.reader()));
+        }
+        return found.get(segment.ord).fromTheStart();
       }
 
       @Override
       public Explanation explain(LeafReaderContext segment, int doc) throws IOException {
-        ScoredDocuments found = documents(segment);
-        return found.advance(doc) == doc
-            ? Explanation.match(boost * found.score(), "dssm neighbour: base score * cosine")
+        ScoredDocuments near = documents(segment);
+        return near.advance(doc) == doc
+            ? Explanation.match(boost * near.score(), "dssm neighbour: base score * cosine")
             : Explanation.noMatch("not a dssm neighbour");
       }
 

@@ -2,6 +2,7 @@ package org.dssm.lucene;
 
 import java.io.IOException;
 import org.apache.lucene.index.LeafReader;
+import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.model.Sketch;
 import org.dssm.core.model.StoredVector;
@@ -55,12 +56,29 @@ final class Neighbours {
       end = Math.min(end, sketched + MAX_UNSKETCHED);
     }
     for (int doc = sketched; doc < end; doc++) {
-      StoredVector vector = live == null || live.get(doc) ? segment.any(doc) : null;
-      if (vector != null && wouldPassSketch(vector)) {
-        addIfNear(found, doc, vector);
+      if (live == null || live.get(doc)) {
+        addUnsketched(found, doc, segment.any(doc));
       }
     }
     return found;
+  }
+
+  /** Only those that are in a window, which takes no scan. */
+  ScoredDocuments among(WindowSearcher window, LeafReaderContext leaf) throws IOException {
+    ScoredDocuments found = new ScoredDocuments();
+    HitVectors.InSegment segment = vectors.new InSegment(leaf.reader());
+    int end = segment.cached() == null ? 0 : window.endOf(leaf);
+    for (int i = window.positionOf(leaf.docBase); i < end; i++) {
+      int doc = window.docs[i] - leaf.docBase;
+      addUnsketched(found, doc, segment.any(doc));
+    }
+    return found;
+  }
+
+  private void addUnsketched(ScoredDocuments found, int doc, StoredVector vector) {
+    if (vector != null && wouldPassSketch(vector)) {
+      addIfNear(found, doc, vector);
+    }
   }
 
   /** So that the neighbours don't change when the warmer comes by. */

@@ -3,15 +3,17 @@ package org.dssm.lucene;
 import java.io.IOException;
 import org.apache.lucene.search.Explanation;
 
-/** Turns the text scores of one segment's documents, which must come in order, into new scores. */
+/**
+ * Turns the original scores of one segment's documents, which must come in order, into new ones.
+ */
 interface Rescoring {
-  float score(int doc, float textScore) throws IOException;
+  float score(int doc, float original) throws IOException;
 
-  /** No document scores more, if no text scores more than {@code maxTextScore}. */
-  float maxScore(float maxTextScore);
+  /** No document scores more, if no original score is above {@code maxOriginal}. */
+  float maxScore(float maxOriginal);
 
-  /** A document whose text scores less can't reach {@code leastScore}. */
-  float leastTextScore(float leastScore);
+  /** A document whose original score is below this can't reach {@code leastScore}. */
+  float leastOriginal(float leastScore);
 
-  Explanation explain(int doc, Explanation ofText) throws IOException;
+  Explanation explain(int doc, Explanation original) throws IOException;
 }

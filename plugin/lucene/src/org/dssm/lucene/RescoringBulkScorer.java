@@ -9,28 +9,28 @@ import org.apache.lucene.util.Bits;
 
 /** Rescores the documents of a query's own bulk scorer, which is much faster than its scorer. */
 final class RescoringBulkScorer extends BulkScorer {
-  private final BulkScorer ofText;
+  private final BulkScorer ofOriginal;
   private final Rescoring rescoring;
 
-  RescoringBulkScorer(BulkScorer ofText, Rescoring rescoring) {
-    this.ofText = ofText;
+  RescoringBulkScorer(BulkScorer ofOriginal, Rescoring rescoring) {
+    this.ofOriginal = ofOriginal;
     this.rescoring = rescoring;
   }
 
   @Override
   public int score(LeafCollector collector, Bits accepted, int min, int max) throws IOException {
-    return ofText.score(new Between(collector), accepted, min, max);
+    return ofOriginal.score(new Between(collector), accepted, min, max);
   }
 
   @Override
   public long cost() {
-    return ofText.cost();
+    return ofOriginal.cost();
   }
 
-  /** Collects for the text's scorer, and scores for the search's collector. */
+  /** Collects for the original scorer, and scores for the search's collector. */
   private final class Between extends VersionedScorable implements LeafCollector {
     private final LeafCollector collector;
-    private Scorable textScores;
+    private Scorable originalScores;
 
     Between(LeafCollector collector) {
       this.collector = collector;
@@ -38,7 +38,7 @@ final class RescoringBulkScorer extends BulkScorer {
 
     @Override
     public void setScorer(Scorable scores) throws IOException {
-      textScores = scores;
+      originalScores = scores;
       collector.setScorer(this);
     }
 
@@ -55,12 +55,12 @@ final class RescoringBulkScorer extends BulkScorer {
 
     @Override
     public float score() throws IOException {
-      return rescoring.score(doc, textScores.score());
+      return rescoring.score(doc, originalScores.score());
     }
 
     @Override
     public void setMinCompetitiveScore(float leastScore) throws IOException {
-      textScores.setMinCompetitiveScore(rescoring.leastTextScore(leastScore));
+      originalScores.setMinCompetitiveScore(rescoring.leastOriginal(leastScore));
     }
   }
 }

@@ -8,47 +8,47 @@ import org.apache.lucene.search.Weight;
 
 /** Rescores another scorer's documents. That one can still skip those that are sure to lose. */
 final class RescoringScorer extends VersionedScorer {
-  private final Scorer ofText;
+  private final Scorer ofOriginal;
   private final Rescoring rescoring;
 
-  RescoringScorer(Weight weight, Scorer ofText, Rescoring rescoring) {
+  RescoringScorer(Weight weight, Scorer ofOriginal, Rescoring rescoring) {
     super(weight);
-    this.ofText = ofText;
+    this.ofOriginal = ofOriginal;
     this.rescoring = rescoring;
   }
 
   @Override
   public int docID() {
-    return ofText.docID();
+    return ofOriginal.docID();
   }
 
   @Override
   public DocIdSetIterator iterator() {
-    return ofText.iterator();
+    return ofOriginal.iterator();
   }
 
   @Override
   public TwoPhaseIterator twoPhaseIterator() {
-    return ofText.twoPhaseIterator();
+    return ofOriginal.twoPhaseIterator();
   }
 
   @Override
   public float score() throws IOException {
-    return rescoring.score(docID(), ofText.score());
+    return rescoring.score(docID(), ofOriginal.score());
   }
 
   @Override
   public int advanceShallow(int target) throws IOException {
-    return ofText.advanceShallow(target);
+    return ofOriginal.advanceShallow(target);
   }
 
   @Override
   public float getMaxScore(int upTo) throws IOException {
-    return rescoring.maxScore(ofText.getMaxScore(upTo));
+    return rescoring.maxScore(ofOriginal.getMaxScore(upTo));
   }
 
   @Override
   public void setMinCompetitiveScore(float leastScore) throws IOException {
-    ofText.setMinCompetitiveScore(rescoring.leastTextScore(leastScore));
+    ofOriginal.setMinCompetitiveScore(rescoring.leastOriginal(leastScore));
   }
 }

@@ -23,6 +23,16 @@ final class ScoredDocuments extends DocIdSetIterator {
     size++;
   }
 
+  /** The same documents, for another reading. */
+  ScoredDocuments fromTheStart() {
+    ScoredDocuments again = new ScoredDocuments();
+    again.docs = docs;
+    again.scores = scores;
+    again.maxScore = maxScore;
+    again.size = size;
+    return again;
+  }
+
   float score() {
     return scores[at];
   }

@@ -13,13 +13,14 @@ import org.apache.lucene.search.Weight;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.Stats;
 import org.dssm.core.deployment.Filter;
-import org.dssm.core.model.Factor;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.Model;
 import org.dssm.core.model.NumericField;
 import org.dssm.core.model.Signals;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.search.Scoring;
+import org.dssm.core.search.Search;
 
 /** Scores one shard's documents, and explains those scores, for both the window and every match. */
 public final class ShardScorer {
@@ -34,11 +35,12 @@ public final class ShardScorer {
   /** Null while this node hasn't loaded it. No document is popular until then. */
   private final Model model;
 
-  private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node) throws IOException {
+  private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node, long budgetNanos)
+      throws IOException {
     this.scoring = scoring;
     stats = node.stats();
     access = shard.access();
-    vectors = new HitVectors(shard.key(), scoring.vectors(), node, access);
+    vectors = new HitVectors(shard.key(), scoring.vectors(), node, access, budgetNanos);
     model = node.models().get(scoring.vectors().model());
     pin = weightOf(scoring.pin(), shard);
     bury = weightOf(scoring.bury(), shard);
@@ -50,22 +52,25 @@ public final class ShardScorer {
   /**
    * The scorer of one search on one shard. If a pin or bury filter doesn't fit this index, the
    * shard keeps BM25's order, which respects both.
+   *
+   * <p>A window is encoded whole, however long that takes, or its pages would not join up.
    */
-  public static ShardScorer of(List<Scoring> scorings, SearchedShard shard, NodeServices node)
+  public static ShardScorer of(
+      List<Scoring> scorings, SearchedShard shard, NodeServices node, int window)
       throws IOException {
     Scoring scoring = Scoring.of(shard.key().index().name(), scorings);
+    long budgetNanos = window == Search.EVERY_MATCH ? node.budgetNanos() : Long.MAX_VALUE;
     try {
-      return new ShardScorer(scoring, shard, node);
+      return new ShardScorer(scoring, shard, node, budgetNanos);
     } catch (RuntimeException e) {
       node.stats().shardErrors.increment();
       node.stats().warn("a pin or bury filter can't run, so searches keep BM25's order", e);
-      return new ShardScorer(
-          Scoring.constant(scoring.indexes(), scoring.neutralFactor()), shard, node);
+      return new ShardScorer(Scoring.byBm25(scoring.indexes()), shard, node, budgetNanos);
     }
   }
 
-  Factor factor() {
-    return scoring.factor();
+  Curve curve() {
+    return scoring.curve();
   }
 
   public Segment segment(LeafReaderContext segment) throws IOException {
@@ -91,7 +96,7 @@ public final class ShardScorer {
     }
 
     public float score(int doc, float bm25) throws IOException {
-      return factor().score(bm25, merit(doc).total());
+      return curve().score(bm25, merit(doc).total());
     }
 
     public Explanation explain(int doc, Explanation bm25) throws IOException {
@@ -99,7 +104,7 @@ public final class ShardScorer {
     }
 
     /** The document's value in each numeric field, or NaN. */
-    double[] numbers(int doc) throws IOException {
+    private double[] numbers(int doc) throws IOException {
       double[] values = new double[numbers.size()];
       for (int i = 0; i < values.length; i++) {
         DoubleValues field = numbers.get(i);
@@ -108,9 +113,8 @@ public final class ShardScorer {
       return values;
     }
 
-    /** Null if the document must be encoded. */
-    Merit knownMerit(int doc, double[] numbers) throws IOException {
-      if (factor().weight() == 0) {
+    private Merit merit(int doc) throws IOException {
+      if (curve().weight() == 0) {
         return Merit.fixed(0, "merit, unused");
       }
       stats.scoredHits.increment();
@@ -121,18 +125,7 @@ public final class ShardScorer {
         return Merit.fixed(0, "merit of a buried document");
       }
       StoredVector vector = inSegment.known(doc);
-      return vector == null ? null : meritWith(vector, numbers);
-    }
-
-    /** For a document whose merit wasn't known, in any order. */
-    Merit encodedMerit(int doc, double[] numbers) throws IOException {
-      return meritWith(inSegment.encoded(doc), numbers);
-    }
-
-    private Merit merit(int doc) throws IOException {
-      double[] values = numbers(doc);
-      Merit known = knownMerit(doc, values);
-      return known == null ? encodedMerit(doc, values) : known;
+      return meritWith(vector == null ? inSegment.encoded(doc) : vector, numbers(doc));
     }
 
     private Merit meritWith(StoredVector vector, double[] numbers) {
@@ -156,7 +149,7 @@ public final class ShardScorer {
     return searcher.createWeight(rewritten, ScoreMode.COMPLETE_NO_SCORES, 1);
   }
 
-  Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
+  private Bits matches(Weight filter, LeafReaderContext segment) throws IOException {
     int documents = segment.reader().maxDoc();
     return access.asBits(filter == null ? null : filter.scorerSupplier(segment), documents);
   }

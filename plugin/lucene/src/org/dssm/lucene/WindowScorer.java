@@ -1,92 +1,135 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Comparator;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.index.ReaderUtil;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
+import org.apache.lucene.search.Query;
 import org.apache.lucene.search.ScoreDoc;
 import org.apache.lucene.util.NumericUtils;
 import org.dssm.core.Stats;
+import org.dssm.core.model.Curve;
 
-/** Raises the scores of one shard's best hits, and puts them in their new order. */
-public record WindowScorer(ShardScorer scorer, Stats stats) {
+/**
+ * Gives one shard's best hits their new scores: the model scores the text clause, and the team's
+ * query does the rest.
+ *
+ * @param ruled null if the hits' own scores are their text scores
+ */
+public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
 
-  /** A hit whose vector is neither stored nor cached, and its place among the window's keys. */
-  private record Unencoded(
-      int place, int doc, float bm25, double[] numbers, ShardScorer.Segment scores) {}
+  /** For hits whose scores have more in them than {@code query}, which has no rules, gives. */
+  public WindowScorer scoringAgainBy(Query query) {
+    return new WindowScorer(scorer, new RuledQuery(query, query, new TextClauseQuery()), stats);
+  }
 
-  /** Reranks the first {@code size} hits, in place. */
+  /** Reranks the first {@code size} hits in place, and keeps the others below them. */
   public void rescore(ScoreDoc[] hits, int size, IndexSearcher searcher) throws IOException {
-    long start = System.nanoTime();
+    int inside = Math.min(size, hits.length);
+    Window window = window(Arrays.copyOf(hits, inside), searcher, 1);
     // Each hit is one long, because those sort several times faster than objects do.
-    long[] keys = new long[Math.min(size, hits.length)];
-    for (int i = 0; i < keys.length; i++) {
-      keys[i] = keyByDocument(hits[i]);
+    long[] keys = new long[inside];
+    for (int i = 0; i < inside; i++) {
+      keys[i] = keyByScore(window.score(hits[i].doc, hits[i].score), hits[i].doc);
     }
     Arrays.sort(keys);
-    List<Unencoded> unencoded = scoreKnown(keys, searcher);
-    // Best first, so that a budget which runs out leaves the least likely hits.
-    unencoded.sort(Comparator.comparingDouble(Unencoded::bm25).reversed());
-    for (Unencoded hit : unencoded) {
-      Merit merit = hit.scores.encodedMerit(hit.doc - hit.scores.docBase, hit.numbers);
-      keys[hit.place] = keyByScore(scorer.factor().score(hit.bm25, merit.total()), hit.doc);
-    }
-    // Scores only rise, so the window stays above the tail.
-    Arrays.sort(keys);
-    for (int i = 0; i < keys.length; i++) {
+    for (int i = 0; i < inside; i++) {
       hits[i].doc = (int) keys[i];
       hits[i].score = NumericUtils.sortableIntToFloat(~(int) (keys[i] >> 32));
     }
-    stats.rescoreNanos.add(System.nanoTime() - start);
-  }
-
-  /** The documents among the first {@code size} hits. Only these may be explained. */
-  public static Set<Integer> documentsIn(ScoreDoc[] hits, int size) {
-    Set<Integer> documents = new HashSet<>();
-    for (int i = 0; i < Math.min(size, hits.length); i++) {
-      documents.add(hits[i].doc);
+    for (int i = inside; i < hits.length; i++) {
+      hits[i].score = window.scoreOutside(hits[i].score);
     }
-    return documents;
   }
 
-  /** Explains the score of a hit that was in the window. */
-  public Explanation explain(int doc, IndexSearcher searcher, Explanation bm25) throws IOException {
-    LeafReaderContext segment = segmentOf(doc, searcher);
-    return scorer.segment(segment).explain(doc - segment.docBase, bm25);
-  }
-
-  /**
-   * Turns each key by document into a key by score, where the hit's vector is at hand. Returns the
-   * other hits.
-   */
-  private List<Unencoded> scoreKnown(long[] keys, IndexSearcher searcher) throws IOException {
-    List<Unencoded> unencoded = new ArrayList<>();
-    ShardScorer.Segment scores = null;
-    int segmentEnd = 0;
+  /** {@code boost} is what the hits' scores have from around the team's query. */
+  Window window(ScoreDoc[] hits, IndexSearcher searcher, float boost) throws IOException {
+    long start = System.nanoTime();
+    long[] keys = Arrays.stream(hits).mapToLong(WindowScorer::keyByDocument).sorted().toArray();
+    int[] docs = new int[keys.length];
+    float[] originals = new float[keys.length];
     for (int i = 0; i < keys.length; i++) {
-      int doc = (int) (keys[i] >> 32);
-      float bm25 = Float.intBitsToFloat((int) keys[i]);
-      if (doc >= segmentEnd) {
-        LeafReaderContext segment = segmentOf(doc, searcher);
+      docs[i] = (int) (keys[i] >> 32);
+      originals[i] = Float.intBitsToFloat((int) keys[i]);
+    }
+    float[] scores =
+        ruled == null
+            ? textScores(docs, originals, searcher, boost)
+            : underRules(new WindowSearcher(searcher, docs), originals, boost);
+    stats.rescoreNanos.add(System.nanoTime() - start);
+    return new Window(docs, originals, scores, curveOutside(), boost);
+  }
+
+  /** Explains the score of a hit that is in the window. */
+  public Explanation explain(int doc, IndexSearcher searcher, Explanation original, float boost)
+      throws IOException {
+    LeafReaderContext segment = segmentOf(doc, searcher);
+    ShardScorer.Segment scores = scorer.segment(segment);
+    if (ruled == null) {
+      Explanation unboosted = Explanations.times(1 / boost, "without the boost", original);
+      return Explanations.times(boost, "boost", scores.explain(doc - segment.docBase, unboosted));
+    }
+    WindowSearcher window = new WindowSearcher(searcher, new int[] {doc});
+    Explanation alone = window.explainOnly(ruled.textAlone(), 1);
+    Explanation whole = window.explainOnly(ruled.text(), 1);
+    float aloneScore = alone.getValue().floatValue();
+    Explanation text = whole;
+    if (aloneScore > 0) {
+      float ofRules = whole.getValue().floatValue() / aloneScore;
+      Explanation byModel = scores.explain(doc - segment.docBase, alone);
+      text = Explanations.times(ofRules, "the rules between the text's clauses", byModel);
+    }
+    window.textExplanation = whole.isMatch() ? text : whole;
+    window.textScores = new float[] {whole.isMatch() ? text.getValue().floatValue() : Float.NaN};
+    return window.explainOnly(ruled.around(), boost);
+  }
+
+  /** The same for one that isn't. Under rules, its score is lowered further if it must be. */
+  public Explanation explainOutside(Explanation original) {
+    float score = curveOutside().score(original.getValue().floatValue(), 0);
+    return Explanation.match(score, "outside the dssm window, and kept below it, from:", original);
+  }
+
+  /** The curve is for text scores, and not for what rules have made of them. */
+  private Curve curveOutside() {
+    return ruled == null ? scorer.curve() : Curve.BM25;
+  }
+
+  private float[] underRules(WindowSearcher window, float[] originals, float boost)
+      throws IOException {
+    float[] alone = window.scores(ruled.textAlone(), 1);
+    float[] whole = ruled.text() == ruled.textAlone() ? alone : window.scores(ruled.text(), 1);
+    window.textScores = textScores(window.docs, alone, window, 1);
+    for (int i = 0; whole != alone && i < whole.length; i++) {
+      // Rules between the text's clauses keep the share of the score that they had.
+      window.textScores[i] = alone[i] > 0 ? window.textScores[i] * (whole[i] / alone[i]) : whole[i];
+    }
+    float[] scores = window.scores(ruled.around(), boost);
+    for (int i = 0; i < scores.length; i++) {
+      scores[i] = Float.isNaN(scores[i]) ? originals[i] : Math.min(scores[i], Float.MAX_VALUE);
+    }
+    return scores;
+  }
+
+  private float[] textScores(int[] docs, float[] bm25, IndexSearcher searcher, float boost)
+      throws IOException {
+    float[] scores = bm25.clone();
+    ShardScorer.Segment inSegment = null;
+    int segmentEnd = 0;
+    for (int i = 0; i < docs.length; i++) {
+      if (docs[i] >= segmentEnd) {
+        LeafReaderContext segment = segmentOf(docs[i], searcher);
         segmentEnd = segment.docBase + segment.reader().maxDoc();
-        scores = scorer.segment(segment);
+        inSegment = scorer.segment(segment);
       }
-      double[] numbers = scores.numbers(doc - scores.docBase);
-      Merit merit = scores.knownMerit(doc - scores.docBase, numbers);
-      if (merit == null) {
-        unencoded.add(new Unencoded(i, doc, bm25, numbers, scores));
-      } else {
-        keys[i] = keyByScore(scorer.factor().score(bm25, merit.total()), doc);
+      if (bm25[i] > 0) {
+        scores[i] = boost * inSegment.score(docs[i] - inSegment.docBase, bm25[i] / boost);
       }
     }
-    return unencoded;
+    return scores;
   }
 
   /** Sorts by document, the order in which a segment must be read, and carries the score along. */

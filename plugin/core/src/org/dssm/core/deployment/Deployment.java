@@ -12,6 +12,7 @@ import org.dssm.core.Wildcard;
  * @param mark stands in the mapping of each field in which this deployment stores vectors
  * @param expressions the aliases and patterns that were deployed to
  * @param uuids of the indexes that were deployed to by their own names
+ * @param idsByName the id of the model that each name, such as v1, stands for
  * @param warm the models whose vectors are encoded ahead of searches
  */
 public record Deployment(
@@ -19,10 +20,15 @@ public record Deployment(
     List<String> expressions,
     Map<String, String> uuids,
     List<String> models,
+    Map<String, String> idsByName,
     List<String> warm,
     RerankOptions options) {
 
-  static Deployment parse(Json published, Filter.Parser filters) {
+  static Deployment parse(Json published, Json record, Filter.Parser filters) {
+    Map<String, String> idsByName = new HashMap<>();
+    for (Json model : record.get("models").items()) {
+      idsByName.put(model.get("name").string(), model.get("id").string());
+    }
     Map<String, String> uuids = new HashMap<>();
     Json named = published.get("uuids");
     named.keys().forEach(index -> uuids.put(index, named.get(index).string()));
@@ -31,8 +37,17 @@ public record Deployment(
         published.get("expressions").strings(),
         uuids,
         published.get("models").strings(),
+        idsByName,
         published.get("warm").strings(),
         RerankOptions.ofOperator(published.get("options"), filters));
+  }
+
+  /**
+   * A search's own options, with the gaps filled from these. It may name a model, or give its id.
+   */
+  public RerankOptions optionsFor(RerankOptions asked) {
+    String id = asked.model() == null ? null : idsByName.get(asked.model());
+    return (id == null ? asked : asked.withModel(id)).over(options);
   }
 
   /**

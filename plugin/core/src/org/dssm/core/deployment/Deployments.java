@@ -5,6 +5,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
 import java.util.function.Predicate;
 import org.dssm.core.Json;
 import org.dssm.core.Stats;
@@ -23,18 +24,21 @@ public final class Deployments {
   /** Parses each state once, when it is first asked for. */
   public static final class Reader {
     private final Filter.Parser filters;
+    private final Function<String, Map<String, Object>> objects;
     private final Stats stats;
     private volatile Deployments latest;
 
-    public Reader(Filter.Parser filters, Stats stats) {
+    public Reader(
+        Filter.Parser filters, Function<String, Map<String, Object>> objects, Stats stats) {
       this.filters = filters;
+      this.objects = objects;
       this.stats = stats;
     }
 
     public Deployments in(ClusterView cluster) {
       Deployments known = latest;
       if (known == null || !known.cluster.equals(cluster)) {
-        known = new Deployments(cluster, filters, stats);
+        known = new Deployments(cluster, this);
         latest = known;
       }
       return known;
@@ -46,25 +50,26 @@ public final class Deployments {
   private final Format1Deployments unmigrated;
   private final Map<IndexId, Optional<Deployment>> members = new ConcurrentHashMap<>();
 
-  private Deployments(ClusterView cluster, Filter.Parser filters, Stats stats) {
+  private Deployments(ClusterView cluster, Reader reader) {
     this.cluster = cluster;
     for (String template : cluster.componentTemplates()) {
       try {
         if (template.startsWith(PREFIX)) {
-          read(template, filters);
+          read(template, reader);
         }
       } catch (RuntimeException e) {
-        stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
+        reader.stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
       }
     }
-    unmigrated = Format1Deployments.in(cluster, published.keySet(), filters, stats);
+    unmigrated = Format1Deployments.in(cluster, published.keySet(), reader.filters, reader.stats);
   }
 
-  private void read(String template, Filter.Parser filters) {
+  private void read(String template, Reader reader) {
     Json meta = new Json(template, cluster.metaOf(template));
     if (meta.keys().contains("plugin")) {
       String name = template.substring(PREFIX.length());
-      published.put(name, Deployment.parse(meta.get("plugin"), filters));
+      Json record = new Json("record", reader.objects.apply(meta.get("record").string()));
+      published.put(name, Deployment.parse(meta.get("plugin"), record, reader.filters));
     }
   }
 

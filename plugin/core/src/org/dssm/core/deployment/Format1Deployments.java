@@ -52,6 +52,6 @@ record Format1Deployments(Map<String, Deployment> byPipeline) {
         Stream.concat(Stream.of(options.model()), arms.stream().map(Experiment.Arm::model))
             .filter(Objects::nonNull)
             .toList();
-    return new Deployment("", List.of(), Map.of(), serving, serving, options);
+    return new Deployment("", List.of(), Map.of(), serving, Map.of(), serving, options);
   }
 }

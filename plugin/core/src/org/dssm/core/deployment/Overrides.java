@@ -19,6 +19,9 @@ public final class Overrides {
     public static final Fixed NONE = new Fixed(List.of(), List.of());
   }
 
+  /** What a first document scores, at least. There is room left for a team's rescorer. */
+  public static final float FIRST_SCORE = 1e31f;
+
   private static final Pattern SPACE = Pattern.compile("(?U)[\\s\\x1c-\\x1f]+");
 
   private final Map<String, Fixed> byQuery = new HashMap<>();

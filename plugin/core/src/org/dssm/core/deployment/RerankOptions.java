@@ -6,7 +6,7 @@ import java.util.Map;
 import java.util.function.Function;
 import org.dssm.core.Json;
 import org.dssm.core.experiment.Experiment;
-import org.dssm.core.model.Factor;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.Model;
 import org.dssm.core.query.TextPlace;
 
@@ -86,7 +86,7 @@ public record RerankOptions(
         optional(options.get("enabled"), Json::bool),
         optional(options.get("words"), Json::string),
         optional(options.get("model"), Json::string),
-        optional(options.get("weight"), weight -> weight.number(0, Factor.MAX_WEIGHT)),
+        optional(options.get("weight"), weight -> weight.number(0, Curve.MAX_WEIGHT)),
         optional(options.get("window"), window -> window.integer(1, MAX_WINDOW)),
         optional(options.get("every_match"), Json::bool),
         optional(options.get("expand"), Json::bool),
@@ -124,6 +124,27 @@ public record RerankOptions(
         either(places, base.places),
         either(overrides, base.overrides),
         either(deployment, base.deployment));
+  }
+
+  /** The same options, for another model. */
+  RerankOptions withModel(String id) {
+    return new RerankOptions(
+        enabled,
+        words,
+        id,
+        weight,
+        window,
+        everyMatch,
+        expand,
+        rescue,
+        pin,
+        bury,
+        clientId,
+        arm,
+        experiment,
+        places,
+        overrides,
+        deployment);
   }
 
   /**

@@ -4,7 +4,7 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import org.dssm.core.Json;
-import org.dssm.core.model.Factor;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.StoredVector;
 
 /** An online experiment, and which arm a client is in. The twin of experiments/definition.py. */
@@ -23,7 +23,7 @@ public record Experiment(String name, List<Arm> arms, boolean interleaved) {
     return new Arm(
         arm.get("name").string(),
         bm25 ? null : arm.get("model").string(),
-        bm25 ? null : arm.get("weight").number(0, Factor.MAX_WEIGHT),
+        bm25 ? null : arm.get("weight").number(0, Curve.MAX_WEIGHT),
         arm.get("share").integer(1, 10_000));
   }
 

@@ -4,19 +4,41 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.regex.Pattern;
 
 /**
  * The query's side of each signal, which is worked out once and sent to the shards. The twin of
  * scoring/query.py.
  *
  * @param probes what its coverage is read by. Empty if the model's vectors have no signatures
+ * @param titleKey the key of a title with the same words
  * @param minCosine how near its neighbours are, at least
  * @param baseScore what a document that expansion adds starts from
  */
 public record EncodedQuery(
-    float[] vector, int[] probes, List<Clicked> clicked, float minCosine, float baseScore) {
+    float[] vector,
+    int[] probes,
+    int titleKey,
+    List<Clicked> clicked,
+    float minCosine,
+    float baseScore) {
   public static final EncodedQuery NONE =
-      new EncodedQuery(new float[0], new int[0], List.of(), 1, 0);
+      new EncodedQuery(new float[0], new int[0], 0, List.of(), 1, 0);
+
+  /** Of a query's clicks. Users stray, so a document with fewer is not clearly wanted. */
+  private static final double LEAST_SHARE = 0.05;
+
+  private static final Pattern WITH_A_DIGIT = Pattern.compile("[!-~]*[0-9][!-~]*");
+  private static final Pattern SEQUEL = Pattern.compile("[A-Za-z]+[0-9]");
+  private static final int LONGEST_CODE = 64;
+
+  /** Whether a query looks like a SKU or a part number. */
+  static boolean isCode(String text) {
+    String token = text.trim();
+    return token.length() <= LONGEST_CODE
+        && WITH_A_DIGIT.matcher(token).matches()
+        && !SEQUEL.matcher(token).matches();
+  }
 
   /** A document that was chosen for the query. */
   public record Clicked(String id, int key, float signal) {
@@ -25,12 +47,21 @@ public record EncodedQuery(
     }
   }
 
-  /** For expansion: these documents are added too. If they come {@code alone}, no others are. */
+  /**
+   * For expansion: these documents are added beside the clearly wanted ones. If they come {@code
+   * alone}, no others are.
+   */
   public EncodedQuery adding(List<String> ids, boolean alone) {
-    List<Clicked> added = new ArrayList<>(alone ? List.of() : clicked);
+    List<Clicked> added = new ArrayList<>(alone ? List.of() : wanted());
     ids.forEach(id -> added.add(new Clicked(id, 0)));
     return new EncodedQuery(
-        vector, probes, added, alone ? Float.POSITIVE_INFINITY : minCosine, baseScore);
+        vector, probes, titleKey, added, alone ? Float.POSITIVE_INFINITY : minCosine, baseScore);
+  }
+
+  /** A signal is the root of a document's clicks. */
+  private List<Clicked> wanted() {
+    double total = clicked.stream().mapToDouble(one -> one.signal * one.signal).sum();
+    return clicked.stream().filter(one -> one.signal * one.signal >= LEAST_SHARE * total).toList();
   }
 
   public boolean canHaveNeighbours() {
@@ -52,6 +83,7 @@ public record EncodedQuery(
     return other instanceof EncodedQuery that
         && Arrays.equals(vector, that.vector)
         && Arrays.equals(probes, that.probes)
+        && titleKey == that.titleKey
         && clicked.equals(that.clicked)
         && minCosine == that.minCosine
         && baseScore == that.baseScore;

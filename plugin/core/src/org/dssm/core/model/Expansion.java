@@ -10,7 +10,7 @@ import org.dssm.core.Json;
  * @param score what a query of one word gives an added document, in place of BM25's score
  */
 record Expansion(float minCosine, float familiarCosine, float score) {
-  private static final Expansion DEFAULT = new Expansion(0.5f, 0.5f, 1);
+  static final Expansion DEFAULT = new Expansion(0.5f, 0.5f, 1);
 
   static Expansion parse(Json written) {
     if (written.isNull()) {

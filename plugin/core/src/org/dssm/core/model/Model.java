@@ -8,7 +8,7 @@ import org.dssm.core.Json;
 /** A loaded bundle. Immutable, and so safe for any thread. */
 public final class Model {
   /** The newest format of bundle that this plugin reads. */
-  public static final int FORMAT = 3;
+  public static final int FORMAT = 4;
 
   public static final int MAX_BYTES = 256 << 20;
 
@@ -30,9 +30,10 @@ public final class Model {
   private final float neutral;
   private final long bytes;
   private final int dimensions;
-  private final boolean hasSignatures;
+  private final int vectorFormat;
   private final ScoringRule rule;
   private final Expansion expansion;
+  private final Spread spread;
   private final ClickMemory memory;
   private final Vocabulary vocabulary;
   private final WordHashing hashing;
@@ -47,14 +48,15 @@ public final class Model {
     fields = manifest.get("fields").strings();
     vectorField = manifest.get("vector_field").string();
     manifest.get("vector_field").require(vectorField.matches("dssm\\.[0-9a-f]{12}"), "dssm.<hash>");
-    weight = manifest.get("weight").number(0, Factor.MAX_WEIGHT);
+    weight = manifest.get("weight").number(0, Curve.MAX_WEIGHT);
     Json trainedWindow = manifest.get("window");
     window = trainedWindow.isNull() ? DEFAULT_WINDOW : trainedWindow.integer(1, DEFAULT_WINDOW);
     neutral = manifest.get("neutral").number(-1, 1);
-    Json vectorFormat = manifest.get("vector_format");
-    hasSignatures = !vectorFormat.isNull() && vectorFormat.integer(1, 2) == 2;
+    Json namedFormat = manifest.get("vector_format");
+    vectorFormat = namedFormat.isNull() ? 1 : namedFormat.integer(1, 3);
     rule = ScoringRule.parse(manifest.get("rule"));
     expansion = Expansion.parse(manifest.get("expansion"));
+    spread = Spread.of(manifest);
     List<String> listed = manifest.get("files").keys();
     memory = listed.contains(CLICKS) ? new ClickMemory(files.apply(CLICKS)) : ClickMemory.EMPTY;
     vocabulary = new Vocabulary(listed.contains(WORDS) ? files.apply(WORDS) : new byte[0]);
@@ -89,12 +91,40 @@ public final class Model {
       return null;
     }
     String folded = fold(text);
-    List<String> words = Arrays.stream(folded.split(" ")).filter(word -> !word.isEmpty()).toList();
-    int[] probes = hasSignatures ? Signature.queryProbes(folded) : new int[0];
+    List<String> words = wordsOf(folded);
+    int[] probes = vectorFormat > 1 ? Signature.queryProbes(folded) : new int[0];
+    List<EncodedQuery.Clicked> clicked = memory.clicked(text, words);
     float minCosine =
         vocabulary.isFamiliar(words) ? expansion.familiarCosine() : expansion.minCosine();
     return new EncodedQuery(
-        vector, probes, memory.clicked(text, words), minCosine, expansion.baseScore(words.size()));
+        vector,
+        probes,
+        titleKey(words),
+        clicked,
+        isLeftToBm25(text, clicked) ? Float.POSITIVE_INFINITY : minCosine,
+        expansion.baseScore(words.size()));
+  }
+
+  /** What turns the merits of a query's hits into their text scores. */
+  public Curve curve(String text, EncodedQuery query, float weight) {
+    if (isLeftToBm25(text, query.clicked())) {
+      return Curve.BM25;
+    }
+    float mostClicks = query.clicked().isEmpty() ? 0 : query.clicked().get(0).signal();
+    return spread.curve(weight, rule.clicks() * mostClicks, wordsOf(fold(text)).size());
+  }
+
+  /** The model knows nothing of a code that nobody has clicked for. */
+  private boolean isLeftToBm25(String text, List<EncodedQuery.Clicked> clicked) {
+    return rule.exact() > 0 && clicked.isEmpty() && EncodedQuery.isCode(text);
+  }
+
+  private static List<String> wordsOf(String folded) {
+    return Arrays.stream(folded.split(" ")).filter(word -> !word.isEmpty()).toList();
+  }
+
+  private static int titleKey(List<String> words) {
+    return StoredVector.keyOf(String.join(" ", words));
   }
 
   /** The unit vector of the text of each of {@link #fields}, or null if none has features. */
@@ -106,11 +136,12 @@ public final class Model {
   public byte[] storedVector(DocumentText document) {
     List<String> texts = document.texts();
     byte[] packed = StoredVector.pack(encodeDocument(texts), texts);
-    if (!hasSignatures) {
+    if (vectorFormat == 1) {
       return packed;
     }
-    byte[] signature = Signature.sign(texts.stream().map(this::fold).toList());
-    return StoredVector.extended(packed, document.id(), signature);
+    List<String> folded = texts.stream().map(this::fold).toList();
+    Integer title = vectorFormat > 2 ? titleKey(wordsOf(folded.get(0))) : null;
+    return StoredVector.extended(packed, document.id(), title, Signature.sign(folded));
   }
 
   /** Of the document with this key, from 0 to 1. */

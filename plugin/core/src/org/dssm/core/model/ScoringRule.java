@@ -14,10 +14,11 @@ public record ScoringRule(
     float coverage,
     float clicks,
     float popularity,
+    float exact,
     List<NumericField> numeric,
     float neutralCoverage) {
   /** The rule of a bundle of format 1 or 2. */
-  public static final ScoringRule COSINE_ALONE = new ScoringRule(1, 0, 0, 0, List.of(), 0);
+  public static final ScoringRule COSINE_ALONE = new ScoringRule(1, 0, 0, 0, 0, List.of(), 0);
 
   private static final int VERSION = 1;
   private static final float MAX_MERIT = 6;
@@ -33,6 +34,7 @@ public record ScoringRule(
         coefficient(rule.get("coverage")),
         coefficient(rule.get("clicks")),
         coefficient(rule.get("popularity")),
+        rule.get("exact").isNull() ? 0 : coefficient(rule.get("exact")),
         rule.get("numeric").items().stream().map(NumericField::parse).toList(),
         rule.get("neutral_coverage").number(0, 1));
   }
@@ -47,7 +49,8 @@ public record ScoringRule(
         cosine * (1 + signals.cosine())
             + coverage * signals.coverage()
             + clicks * signals.clicks()
-            + popularity * signals.popularity();
+            + popularity * signals.popularity()
+            + exact * signals.exact();
     for (int i = 0; i < numbers.length; i++) {
       merit += numeric.get(i).coefficient() * numeric.get(i).signal(numbers[i]);
     }
@@ -56,7 +59,7 @@ public record ScoringRule(
 
   /** The merit of a document that is best in every signal, which a pinned one gets. */
   public float largestMerit() {
-    float merit = 2 * cosine + coverage + clicks + popularity;
+    float merit = 2 * cosine + coverage + Math.max(clicks, exact) + popularity;
     for (NumericField field : numeric) {
       merit += field.coefficient();
     }
@@ -65,12 +68,6 @@ public record ScoringRule(
 
   /** The signals of a document with no vector. */
   public Signals neutralSignals(float neutralCosine) {
-    return new Signals(neutralCosine, neutralCoverage, 0, 0);
-  }
-
-  /** The merit of a document of which nothing is known. */
-  public float neutralMerit(float neutralCosine) {
-    double[] none = numeric.stream().mapToDouble(field -> Double.NaN).toArray();
-    return merit(neutralSignals(neutralCosine), none);
+    return new Signals(neutralCosine, neutralCoverage, 0, 0, 0);
   }
 }

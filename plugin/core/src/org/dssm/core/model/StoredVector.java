@@ -14,11 +14,13 @@ import java.util.zip.CRC32;
 /**
  * A document's vector as the index holds it: a format byte, a little-endian float32 scale, 8 bytes
  * of the SHA-256 of its text, then an int8 for each dimension. Format 2 goes on with the document's
- * key, a little-endian int32, and then its {@link Signature}.
+ * key, a little-endian int32, and then its {@link Signature}. Format 3 has the key of its title
+ * between those two.
  */
 public record StoredVector(byte[] bytes, int offset, int length) {
   private static final byte PLAIN = 1;
   private static final byte EXTENDED = 2;
+  private static final byte WITH_TITLE = 3;
   private static final int NO_KEY = -1;
   private static final int SCALE = 1;
   private static final int HASH = 5;
@@ -64,18 +66,28 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     return packed;
   }
 
-  /** Turns a vector of format 1 into one of format 2. A header alone stays as it is. */
-  public static byte[] extended(byte[] packed, String id, byte[] signature) {
+  /**
+   * Turns a vector of format 1 into one of format 3, or of 2 if the key of its {@code title} is
+   * null. A header alone stays as it is.
+   */
+  public static byte[] extended(byte[] packed, String id, Integer title, byte[] signature) {
     if (packed.length == VALUES) {
       return packed;
     }
-    return ByteBuffer.allocate(packed.length + Integer.BYTES + signature.length)
-        .order(ByteOrder.LITTLE_ENDIAN)
-        .put(packed)
-        .putInt(keyOf(id))
-        .put(signature)
-        .put(0, EXTENDED)
-        .array();
+    byte format = title == null ? EXTENDED : WITH_TITLE;
+    ByteBuffer extended =
+        ByteBuffer.allocate(packed.length + keyBytes(format) + signature.length)
+            .order(ByteOrder.LITTLE_ENDIAN)
+            .put(packed)
+            .putInt(keyOf(id));
+    if (title != null) {
+      extended.putInt(title);
+    }
+    return extended.put(signature).put(0, format).array();
+  }
+
+  private static int keyBytes(byte format) {
+    return (format - PLAIN) * Integer.BYTES;
   }
 
   /**
@@ -89,14 +101,18 @@ public record StoredVector(byte[] bytes, int offset, int length) {
       return null;
     }
     if (bytes[offset] == PLAIN) {
-      return new Signals(cosine, 0, 0, 0);
+      return new Signals(cosine, 0, 0, 0, 0);
     }
     int dimensions = query.vector().length;
     int key = key(dimensions);
-    int signature = offset + VALUES + dimensions + Integer.BYTES;
+    int signature = offset + VALUES + dimensions + keyBytes(bytes[offset]);
     float coverage = Signature.coverage(query.probes(), bytes, signature, offset + length);
     float popularity = model == null ? 0 : model.popularity(key);
-    return new Signals(cosine, coverage, query.clicks(key), popularity);
+    boolean isExact =
+        bytes[offset] == WITH_TITLE
+            && query.clicked().isEmpty()
+            && (int) INT.get(bytes, signature - Integer.BYTES) == query.titleKey();
+    return new Signals(cosine, coverage, query.clicks(key), popularity, isExact ? 1 : 0);
   }
 
   /** The cosine with a unit vector, or NaN if these bytes hold no vector of its length. */
@@ -136,10 +152,11 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     if (rest == 0) {
       return bytes[offset] == PLAIN;
     }
-    int signature = rest - Integer.BYTES;
-    return signature >= Signature.MIN_BYTES
-        && signature <= Signature.MAX_BYTES
-        && bytes[offset] == EXTENDED;
+    if (rest < 0 || (bytes[offset] != EXTENDED && bytes[offset] != WITH_TITLE)) {
+      return false;
+    }
+    int signature = rest - keyBytes(bytes[offset]);
+    return signature >= Signature.MIN_BYTES && signature <= Signature.MAX_BYTES;
   }
 
   int value(int dimension) {

@@ -10,7 +10,7 @@ import org.dssm.core.deployment.Deployments;
 /** What lives as long as a node does, and is shared by its searches and writes. */
 public final class NodeServices {
   /** Rises with any change to what nodes send each other, or read from the cluster. */
-  public static final String FORMAT = "3";
+  public static final String FORMAT = "4";
 
   /** The node attribute in which each node gives its {@link #FORMAT}. */
   public static final String FORMAT_ATTRIBUTE = "dssm_format";
@@ -30,7 +30,7 @@ public final class NodeServices {
     this.host = host;
     stats = new Stats(host.log());
     cache = new VectorCache(heap);
-    deployments = new Deployments.Reader(host::parseFilter, stats);
+    deployments = new Deployments.Reader(host::parseFilter, host::parseJson, stats);
     models = new Models(host, () -> warmer().reconsider());
     warmer = new Warmer(host, this::deployments, models, cache, stats);
   }
@@ -70,7 +70,7 @@ public final class NodeServices {
     return deployments.in(cluster);
   }
 
-  /** How long one search may spend encoding hits on one shard. */
+  /** How long one search may spend encoding documents outside its window, on one shard. */
   public long budgetNanos() {
     return budgetNanos;
   }

@@ -40,9 +40,6 @@ public interface Clause {
    */
   List<Clause> otherScoring() throws IOException;
 
-  /** The queries by which it picks documents to boost or demote. */
-  List<Clause> conditions() throws IOException;
-
   /** Whether it changes the scores of the clause that it wraps. */
   boolean hasFunctions();
 
@@ -55,12 +52,12 @@ public interface Clause {
   /** Null unless it is a full-text clause, or one of {@link #PATTERNS}. */
   Text text();
 
-  /** The id or source of each script among its functions. */
-  List<String> scripts();
-
   /** A copy with other scoring clauses. Its filters and options all stay. */
   Clause withScoring(List<Clause> must, List<Clause> otherScoring);
 
-  /** A new {@code bool}, which has nothing to do with this clause but for the engine. */
-  Clause newBool(List<Clause> must, List<Clause> should);
+  /** Matches what this does, and scores as a copy with other scoring clauses would. */
+  Clause scoringBy(List<Clause> must, List<Clause> otherScoring);
+
+  /** Joins some clauses as this one would, without its filters, functions or name. */
+  Clause group(List<Clause> must, List<Clause> otherScoring, float boost);
 }

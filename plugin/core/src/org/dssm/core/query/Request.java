@@ -15,9 +15,6 @@ public interface Request {
   /** An aggregation, and those inside it. Only a {@code top_hits} has a {@code sort}. */
   record Aggregation(boolean isTopHits, List<SortKey> sort, List<Aggregation> inner) {}
 
-  /** A rescorer. Its {@code query} is null unless it scores by one. */
-  record Rescorer(String name, Clause query) {}
-
   /** Null if it has none. */
   Clause query() throws IOException;
 
@@ -31,7 +28,8 @@ public interface Request {
 
   List<Aggregation> aggregations();
 
-  List<Rescorer> rescorers() throws IOException;
+  /** The name of each of its rescorers. */
+  List<String> rescorers();
 
   boolean scrolls();
 
@@ -43,11 +41,7 @@ public interface Request {
   /** Null if it has none. */
   Float minScore();
 
-  /** A clause that matches the documents which clear its least score. */
-  Clause clearingMinScore();
-
-  /** For each index that it boosts, a clause that matches the documents there. */
-  List<Clause> boostedIndexes();
+  boolean boostsIndexes();
 
   /** Whether it ranks in ways of its own beside its query, as by a retriever or {@code knn}. */
   boolean combinesRankings();

@@ -12,8 +12,6 @@ public final class RequestShape {
   /** The name of the plugin's rescorer, and of its query. */
   public static final String STAGE_NAME = "dssm";
 
-  private static final String STORED_SCRIPT_PREFIX = "dssm-factor-";
-
   private RequestShape() {}
 
   /** The first reason why the request can't be reranked, or null if there is none. */
@@ -94,32 +92,6 @@ public final class RequestShape {
 
   /** A pipeline may hold the processor twice. */
   private static boolean isReranked(Request request) throws IOException {
-    for (Request.Rescorer rescorer : request.rescorers()) {
-      if (rescorer.name().equals(STAGE_NAME)) {
-        return true;
-      }
-      if (rescorer.query() != null && reranks(rescorer.query(), 1)) {
-        return true;
-      }
-    }
-    return reranks(request.query(), 1);
-  }
-
-  private static boolean reranks(Clause clause, int depth) throws IOException {
-    // While a cluster moves to the plugin, its applications may still add the stored script.
-    if (clause.kind().equals(STAGE_NAME)
-        || clause.scripts().stream().anyMatch(id -> id.startsWith(STORED_SCRIPT_PREFIX))) {
-      return true;
-    }
-    if (depth <= Sought.MAX_DEPTH) {
-      for (List<Clause> inside : List.of(clause.must(), clause.otherScoring())) {
-        for (Clause inner : inside) {
-          if (reranks(inner, depth + 1)) {
-            return true;
-          }
-        }
-      }
-    }
-    return false;
+    return request.rescorers().contains(STAGE_NAME) || request.query().kind().equals(STAGE_NAME);
   }
 }

@@ -4,22 +4,29 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 
 /**
- * A search's rules, which boost, demote or pin. Hits that meet the same {@code conditions} are
- * <em>peers</em>: the rules treat them alike. The twin of query/rules.py.
+ * Where the text clause stands among a query's rules, which boost, demote or pin. The twin of
+ * query/rules.py.
  *
- * @param text with no rules, this is the whole query
+ * @param text the text clause: the smallest one that holds all of the query text. With no rules, it
+ *     is the whole query
+ * @param textAlone the same object, unless there are rules between its parts. Those are left out
+ * @param putBack makes a query that scores as the whole one does, with another clause in the text
+ *     clause's place
  */
-public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
+public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<Clause> putBack) {
   /** Beside the query text, these match its words in other ways, or favour no document. */
   private static final Set<String> LEXICAL =
       Set.of("regexp", "intervals", "common", "more_like_this", "match_all", "match_none");
 
-  /** These give each document a number of its own, and so single none out. */
+  /**
+   * These give each document a number of its own, and so are rules even where they are required.
+   */
   private static final Set<String> FEATURES =
       Set.of(
           "rank_feature",
@@ -30,50 +37,35 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
           "sparse_vector",
           "semantic");
 
-  /**
-   * The smallest clause that holds all of the query text, and what stands around it.
-   *
-   * @param putBack makes the whole query, with another clause in its place
-   */
-  public record TextPart(
-      Clause clause, List<Clause> filters, List<Clause> exclusions, UnaryOperator<Clause> putBack) {
-    TextPart(Clause whole) {
-      this(whole, List.of(), List.of(), UnaryOperator.identity());
-    }
-  }
-
   /** If the query text's parts are unknown, any full-text clause is taken for one. */
-  public static Rules of(Request request, QueryText queryText) throws IOException {
-    Clause query = request.query();
+  public static Rules of(Clause query, QueryText queryText) throws IOException {
     Finder finder = new Finder(query, queryText);
-    finder.visit(query, false);
-    List<Clause> boostedIndexes = request.boostedIndexes();
-    boolean inTheQuery = finder.hasFunctions || !finder.conditions.isEmpty();
-    if (!inTheQuery && request.rescorers().isEmpty() && boostedIndexes.isEmpty()) {
-      return new Rules(false, List.of(), new TextPart(query));
-    }
-    for (Request.Rescorer rescorer : request.rescorers()) {
-      if (rescorer.query() != null) {
-        finder.visit(rescorer.query(), true);
+    if (query.kind().equals("hybrid")) { // Its queries are rankings side by side.
+      boolean exist = false;
+      for (Clause inner : query.otherScoring()) {
+        exist |= finder.hasText(inner) && finder.hasRules(inner);
       }
+      return new Rules(exist, query, query, UnaryOperator.identity());
     }
-    List<Clause> conditions = joined(finder.conditions, boostedIndexes);
-    TextPart whole = new TextPart(query);
-    if (request.minScore() == null) {
-      return new Rules(true, conditions, finder.narrowed(whole));
+    if (!finder.hasRules(query)) {
+      return new Rules(false, query, query, UnaryOperator.identity());
     }
-    // The same documents clear a bar, if they trade the very scores that it applies to.
-    return new Rules(true, joined(conditions, List.of(request.clearingMinScore())), whole);
+    Narrowed narrowed = finder.narrowed(query);
+    Clause alone = finder.withoutRules(narrowed.text, false);
+    return new Rules(
+        true, narrowed.text, Objects.requireNonNullElse(alone, narrowed.text), narrowed.putBack);
   }
 
   private static List<Clause> joined(List<Clause> first, List<Clause> second) {
     return Stream.concat(first.stream(), second.stream()).toList();
   }
 
+  private record Narrowed(Clause text, UnaryOperator<Clause> putBack) {}
+
+  private record Divided(List<Clause> ofText, List<Clause> others) {}
+
   private static final class Finder {
     private final Set<String> keys;
-    final List<Clause> conditions = new ArrayList<>();
-    boolean hasFunctions;
 
     /** If not, the text is in clauses of other kinds, which can't be told from rules. */
     private final boolean knowsText;
@@ -101,100 +93,81 @@ public record Rules(boolean exist, List<Clause> conditions, TextPart text) {
       return false;
     }
 
-    /** Only a clause that some hits match and others don't can tell hits apart. */
-    void visit(Clause clause, boolean isOptional) throws IOException {
+    boolean hasRules(Clause clause) throws IOException {
+      return withoutRules(clause, false) != clause;
+    }
+
+    /** Gives the very same clause if it has no rule, and null if it is nothing else. */
+    Clause withoutRules(Clause clause, boolean isOptional) throws IOException {
       String kind = clause.kind();
-      hasFunctions |= clause.hasFunctions() || FEATURES.contains(kind);
-      conditions.addAll(clause.conditions());
-      if (clause.hasMinScore()) {
-        conditions.add(clause);
-      }
       List<Clause> must = clause.must();
       List<Clause> others = clause.otherScoring();
-      if (kind.equals("hybrid")) { // Its queries are rankings side by side.
-        for (Clause inner : others) {
-          if (hasText(inner)) {
-            visit(inner, isOptional);
-          }
-        }
-        return;
-      }
-      boolean holdsScoring = !must.isEmpty() || !others.isEmpty();
-      if (kind.equals("nested") || !(holdsScoring || kind.equals("bool"))) {
-        if (isOptional && knowsText && !belongsToText(clause) && !FEATURES.contains(kind)) {
-          conditions.add(clause);
-        }
-        return;
+      if (kind.equals("nested") || (must.isEmpty() && others.isEmpty())) {
+        boolean tellsHitsApart = isOptional && knowsText && !belongsToText(clause);
+        boolean isRule = FEATURES.contains(kind) || (tellsHitsApart && !kind.equals("bool"));
+        return isRule ? null : clause;
       }
       List<Clause> filters = clause.filters();
-      if (isOptional && holdsScoring) {
-        for (Clause inner : joined(filters, clause.exclusions())) {
-          if (!hasText(inner)) {
-            conditions.add(inner);
-          }
-        }
-      }
-      for (Clause inner : must) {
-        visit(inner, isOptional);
-      }
-      boolean hasAlternatives = must.size() + filters.size() + others.size() > 1;
-      for (Clause inner : others) {
-        visit(inner, isOptional || hasAlternatives);
-      }
-    }
-
-    /** Goes down through the query, for as long as one clause holds all of the text. */
-    TextPart narrowed(TextPart part) throws IOException {
-      Clause outer = withTextGrouped(part.clause);
-      List<Clause> must = outer.must();
-      List<Clause> scoring = joined(must, outer.otherScoring());
-      List<Integer> holders = new ArrayList<>();
-      for (int position = 0; position < scoring.size(); position++) {
-        if (hasText(scoring.get(position))) {
-          holders.add(position);
-        }
-      }
-      if (holders.size() != 1 || outer.kind().equals("nested") || outer.hasMinScore()) {
-        return part;
-      }
-      int position = holders.get(0);
-      UnaryOperator<Clause> putBack =
-          replacement -> {
-            List<Clause> changed = new ArrayList<>(scoring);
-            changed.set(position, replacement);
-            List<Clause> others = changed.subList(must.size(), changed.size());
-            return part.putBack.apply(outer.withScoring(changed.subList(0, must.size()), others));
-          };
-      Clause holder = scoring.get(position);
-      List<Clause> alsoRequired = must.stream().filter(inner -> inner != holder).toList();
-      List<Clause> filters = joined(part.filters, joined(outer.filters(), alsoRequired));
-      return narrowed(
-          new TextPart(holder, filters, joined(part.exclusions, outer.exclusions()), putBack));
-    }
-
-    /**
-     * Puts a bool's several text clauses into one, apart from its rules. It still matches and
-     * scores the same.
-     */
-    private Clause withTextGrouped(Clause clause) throws IOException {
-      if (!clause.kind().equals("bool")) {
+      boolean othersAreOptional = isOptional || must.size() + filters.size() + others.size() > 1;
+      List<Clause> keptMust = eachWithoutRules(must, isOptional);
+      List<Clause> keptOthers = eachWithoutRules(others, othersAreOptional);
+      boolean hasCondition = isOptional && !allHaveText(joined(filters, clause.exclusions()));
+      boolean keepsAll = keptMust.equals(must) && keptOthers.equals(others);
+      if (keepsAll && !hasCondition && !clause.hasFunctions()) {
         return clause;
       }
+      boolean keepsNone = keptMust.isEmpty() && keptOthers.isEmpty();
+      return keepsNone ? null : clause.group(keptMust, keptOthers, clause.boost());
+    }
+
+    /** Goes down through a query, for as long as that leaves rules outside the text clause. */
+    Narrowed narrowed(Clause clause) throws IOException {
       Divided must = divided(clause.must());
       Divided should = divided(clause.otherScoring());
-      String least = clause.minimumShouldMatch();
-      boolean canMoveShould = least == null || (least.equals("1") && must.ofText.isEmpty());
-      boolean hasRules = !must.others.isEmpty() || !should.others.isEmpty();
-      if (!canMoveShould || !hasRules || must.ofText.size() + should.ofText.size() < 2) {
-        return clause;
+      List<Clause> holders = joined(must.ofText, should.ofText);
+      boolean isGrouped = holders.size() > 1;
+      boolean isAllText = isGrouped && must.others.isEmpty() && should.others.isEmpty();
+      if (holders.isEmpty() || isAllText || !hasRules(clause)) {
+        return new Narrowed(clause, UnaryOperator.identity());
       }
-      List<Clause> group = List.of(clause.newBool(must.ofText, should.ofText));
-      return must.ofText.isEmpty()
-          ? clause.withScoring(must.others, joined(group, should.others))
-          : clause.withScoring(joined(group, must.others), should.others);
+      Narrowed inside =
+          narrowed(isGrouped ? clause.group(must.ofText, should.ofText, 1) : holders.get(0));
+      // A group counts as one clause, and a least score is for the original scores.
+      boolean copyWouldDiffer =
+          clause.hasMinScore() || (isGrouped && clause.minimumShouldMatch() != null);
+      UnaryOperator<Clause> putBack =
+          replacement -> {
+            List<Clause> inner = List.of(inside.putBack.apply(replacement));
+            boolean isRequired = !must.ofText.isEmpty();
+            List<Clause> required = isRequired ? joined(inner, must.others) : must.others;
+            List<Clause> optional = isRequired ? should.others : joined(inner, should.others);
+            return copyWouldDiffer
+                ? clause.scoringBy(required, optional)
+                : clause.withScoring(required, optional);
+          };
+      return new Narrowed(inside.text, putBack);
     }
 
-    private record Divided(List<Clause> ofText, List<Clause> others) {}
+    private List<Clause> eachWithoutRules(List<Clause> clauses, boolean areOptional)
+        throws IOException {
+      List<Clause> kept = new ArrayList<>();
+      for (Clause clause : clauses) {
+        Clause alone = withoutRules(clause, areOptional);
+        if (alone != null) {
+          kept.add(alone);
+        }
+      }
+      return kept;
+    }
+
+    private boolean allHaveText(List<Clause> clauses) throws IOException {
+      for (Clause clause : clauses) {
+        if (!hasText(clause)) {
+          return false;
+        }
+      }
+      return true;
+    }
 
     private Divided divided(List<Clause> clauses) throws IOException {
       Divided divided = new Divided(new ArrayList<>(), new ArrayList<>());

@@ -8,15 +8,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
-import java.util.function.Supplier;
 import org.dssm.core.Skip;
 import org.dssm.core.Traffic;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.model.EncodedQuery;
-import org.dssm.core.model.Factor;
 import org.dssm.core.model.Model;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
@@ -124,7 +121,10 @@ record Reranker(NodeServices node) {
     for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
       scorings.add(scoring(group.getValue(), group.getKey(), text.text()));
     }
-    boolean hasWeight = scorings.stream().anyMatch(scoring -> scoring.factor().weight() > 0);
+    boolean hasWeight = false;
+    for (RerankOptions options : groups.keySet()) {
+      hasWeight |= weightOf(options) > 0;
+    }
     if (widens && (hasWeight || search.isRescue())) {
       widen(search, model, text, scorings.get(0), first);
     }
@@ -133,61 +133,62 @@ record Reranker(NodeServices node) {
     }
     Skip.ZERO_WEIGHT.when(!hasWeight);
     if (!plain.isEmpty()) {
-      scorings.add(Scoring.constant(plain, 1));
+      scorings.add(Scoring.byBm25(plain));
     }
-    addStage(search, Rules.of(search, text), Scoring.levelled(scorings), groups.keySet());
-    // An override's scores would carry a document over the search's own bar, or under it.
-    if (!search.isHybrid() && search.minScore() == null) {
-      groups.forEach((options, names) -> fixPlaces(search, names, options.fixedFor(text.text())));
+    // Before any change to the query, so that a skipped search stays as it came.
+    Rules rules = Rules.of(search.query(), text);
+    Skip.HYBRID.when(search.isHybrid() && (rules.exist() || !takesRescorer(search)));
+    if (fixPlaces(search, groups, text)) {
+      rules = Rules.of(search.query(), text);
     }
+    addStage(search, rules, scorings, groups.keySet());
     return scorings.get(0).query();
   }
 
-  private static void fixPlaces(Search search, List<String> indexes, Overrides.Fixed fixed) {
-    if (!fixed.equals(Overrides.Fixed.NONE)) {
-      search.fixPlaces(indexes, fixed);
+  /** Adds any overrides to the query, as rules. Returns whether there were some. */
+  private static boolean fixPlaces(
+      Search search, Map<RerankOptions, List<String>> groups, QueryText text) {
+    // An override's scores would carry a document over the search's own threshold, or under it.
+    if (search.isHybrid() || search.minScore() != null) {
+      return false;
     }
+    boolean hasOverrides = false;
+    for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
+      Overrides.Fixed fixed = group.getKey().fixedFor(text.text());
+      if (!fixed.equals(Overrides.Fixed.NONE)) {
+        search.fixPlaces(group.getValue(), fixed);
+        hasOverrides = true;
+      }
+    }
+    return hasOverrides;
+  }
+
+  /**
+   * A rescorer can't tell an index's boost from its hits' scores. And it has the shards collect
+   * more hits, which would pass those that the team's own rescorer lowers.
+   */
+  private static boolean takesRescorer(Search search) {
+    return RequestShape.takesRescorer(search)
+        && !search.boostsIndexes()
+        && search.rescorers().isEmpty();
   }
 
   /** A rescorer is quickest. It runs after the query, though, and so too late for many searches. */
   private void addStage(
       Search search, Rules rules, List<Scoring> scorings, Set<RerankOptions> groups)
       throws Skip.Signal {
-    boolean needsQuery = rules.exist() || !RequestShape.takesRescorer(search);
-    Skip.HYBRID.when(needsQuery && search.isHybrid());
     boolean everyMatch =
         groups.stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
-            && !rules.exist()
             && !search.isHybrid();
-    int size = largestWindow(groups, search);
-    // The request cache could keep, for good, a ranking that ran out of time to encode.
+    // The request cache could keep, for good, a ranking from before the cache of vectors was warm.
     search.bypassRequestCache();
-    if (!everyMatch && !needsQuery) {
-      search.addRescorer(scorings, size);
-      return;
+    if (everyMatch && !rules.exist()) {
+      search.rerankInQuery(rules, scorings, Search.EVERY_MATCH);
+    } else if (takesRescorer(search)) {
+      search.rerankAfterQuery(rules, scorings, largestWindow(groups, search));
+    } else {
+      search.rerankInQuery(rules, scorings, largestWindow(groups, search));
     }
-    Supplier<CompletableFuture<Window>> window =
-        everyMatch
-            ? () -> CompletableFuture.completedFuture(Window.from(search.minScore()))
-            : () -> surveyed(search, rules, scorings, size);
-    search.replaceQuery(rules.text().putBack().apply(search.reranking(rules, scorings, window)));
-  }
-
-  /** If the survey fails, the search keeps BM25's order. */
-  private CompletableFuture<Window> surveyed(
-      Search search, Rules rules, List<Scoring> scorings, int size) {
-    CompletableFuture<Window> window =
-        rules.exist()
-            ? search.survey(rules, scorings, size).thenApply(Window::dealtAmong)
-            : search
-                .scoreAt(rules.text(), size)
-                .thenApply(least -> Window.from(least == null ? search.minScore() : least));
-    return window.exceptionally(
-        cause -> {
-          node.stats().skip(Skip.ERROR);
-          node.stats().warn("a survey failed, so a search kept BM25's order", new Exception(cause));
-          return Window.EMPTY;
-        });
   }
 
   /** Only reranking can put added hits in their place among others that are ordered by score. */
@@ -231,16 +232,19 @@ record Reranker(NodeServices node) {
     Model model = model(options);
     EncodedQuery query = model.encodeSearch(text);
     Skip.NO_FEATURES.when(query == null);
-    float weight = Objects.requireNonNullElse(options.weight(), model.weight());
     return new Scoring(
         indexes,
         new Scoring.Vectors(options.model(), model.vectorField(), model.fields()),
         query,
         model.rule(),
-        new Factor(weight, 1),
+        model.curve(text, query, weightOf(options)),
         model.neutral(),
         options.pin(),
         options.bury());
+  }
+
+  private float weightOf(RerankOptions options) throws Skip.Signal {
+    return Objects.requireNonNullElse(options.weight(), model(options).weight());
   }
 
   private Model model(RerankOptions options) throws Skip.Signal {

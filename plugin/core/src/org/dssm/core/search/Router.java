@@ -108,7 +108,7 @@ public final class Router {
     Map<String, RerankOptions> indexes = new LinkedHashMap<>();
     for (IndexId index : searched) {
       Deployment deployment = deployments.of(index);
-      indexes.put(index.name(), deployment == null ? asked : asked.over(deployment.options()));
+      indexes.put(index.name(), deployment == null ? asked : deployment.optionsFor(asked));
     }
     return indexes;
   }

@@ -3,7 +3,6 @@ package org.dssm.core.search;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Supplier;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.query.Clause;
@@ -12,6 +11,9 @@ import org.dssm.core.query.Rules;
 
 /** One search on its coordinating node, which the core reads, and then has changed. */
 public interface Search extends Request {
+  /** The window of a search whose every match is reranked. */
+  int EVERY_MATCH = Integer.MAX_VALUE;
+
   /** A hit in the engine's own form. */
   interface Hit {
     String id();
@@ -54,22 +56,13 @@ public interface Search extends Request {
   void fixPlaces(List<String> indexes, Overrides.Fixed fixed);
 
   /** Has each shard rerank its best {@code window} hits, after the query. */
-  void addRescorer(List<Scoring> scorings, int window);
+  void rerankAfterQuery(Rules rules, List<Scoring> scorings, int window);
 
   /**
-   * A clause that reranks a window of the hits of the rules' text. It changes nothing.
-   *
-   * @param window is called once, just before the search goes to the shards, and must not fail
+   * Has each shard do so inside the query, where a sort or a collapse sees the new scores. That
+   * takes a pre-query on the shard, unless {@code window} is {@link #EVERY_MATCH}.
    */
-  Clause reranking(Rules rules, List<Scoring> scorings, Supplier<CompletableFuture<Window>> window);
-
-  /** The text score of the hit that has this rank, counted from 1, or null if there are fewer. */
-  CompletableFuture<Float> scoreAt(Rules.TextPart text, int rank);
-
-  /**
-   * The hits whose text scores best. Both surveys run as the caller, and fail if any shard does.
-   */
-  CompletableFuture<List<Window.Surveyed>> survey(Rules rules, List<Scoring> scorings, int count);
+  void rerankInQuery(Rules rules, List<Scoring> scorings, int window);
 
   /** A copy that asks only for the best hits. Nothing logs it, or reranks it again. */
   Search firstHits(int count);

@@ -1,0 +1,98 @@
+"""Reranks one search where there is no plugin: a pre-query, and then the team's search with the new scores.
+
+Reranker.java is its twin.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from dssm_encoder.scoring.query import EncodedQuery
+from dssm_reranker.backends.client.overriding import overridden
+from dssm_reranker.backends.client.reading import Reader
+from dssm_reranker.backends.client.scored_search import with_scores
+from dssm_reranker.backends.client.scoring import Caller, Scoring
+from dssm_reranker.backends.client.steps import Steps
+from dssm_reranker.backends.client.window import PreQuery, scored_window
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.deployment.parts import Override
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.rules import Rules
+from dssm_reranker.query.shape import check_shape, is_hybrid, page_end
+from dssm_reranker.query.skip import Skip, skip_if
+from dssm_reranker.query.text import QueryText, find_query_text
+
+MAX_WINDOW = 400
+"""Each hit takes a clause or two, and an engine may allow no more than 1,024."""
+
+
+def reranked(
+    body: Json,
+    scorings: Sequence[Scoring],
+    caller: Caller,
+    words: str | None,
+    from_url: Mapping[str, Any] = {},
+    on_query: Callable[[EncodedQuery], None] = lambda query: None,
+) -> Steps[Json]:
+    """Returns a reranked copy of a search's `body`. It raises any `Skip` before its first step.
+
+    Without `words`, the query text is found in the query. `from_url` has the parts of the search that its URL gives.
+    `on_query` is shown what each model makes of the text.
+    """
+    whole = {**body, **from_url}
+    check_shape(whole)
+    skip_if(any(scoring.awaits_model for scoring in scorings), "model_not_ready")
+    with_model = [(scoring, scoring.encoder) for scoring in scorings if scoring.encoder]
+    first, first_encoder = with_model[0]
+    query_text = _query_text(body["query"], first_encoder.manifest.fields, first, words)
+    for _, encoder in with_model:
+        query = encoder.encode_search(query_text.text)
+        skip_if(not query.vector.any(), "no_features")
+        on_query(query)
+    skip_if(not any(scoring.weight for scoring, _ in with_model), "zero_weight")
+    skip_if(is_hybrid(whole), "hybrid")
+
+    search = _with_overrides(body, scorings, query_text.text)
+    rules = Rules.of(Clause(search["query"]), query_text)
+    size = _window_size(scorings, collapses=bool(whole.get("collapse")))
+    pre_query = PreQuery.of(search, rules, scorings, size, is_direct=not caller.has_pipeline)
+    models = [(encoder.manifest.id, one.weight, one.ranking.pin, one.ranking.bury) for one, encoder in with_model]
+    key = caller.user, caller.scope, msgspec.json.encode([pre_query.body, query_text.text, models])
+    window = yield from caller.caches.recent(
+        key, lambda: scored_window(pre_query, Reader(caller, scorings), scorings, query_text.text), size
+    )
+    names_indexes = len(scorings) > 1 or len(first.indexes) > 1
+    end = None if caller.has_pipeline else page_end(whole)
+    return with_scores(search, rules, window, end, names_indexes=names_indexes)
+
+
+def _query_text(query: Json, fields: Sequence[str], scoring: Scoring, words: str | None) -> QueryText:
+    """Given `words` are the query text. The query still shows which of its clauses seek it."""
+    try:
+        found = find_query_text(Clause(query), fields, scoring.place)
+    except Skip:
+        if words is None:
+            raise
+        return QueryText(words)
+    return found if words is None else found._replace(text=words)
+
+
+def _with_overrides(body: Json, scorings: Sequence[Scoring], query_text: str) -> Json:
+    """An override's scores would carry a document over the search's own `min_score`, or under it."""
+    for scoring in scorings:
+        override = scoring.overrides.get(Override.key(query_text)) if scoring.overrides else None
+        if override and body.get("min_score") is None:
+            body = body | {"query": overridden(body["query"], override, scoring.indexes)}
+    return body
+
+
+def _window_size(scorings: Sequence[Scoring], *, collapses: bool) -> int:
+    wanted = max(
+        MAX_WINDOW
+        if one.ranking.every_match
+        else one.ranking.window_for(one.encoder.manifest.window, collapses=collapses)
+        for one in scorings
+        if one.encoder
+    )
+    return min(wanted, MAX_WINDOW, *(index.max_hits for scoring in scorings for index in scoring.indexes))

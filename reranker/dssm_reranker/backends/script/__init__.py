@@ -1,1 +1,0 @@
-"""Script mode: Python encodes, and a stored script rescores."""

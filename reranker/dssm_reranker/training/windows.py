@@ -1,0 +1,83 @@
+"""Finds each query's window, which is the top of the team's whole query, and what the rules do to each hit there."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from dssm_reranker.backends.query_runner import QueryRunner
+from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.clause import Clause, listed, unnamed
+from dssm_reranker.query.rules import Rules
+from dssm_reranker.query.skip import Skip
+from dssm_reranker.query.text import find_query_text
+
+_NOT_FOR_SCORES = ("sort", "collapse")
+
+
+class WindowHit(NamedTuple):
+    """A hit and its text score. For any other text score, the team's query gives it about `times * that + plus`."""
+
+    id: str
+    score: float
+    times: float = 1
+    plus: float = 0
+
+
+def find_windows(
+    runner: QueryRunner, fields: Sequence[str], texts: Sequence[str], depth: int, step: str, *, with_rules: bool
+) -> dict[str, list[WindowHit]]:
+    """Gives each query text its best `depth` hits. Without `with_rules`, they have only their text scores.
+
+    The engine itself shows what the rules do: it scores the hits again with the text clause's score doubled.
+    """
+    bodies = {text: _by_score(runner.body(text), depth) for text in texts}
+    found = dict(zip(texts, runner.search(list(bodies.values()), None, depth, step), strict=True))
+    windows = {text: [WindowHit(*hit) for hit in hits] for text, hits in found.items()}
+    place = runner.template.place()
+    ruled: dict[str, Rules] = {}
+    for text, body in bodies.items():
+        try:
+            rules = Rules.of(Clause(body["query"]), find_query_text(Clause(body["query"]), fields, place))
+        except Skip:
+            continue
+        if found[text] and (rules.exist or body.get("rescore") or body.get("indices_boost")):
+            ruled[text] = rules
+
+    def scores(searches: Mapping[str, Json]) -> dict[str, dict[str, float]]:
+        among = [_among(search, [hit.id for hit in found[text]]) for text, search in searches.items()]
+        answers = runner.search(among, None, depth, f"{step}, for their rules") if among else []
+        return dict(zip(searches, map(dict, answers), strict=True))
+
+    alone = scores({text: _text_alone(bodies[text], rules) for text, rules in ruled.items()})
+    doubled = scores({text: _text_doubled(bodies[text], rules) for text, rules in ruled.items() if with_rules})
+    for text, text_scores in alone.items():
+        windows[text] = [
+            _fitted(id, text_scores.get(id, 0), total, doubled.get(text, {}).get(id, total))
+            for id, total in found[text]
+        ]
+    return windows
+
+
+def _fitted(id: str, text_score: float, total: float, total_if_doubled: float) -> WindowHit:
+    times = (total_if_doubled - total) / text_score if text_score else 0
+    return WindowHit(id, text_score, times, total - times * text_score)
+
+
+def _by_score(body: Json, depth: int) -> Json:
+    """A rescorer reaches every hit, so that it treats each the same in all of these searches."""
+    search = {key: value for key, value in body.items() if key not in _NOT_FOR_SCORES}
+    rescorers = [dict(rescorer, window_size=depth) for rescorer in listed(body.get("rescore"))]  # type: ignore[call-overload]
+    return search | {"rescore": rescorers} if rescorers else search
+
+
+def _text_alone(body: Json, rules: Rules) -> Json:
+    search = {key: value for key, value in body.items() if key not in ("rescore", "indices_boost")}
+    return search | {"query": rules.text_alone.json}
+
+
+def _text_doubled(body: Json, rules: Rules) -> Json:
+    return body | {"query": rules.put_back(Clause({"function_score": {"query": rules.text.json, "weight": 2}})).json}
+
+
+def _among(search: Json, ids: Sequence[str]) -> Json:
+    query = {"bool": {"must": unnamed(search["query"]), "filter": {"ids": {"values": ids}}}}
+    return {key: value for key, value in search.items() if key != "min_score"} | {"query": query}
