@@ -23,6 +23,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _numbers = itertools.count()
+_ON_ELASTICSEARCH = {"plugin": "elasticsearch", "script": "elasticsearch-script"}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,15 +59,15 @@ def node_for(version):
 def pytest_generate_tests(metafunc):
     """The mark `modes` runs a test with the plugin, or through the library on a node without it, or both.
 
-    An integration test that runs with OpenSearch's plugin also runs with Elasticsearch's, in the mode `elasticsearch`.
+    An integration test also runs on Elasticsearch, in the modes `elasticsearch` and `elasticsearch-script`.
     """
     if "mode" in metafunc.fixturenames:
         mark = metafunc.definition.get_closest_marker("modes")
         modes = list(mark.args if mark else ["plugin"])
         is_integration = metafunc.definition.path.parent.name == "integration"
         depends_on_engine = is_integration and not metafunc.definition.get_closest_marker("any_engine")
-        if "plugin" in modes and depends_on_engine and not os.environ.get("DSSM_TEST_CONTAINERS"):
-            modes.append("elasticsearch")
+        if depends_on_engine and not os.environ.get("DSSM_TEST_CONTAINERS"):
+            modes += [_ON_ELASTICSEARCH[mode] for mode in modes if mode in _ON_ELASTICSEARCH]
         metafunc.parametrize("mode", modes)
 
 

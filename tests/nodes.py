@@ -36,20 +36,23 @@ def elasticsearch_home():
 
 def start_node(version, mode):
     """Returns a context manager. A local OpenSearch has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
+    plugin = not mode.endswith("script")
     if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
-        return _container(engine, version, mode != "script")
-    if mode == "elasticsearch":
+        return _container(engine, version, plugin)
+    if mode.startswith("elasticsearch"):
         return LocalNode(
-            elasticsearch_home=elasticsearch_home(), settings={"path.repo": "tmp"}, java_options=QUICK_START
+            elasticsearch_home=elasticsearch_home(),
+            plugin=plugin,
+            settings={"path.repo": "tmp"},
+            java_options=QUICK_START,
         )
-    plugin = mode == "plugin"
     knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) else []
     return LocalNode(version, plugin=plugin, other_plugins=knn, settings={"path.repo": "tmp"}, java_options=QUICK_START)
 
 
 def connect(node, mode):
     """Returns a context manager, which gives an operator's connection."""
-    if mode != "script":
+    if not mode.endswith("script"):
         return contextlib.nullcontext(Cluster.connect(node.url))
     return contextlib.closing(Scripted(node.url))
 

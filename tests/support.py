@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 import re
@@ -23,11 +24,14 @@ from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.text import find_query_text
 from dssm_reranker.serving.hiding import hide_vectors
 
 ROOT = Path(__file__).parents[1]
@@ -113,12 +117,25 @@ def cluster_settings(cluster, settings):
 
 def serving(shop):
     """The model that a search really uses."""
+    if shop.scripted:  # Its scores are constants, but the engine counts it under its model.
+
+        def counted():
+            stats = shop.cluster.request("GET", shop.name, "_stats", "search", groups="dssm-*-reranked")
+            groups = stats["_all"]["total"]["search"].get("groups", {})
+            return Counter({name.split("-")[1]: group["query_total"] for name, group in groups.items()})
+
+        before = counted()
+        shop.search()
+        return next(iter(counted() - before), None)
     explanation = shop.search(explain=True)["hits"]["hits"][0]["_explanation"]
-    if shop.scripted:  # The script is told the vectors' field, and not the model.
-        encoders = shop.application.catalog.snapshot.encoders.items()
-        return next((id for id, encoder in encoders if encoder.manifest.vector_field in str(explanation)), None)
-    descriptions = [detail["description"] for detail in explanation["details"]]
-    return next((text.split()[2].rstrip(":") for text in descriptions if text.startswith("dssm model")), None)
+    named = re.search(r"dssm model (\w+):", json.dumps(explanation))
+    return named and named[1]
+
+
+def factors_of(scores, bm25, encoder, weight, words="blue cup"):
+    """Recovers each hit's exp(weight * merit) from its text score."""
+    _, gamma, scale = encoder.curve(encoder.encode_search(words), weight)
+    return {id: float((score / scale) ** gamma / bm25[id]) for id, score in scores.items()}
 
 
 @contextlib.contextmanager
@@ -217,6 +234,7 @@ class Scripted(Cluster):
 
     def request(self, method, *path, **options):
         self.changed |= _is_a_change(method, path)
+        self.application.catalog.note_request("/".join(("", *path)), refreshes="refresh" in options)
         return super().request(method, *path, **options)
 
     def close(self):
@@ -238,6 +256,9 @@ class _Application(Cluster):
 
 def _is_a_change(method, path):
     return method in ("PUT", "DELETE") or path[:1] == ("_aliases",)
+
+
+_encoder = functools.lru_cache(4)(registry.load)
 
 
 class Shop:
@@ -298,10 +319,21 @@ class Shop:
         [stored] = hit.get("fields", {}).get(field, [None])
         return stored and unpack(stored)
 
-    def factors(self, params=None, **body):
-        """What reranking multiplies each hit's score by."""
+    def factors(self, params=None, *, model=None, **body):
+        """Each hit's exp(weight * merit), in a search with no rule. A user who can't read the record gives `model`."""
         bm25 = dict(ranking(self.search((params or {}) | self.without_reranking, size=1000, **body)))
-        return {id: score / bm25[id] for id, score in ranking(self.search(params, size=1000, **body))}
+        scores = dict(ranking(self.search(params, size=1000, **body)))
+        if scores == bm25:
+            return dict.fromkeys(scores, 1)
+        options = body.get("ext", {}).get("dssm", {})
+        if model:
+            encoder, weight = Encoder(model.path), model.manifest.weight
+        else:
+            deployment = Target.find(self.cluster, self.name).require().deployment
+            deployed = deployment.model(options["model"]) if "model" in options else deployment.serving
+            encoder, weight = _encoder(self.cluster, deployed.id), deployed.weight
+        words = options.get("words") or find_query_text(Clause(body.get("query", match())), FIELDS).text
+        return factors_of(scores, bm25, encoder, options.get("weight", weight), words)
 
     @property
     def without_reranking(self):
@@ -333,7 +365,7 @@ class Shop:
         def read():
             if self.scripted:
                 done = counts(self.application.client).items()
-                return Counter({name.removeprefix("skipped."): n for name, n in done if "embedded" not in name})
+                return Counter({name.removeprefix("skipped."): n for name, n in done})
             activity = self.activity()
             return Counter(activity.skipped, reranked=activity.reranked, rescued=activity.rescued)
 
