@@ -34,20 +34,27 @@ def elasticsearch_home():
     return homes.split(os.pathsep)[0]
 
 
-def start_node(version, mode):
-    """Returns a context manager. A local OpenSearch has k-NN, if DSSM_TEST_KNN_ZIP names its zip."""
+def knn_plugin(version):
+    """Lists that version's zip of OpenSearch's k-NN plugin, if DSSM_TEST_KNN_ZIP names it or one beside it."""
+    archive = os.environ.get("DSSM_TEST_KNN_ZIP")
+    return sorted(Path(archive).parent.glob(f"opensearch-knn-{version}.*.zip")) if archive else []
+
+
+def start_node(version, mode, settings=None):
+    """Returns a context manager."""
     plugin = not mode.endswith("script")
     if engine := os.environ.get("DSSM_TEST_CONTAINERS"):
         return _container(engine, version, plugin)
+    settings = {"path.repo": "tmp", **(settings or {})}
     if mode.startswith("elasticsearch"):
         return LocalNode(
             elasticsearch_home=elasticsearch_home(),
             plugin=plugin,
-            settings={"path.repo": "tmp"},
+            settings=settings,
             java_options=QUICK_START,
         )
-    knn = [Path(archive)] if (archive := os.environ.get("DSSM_TEST_KNN_ZIP")) else []
-    return LocalNode(version, plugin=plugin, other_plugins=knn, settings={"path.repo": "tmp"}, java_options=QUICK_START)
+    knn = knn_plugin(version)
+    return LocalNode(version, plugin=plugin, other_plugins=knn, settings=settings, java_options=QUICK_START)
 
 
 def connect(node, mode):

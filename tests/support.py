@@ -321,7 +321,11 @@ class Shop:
 
     def factors(self, params=None, *, model=None, **body):
         """Each hit's exp(weight * merit), in a search with no rule. A user who can't read the record gives `model`."""
-        bm25 = dict(ranking(self.search((params or {}) | self.without_reranking, size=1000, **body)))
+        if self.scripted:
+            plain = self.search(params, size=1000, **body | {"ext": {"dssm": {"enabled": False}}})
+        else:
+            plain = self.search((params or {}) | dict(self.cluster.engine.plain_search), size=1000, **body)
+        bm25 = dict(ranking(plain))
         scores = dict(ranking(self.search(params, size=1000, **body)))
         if scores == bm25:
             return dict.fromkeys(scores, 1)
@@ -334,11 +338,6 @@ class Shop:
             encoder, weight = _encoder(self.cluster, deployed.id), deployed.weight
         words = options.get("words") or find_query_text(Clause(body.get("query", match())), FIELDS).text
         return factors_of(scores, bm25, encoder, options.get("weight", weight), words)
-
-    @property
-    def without_reranking(self):
-        """The parameters with which the application gets BM25."""
-        return {"search_pipeline": "_none"} if self.scripted else dict(self.cluster.engine.plain_search)
 
     def activity(self):
         return nodes.activity(nodes.node_stats(self.cluster))
