@@ -1,6 +1,7 @@
 """Keeps `search_pipeline=dssm-NAME@ARM` from an engine that would look for a pipeline of that name, and fail."""
 
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -23,13 +24,16 @@ def arm_named_by(pipeline: object) -> str | None:
 
 def without_arm_pipelines(snapshot: Snapshot, exchange: Exchange) -> Exchange:
     """Runs a search's exchange, and takes such a pipeline out of every request that it sends."""
-    result = None
+    resume = partial(exchange.send, None)
     while True:
         try:
-            step = exchange.send(result)
+            step = resume()
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
-        result = yield _stripped(snapshot, step) if isinstance(step, Request) else step
+        try:
+            resume = partial(exchange.send, (yield _stripped(snapshot, step) if isinstance(step, Request) else step))
+        except Exception as error:  # The exchange decides whether the search can go on without that step.
+            resume = partial(exchange.throw, error)
 
 
 def _stripped(snapshot: Snapshot, request: Request) -> Request:

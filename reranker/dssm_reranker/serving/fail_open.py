@@ -114,7 +114,6 @@ class FailOpenReranker:
         outcome: _Outcome,
     ) -> Steps:
         """Sends the search reranked if it can be. If that fails, and `fallback` doesn't, it gives that one's answer."""
-        sent = search
         try:
             steps = reranked(search.body, scorings, caller, self.options.words, search.from_url, outcome.note_query)
             body = yield from looked_up(steps, search, caller)
@@ -122,9 +121,11 @@ class FailOpenReranker:
         except Skip as skip:
             outcome.name = skip.reason
             sent = self._counted(search, skip.reason, scorings)
-        except Exception as error:  # Most likely the search is malformed, and the engine will say how.
-            sent = fallback or search
-            self._note_failure(outcome, repr(error))
+        except Exception as error:
+            plain = yield fallback or search
+            if "error" not in plain:  # Otherwise the search itself is at fault, and the engine has said how.
+                self._note_failure(outcome, repr(error))
+            return plain
 
         answer = yield sent
         if fallback and sent.body is not fallback.body and failed_by_our_fault(answer):

@@ -56,11 +56,11 @@ def _single_search(catalog: Catalog, request: Request, target: str) -> Exchange:
             result = step
             break
         sent = step
-        response: Response = yield request if sent is original else _rewritten(request, sent, original)
+        outgoing = request if sent is original else _rewritten(request, sent, original)
+        response = yield from _sent(outgoing, is_lookup=sent.is_lookup)
         answer = response.json
         if response.status >= 400:
-            cause = (answer or {}).get("error", "unreadable")
-            answer = {"error": cause, "status": response.status}
+            answer = _failure(response)
         elif answer is None and sent.is_preliminary:  # The caller has asked for a format other than JSON.
             return (yield from without_vectors(_rewritten(request, original.without_options(), original)))
         elif answer is None:
@@ -98,7 +98,11 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
         lookups = [position for position, search in waiting.items() if search.is_lookup]
         due = sorted(lookups or waiting)
         pending = {position: waiting.pop(position) for position in due}
-        response: Response = yield _with_searches(_as_json(request) if lookups else request, pending.values())
+        outgoing = _with_searches(_as_json(request) if lookups else request, pending.values())
+        response = yield from _sent(outgoing, is_lookup=bool(lookups))
+        if lookups and response.status > 400:
+            answers |= dict.fromkeys(pending, _failure(response))
+            continue
         if response.status in (401, 429):
             return response
         needs_next_step = any(search.is_preliminary for search in pending.values())
@@ -121,6 +125,20 @@ def _multi_search(catalog: Catalog, request: Request, target: str) -> Exchange:
     if first_response is None:
         return Response(200, {"took": 0, "responses": in_order}, edited=True)
     return Response(200, first_response.json | {"responses": in_order}, first_response.original, edited=True)
+
+
+def _sent(request: Request, *, is_lookup: bool) -> Step[Response]:
+    """A lookup that gets no answer has failed like any other, and the caller's own search may still get one."""
+    try:
+        return (yield request)  # type: ignore[no-any-return]
+    except Exception as error:
+        if not is_lookup:
+            raise
+        return Response(502, {"error": repr(error)})
+
+
+def _failure(response: Response) -> Json:
+    return {"error": (response.json or {}).get("error", "unreadable"), "status": response.status}
 
 
 def _next_search(steps: Steps, answer: Any) -> Step[SearchRequest | Json]:

@@ -12,7 +12,6 @@ from dssm_reranker.backends.client.key_field import find_key_field
 from dssm_reranker.backends.client.ranker import ClientRanker
 from dssm_reranker.backends.client.scoring import Scoring
 from dssm_reranker.backends.interface import Health, Ranker, VectorCounts
-from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry
@@ -85,7 +84,7 @@ class ClientBackend:
     ) -> VectorCounts:
         """Counts the vectors in the model's k-NN index. To verify them, it reads every document."""
         neighbours = self.neighbours_of(deployment, model)
-        stored = counting.count(self.cluster, [neighbours], counting.EVERYTHING) if neighbours else 0
+        stored = neighbour_index.size_of(self.cluster, neighbours) if neighbours else 0
         if not verify:
             return VectorCounts(stored)
         filler = Filler(self.cluster, registry.load(self.cluster, model.id), neighbours)

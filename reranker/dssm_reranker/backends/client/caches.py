@@ -1,6 +1,7 @@
 """What a client or gateway remembers between searches. Each cache is bounded, and safe for any thread."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,7 @@ class Document(NamedTuple):
     id: str
     vector: bytes
     """In the form that an index would store."""
+    read_at: float
 
 
 @dataclass(slots=True)
@@ -72,14 +74,26 @@ class View:
     """Stands for one user in the cache's keys. It gets a new number if that user's role turns out to have changed."""
 
     number: int
-    checked_at: float
+    checked_at: float = -math.inf
 
     @property
     def is_trusted(self) -> bool:
         return time.monotonic() - self.checked_at < TRUSTED_SECONDS
 
-    def forget(self) -> None:
-        self.number = next(_view_numbers)
+    def check(self, earlier: Sequence[Document | None], latest: Sequence[Document]) -> None:
+        """Compares documents with the same versions as they were cached, which differ only if the role has changed.
+
+        Only one that was read by the last check can vouch for all the rest. If none comes, the rest are forgotten.
+        """
+        now = time.monotonic()
+        pairs = [(before, after) for before, after in zip(earlier, latest, strict=True) if before]
+        has_changed = any((before.id, before.vector) != (after.id, after.vector) for before, after in pairs)
+        is_vouched_for = any(before.read_at <= self.checked_at for before, _ in pairs)
+        is_overdue = now - self.checked_at >= 2 * TRUSTED_SECONDS
+        if has_changed or (is_overdue and not is_vouched_for):
+            self.number = next(_view_numbers)
+        if has_changed or is_vouched_for or is_overdue:
+            self.checked_at = now
 
 
 class Caches:
@@ -95,7 +109,7 @@ class Caches:
     def view_of(self, user: Hashable) -> View:
         view = self._views.get(user)
         if view is None:
-            view = View(next(_view_numbers), time.monotonic())
+            view = View(next(_view_numbers))
             self._views.put(user, view)
         return view
 

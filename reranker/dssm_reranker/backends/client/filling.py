@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.formats import stored_vector
-from dssm_reranker.backends.client.neighbour_index import TEXT_HASH, VECTOR
+from dssm_reranker.backends.client.neighbour_index import TEXT_HASH, VECTOR, document_of, entry_of
 from dssm_reranker.backends.rewriting import Outcome
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.indexes import Index, joined
+from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import SIZE, Page, pages, search_every_shard
 from dssm_reranker.errors import EngineError
 
@@ -19,7 +19,7 @@ from dssm_reranker.errors import EngineError
 class Outdated(NamedTuple):
     """A document whose vector is not the one that its text calls for."""
 
-    id: str
+    entry: str
     texts: list[str]
     is_missing: bool
 
@@ -56,12 +56,13 @@ class Filler:
         outdated = self._outdated_in(page)
         for start in range(0, len(outdated), batch):
             documents = outdated[start : start + batch]
-            packed = self.encoder.stored_vectors([one.id for one in documents], [one.texts for one in documents])
+            ids = [document_of(document.entry) for document in documents]
+            packed = self.encoder.stored_vectors(ids, [document.texts for document in documents])
             lines: list[Json] = []
             for document, vector in zip(documents, packed, strict=True):
                 values = stored_vector.values(vector, self.encoder.manifest.dimensions)
                 entry = {TEXT_HASH: _hash(document.texts)} | ({VECTOR: values} if values else {})
-                lines += [{"index": {"_id": document.id}}, entry]
+                lines += [{"index": {"_id": document.entry}}, entry]
             yield self._bulk(lines)
 
     def sweep(self, indexes: Sequence[Index]) -> None:
@@ -70,20 +71,21 @@ class Filler:
         counting.refresh(self.cluster, [self.neighbours])
         for page in pages(self.cluster, self.neighbours):
             gone = {hit["_id"] for hit in self._hits(page, {"_source": False})}
-            while gone and (found := self._existing(indexes, gone)):
-                gone -= found
+            for index in indexes:
+                while found := self._existing(index, gone):
+                    gone -= found
             if gone and (cause := self._bulk([{"delete": {"_id": id}} for id in gone]).transient_failure):
                 raise EngineError(f"Deleted documents could not be swept up: {cause}. Run this again.", 503)
         counting.refresh(self.cluster, [self.neighbours])
 
     def _outdated_in(self, page: Page) -> list[Outdated]:
         hits = self._hits(page, {"_source": list(self.encoder.manifest.fields)})
-        texts = {hit["_id"]: self.encoder.texts_of(hit.get("_source", {})) for hit in hits}
+        texts = {entry_of(page.index, hit["_id"]): self.encoder.texts_of(hit.get("_source", {})) for hit in hits}
         stored = self._stored_hashes(list(texts))
         return [
-            Outdated(id, own, is_missing=id not in stored)
-            for id, own in texts.items()
-            if (any(own) or id in stored) and stored.get(id) != _hash(own)
+            Outdated(entry, own, is_missing=entry not in stored)
+            for entry, own in texts.items()
+            if (any(own) or entry in stored) and stored.get(entry) != _hash(own)
         ]
 
     def _hits(self, page: Page, shown: Json) -> list[Json]:
@@ -97,11 +99,12 @@ class Filler:
         hits = search_every_shard(self.cluster, self.neighbours.name, body)["hits"]["hits"]
         return {hit["_id"]: hit["fields"][TEXT_HASH][0] for hit in hits}
 
-    def _existing(self, indexes: Sequence[Index], ids: set[str]) -> set[str]:
-        """Gives some of the ids that have a document, if any has."""
-        size = min(SIZE, *(index.max_hits for index in indexes))
-        body = {"query": {"ids": {"values": sorted(ids)}}, "size": size, "_source": False}
-        return {hit["_id"] for hit in search_every_shard(self.cluster, joined(indexes), body)["hits"]["hits"]}
+    def _existing(self, index: Index, entries: set[str]) -> set[str]:
+        """Gives some of the entries that have a document in this index, if any has."""
+        ids = sorted(document_of(entry) for entry in entries if entry == entry_of(index, document_of(entry)))
+        body = {"query": {"ids": {"values": ids}}, "size": min(SIZE, index.max_hits), "_source": False}
+        hits = search_every_shard(self.cluster, index.name, body)["hits"]["hits"] if ids else []
+        return {entry_of(index, hit["_id"]) for hit in hits}
 
     def _bulk(self, lines: Sequence[Json]) -> Outcome:
         """Only the path names the index, since a managed domain may forbid that in the body."""

@@ -32,6 +32,16 @@ def name_of(deployment: Deployment, vector_field: str) -> str:
     return f"dssm-neighbours-{deployment.mark}-{key_of(vector_field)}"
 
 
+def entry_of(index: Index, id: str) -> str:
+    """Names a document's entry. Two of a deployment's indexes may have the same id, each with its own text."""
+    return f"{index.uuid}/{id}"
+
+
+def document_of(entry: str) -> str:
+    """Gives the id of an entry's document."""
+    return entry.partition("/")[2]
+
+
 def existing(cluster: Cluster, deployment: Deployment) -> dict[str, Index]:
     """Finds a deployment's k-NN indexes, by name. A user who may not see them finds none."""
     prefix = name_of(deployment, "")
@@ -51,6 +61,12 @@ def create(cluster: Cluster, deployment: Deployment, model: DeployedModel, docum
     ensure_hidden_index(cluster, name_of(deployment, model.vector_field), settings, mappings)
 
 
+def size_of(cluster: Cluster, neighbours: Index) -> int:
+    """Counts an index's vectors, for a user who may not read them too."""
+    stats = cluster.request("GET", neighbours.name, "_stats", "docs")
+    return int(stats["_all"]["primaries"].get("docs", {}).get("count", 0))
+
+
 def drop_unused(cluster: Cluster, deployment: Deployment) -> None:
     """Deletes the indexes of retired towers, and all of them once the plugin serves."""
     models = deployment.models if deployment.mode == "script" else ()
@@ -65,4 +81,4 @@ def nearest(cluster: Cluster, name: str, query: EncodedQuery) -> Sequence[str]:
     body = {"query": cluster.engine.knn_query(VECTOR, values, _CANDIDATES), "size": MAX_NEIGHBOURS, "_source": False}
     body["min_score"] = (1 + query.min_cosine - _LEEWAY) / 2  # That is how both engines score a cosine.
     answer = cluster.request("POST", name, "_search", body=body, seconds=_SECONDS)
-    return [hit["_id"] for hit in answer["hits"]["hits"]]
+    return list(dict.fromkeys(document_of(hit["_id"]) for hit in answer["hits"]["hits"]))

@@ -102,20 +102,11 @@ class Reader:
         }
         sources = yield Lookup(body | _LEAN | _doc_values(key_field, []), skips_pipeline=True)
         documents = yield functools.partial(self._encode, sources)
-        self._check_view(self._keys(sources, key_field), documents)
+        self._view.check(self._caches.documents.get_all(self._keys(sources, key_field)), documents)
         for key, document in zip(self._keys(sources, key_field), documents, strict=True):
             if key:
                 self._caches.documents.put(key, document)
         return {_address(hit, key_field): document for hit, document in zip(sources, documents, strict=True)}
-
-    def _check_view(self, keys: Sequence[Hashable], documents: Sequence[Document]) -> None:
-        """The same version of a document reads differently only if its user's role has changed."""
-        earlier = self._caches.documents.get_all(keys)
-        compared = [before == now for before, now in zip(earlier, documents, strict=True) if before]
-        if not all(compared):
-            self._view.forget()
-        if compared:
-            self._view.checked_at = time.monotonic()
 
     def _encode(self, hits: Sequence[Json]) -> list[Document]:
         vectors = [b""] * len(hits)
@@ -125,7 +116,8 @@ class Reader:
                 encoded = self._vectors(scoring.encoder, [hits[at] for at in positions])
                 for position, vector in zip(positions, encoded, strict=True):
                     vectors[position] = vector
-        return [Document(hit["_id"], vector) for hit, vector in zip(hits, vectors, strict=True)]
+        now = time.monotonic()
+        return [Document(hit["_id"], vector, now) for hit, vector in zip(hits, vectors, strict=True)]
 
     def _vectors(self, encoder: Encoder, hits: Sequence[Json]) -> list[bytes]:
         """A document whose text is the same as when anyone last read it is not encoded again."""
