@@ -100,6 +100,13 @@ def has_knn(cluster):
 
 
 @pytest.fixture
+def can_backfill(mode, request):
+    """Without the plugin, a backfill fills only a k-NN index."""
+    if mode.endswith("script"):
+        request.getfixturevalue("has_knn")
+
+
+@pytest.fixture
 def small_tables(monkeypatch):
     for architecture, recipe in RECIPES.items():
         monkeypatch.setitem(RECIPES, architecture, small(recipe, rows=8191))
