@@ -12,7 +12,7 @@ groups:
           summary: "The last retraining of {{ $labels.index }} was refused. dssm status gives the reason."
       - alert: DssmFallsBackToBm25
         expr: |
-          sum by (index) (rate(dssm_searches_total{outcome=~"error|model_not_ready|plugin_missing|no_vectors"}[5m]))
+          sum by (index) (rate(dssm_searches_total{outcome=~"error|model_not_ready|plugin_missing"}[5m]))
             / sum by (index) (rate(dssm_searches_total[5m])) > 0.01
         for: 10m
         annotations:
