@@ -90,6 +90,13 @@ def ids(response):
     return [hit["_id"] for hit in response["hits"]["hits"]]
 
 
+def assert_same_order(found, expected, whole=None):
+    """Hits whose scores all but tie may change places. `whole` is a longer answer that has each hit's score."""
+    scores = dict(ranking(whole or expected))
+    in_the_order_found = [scores.get(id) for id in ids(found)]
+    assert in_the_order_found == pytest.approx([score for _, score in ranking(expected)], rel=2e-4), ids(found)
+
+
 def unpack(stored):
     """Reads a stored vector as docs/reference.md describes it."""
     packed = base64.b64decode(stored + "==")  # Doc values come without padding.

@@ -30,7 +30,7 @@ def test_the_documented_example_runs(shop, node, tmp_path):
 
 @pytest.mark.modes("plugin", "script")
 @pytest.mark.parametrize("wrapped", [False, True])
-def test_connect_takes_a_client_and_a_query_can_be_a_dict(shop, node, model, wrapped):
+def test_connect_takes_a_client_and_a_query_can_be_a_dict(shop, node, model, wrapped, can_backfill):
     with dssm.wrap(OpenSearch(node.url)) if wrapped else OpenSearch(node.url) as client:
         index = dssm.connect(client).index(shop.name)
         index.deploy(model.path)

@@ -141,7 +141,7 @@ def test_a_sorted_search_that_stops_counting_early_gets_the_same_hits(new_shop, 
         assert (quick["total"]["relation"], whole["total"]["relation"]) == ("gte", "eq")
 
 
-def test_a_multi_search_surveys_each_of_its_searches(live):
+def test_each_search_of_a_multi_search_has_its_own_window(live):
     bodies = [
         {"query": match()},
         {"query": match("red cup"), **TIE_BREAK},
@@ -151,7 +151,7 @@ def test_a_multi_search_surveys_each_of_its_searches(live):
     assert [answer["hits"] for answer in answers["responses"]] == [live.search(**body)["hits"] for body in bodies]
 
 
-def test_a_survey_stays_within_the_indexs_limit_on_hits(new_shop, model):
+def test_a_pre_query_stays_within_the_indexs_limit_on_hits(new_shop, model):
     shop = new_shop(settings={"max_result_window": 70}).go_live(model, window=500)
     assert "mug" in CATALOGUE[ids(shop.search(**TIE_BREAK))[0]]["title"]
 

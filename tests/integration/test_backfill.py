@@ -1,24 +1,20 @@
+"""A backfill with the plugin, which writes each document again."""
+
 import itertools
 import json
 import random
 import signal
 import subprocess
 import threading
-import time
-import warnings
-from contextlib import nullcontext
 
 import pytest
-from opensearchpy.exceptions import OpenSearchWarning
 
-from dssm_reranker.backends.script import overwriting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.status import status
 from proxy import proxy
 from support import CATALOGUE, Notes, Shop, dssm_command, eventually, ids, ndjson, refused
 
-pytestmark = pytest.mark.modes("plugin", "script")
 ALL = len(CATALOGUE)
 
 
@@ -34,7 +30,8 @@ def test_a_dry_run_and_a_second_run_write_nothing(new_shop, model):
     assert (shop.backfill().written, writes(shop)) == (0, 2 * ALL)
 
 
-def test_documents_not_yet_refreshed_are_backfilled(new_shop, model):
+@pytest.mark.modes("plugin", "script")
+def test_documents_not_yet_refreshed_are_backfilled(new_shop, model, can_backfill):
     shop = new_shop(documents={}, settings={"refresh_interval": -1})
     shop.request("PUT", "_doc", "a", body={"title": "mug"})
     assert shop.deploy(model).backfill().written == 1
@@ -51,7 +48,6 @@ def test_every_other_field_keeps_its_value(new_shop, model):
     shop.put("a", source)
     shop.deploy(model).backfill()
     stored = shop.cluster.request("GET", shop.name, "_source", "a")
-    assert bool(stored.pop("dssm", None)) == shop.scripted
     assert stored == source == shop.search(query={"match_all": {}})["hits"]["hits"][0]["_source"]
 
 
@@ -103,7 +99,8 @@ def test_a_stopped_backfill_resumes(shop, node, model, stop):
     assert (shop.verify(), writes(shop)) == ([(ALL, 0, 0)], 2 * ALL)
 
 
-def test_routed_documents_behind_an_alias_are_updated_where_they_live(new_shop, cluster, model):
+@pytest.mark.modes("plugin", "script")
+def test_routed_documents_behind_an_alias_are_updated_where_they_live(new_shop, cluster, model, can_backfill):
     shops = [new_shop(documents={}, shards=3, mappings={"_routing": {"required": True}}) for _ in range(2)]
     for shop in shops:
         shop.request("PUT", "_alias", "routed")
@@ -130,15 +127,14 @@ def test_the_applications_next_external_version_applies_after_a_backfill(new_sho
             assert shop.put(f"p{number}", {"title": "hat"}, **following)["result"] == "updated"
 
 
-@pytest.mark.parametrize("last_moment", ["_mget", "_bulk"])
-def test_a_write_between_the_backfills_read_and_its_write_stands(new_shop, node, model, last_moment):
+def test_a_write_between_the_backfills_read_and_its_write_stands(new_shop, node, model):
     shop = new_shop(documents={}, settings={"refresh_interval": -1})
     for id in ("edited", "deleted", "untouched"):
         shop.put(id, {"title": "mug"}, version=1, version_type="external")
     waiting = [True]
 
     def write_first(request):
-        if (last_moment in request.path or "/rewrite/" in request.path) and waiting and waiting.pop():
+        if "/rewrite/" in request.path and waiting and waiting.pop():
             following = {"version": 2, "version_type": "external"}
             shop.cluster.request("PUT", shop.name, "_doc", "edited", body={"title": "hat"}, **following)
             shop.cluster.request("DELETE", shop.name, "_doc", "deleted", **following)
@@ -154,83 +150,6 @@ def test_a_write_between_the_backfills_read_and_its_write_stands(new_shop, node,
     assert shop.verify() == [(2, 0, 0)]
 
 
-SAME_VERSION = {"version": 7, "version_type": "external_gte"}
-
-
-@pytest.mark.modes("script")
-@pytest.mark.parametrize("trouble", [None, "busy", "answer lost"])
-def test_an_edit_that_keeps_the_version_stands_byte_for_byte(new_shop, cluster, node, model, trouble):
-    cluster.request("PUT", "_ingest", "pipeline", "marks", body={"processors": [{"set": {"field": "x", "value": 1}}]})
-    shop = new_shop(documents={}, mappings={"dynamic": False})
-    for id in ("once", "twice", "deleted", "back again", "raised", "untouched"):
-        shop.put(id, {"title": "mug"}, routing="r", **SAME_VERSION)
-    shop.deploy(model).request("PUT", "_settings", body={"default_pipeline": "marks"})
-    hat, pan, bulks = '{"title" : "h\\u0061t", "sku": 1.10}', '{"title": "pan", "n": 1e3}', itertools.count()
-    changes = [
-        {"once": hat, "twice": hat, "deleted": None, "back again": None, "raised": hat},
-        {"twice": pan, "back again": pan, "raised": pan},
-    ]
-
-    def edit_first(request):
-        if not request.path.startswith("/_bulk"):
-            return None
-        number = next(bulks)
-        for id, source in (changes[number] if number < 2 else {}).items():
-            options = SAME_VERSION | {"version": 7 + (number if id == "raised" else 0), "routing": "r"}
-            if source:
-                cluster.request("PUT", shop.name, "_doc", id, body=source, pipeline="_none", **options)
-            else:
-                cluster.request("DELETE", shop.name, "_doc", id, **options)
-        if number != 2 or not trouble:
-            return None
-        if trouble == "answer lost":
-            request.forward()
-        return 429 if trouble == "busy" else 504, b"{}"
-
-    with proxy(node, edit_first) as url, warnings.catch_warnings(action="error", category=OpenSearchWarning):
-        assert backfill(Cluster.connect(url), shop.name).conflicts == 5
-    for id, source in {"once": hat, "twice": pan, "back again": pan, "raised": pan}.items():
-        stored = cluster.request("GET", shop.name, "_doc", id, routing="r", raw=True)
-        assert f'"_source":{source[:-1]},"dssm":' in stored
-        assert json.loads(stored)["_version"] == 7 + (id == "raised")
-    assert (shop.get("untouched", routing="r"), shop.verify()) == ({"title": "mug"}, [(5, 0, 0)])
-    assert shop.put("deleted", {"title": "rug"}, routing="r", **SAME_VERSION)["result"] == "created"
-
-
-@pytest.mark.modes("script")
-def test_an_edit_that_cannot_be_put_back_is_named(new_shop, node, model, monkeypatch):
-    monkeypatch.setattr(overwriting, "back_off", lambda: range(2))
-    shop, bulks = new_shop(documents={}).deploy(model), itertools.count()
-    shop.cluster.request("PUT", shop.name, "_doc", "a", body={"title": "mug"}, **SAME_VERSION)
-
-    def edit_and_then_block(request):
-        if request.path.startswith("/_bulk") and next(bulks):
-            shop.cluster.request("PUT", shop.name, "_settings", body={"blocks.write": True})
-        elif request.path.startswith("/_bulk"):
-            shop.cluster.request("PUT", shop.name, "_doc", "a", body={"title": "hat"}, **SAME_VERSION)
-
-    with proxy(node, edit_and_then_block) as url, refused(f"last change to {shop.name}/a, and could not put it back"):
-        backfill(Cluster.connect(url), shop.name)
-
-
-@pytest.mark.modes("script")
-def test_a_deletion_that_the_engine_has_forgotten_is_not_undone(new_shop, node, model):
-    shop = new_shop(documents={"p0": CATALOGUE["p0"]}).deploy(model)
-    waiting = [True]
-
-    def delete_and_forget(request):
-        if "_bulk" in request.path and waiting and waiting.pop():
-            shop.cluster.request("PUT", shop.name, "_settings", body={"gc_deletes": "0s"})
-            shop.cluster.request("DELETE", shop.name, "_doc", "p0", refresh=True)
-            time.sleep(0.5)  # The engine's clock ticks five times a second.
-
-    with proxy(node, delete_and_forget) as url:
-        assert backfill(Cluster.connect(url), shop.name).written == 0
-    assert shop.verify() == [(0, 0, 0)]
-    with refused(r"Nothing was written.*gc_deletes"):
-        shop.backfill()
-
-
 @pytest.mark.parametrize("when", ["backfilled", "written"])
 def test_values_keep_their_spelling_and_so_their_indexed_terms(new_shop, model, when):
     source = '{\n  "title": "mug",\r\n  "sku": 1.10,\n  "raw": {"a": [1e3,\n 0.12345678901234567890123]}\n}'
@@ -242,15 +161,13 @@ def test_values_keep_their_spelling_and_so_their_indexed_terms(new_shop, model, 
     stored = shop.cluster.request("GET", shop.name, "_source", "a", raw=True)
     assert shop.verify() == [(1, 0, 0)]
     assert ids(shop.search(query={"term": {"sku": "1.10"}})) == ["a"]
-    assert all(value in stored for value in ("1.10", "1e3", "0.12345678901234567890123"))
-    assert shop.scripted or stored == source
+    assert stored == source
 
 
 def test_a_source_with_comments_holds_up_no_other(shop, model):
     shop.put("odd", '{"title": "mug" /* a comment */}')
-    with refused(r"refused to write 1 .*not plain JSON") if shop.scripted else nullcontext():
-        shop.deploy(model).backfill()
-    assert shop.verify() == [(ALL + 1 - shop.scripted, shop.scripted, 0)]
+    shop.deploy(model).backfill()
+    assert shop.verify() == [(ALL + 1, 0, 0)]
 
 
 def test_the_record_of_a_failed_write_holds_up_no_backfill(new_shop, model, other_model):
@@ -268,10 +185,7 @@ def test_no_page_is_skipped_when_a_proxy_times_out_after_the_engine_has_answered
     shop, numbers = new_shop(settings={"max_result_window": 50}).deploy(model), itertools.count()
 
     def lose_some_answers(request):
-        if (
-            any(route in request.path for route in ("_search", "_mget", "_bulk", "/rewrite/"))
-            and next(numbers) % 4 == 3
-        ):
+        if any(route in request.path for route in ("_search", "/rewrite/")) and next(numbers) % 4 == 3:
             request.forward()
             return 504, b"{}"
         return None
@@ -281,7 +195,8 @@ def test_no_page_is_skipped_when_a_proxy_times_out_after_the_engine_has_answered
     assert (shop.verify(), writes(shop)) == ([(ALL, 0, 0)], 2 * ALL)
 
 
-def test_a_busy_engine_is_waited_for(shop, node, model):
+@pytest.mark.modes("plugin", "script")
+def test_a_busy_engine_is_waited_for(shop, node, model, can_backfill):
     seen = set()
 
     def refuse_each_route_once(request):
@@ -295,31 +210,6 @@ def test_a_busy_engine_is_waited_for(shop, node, model):
     with proxy(node, refuse_each_route_once) as url:
         assert backfill(Cluster.connect(url), shop.name).written == ALL
     assert any(("_bulk" if shop.scripted else "/rewrite/") in route for route in seen)
-
-
-@pytest.mark.modes("script")
-def test_a_bulk_item_that_the_engine_is_too_busy_for_is_sent_again(shop, node, model):
-    sizes = []
-
-    def reject_every_second_item_once(request):
-        if not request.path.startswith("/_bulk"):
-            return None
-        lines = request.body.splitlines(keepends=True)
-        sizes.append(len(lines) // 4)
-        if len(sizes) > 1:
-            return None
-        busy = {"_id": "", "status": 429, "error": {"type": "rejected_execution_exception"}}
-        every_second = b"".join(b"".join(lines[n : n + 4]) for n in range(0, len(lines), 8))
-        done = shop.cluster.request("POST", "_bulk", body=every_second)["items"]
-        items = []
-        for witness, write in zip(done[::2], done[1::2], strict=True):
-            items += [witness, write, {"update": busy}, {"index": busy}]
-        return 200, json.dumps({"items": items}).encode()
-
-    shop.deploy(model)
-    with proxy(node, reject_every_second_item_once) as url:
-        assert backfill(Cluster.connect(url), shop.name, slices=1).written == ALL
-    assert (sizes, shop.verify()) == ([ALL, ALL // 2], [(ALL, 0, 0)])
 
 
 def test_a_document_that_the_engine_refuses_fails_the_run_and_holds_up_no_other(new_shop, model):
@@ -348,15 +238,14 @@ def test_a_blocked_index_behind_an_alias_is_skipped_and_named(new_shop, cluster,
     alias = Shop(cluster, f"half-{when}").deploy(model)
 
     def block(request):
-        if when == "before" or "_bulk" in request.path or "/rewrite/" in request.path:
+        if when == "before" or "/rewrite/" in request.path:
             cluster.request("PUT", blocked.name, "_settings", body={"blocks.write": True})
 
     with proxy(node, block) as url:
         result = backfill(Cluster.connect(url), alias.name)
     assert (result.written, list(result.skipped)) == (ALL, [blocked.name])
-    if not alias.scripted:
-        alias.enable()
-        assert blocked.factors() == pytest.approx(writable.factors())
+    alias.enable()
+    assert blocked.factors() == pytest.approx(writable.factors())
 
 
 @pytest.mark.parametrize("kind", ["semantic", "semantic_text"])

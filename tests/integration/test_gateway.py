@@ -6,6 +6,7 @@ import gzip
 import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -18,12 +19,14 @@ from dssm_plugin.node import free_port
 from dssm_reranker import wrap
 from dssm_reranker.operations.life_cycle import disable
 from proxy import proxy
-from support import CATALOGUE, dssm, dssm_command, dssm_json, eventually, match, ndjson, ranking
+from support import CATALOGUE, dssm, dssm_command, dssm_json, eventually, ids, match, ndjson, ranking
 
-pytestmark = pytest.mark.modes("script")
+pytestmark = [pytest.mark.modes("script"), pytest.mark.any_engine]
 SEARCH = json.dumps({"query": match()})
 OWN = "Basic " + base64.b64encode(b"gateway:secret").decode()
-OWN_READS = (".dssm-", "dssm_deployment-", "_settings", "_mapping", "_resolve", "_scripts")
+OWN_READS = (".dssm-", "dssm_deployment-", "_settings", "_mapping", "_resolve")
+SCORED = b'{"term":{"_id"'
+"""What only a search with new scores has."""
 
 
 class Gateway:
@@ -91,19 +94,12 @@ def test_searches_are_reranked_however_they_are_sent(gateway, live):
     assert by_url["hits"] == live.request("GET", "_search", q="blue cup +&")["hits"]
 
 
-def test_it_follows_a_deployment_and_writes_get_vectors_and_keep_their_digits(gateway, shop, model):
+def test_it_follows_a_deployment_and_hits_keep_their_digits(gateway, shop, model):
     path = f"/{shop.name}"
     expected = ranking(shop.go_live(model).search())
     eventually(lambda: ranking(gateway.json("POST", f"{path}/_search", SEARCH)) == expected)
     exact = b'"n":0.12345678901234567890123'
-    assert gateway.send("PUT", f"{path}/_doc/a%2Fb", b'{"title": "zebra mug", %s}' % exact).status == 201
-    assert gateway.send("PUT", f"{path}/_create/a%2Fb", '{"title": "hat"}').status == 409
-    assert gateway.send("POST", f"{path}/_update/p0", '{"doc": {"title": "red lamp"}}').status == 200
-    bulk = ndjson({"index": {}}, {"title": "pan"}, {"update": {"_id": "p1"}}, {"doc": {"title": "rug"}})
-    bulk = (bulk + '{"index": {}}\n{"price": "dear"}\n').replace("\n", "\r\n")
-    items = gateway.json("POST", f"{path}/_bulk?refresh", bulk, Content_Type="application/x-ndjson")["items"]
-    assert [one["status"] for item in items for one in item.values()] == [201, 200, 400]
-    assert shop.verify() == [(len(CATALOGUE) + 2, 0, 0)]
+    assert gateway.send("PUT", f"{path}/_doc/a%2Fb?refresh", b'{"title":"zebra mug",%s}' % exact).status == 201
     assert b'"_source":{"title":"zebra mug",%s}' % exact in gateway.send("GET", f"{path}/_search?q=zebra").body
     disable(shop.cluster, shop.name)
     eventually(lambda: gateway.json("POST", f"{path}/_search", SEARCH)["hits"] == shop.bm25()["hits"])
@@ -117,23 +113,21 @@ def test_a_search_with_rules_is_reranked(gateway, live):
     assert found == ranking(live.search(query=boosted)) != ranking(live.bm25(query=boosted))
 
 
-def test_a_document_is_read_as_it_was_written_and_a_script_renews_its_vector(gateway, new_shop, model):
-    shop = new_shop(documents={"p0": CATALOGUE["p0"]}, mappings={"dynamic": False}).go_live(model)
-    path = f"/{shop.name}"
-    eventually(lambda: ranking(gateway.json("POST", f"{path}/_search", SEARCH)) == ranking(shop.search()))
-    source = rb'{"title":"m\u0075g","sku":1.10,"raw":{"a": [1e3, -0], "dssm": 1}}'
-    gateway.send("PUT", f"{path}/_doc/a", source)
-    assert gateway.send("GET", f"{path}/_source/a").body == source
-    assert b'"_source":%s}' % source in gateway.send("GET", f"{path}/_doc/a").body
-    assert b'"_source":%s}' % source in gateway.send("POST", f"{path}/_mget", '{"ids": ["absent", "a"]}').body
-    assert gateway.json("GET", f"{path}/_source/a?pretty") == json.loads(source)
-    assert "dssm" in gateway.json("GET", f"{path}/_doc/a?_source=dssm")["_source"]
-    assert [gateway.send("GET", f"{path}/{route}/absent").status for route in ("_doc", "_source")] == [404, 404]
+def test_a_document_that_is_edited_past_it_is_ranked_by_its_new_text_within_seconds(gateway, shop, model):
+    def first():
+        return ids(gateway.json("POST", f"/{shop.name}/_search", SEARCH))[0]
 
-    updated = gateway.json("POST", f"{path}/_update/a", json.dumps({"script": "ctx._source.title = 'hat'"}))
-    assert (updated["_seq_no"], shop.verify()) == (gateway.json("GET", f"{path}/_doc/a")["_seq_no"], [(2, 0, 0)])
-    gateway.intercept = lambda request: (None, None) if "_mget" in request.path else None
-    assert gateway.send("POST", f"{path}/_update/a", json.dumps({"script": "ctx._source.title = 'pan'"})).status == 200
+    shop.deploy(model).enable()
+    best = ids(shop.search())[0]
+    eventually(lambda: first() == best)
+    assert CATALOGUE[best]["title"].endswith("mug")
+    shop.cluster.request("PUT", shop.name, "_doc", best, body=CATALOGUE["p0"], refresh=True)
+    eventually(lambda: first() != best, 5)
+
+
+def test_a_lookup_that_gets_no_answer_leaves_the_teams_own_search(gateway, live):
+    gateway.intercept = lambda request: (None, None) if b"seq_no_primary_term" in request.body else None
+    assert gateway.json("POST", "/live/_search", SEARCH, X_User="new")["hits"] == live.bm25()["hits"]
 
 
 def test_all_else_passes_untouched(gateway):
@@ -141,6 +135,8 @@ def test_all_else_passes_untouched(gateway):
         ("GET", "/live/_termvectors/p%30?fields=a%2Cb&x=%zz", None),
         ("POST", "/live/_count", b'{ "query" : {"match_all": {}} }'),
         ("DELETE", "/nowhere", None),
+        ("GET", "/live/_doc/p0", None),
+        ("POST", "/live/_update/absent", b'{ "doc" : {"title": "mug", "sku": 1.10} }'),
         ("GET", "//127.0.0.1:1/_cat", None),
     ]
     for request in requests:
@@ -155,17 +151,12 @@ def test_all_else_passes_untouched(gateway):
     assert gateway.send("GET", "/large").body == large
 
 
-def test_callers_requests_carry_their_own_credentials_and_ours_only_read_the_deployment(gateway, shop, model):
-    shop.go_live(model)
-    eventually(lambda: ranking(gateway.json("POST", f"/{shop.name}/_search", SEARCH)) == ranking(shop.search()))
-    gateway.seen.clear()
-    gateway.send("POST", f"/{shop.name}/_update/p0", '{"doc": {"title": "hat"}}', Authorization="Bearer ann")
-    gateway.send("POST", "/live/_search", SEARCH)
+def test_callers_requests_carry_their_own_credentials_and_ours_only_read_the_deployment(gateway):
+    gateway.send("POST", "/live/_search", SEARCH, Authorization="Bearer ann")
     gateway.send("GET", "/.dssm-models/_count")
-    assert [
-        (r.path.partition("?")[0].rpartition("/")[2], r.headers["Authorization"]) for r in gateway.for_callers()
-    ] == [*(("_mget", "Bearer ann"), ("p0", "Bearer ann"), ("_search", None), ("_count", None))]
-    ours = [request for request in gateway.seen if request.headers["Authorization"] == OWN]
+    sent = [(r.path.partition("?")[0], r.headers["Authorization"]) for r in gateway.for_callers()]
+    assert sent == [*[("/live/_search", "Bearer ann")] * 3, ("/.dssm-models/_count", None)]
+    ours = eventually(lambda: [request for request in gateway.seen if request.headers["Authorization"] == OWN])
     assert all(r.command == "GET" and any(part in r.path for part in OWN_READS) for r in ours)
     gateway.intercept = lambda request: None if request.headers["Authorization"] else (401, b"Unauthorized")
     refused = gateway.send("POST", "/live/_search", SEARCH)
@@ -176,7 +167,7 @@ def test_a_search_whose_caller_has_left_is_dropped(gateway):
     arrived, dropped = threading.Event(), threading.Event()
 
     def wait_for_the_end(request):
-        if b"rescore" in request.body:
+        if SCORED in request.body:
             arrived.set()
             request.rfile.read(1)
             dropped.set()
@@ -215,13 +206,19 @@ def test_a_packed_body_is_limited_by_what_it_unpacks_to(gateway):
     assert not gateway.for_callers()
 
 
+def errors_of(gateway):
+    found = re.search(rb'dssm_skipped_total{reason="error"} (.*)', gateway.send("GET", "/_dssm/metrics").body)
+    return float(found[1]) if found else 0
+
+
 def test_it_fails_open_and_its_health_and_metrics_say_so(gateway, live, model):
     assert gateway.json("GET", "/_dssm/health")["status"] == "ok"
-    gateway.intercept = lambda request: (500, b"{}") if b"rescore" in request.body or ".dssm" in request.path else None
+    errors = errors_of(gateway)
+    gateway.intercept = lambda request: (500, b"{}") if SCORED in request.body or "dssm_" in request.path else None
     assert gateway.json("POST", "/live/_search", SEARCH)["hits"] == live.bm25()["hits"]
     eventually(lambda: gateway.json("GET", "/_dssm/health")["status"] == "degraded")
     metrics = gateway.send("GET", "/_dssm/metrics").body.decode()
-    assert 'dssm_skipped_total{reason="error"} 1.0' in metrics
+    assert errors_of(gateway) == errors + 1
     assert 'dssm_request_seconds_count{kind="handled",status="200"}' in metrics
     gateway.intercept = lambda request: (None, None)
     assert (gateway.send("GET", "/_dssm/health").status, gateway.send("GET", "/live/_search").status) == (503, 502)
@@ -237,7 +234,7 @@ def test_it_has_its_models_before_it_listens_and_drains_on_sigterm(live, node, m
     arrived, release = threading.Event(), threading.Event()
 
     def hold(request):
-        if b"rescore" in request.body:
+        if SCORED in request.body:
             arrived.set()
             release.wait(60)
 

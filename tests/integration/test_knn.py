@@ -39,7 +39,7 @@ def test_the_teams_vector_searches_go_on_and_find_the_same(shop, model):
 @pytest.mark.parametrize("number", ["1.10", "1.25"])
 def test_a_number_that_the_index_has_spelt_anew_stops_a_backfill(shop, model, number, version):
     shop.put("odd", f'{{"title": "mug", "sku": {number}, "look": [1, 2, 3, 4]}}')
-    respelt = number == "1.10" and version.startswith("3")
+    respelt = number == "1.10" and not shop.scripted and version.startswith("3")
     with refused(r"Nothing was written.*'sku' anew") if respelt else nullcontext():
         shop.deploy(model).backfill()
     assert ids(shop.bm25(query={"term": {"sku": number}})) == ["odd"]

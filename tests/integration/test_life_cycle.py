@@ -49,10 +49,6 @@ def stored_documents(cluster, model):
 def test_a_second_model_takes_over_and_a_rollback_holds(shop, cluster, model, other_model):
     first, second = model.manifest.id, other_model.manifest.id
     shop.go_live(model, weight=3).deploy(other_model)
-    if shop.scripted:
-        with refused(f"Only 0 of {ALL} documents.*dssm backfill"):
-            shop.enable()
-    shop.backfill()
     assert serving(shop) == first
     assert shop.enable().model == serving(shop) == second
     assert (rollback(cluster, shop.name).weight, serving(shop)) == (3, first)
@@ -123,9 +119,10 @@ def test_a_filter_is_not_blamed_when_the_user_may_not_search(live, node):
     assert "filter" not in str(raised.value)
 
 
-def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, make_model):
+def test_a_removed_model_is_deleted_and_unloaded(shop, cluster, model, make_model):
     spare = make_model(seed=7)[0]
-    shop.go_live(model).deploy(spare).backfill()
+    shop.deploy(model).enable()
+    shop.deploy(spare)
     with refused("is serving"):
         remove(cluster, shop.name, model=model.manifest.id)
     assert stored_documents(cluster, spare)
@@ -134,6 +131,13 @@ def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, 
     assert serving(shop) == model.manifest.id
     loaded = shop.application.catalog.snapshot.encoders if shop.scripted else nodes.node_stats(cluster)[0]["models"]
     assert spare.manifest.id not in loaded
+
+
+@pytest.mark.modes("plugin")
+def test_a_removed_models_vectors_go_in_the_next_backfill(shop, cluster, model, make_model):
+    spare = make_model(seed=7)[0]
+    shop.go_live(model).deploy(spare).backfill()
+    remove(cluster, shop.name)
     assert status(cluster, shop.name).retired_vectors == ALL == shop.backfill().written
     assert (shop.vector("p0", spare), len(shop.vector("p0", model))) == (None, model.manifest.dimensions)
     disable(cluster, shop.name)
@@ -147,7 +151,8 @@ def test_remove_all_restores_everything_but_the_mapping(shop, cluster, model, li
     assert wiring(shop) == before
     assert serving(live) == model.manifest.id  # It shares the model.
     assert remove_all(cluster, shop.name).models == ()
-    assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
+    if not shop.scripted:
+        assert (shop.backfill().written, shop.get("p0"), shop.backfill().written) == (ALL, CATALOGUE["p0"], 0)
     assert serving(shop.deploy(model)) is None
 
 
@@ -246,6 +251,7 @@ def test_an_enable_that_cannot_load_its_model_leaves_ranking_off(shop, cluster, 
 
 
 @pytest.mark.needs("the reindex module")
+@pytest.mark.modes("plugin")
 def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_template(cluster, model, other_model):
     theirs = {"settings": {"number_of_replicas": 0}, "mappings": {"dynamic": "strict", "properties": PROPERTIES}}
     nights = (f"nightly-{night}" for night in itertools.count(1))
@@ -265,14 +271,10 @@ def test_a_rebuilt_strict_index_follows_the_deployment_through_the_component_tem
     Shop(cluster, "nightly-0").create().request("PUT", "_alias", "nightly")
     alias = Shop(cluster, "nightly")
     put_template(deploy(cluster, model.path, "nightly").component_template)
-    if alias.scripted:  # A reindex copies the vectors that the plugin would make.
-        alias.backfill()
     rebuild()
     assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)], None)
     alias.enable()
     alias.deploy(other_model)
-    if alias.scripted:
-        alias.backfill()
     rebuild()
     assert (alias.verify(), serving(alias)) == ([(ALL, 0, 0)] * 2, model.manifest.id)
     alias.enable()

@@ -8,7 +8,6 @@ import pytest
 
 from dssm_cli.hints import in_cli_terms
 from dssm_encoder import DssmError
-from dssm_reranker.backends.script import score_script
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.parts import Ranking
 from dssm_reranker.operations.life_cycle import disable, repair, rollback
@@ -42,16 +41,14 @@ def test_a_model_that_was_rolled_back_returns_with_its_own_weight(shop, cluster,
 
 def test_following_the_advice_of_status_changes_no_model(shop, cluster, node, model, other_model):
     shop.go_live(model).deploy(other_model).backfill()
-    if shop.scripted:
-        cluster.delete("_scripts", score_script.SHARED_ID)
-    else:
-        cluster.delete("_component_template", f"dssm_deployment-{shop.name}")
+    cluster.delete("_component_template", f"dssm_deployment-{shop.name}")
+    served = model.manifest.id if shop.scripted else None  # A client goes by the record, which a node can't read.
     broken = status(cluster, shop.name)
-    assert broken.serving is serving(shop) is None
+    assert broken.serving == serving(shop) == served
     advice = re.search(r"Run: dssm (.*)", in_cli_terms(broken.problems[0], shop.name))[1]
     assert dssm(*shlex.split(advice), "--url", node.url).returncode == 0
     cluster.changed = True
-    assert serving(shop) == status(cluster, shop.name).serving == (model.manifest.id if shop.scripted else None)
+    assert serving(shop) == status(cluster, shop.name).serving == served
 
 
 @contextlib.contextmanager

@@ -31,7 +31,7 @@ def files(tmp_path_factory):
 
 
 @pytest.mark.modes("plugin", "script")
-def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_path):
+def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_path, can_backfill):
     where = ("--index", shop.name, "--url", node.url)
     query, judgments = ("--query", files / "query.json"), ("--judgments", files / "judgments.csv")
 
@@ -39,8 +39,6 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
     assert "1 of the 19 documents" in training.stderr
     assert all(words in training.stdout for words in ("BM25", "reranked", "Next: dssm deploy"))
     assert "Ranking has not changed" in dssm("deploy", tmp_path / "m", *where).stdout
-    if shop.scripted:
-        assert "dssm backfill" in dssm("enable", *where).stderr
     assert dssm_json("backfill", *where)["written"] == len(CATALOGUE)
     scores = dssm_json("eval", *where, *query, *judgments)
     assert scores["models"][0]["metrics"]["nDCG@10"] > scores["bm25"]["nDCG@10"] + 0.3
@@ -55,7 +53,7 @@ def test_the_four_commands_rerank_an_unchanged_search(shop, node, files, tmp_pat
     assert "plain BM25" in dssm("disable", *where).stdout
     shop.cluster.changed = True
     assert ranking(shop.search(query=match("blue tin cup"))) == ranking(before)
-    assert "To drop the stored vectors" in dssm("remove", "--all", *where).stdout
+    assert ("To drop the stored vectors" in dssm("remove", "--all", *where).stdout) != shop.scripted
 
 
 @pytest.mark.parametrize(

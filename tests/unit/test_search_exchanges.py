@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from dssm_encoder import Encoder
+from dssm_reranker.backends.client.caches import Caches
 from dssm_reranker.deployment.parts import DeployedModel, Ranking, Step
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.serving.counts import Counts
@@ -31,9 +32,11 @@ def catalog():
         steps=[Step(model=manifest.id, weight=1, ranking=Ranking())],
         enabled=True,
     )
-    index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000, max_hits=10_000)
+    index = SimpleNamespace(
+        name="shop", deployment="shop", max_window=10_000, max_hits=10_000, uuid="1", shards=1, search_pipeline=None
+    )
     snapshot = Snapshot({"shop": deployment}, {manifest.id: encoder}, {"shop": [index]})
-    return SimpleNamespace(snapshot=snapshot, counts=Counts())
+    return SimpleNamespace(snapshot=snapshot, counts=Counts(), caches=Caches())
 
 
 def alone(catalog, body):
@@ -48,36 +51,41 @@ def body_of(request):
     return json.loads(request.body.splitlines()[-1])
 
 
+def answer_to(request, number=float):
+    """Has two hits, and shows which search it answers."""
+    hits = [
+        {"_index": "shop", "_id": title, "_seq_no": at, "_primary_term": 1, "_source": {"title": title}}
+        | {"_score": number(score)}
+        for at, (title, score) in enumerate((("blue hat", "2.5"), ("tin mug", "1.5")))
+    ]
+    return Response(200, {"_shards": {"failed": 0}, "hits": {"hits": hits}}, original=body_of(request))
+
+
 def in_yaml(request):
     """Stands for an answer that isn't JSON. It shows which search it answers."""
     return Response(200, None, original=body_of(request))
 
 
-@pytest.mark.parametrize("number", [float, Decimal], ids=["as a client reads scores", "as the gateway does"])
-def test_a_search_with_rules_is_reranked(catalog, number):
-    sent = []
+@pytest.mark.parametrize("body", [PLAIN, WITH_A_RULE])
+def test_scores_that_are_read_as_decimals_as_the_gateway_does_give_the_same_search(catalog, body):
+    def last_sent(number):
+        catalog.caches = Caches()
+        return run(alone(catalog, body), lambda request: answer_to(request, number)).original
 
-    def send(request):
-        sent.append(body_of(request))
-        hits = [{"_index": "shop", "_id": id, "_score": number(score)} for id, score in (("a", "2.5"), ("b", "1.5"))]
-        return Response(200, {"_shards": {"failed": 0}, "hits": {"hits": hits}})
-
-    run(alone(catalog, WITH_A_RULE), send)
-    assert '"text_scores": [1.5, 2.5]' in json.dumps(sent[-1])
+    assert last_sent(Decimal) == last_sent(float) != body
 
 
 @pytest.mark.parametrize("exchange", [alone, in_an_msearch])
-def test_a_survey_that_cannot_be_read_is_not_taken_for_the_callers_answer(catalog, exchange):
+def test_a_pre_query_that_cannot_be_read_is_not_taken_for_the_callers_answer(catalog, exchange):
     assert run(exchange(catalog, WITH_A_RULE), in_yaml).original == WITH_A_RULE
-
-
-@pytest.mark.parametrize("exchange", [alone, in_an_msearch])
-def test_a_search_that_takes_one_step_is_reranked_whatever_format_its_answer_has(catalog, exchange):
-    assert "rescore" in run(exchange(catalog, PLAIN), in_yaml).original
 
 
 def test_a_partial_answer_is_not_replaced_by_the_error_of_its_second_try(catalog):
     partial = {"_shards": {"failed": 1}, "hits": {"hits": [{"_id": "a", "_score": 1.5}]}}
     answers = iter([Response(200, partial, "the hits"), Response(429, {"error": "busy"}, "the error")])
-    response = run(alone(catalog, PLAIN), lambda request: next(answers))
+
+    def send(request):
+        return answer_to(request) if "seq_no_primary_term" in body_of(request) else next(answers)
+
+    response = run(alone(catalog, PLAIN), send)
     assert (response.status, response.json, response.edited) == (200, partial, True)

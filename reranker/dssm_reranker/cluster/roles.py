@@ -62,7 +62,7 @@ def read_permissions(cluster: Cluster) -> list[Permission]:
     is_elasticsearch = isinstance(cluster.engine, ElasticsearchEngine)
     path = ("_security", "role") if is_elasticsearch else ("_plugins", "_security", "api", "roles")
     try:
-        roles = cluster.request("GET", *path, retry=False)
+        roles = cluster.request("GET", *path)
     except EngineError as error:
         if error.status in _NO_SUCH_ROUTE:
             return []
