@@ -8,7 +8,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from costs import caching, encoding, script_mode, searching, writing
+from costs import caching, client_mode, encoding, searching, writing
 from costs.bench import Bench
 from dssm_plugin import LocalNode
 from dssm_reranker.demo.dataset import Dataset
@@ -21,7 +21,7 @@ PARTS = {
     "shapes": searching.with_shapes,
     "towers": searching.with_each_tower,
     "writes": writing.measure,
-    "script": script_mode.measure,
+    "client": client_mode.measure,
     "encoding": encoding.measure,
 }
 

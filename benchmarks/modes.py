@@ -41,10 +41,9 @@ def prepare_read_only(url: str, dataset: Dataset, model: Path) -> None:
         raise SystemExit("The index has changed.")
 
 
-def prepare(url: str, dataset: Dataset, model: Path, *, knn: bool = False) -> None:
-    cluster, body = Cluster.connect(url), dataset.index_body
-    settings = body.get("settings", {}) | dict(cluster.engine.knn_settings if knn else {})
-    Dataset(dataset.folder, dataset.template, dataset.fields, body | {"settings": settings}).load(cluster, INDEX)
+def prepare(url: str, dataset: Dataset, model: Path) -> None:
+    cluster = Cluster.connect(url)
+    dataset.load(cluster, INDEX)
     go_live(url, INDEX, model)
     force_merge(cluster, INDEX)
 
@@ -93,7 +92,7 @@ def main() -> None:
         prepare(node.url, dataset, options.model)
         report("plugin, backfilled", OpenSearch(node.url))
     with LocalNode(plugin=False, other_plugins=[options.knn_zip] if options.knn_zip else []) as node:
-        prepare(node.url, dataset, options.model, knn=bool(options.knn_zip))
+        prepare_read_only(node.url, dataset, options.model)
         plain = OpenSearch(node.url)
         report("BM25", plain)
         report("library", wrap(plain))

@@ -56,7 +56,7 @@ def models(searched: Searched, checkpoint: Path | None) -> dict[str, Callable[[]
     pairs = [(example.query, row) for example in data.examples(data.train, positions) for row in example.grades]
 
     def tower(config: TrainingConfig) -> list[Score]:
-        towers = fit(data, config, None, Loop()).towers
+        towers = fit(data, searched.fields, config, None, Loop(), searched.trial).towers
         of_queries = towers.query.encode(towers.query_bags(searched.queries))
         return searched.from_vectors(of_queries, towers.document.encode(towers.document_bags(searched.documents)))
 

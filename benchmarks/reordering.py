@@ -16,10 +16,12 @@ from dssm_encoder.progress import SILENT
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.teacher import Teacher
 from dssm_reranker.backends.query_runner import Hit, QueryRunner
+from dssm_reranker.backends.trial import Trial
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 from dssm_reranker.training.config import TrainingConfig
@@ -105,6 +107,8 @@ class Searched:
     data: TrainingData
     dev: Split
     test: Split
+    fields: Sequence[str]
+    trial: Trial
 
     @classmethod
     def on(cls, cluster: Cluster, dataset: Dataset, split: str) -> "Searched":
@@ -119,9 +123,15 @@ class Searched:
         hits = runner.rank([query.text for query in test], None, DEFAULT_WINDOW)
         missing = {hit.id for found in hits for hit in found} - data.documents.keys()
         documents = data.documents | read_texts(cluster, target, missing, dataset.fields)
-        dev = Split(labels.dev, [data.hits[query.text] for query in labels.dev], list(documents))
+        dev = Split(
+            labels.dev,
+            [[Hit(hit.id, hit.score) for hit in data.hits[query.text]] for query in labels.dev],
+            list(documents),
+        )
         held = HoldOut(data.train, [], [], [])
-        return cls(replace(data, documents=documents, dev=[], held=held), dev, Split(test, hits, list(documents)))
+        trial = Trial(runner, Deployment(name=""), lambda _: documents)
+        without_dev = replace(data, documents=documents, dev=[], held=held)
+        return cls(without_dev, dev, Split(test, hits, list(documents)), dataset.fields, trial)
 
     @property
     def documents(self) -> list[list[str]]:

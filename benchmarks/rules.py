@@ -1,109 +1,105 @@
-"""Whether a team's demotions and boosts keep their force under reranking, and how much gain is left beside them.
+"""How much of the model's gain a team's rules leave, and whether they keep their force.
 
-python benchmarks/rules.py DATASET [--shards 3] [--no-plugin] [--out MODEL]
+python benchmarks/rules.py DATASET [--out MODEL] [--unsold DATASET...] [--url URL]
 
-A generated quarter of the documents is marked, and a `function_score` multiplies their scores.
+The model is trained with no rule. Each row is what a node with the plugin then serves for later searches.
 """
 
 import argparse
 import contextlib
+import random
 import tempfile
-import zlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-from opensearchpy import OpenSearch
-
+from costs.bench import heading, row
 from dssm_plugin import LocalNode
-from dssm_reranker import wrap
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data.judgments import JudgedQuery, read_judgments
-from dssm_reranker.demo.dataset import Dataset, index_documents
-from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
-from harness import INDEX, force_merge, go_live, train
+from harness import dssm
+from ruled import RULES, Marked, rows
 
-FACTORS = (0.2, 0.5, 2)
-_DEPTH = 100
-Rankings = Sequence[Sequence[str]]
+_SIDES: dict[str, dict[str, bool]] = {"BM25": {"enabled": False}, "reranked": {}, "expanded": {"expand": True}}
+_KNOWN_ITEMS = 1000
+_NO_RULE = RULES["no rule"]
 
 
-def is_marked(id: str) -> bool:
-    return zlib.crc32(id.encode()) % 4 == 0
+def train(marked: Marked, url: str, scratch: Path, out: Path) -> None:
+    dataset = marked.dataset
+    labels: list[object] = ["--judgments", dataset.judgments("train"), "--dev", dataset.judgments("dev")]
+    if marked.log:
+        labels = ["--judgments", scratch / "judgments.tsv"]
+        key = ["--id-field", marked.id_field] if marked.id_field else []
+        dssm(url, "clicks", marked.log, "--index", marked.index, "--out", labels[1], *key)
+    search = marked.write_search(_NO_RULE, scratch / "query.json")
+    fields = ",".join(dataset.fields)
+    trained = dssm(url, "train", "--index", marked.index, "--query", search, "--fields", fields, *labels, "--out", out)
+    print(f"Trained in {trained.seconds:.0f} s: weight {trained.result['weight']}, {trained.result['signals']}")
 
 
-def rank(client: OpenSearch, dataset: Dataset, queries: Sequence[JudgedQuery], factor: float, on: bool) -> Rankings:
-    rankings = []
-    for query in queries:
-        body = dataset.template.fill(query.text) | {"size": _DEPTH, "_source": False, "ext": {"dssm": {"enabled": on}}}
-        if factor != 1:
-            functions = [{"filter": {"term": {"marked": True}}, "weight": factor}]
-            body["query"] = {"function_score": {"query": body["query"], "functions": functions}}
-        rankings.append([hit["_id"] for hit in client.search(index=INDEX, body=body)["hits"]["hits"]])
-    return rankings
+def under_each_rule(marked: Marked) -> None:
+    searches, wanted = marked.later_searches()
+    heading("rule", *(f"wanted first: {side}" for side in _SIDES), *(f"quarter first: {side}" for side in _SIDES))
+    with_no_rule: dict[str, float] = {}
+    for name, rule in RULES.items():
+        kept, quarter = [], []
+        for side, options in _SIDES.items():
+            first = {text: ids[0] for text, ids in marked.rank(rule, list(searches), 1, **options).items() if ids}
+            right = sum(wanted[text][marked.key(id)] for text, id in first.items()) / searches.total()
+            kept.append(f"{right / with_no_rule[side]:.1%}" if side in with_no_rule else f"{right:.3f}")
+            with_no_rule.setdefault(side, right)
+            of_quarter = sum(searches[text] for text, id in first.items() if marked.sources[id]["quarter"])
+            quarter.append(f"{of_quarter / sum(searches[text] for text in first):.1%}")
+        row(name, *kept, *quarter)
 
 
-def share_first(rankings: Rankings) -> float:
-    return float(np.mean([is_marked(ranking[0]) for ranking in rankings if ranking]))
+def known_items(marked: Marked) -> None:
+    """Of titles and SKUs that only one product has, and that no training query was."""
+    learnt = {row["query"].lower() for row in rows(marked.log or marked.dataset.judgments("train"))}
+    products = {marked.key(id): source for id, source in marked.sources.items()}
+    heading("first for its own", "queries", *_SIDES)
+    for field in ("title", "sku"):
+        counts = Counter(str(source[field]).lower() for source in products.values())
+        keys = {str(source[field]): key for key, source in products.items()}
+        unique = [text for text in keys if counts[text.lower()] == 1 and text.lower() not in learnt]
+        texts = random.Random(0).sample(unique, min(_KNOWN_ITEMS, len(unique)))
+        found = (marked.rank(_NO_RULE, texts, 1, **options) for options in _SIDES.values())
+        row(field, len(texts), *(f"{_share_first(marked, rankings, keys):.1%}" for rankings in found))
 
 
-def mean_rank(rankings: Rankings) -> float:
-    return float(np.mean([rank for ranking in rankings for rank, id in enumerate(ranking, 1) if is_marked(id)]))
+def _share_first(marked: Marked, rankings: Mapping[str, Sequence[str]], keys: Mapping[str, str]) -> float:
+    return sum(bool(ids) and marked.key(ids[0]) == keys[text] for text, ids in rankings.items()) / len(rankings)
 
 
-def gain_among_others(queries: Sequence[JudgedQuery], before: Rankings, after: Rankings) -> float:
-    """In nDCG@10, as if the marked documents weren't there."""
-    others = [
-        replace(one, grades={id: grade for id, grade in one.grades.items() if not is_marked(id)}) for one in queries
-    ]
-    kept = [position for position, query in enumerate(others) if any(query.grades.values())]
-    scorer = Scorer([others[position] for position in kept], [PRIMARY])
-
-    def ndcg(rankings: Rankings) -> float:
-        unmarked = [[id for id in rankings[position] if not is_marked(id)] for position in kept]
-        return float(scorer.per_query(unmarked)[PRIMARY].mean())
-
-    return ndcg(after) - ndcg(before)
+def unsold(marked: Marked, others: Sequence[Path]) -> None:
+    """Other datasets' real queries stand for things that the index doesn't have."""
+    heading("queries of", "that find nothing", "and get results when expanded")
+    for other in others:
+        texts = sorted({row["query"] for split in ("dev", "test") for row in rows(other / f"{split}.tsv.gz")})
+        empty = [text for text, ids in marked.rank(_NO_RULE, texts, 1, enabled=False).items() if not ids]
+        expanded = marked.rank(_NO_RULE, empty, 1, expand=True).values()
+        row(other.name, len(empty), f"{sum(map(bool, expanded)) / max(len(empty), 1):.1%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset", type=Dataset.open)
-    parser.add_argument("--shards", type=int, default=1)
-    parser.add_argument("--no-plugin", action="store_true")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--out", type=Path, help="Keeps the model there, or uses the one that is there.")
+    parser.add_argument("--unsold", type=Path, nargs="*", default=[])
+    parser.add_argument("--url", help="A node with the plugin, in place of a new one.")
     options = parser.parse_args()
-    dataset = options.dataset
-    queries = read_judgments(dataset.judgments("test"))
     with contextlib.ExitStack() as stack:
-        node = stack.enter_context(LocalNode(heap="2g", plugin=not options.no_plugin))
-        model = options.out or Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
-        cluster = Cluster.connect(node.url)
-        settings = dataset.index_body.get("settings", {}) | {"number_of_shards": options.shards}
-        cluster.request("PUT", INDEX, body=dataset.index_body | {"settings": settings})
-        cluster.request("PUT", INDEX, "_mapping", body={"properties": {"marked": {"type": "boolean"}}})
-        index_documents(
-            cluster, INDEX, ((id, source | {"marked": is_marked(id)}) for id, source in dataset.documents())
-        )
+        url = options.url or stack.enter_context(LocalNode(heap="2g")).url
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        marked = Marked.load(Cluster.connect(url), options.folder, f"ruled-{options.folder.name}")
+        model = options.out or scratch / "model"
         if not model.exists():
-            train(node.url, INDEX, dataset, model)
-        go_live(node.url, INDEX, model)
-        force_merge(cluster, INDEX)
-        client = stack.enter_context(wrap(OpenSearch(node.url)))
-
-        print("| factor | first: BM25, reranked | mean rank: BM25, reranked | gain among the others | as a share |")
-        print("| --- " * 5 + "|")
-        whole_gain = 0.0
-        for factor in (1, *FACTORS):
-            before, after = (rank(client, dataset, queries, factor, on) for on in (False, True))
-            gain = gain_among_others(queries, before, after)
-            whole_gain = whole_gain or gain
-            print(
-                f"| {factor} | {share_first(before):.2%}, {share_first(after):.2%} "
-                f"| {mean_rank(before):.2f}, {mean_rank(after):.2f} | {gain:+.4f} | {gain / whole_gain:.0%} |",
-                flush=True,
-            )
+            train(marked, url, scratch, model)
+        deployed = dssm(url, "deploy", model, "--index", marked.index).result
+        dssm(url, "enable", "--index", marked.index, "--model", deployed["model"])
+        under_each_rule(marked)
+        known_items(marked)
+        unsold(marked, options.unsold)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def write_with_every_signal(trained: Path, dataset: Dataset, out: Path) -> None:
         for name, value in first_source.items()
         if isinstance(value, int | float)
     ]
-    coefficients = dict.fromkeys(("coverage", "clicks", "popularity"), _COEFFICIENT)
+    coefficients = dict.fromkeys(("coverage", "clicks", "popularity", "exact"), _COEFFICIENT)
     export(
         load_towers(bundle),
         out,
@@ -46,6 +46,7 @@ def write_with_every_signal(trained: Path, dataset: Dataset, out: Path) -> None:
         rule=manifest.rule.model_copy(update=coefficients | {"numeric": tuple(numeric)}),
         memory=ClickMemory.of(clicks, popularity, bundle.read_alphabet()),
         expansion=manifest.expansion,
+        spread=manifest.spread,
         vocabulary=bundle.read_vocabulary(),
         query=manifest.query,
     )

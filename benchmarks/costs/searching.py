@@ -42,29 +42,34 @@ def at_each_size(bench: Bench) -> None:
 
 def with_options(bench: Bench) -> None:
     windows = {f"window {window:,}": _with_options(window=window) for window in (300, 1000)}
-    _compare(bench, windows | {"every match": _with_options(every_match=True)})
+    _compare(bench, windows | {"every match": _with_options(every_match=True)}, bench.main_size)
 
 
 def with_expansion(bench: Bench) -> None:
-    _compare(bench, {"reranked": _with_options(), "expanded": _with_options(expand=True)})
+    _compare(bench, {"reranked": _with_options(), "expanded": _with_options(expand=True)}, bench.main_size)
 
 
 def with_shapes(bench: Bench) -> None:
     """Each search is compared with the same one, of the twin."""
     query = bench.dataset.template.body["query"]
     facet = f"{bench.dataset.fields[0]}.keyword"
-    demotion = {"filter": {"range": {"_seq_no": {"lt": bench.main_size // 4}}}, "weight": 0.5}
 
     def shaped(**parts: object) -> Sides:
         template = QueryTemplate({**bench.dataset.template.body, **parts})
         return lambda plain, ours: (replace(plain, template=template), replace(ours, template=template))
 
-    shapes = {
-        "a tie-break": shaped(sort=["_score", facet]),
-        "collapse": shaped(collapse={"field": facet}),
-        "a demotion": shaped(query={"function_score": {"query": query, "functions": [demotion]}}),
-    }
-    _compare(bench, shapes)
+    for size in sorted({0, bench.main_size}):
+        quarter = {"range": {"_seq_no": {"lt": (size or len(bench.originals)) // 4}}}
+        boost = {"constant_score": {"filter": quarter, "boost": 2}}
+        demotion = {"filter": quarter, "weight": 0.5}
+        shapes = {
+            "no rule": shaped(),
+            "a demotion": shaped(query={"function_score": {"query": query, "functions": [demotion]}}),
+            "a boost that adds": shaped(query={"bool": {"must": query, "should": boost}}),
+            "a tie-break": shaped(sort=["_score", facet]),
+            "collapse": shaped(collapse={"field": facet}),
+        }
+        _compare(bench, shapes, size)
 
 
 def with_each_tower(bench: Bench) -> None:
@@ -79,10 +84,10 @@ def _with_options(**options: object) -> Sides:
     return lambda plain, ours: (plain, replace(ours, more={"ext": {"dssm": options}} if options else {}))
 
 
-def _compare(bench: Bench, searches: Mapping[str, Sides]) -> None:
+def _compare(bench: Bench, searches: Mapping[str, Sides], size: int) -> None:
     warm_up(bench)
-    heading("search", "BM25's median", "median", "p99")
-    with twins(bench, bench.main_size) as pair:
+    heading(f"{size or len(bench.originals):,} documents", "BM25's median", "median", "p99")
+    with twins(bench, size) as pair:
         nodes.wait_until_warm(bench.cluster, SILENT)
         for name, sides in searches.items():
             row(name, *pair.compare(sides))

@@ -72,13 +72,20 @@ class Searches:
         return lambda words: partial(connection.exchange, self.request(words))
 
 
-def interleaved(sides: Mapping[str, Prepare], queries: Sequence[str]) -> dict[str, NDArray[Any]]:
-    """Milliseconds. The sides take turns, and each goes through the queries in an order of its own."""
+def interleaved(
+    sides: Mapping[str, Prepare], queries: Sequence[str], *, repeats: bool = False
+) -> dict[str, NDArray[Any]]:
+    """Milliseconds. The sides take turns, and each goes through the queries in an order of its own.
+
+    With `repeats`, each search is sent twice, and the second is timed.
+    """
     rng = random.Random(0)
     calls = {name: [side(words) for words in rng.sample(queries, len(queries))] for name, side in sides.items()}
     times = {name: np.zeros(len(queries)) for name in sides}
     for turn in range(len(queries)):
         for name in rng.sample(list(sides), len(sides)):
+            if repeats:
+                calls[name][turn]()
             start = time.perf_counter()
             calls[name][turn]()
             times[name][turn] = 1000 * (time.perf_counter() - start)

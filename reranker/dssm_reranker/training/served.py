@@ -84,12 +84,15 @@ class Served:
         bm25 = on_dev.means(self.bm25)
         if gain.mean < 0:
             unranked = Setting(chosen.setting.label_share, 0.0)
-            return ValidationResult(unranked, "serves_worse", {"bm25": bm25, "reranked": bm25}, gain)
+            return ValidationResult(
+                unranked, "serves_worse", {"bm25": bm25, "reranked": bm25}, gain, measured=on_dev.size
+            )
         optimism = min(chosen.optimism, gain.mean)
         return replace(
             chosen,
             metrics={"bm25": bm25, "reranked": {name: mean - optimism for name, mean in on_dev.means(served).items()}},
             gain=replace(gain, mean=gain.mean - optimism, low=gain.low - optimism, high=gain.high - optimism),
+            measured=on_dev.size,
             segments=segments(groups, self.bm25[PRIMARY], served[PRIMARY], self.sample),
         )
 

@@ -47,6 +47,8 @@ class ValidationResult:
     segments: Mapping[str, Segment] = field(default_factory=dict)
     optimism: float = 0
     """How much more the setting seems to gain on dev for having been chosen there."""
+    measured: int | None = None
+    """How many of dev's queries or clicks the figures are of, if not all."""
 
 
 class _Tried(NamedTuple):
