@@ -4,10 +4,12 @@ A case with `only` is for one mode. One with `"on_node": false` needs something 
 """
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
+from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import ScoringRule
 from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.template import QueryTemplate
@@ -34,8 +36,8 @@ def rule_of(case):
 
 
 def signals_of(case):
-    """Its cosine, coverage, clicks and popularity."""
-    return [case.get(name, 0) for name in ("cosine", "coverage", "clicks", "popularity")]
+    """Its cosine, coverage, clicks, popularity and exact."""
+    return [case.get(name, 0) for name in ("cosine", "coverage", "clicks", "popularity", "exact")]
 
 
 def place_of(case):
@@ -90,3 +92,18 @@ def page_of(case, picks):
         ranking = ("first", "second")[team]
         page.append([case[ranking][rank], "both" if agreed else ranking])
     return page
+
+
+def manifest_of(case):
+    """The parts of a manifest from which a curve is worked out."""
+    expansion = Expansion(**case.get("expansion", {}))
+    return {"rule": rule_of(case).model_dump(), "expansion": expansion.model_dump(), "spread": case.get("spread")}
+
+
+def click_signals_of(case):
+    """Each clicked document's signal, by the manual's formula."""
+    return {id: math.sqrt(count / (max(case["clicks"].values()) + 4)) for id, count in case["clicks"].items()}
+
+
+def found_rules_of(case):
+    return {"exist": case["exist"], "text": case["text"], "rules_inside": case.get("rules_inside", False)}

@@ -24,15 +24,16 @@ import org.dssm.core.deployment.IndexInfo;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.experiment.TeamDraft;
+import org.dssm.core.model.Curve;
 import org.dssm.core.model.DocumentText;
-import org.dssm.core.model.Factor;
+import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.ScoringRule;
 import org.dssm.core.model.Signals;
+import org.dssm.core.model.Spread;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.HeapLayout;
 import org.dssm.core.node.Host;
 import org.dssm.core.node.NodeServices;
-import org.dssm.core.query.Clause;
 import org.dssm.core.query.QuerySyntax;
 import org.dssm.core.query.QueryText;
 import org.dssm.core.query.Rules;
@@ -76,6 +77,10 @@ final class Cases {
   private static Object answer(Json question) throws IOException {
     return switch (question.get("rule").string()) {
       case "score" -> score(question);
+      case "curve" -> curve(question);
+      case "is_code" -> EncodedQuery.isCode(question.get("text").string());
+      case "wanted" -> wanted(question);
+      case "extend" -> extend(question);
       case "pack" -> pack(question);
       case "is_fresh" -> isFresh(question);
       case "query_text" -> queryText(question);
@@ -92,13 +97,50 @@ final class Cases {
 
   private static float score(Json question) {
     List<Float> given = question.get("signals").items().stream().map(Cases::number).toList();
-    Signals signals = new Signals(given.get(0), given.get(1), given.get(2), given.get(3));
+    Signals signals =
+        new Signals(given.get(0), given.get(1), given.get(2), given.get(3), given.get(4));
     double[] numbers =
         question.get("numbers").items().stream()
             .mapToDouble(value -> value.isNull() ? Double.NaN : value.finite())
             .toArray();
     float merit = ScoringRule.parse(question.get("coefficients")).merit(signals, numbers);
-    return new Factor(number(question.get("weight")), 1).score(number(question.get("bm25")), merit);
+    return new Curve(number(question.get("weight")), 1, 1)
+        .score(number(question.get("bm25")), merit);
+  }
+
+  private static List<Number> curve(Json question) {
+    float weight = number(question.get("weight"));
+    int words = question.get("words").integer(1, 100);
+    Curve curve =
+        Spread.of(question.get("manifest"))
+            .curve(weight, question.get("click_merit").finite(), words);
+    float score = curve.score(number(question.get("bm25")), number(question.get("merit")));
+    return List.of(curve.gamma(), score);
+  }
+
+  private static List<String> wanted(Json question) {
+    List<EncodedQuery.Clicked> clicked =
+        question.get("signals").items().stream()
+            .map(Json::items)
+            .map(pair -> new EncodedQuery.Clicked(pair.get(0).string(), number(pair.get(1))))
+            .toList();
+    EncodedQuery query = new EncodedQuery(new float[0], new int[0], 0, clicked, 1, 1);
+    return query.adding(List.of(), false).clicked().stream().map(EncodedQuery.Clicked::id).toList();
+  }
+
+  private static String extend(Json question) {
+    Json title = question.get("title");
+    byte[] stored =
+        StoredVector.extended(
+            bytes(question.get("packed")),
+            (String) question.get("id").value(),
+            title.isNull() ? null : StoredVector.keyOf(title.string()),
+            bytes(question.get("signature")));
+    return HexFormat.of().formatHex(stored);
+  }
+
+  private static byte[] bytes(Json hex) {
+    return HexFormat.of().parseHex(hex.string().replace(" ", ""));
   }
 
   private static String pack(Json question) {
@@ -114,7 +156,7 @@ final class Cases {
   }
 
   private static boolean isFresh(Json question) {
-    byte[] stored = HexFormat.of().parseHex(question.get("stored").string().replace(" ", ""));
+    byte[] stored = bytes(question.get("stored"));
     return new StoredVector(stored, 0, stored.length)
         .isFresh(
             new DocumentText("p1", question.get("texts").strings()),
@@ -138,10 +180,9 @@ final class Cases {
   private static Map<String, Object> rules(Json question) throws IOException {
     Search search = new EngineSearch(request(question), REGISTRY, null, null);
     try {
-      Rules rules = Rules.of(search, textOf(search, question));
-      List<String> conditions = rules.conditions().stream().map(Clause::kind).toList();
-      return Map.of(
-          "exist", rules.exist(), "conditions", conditions, "text", rules.text().clause().kind());
+      Rules rules = Rules.of(search.query(), textOf(search, question));
+      boolean inside = rules.text() != rules.textAlone();
+      return Map.of("exist", rules.exist(), "text", rules.text().kind(), "rules_inside", inside);
     } catch (Skip.Signal skip) {
       return Map.of("skipped", skip.reason.label());
     }
@@ -156,10 +197,17 @@ final class Cases {
     if (!url.get("sort").isNull()) {
       request.source().sort(url.get("sort").string());
     }
+    if (question.get("twice").bool()) {
+      route(request, question);
+    }
+    return route(request, question);
+  }
+
+  private static Map<String, Object> route(SearchRequest request, Json question) {
     FakeNode host = new FakeNode(question);
     NodeServices node = new NodeServices(host, new HeapLayout(4, 16, 8));
     node.follow(host);
-    Search search = new EngineSearch(request, REGISTRY, node, null, null);
+    Search search = new EngineSearch(request, REGISTRY, node, null);
     List<IndexId> indexes = List.of(new IndexId("shop", "uuid"));
     Enrolment enrolment = new Router(node).route(search, indexes, RerankOptions.NONE);
 
@@ -220,7 +268,7 @@ final class Cases {
 
     @Override
     public Map<String, Object> metaOf(String componentTemplate) {
-      return Map.of("plugin", question.get("published").value());
+      return Map.of("plugin", question.get("published").value(), "record", "{\"models\": []}");
     }
 
     @Override

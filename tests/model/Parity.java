@@ -50,8 +50,8 @@ final class Parity {
   }
 
   /**
-   * For the document p0: its vector's bytes past the values, its signals, and the query's bar and
-   * base score.
+   * For the document p0: its vector's bytes past the values, its signals, the query's bar and base
+   * score, and its text score at a weight of 2 if BM25 gives it 7 and each number is 40.
    */
   private static String signals(Model model, String text, List<String> texts) {
     EncodedQuery query = model.encodeSearch(text);
@@ -62,13 +62,16 @@ final class Parity {
       return "null";
     }
     String tail = HexFormat.of().formatHex(stored, 13 + model.dimensions(), stored.length);
+    double[] numbers = model.rule().numeric().stream().mapToDouble(field -> 40).toArray();
     return List.of(
             '"' + tail + '"',
             signals.coverage(),
             signals.clicks(),
             signals.popularity(),
-            query.minCosine(),
-            query.baseScore())
+            signals.exact(),
+            Math.min(query.minCosine(), 2),
+            query.baseScore(),
+            model.curve(text, query, 2).score(7, model.rule().merit(signals, numbers)))
         .toString();
   }
 

@@ -9,8 +9,11 @@ from java_programs import java_program
 
 from shared_cases import (
     arms_of,
+    click_signals_of,
     each_case,
+    found_rules_of,
     in_mode,
+    manifest_of,
     page_of,
     place_of,
     query_string_of,
@@ -55,6 +58,7 @@ def routed(case, java):
         published=published(case),
         documents={} if case.get("state") == "loading" else registry_documents(),
         every_node_has_plugin=case.get("state") != "plugin_missing",
+        twice=case.get("state") == "reranked",
         target=case.get("target", "shop"),
         url=case.get("url", {}),
         body=json.dumps(request_of(case)),
@@ -71,6 +75,27 @@ def test_the_score(case, java):
     assert java(rule="score", bm25=case["bm25"], weight=case["weight"], **scoring) == pytest.approx(
         case["score"], rel=1e-6
     )
+
+
+@each_case("scores", "curves")
+def test_the_curve(case, java):
+    found = java(**{"click_merit": 0} | case | {"rule": "curve", "manifest": manifest_of(case)})
+    assert found == pytest.approx([case["gamma"], case["score"]], rel=1e-6)
+
+
+@each_case("queries", "codes")
+def test_which_queries_are_codes(case, java):
+    assert java(rule="is_code", text=case["text"]) == case["is_code"]
+
+
+@each_case("queries", "wanted")
+def test_which_clicked_documents_are_added(case, java):
+    assert java(rule="wanted", signals=list(click_signals_of(case).items())) == case["wanted"]
+
+
+@each_case("stored_vectors", "extending")
+def test_the_keys_and_signature_of_a_stored_vector(case, java):
+    assert bytes.fromhex(java(rule="extend", **case)) == bytes.fromhex(case["stored"])
 
 
 @each_case("stored_vectors", "packing")
@@ -95,8 +120,10 @@ def test_the_query_text_or_why_there_is_none(case, java, version):
 
 @each_case("rules")
 def test_the_rules_of_a_search(case, java):
-    found = java(rule="rules", body=json.dumps(case["body"]), fields=FIELDS, place=place_of(case).model_dump())
-    assert found == {key: case[key] for key in ("exist", "conditions", "text")}
+    found = java(
+        rule="rules", body=json.dumps({"query": case["query"]}), fields=FIELDS, place=place_of(case).model_dump()
+    )
+    assert found == found_rules_of(case)
 
 
 @each_case("query_text", "query_strings")

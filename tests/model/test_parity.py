@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from java_programs import java_program
 
 from dssm_encoder import Encoder
+from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.field_text import field_texts
-from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
+from dssm_encoder.training.export import export
 from dssm_reranker.query.syntax import texts_by_field
+from support import FORMATS
 
 SAME_WEIGHTS = 1e-5
 """Between ONNX Runtime and Java, which read the same bytes."""
@@ -109,25 +111,54 @@ def test_java_and_python_agree_on_every_code_point(implementations):
         assert implementations.ask_java(text, {})["rows"] == implementations.hashing.rows(text)
 
 
-@pytest.fixture(scope="module")
-def check_signals(learnt_model, version):
-    encoder = Encoder(learnt_model.path)
+@pytest.fixture(scope="module", params=["measured", "released"])
+def check_signals(request, learnt_model, make_model, version, tmp_path_factory):
+    """Checks a document p0 under a model with every signal and a spread, or one that the last release wrote."""
+    path = FORMATS / "bundle-3"
+    if request.param == "measured":
+        learnt = Encoder(learnt_model.path)
+        options = {
+            "rule": learnt.manifest.rule.model_copy(update={"exact": 1.25}),
+            "memory": learnt.memory,
+            "expansion": learnt.manifest.expansion,
+            "vocabulary": learnt_model.read_vocabulary(),
+            "spread": Spread(slope=1.1, best_merit=2.3, best_score=4),
+        }
+        out = tmp_path_factory.mktemp("measured")
+        path = export(make_model()[1], out, fields=learnt.manifest.fields, weight=2, neutral=0.1, **options).path
+    encoder = Encoder(path)
 
     def check(text, source):
-        query, texts = encoder.encode_search(text), encoder.texts_of(source)
-        [stored] = encoder.stored_vectors(["p0"], [texts])
-        tail = stored[13 + 128 :]
+        query = encoder.encode_search(text)
+        [stored] = encoder.stored_vectors(["p0"], [encoder.texts_of(source)])
+        tail = stored[13 + encoder.manifest.dimensions :]
         in_java = ask(query=text, source=source)["signals"]
         if not (tail and query.vector.any()):
             assert in_java is None
-            return
-        [coverage] = Signatures([tail[4:]]).coverage(query.probes, np.arange(1))
-        signals = [coverage, query.clicked.get("p0", 0), encoder.memory.popularity("p0")]
+            return None
+        signals = encoder.signals(query, [stored], {"price": np.float32([40])})
+        [score] = encoder.curve(query, 2).score(7, encoder.manifest.rule.merit(signals))
+        values = np.concatenate([signals.coverage, signals.clicks, signals.popularity, signals.exact])
         assert in_java[0] == tail.hex()
-        assert in_java[1:] == pytest.approx([*signals, query.min_cosine, query.base_score], abs=1e-5)
+        assert in_java[1:-1] == pytest.approx([*values, min(query.min_cosine, 2), query.base_score], abs=1e-5)
+        assert in_java[-1] == pytest.approx(score, rel=1e-3)  # A stored value may round the other way.
+        return signals.exact.item(), score
 
-    with java_program("Parity.java", version, learnt_model.path) as ask:
+    with java_program("Parity.java", version, path) as ask:
         yield check
+
+
+@pytest.mark.parametrize("check_signals", ["measured"], indirect=True)
+def test_in_both_a_whole_title_is_exact_and_a_code_keeps_its_bm25_unless_they_have_clicks(check_signals):
+    texts = (" BLUE  tin, mug", "blue tin", "tin blue mug", "blue tin mug tea")
+    assert [check_signals(text, {"title": "Blue tin mug", "description": "tea"})[0] for text in texts] == [1, 0, 0, 0]
+    assert check_signals("blue cup", {"title": "blue cup"})[0] == 0
+    assert check_signals("WH-1000XM5", {"title": "Blue tin mug"}) == (0, pytest.approx(7))
+
+
+@pytest.mark.parametrize("check_signals", ["released"], indirect=True)
+def test_in_both_a_released_model_goes_on_reranking_a_code(check_signals):
+    assert check_signals("WH-1000XM5", {"title": "Blue tin mug"})[1] != pytest.approx(7, rel=0.01)
 
 
 @pytest.mark.parametrize(

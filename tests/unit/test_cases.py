@@ -1,5 +1,6 @@
 """Python's side of the rules that Java has too. tests/model/test_java_cases.py asks Java the same questions."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -8,7 +9,11 @@ import pytest
 
 from dssm_encoder import Encoder
 from dssm_encoder.formats import stored_vector
-from dssm_encoder.scoring.rule import Signals, reranked_score
+from dssm_encoder.scoring.expansion import Expansion
+from dssm_encoder.scoring.query import is_code
+from dssm_encoder.scoring.rule import Signals
+from dssm_encoder.scoring.spread import Curve, Spread
+from dssm_reranker.backends.client.caches import Caches
 from dssm_reranker.deployment.parts import DeployedModel, Ranking, Step
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.experiments.definition import Experiment
@@ -25,8 +30,11 @@ from dssm_reranker.serving.search_request import SearchRequest
 from dssm_reranker.serving.snapshot import Snapshot
 from shared_cases import (
     arms_of,
+    click_signals_of,
     each_case,
+    found_rules_of,
     in_mode,
+    manifest_of,
     page_of,
     place_of,
     query_string_of,
@@ -64,14 +72,16 @@ def deployment_of(case, manifest):
 def routed(case, encoder):
     """Routes a search to an engine that finds nothing. Returns what was counted, and the response."""
     encoders = {} if case.get("state") == "loading" else {encoder.manifest.id: encoder}
-    index = SimpleNamespace(name="shop", deployment="shop", max_window=10_000, max_hits=10_000)
+    index = SimpleNamespace(
+        name="shop", deployment="shop", max_window=10_000, max_hits=10_000, uuid="1", shards=1, search_pipeline=None
+    )
     snapshot = Snapshot({"shop": deployment_of(case, encoder.manifest)}, encoders, {"shop": [index]})
     counts = Counts()
     search = SearchRequest(case.get("target", "shop"), case.get("url", {}), request_of(case))
-    steps = route(snapshot, counts, search)
+    steps = route(SimpleNamespace(snapshot=snapshot, counts=counts, caches=Caches()), search)
     next(steps)
     with pytest.raises(StopIteration) as end:
-        for _ in ("a survey", "the search"):
+        for _ in ("a pre-query", "the search"):
             steps.send({"_shards": {"failed": 0}, "hits": {"hits": []}})
     counted = [name.removeprefix("skipped.") for name in counts.snapshot().elements()]
     return counted, end.value.value
@@ -83,9 +93,29 @@ def test_the_score(case):
     numbers = {
         field.name: np.float32([value]) for field, value in zip(rule.numeric, case.get("numbers", ()), strict=True)
     }
-    merit = rule.merit(Signals(*np.float32(signals_of(case))[:, None], numbers))
-    [score] = reranked_score(np.float32([case["bm25"]]), merit, case["weight"])
+    *signals, exact = np.float32(signals_of(case))[:, None]
+    [score] = Curve(case["weight"], 1, 1).score([case["bm25"]], rule.merit(Signals(*signals, numbers, exact)))
     assert float(score) == pytest.approx(case["score"], rel=1e-6)
+
+
+@each_case("scores", "curves")
+def test_the_curve(case):
+    manifest = manifest_of(case)
+    estimated = Spread.estimated(rule_of(case), Expansion(**manifest["expansion"]))
+    spread = Spread(**manifest["spread"]) if manifest["spread"] else estimated
+    curve = spread.curve(case["weight"], case.get("click_merit", 0), case["words"])
+    score = float(curve.score(case["bm25"], case["merit"]))
+    assert (curve.gamma, score) == pytest.approx((case["gamma"], case["score"]), rel=1e-6)
+
+
+@each_case("queries", "codes")
+def test_which_queries_are_codes(case):
+    assert is_code(case["text"]) == case["is_code"]
+
+
+@each_case("queries", "wanted")
+def test_which_clicked_documents_are_added(case, encoder):
+    assert replace(encoder.encode_search("mug"), clicked=click_signals_of(case)).wanted == case["wanted"]
 
 
 @each_case("stored_vectors", "packing")
@@ -94,11 +124,11 @@ def test_the_bytes_of_a_stored_vector(case):
     assert stored_vector.pack(np.float32([vector]), [case["texts"]]) == [bytes.fromhex(case["stored"])]
 
 
-@each_case("stored_vectors", "freshness")
-def test_whether_a_stored_vector_is_fresh(case):
-    assert (
-        stored_vector.is_fresh(bytes.fromhex(case["stored"]), "p1", case["texts"], case["dimensions"]) == case["fresh"]
-    )
+@each_case("stored_vectors", "extending")
+def test_the_keys_and_signature_of_a_stored_vector(case):
+    title = None if case["title"] is None else stored_vector.title_key(case["title"].split())
+    packed, signature = bytes.fromhex(case["packed"]), bytes.fromhex(case["signature"])
+    assert stored_vector.extended(packed, case["id"], title, signature) == bytes.fromhex(case["stored"])
 
 
 @each_case("query_text", "queries")
@@ -112,9 +142,10 @@ def test_the_query_text_or_why_there_is_none(case):
 
 @each_case("rules")
 def test_the_rules_of_a_search(case):
-    rules = Rules.of(case["body"], find_query_text(Clause(case["body"]["query"]), FIELDS))
-    conditions = [condition.kind for condition in rules.conditions]
-    assert (rules.exist, conditions, rules.text.clause.kind) == (case["exist"], case["conditions"], case["text"])
+    query = Clause(case["query"])
+    rules = Rules.of(query, find_query_text(query, FIELDS))
+    found = {"exist": rules.exist, "text": rules.text.kind, "rules_inside": rules.text is not rules.text_alone}
+    assert found == found_rules_of(case)
 
 
 @each_case("query_text", "query_strings")
@@ -140,8 +171,7 @@ def test_every_reason_has_a_case():
     listed = {*reasons["in_both_modes"], *reasons["only_with_the_plugin"], *reasons["only_in_script_mode"]}
     tested = {case["outcome"] for case in reasons["cases"] + read("request_shapes")["cases"]}
     tested |= {case["skipped"] for case in read("query_text")["queries"] if "skipped" in case}
-    # Only an engine's answer shows `no_vectors`.
-    assert tested - {"reranked"} == listed - {"no_vectors"}
+    assert tested - {"reranked"} == listed
 
 
 @each_case("windows")

@@ -9,18 +9,19 @@ from dssm_encoder.scoring.rule import MAX_MERIT, ScoringRule, Signals
 from dssm_encoder.text.alphabet import Alphabet
 from dssm_encoder.text.signature import Signatures
 from dssm_encoder.text.word_hashing import Featuriser, WordHashing
-from dssm_reranker.backends.query_runner import Hit
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.difference import Difference, Sample
 from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.served import Served
 from dssm_reranker.training.setting import Setting, numeric_fields
-from dssm_reranker.training.validation import Validation
+from dssm_reranker.training.validation import Validation, ValidationResult
+from dssm_reranker.training.windows import WindowHit
 
 DEPTH = 10
 ALPHABET = Alphabet(letters=(), symbols=(), folds={})
 HASHING = WordHashing(Featuriser(rows=1, words=False), ALPHABET)
 CORPUS = Corpus({str(rank): rank for rank in range(DEPTH)}, HASHING, Signatures([bytes(17)] * DEPTH), {})
-HITS = [Hit(str(rank), 10 / (1 + rank) ** 0.3) for rank in range(DEPTH)]
+HITS = [WindowHit(str(rank), 10 / (1 + rank) ** 0.3) for rank in range(DEPTH)]
 
 
 def candidates_of(queries):
@@ -111,8 +112,8 @@ def test_the_quick_ndcg_is_trec_evals():
         dict(zip(map(str, random.choice(15, 6)), random.integers(4, size=6).tolist(), strict=True)) for _ in range(40)
     ]
     candidates = candidates_of([JudgedQuery(str(n), str(n % 30), graded) for n, graded in enumerate(grades)])
-    merit = random.random(candidates.bm25.shape, np.float32)
-    assert candidates.ndcg(merit, 2) == pytest.approx(candidates.metrics(merit, 2)["nDCG@10"])
+    scores = candidates.scores(random.random(candidates.bm25.shape, np.float32), 2)
+    assert candidates.ndcg(scores) == pytest.approx(candidates.metrics(scores)["nDCG@10"])
 
 
 def test_counted_observations_are_tested_as_if_each_were_listed():
@@ -122,3 +123,14 @@ def test_counted_observations_are_tested_as_if_each_were_listed():
     assert (gain.p_value, gain.low, gain.wins) == pytest.approx(
         (expected.pvalue, expected.confidence_interval().low, 14)
     )
+
+
+@pytest.mark.parametrize(("on_the_node", "evidence", "weight"), [(0.4, "serves_worse", 0), (0.6, "sure", 3)])
+def test_a_setting_is_judged_by_what_the_node_served(on_the_node, evidence, weight):
+    sample, everyone = Sample.weighted(np.ones(20)), np.ones(20, bool)
+    noise = np.resize([0.05, -0.05], 20)
+    served = Served(sample, everyone, {"nDCG@10": np.full(20, 0.5)}, {"nDCG@10": on_the_node + noise}, None, False)
+    offline = ValidationResult(Setting(1.0, 3.0), "sure", gain=Difference.between(np.zeros(20), 0.3 + noise, sample))
+    result = served.judging(offline, {})
+    assert (result.evidence, result.setting.weight) == (evidence, weight)
+    assert result.gain.mean == pytest.approx(on_the_node - 0.5)

@@ -7,14 +7,15 @@ from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.text.alphabet import current_alphabet
 from dssm_encoder.text.signature import Signatures, sign
 from dssm_encoder.text.word_hashing import Featuriser, WordHashing
-from dssm_reranker.backends.query_runner import Hit
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.deployment.format_1 import with_current_keys
 from dssm_reranker.evaluation.difference import Sample
 from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.setting import Setting
 from dssm_reranker.training.window import smallest_window
+from dssm_reranker.training.windows import WindowHit
 
-HITS = [Hit(str(rank), 2 - rank / 100) for rank in range(100)]
+HITS = [WindowHit(str(rank), 2 - rank / 100) for rank in range(100)]
 
 
 def window(deepest, queries=600, page_size=10):
@@ -25,7 +26,7 @@ def window(deepest, queries=600, page_size=10):
     corpus = Corpus({hit.id: int(hit.id) for hit in HITS}, hashing, Signatures([sign([["a"]])] * 100), {})
     candidates = Candidates(judged, {query.text: HITS for query in judged}, corpus, ClickMemory.empty(hashing.alphabet))
     merit = np.eye(100, dtype=np.float32)[answers]
-    return smallest_window(candidates, merit, 1, Sample.weighted(np.ones(queries)), page_size)
+    return smallest_window(candidates, merit, Setting(1.0, 1.0), Sample.weighted(np.ones(queries)), page_size)
 
 
 @pytest.mark.parametrize(("deepest", "expected"), [(5, 30), (30, 30), (33, 50), (55, 100)])

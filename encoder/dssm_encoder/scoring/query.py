@@ -11,6 +11,8 @@ _LEAST_SHARE = 0.05
 _WITH_A_DIGIT = re.compile(r"[!-~]*[0-9][!-~]*")
 _SEQUEL = re.compile(r"[A-Za-z]+[0-9]")
 _LONGEST_CODE = 64
+_BLANKS = "".join(map(chr, range(ord(" ") + 1)))
+"""What Java's `trim` takes off."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,5 +48,5 @@ def is_code(text: str) -> bool:
     >>> [is_code(text) for text in ("WH-1000XM5", " 4711 ", "mw3", "size 42", "mug")]
     [True, True, False, False, False]
     """
-    token = text.strip()
+    token = text.strip(_BLANKS)
     return len(token) <= _LONGEST_CODE and bool(_WITH_A_DIGIT.fullmatch(token)) and not _SEQUEL.fullmatch(token)

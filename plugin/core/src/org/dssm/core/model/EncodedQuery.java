@@ -33,7 +33,7 @@ public record EncodedQuery(
   private static final int LONGEST_CODE = 64;
 
   /** Whether a query looks like a SKU or a part number. */
-  static boolean isCode(String text) {
+  public static boolean isCode(String text) {
     String token = text.trim();
     return token.length() <= LONGEST_CODE
         && WITH_A_DIGIT.matcher(token).matches()
