@@ -42,6 +42,11 @@ RULES: dict[str, Rule] = {
     "sum, +0.2 of a margin": _scored({"field_value_factor": {"field": "markup", "factor": 0.2}}, boost_mode="sum"),
     "rank_feature, up to +10": _beside({"rank_feature": {"field": "appeal", "boost": 10}}),
 }
+DOUBLED_QUARTERS = {
+    (low, low + 7): _scored({"filter": {"range": {"markup": {"gte": low, "lt": low + 7}}}, "weight": 2})
+    for low in range(2, 30, 7)
+}
+"""Four more quarters, by their margins, which between them hold each product once."""
 BY_VOTES = _scored({"field_value_factor": {"field": "votes", "modifier": "sqrt", "missing": 1}})
 
 

@@ -17,7 +17,7 @@ from costs.bench import heading, row
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from harness import dssm
-from ruled import RULES, Marked, rows
+from ruled import DOUBLED_QUARTERS, RULES, Marked, rows
 
 _SIDES: dict[str, dict[str, bool]] = {"BM25": {"enabled": False}, "reranked": {}, "expanded": {"expand": True}}
 _KNOWN_ITEMS = 1000
@@ -51,6 +51,19 @@ def under_each_rule(marked: Marked) -> None:
             of_quarter = sum(searches[text] for text, id in first.items() if marked.sources[id]["quarter"])
             quarter.append(f"{of_quarter / sum(searches[text] for text in first):.1%}")
         row(name, *kept, *quarter)
+
+
+def each_quarter_doubled(marked: Marked) -> None:
+    """A few busy queries decide the figure for one quarter, by whether their favourites happen to be in it."""
+    searches, _ = marked.later_searches()
+    heading("x2 on margins of", *(f"those first: {side}" for side in _SIDES))
+    for (low, high), rule in DOUBLED_QUARTERS.items():
+        shares = []
+        for options in _SIDES.values():
+            first = {text: ids[0] for text, ids in marked.rank(rule, list(searches), 1, **options).items() if ids}
+            boosted = sum(searches[text] for text, id in first.items() if low <= marked.sources[id]["markup"] < high)
+            shares.append(f"{boosted / sum(searches[text] for text in first):.1%}")
+        row(f"{low} to {high}", *shares)
 
 
 def known_items(marked: Marked) -> None:
@@ -98,6 +111,7 @@ def main() -> None:
         deployed = dssm(url, "deploy", model, "--index", marked.index).result
         dssm(url, "enable", "--index", marked.index, "--model", deployed["model"])
         under_each_rule(marked)
+        each_quarter_doubled(marked)
         known_items(marked)
         unsold(marked, options.unsold)
 

@@ -16,7 +16,7 @@ from dssm_encoder.scoring.rule import ScoringRule
 
 PINNED = 1e30
 """An engine's own pins score above this, and stay as they are."""
-_CLICKS_LEAD = 0.625
+_CLICKS_LEAD = 0.56
 """The most that a query's clicks add to the logarithm of a text score. So a boost of 2 can overtake them."""
 _USUAL_SLOPE = 0.65
 _USUAL_BEST_SCORE = 10.0

@@ -7,7 +7,7 @@ import org.dssm.core.Json;
  * scoring/spread.py, which describes each part.
  */
 public record Spread(double slope, double bestMerit, double bestScore) {
-  private static final double CLICKS_LEAD = 0.625;
+  private static final double CLICKS_LEAD = 0.56;
   private static final double USUAL_SLOPE = 0.65;
   private static final double USUAL_BEST_SCORE = 10;
   private static final double USUAL_BEST_COSINE = 1.7;
