@@ -95,7 +95,7 @@ class Additions:
             return {}
         size = min(len(proposed), *(index.max_hits for index in self.scoring.indexes))
         _, documents = yield from Reader(caller, [self.scoring]).read(
-            {"query": {"ids": {"values": proposed}}, "size": size}
+            {"query": {"ids": {"values": proposed[:size]}}, "size": size}
         )
         manifest = self.encoder.manifest
         vectors = unpack([one.vector for one in documents], manifest.dimensions, manifest.vector_format).vectors

@@ -72,7 +72,7 @@ class Filler:
         for page in pages(self.cluster, self.neighbours):
             gone = {hit["_id"] for hit in self._hits(page, {"_source": False})}
             for index in indexes:
-                while found := self._existing(index, gone):
+                while found := set(self._existing(index, gone)):
                     gone -= found
             if gone and (cause := self._bulk([{"delete": {"_id": id}} for id in gone]).transient_failure):
                 raise EngineError(f"Deleted documents could not be swept up: {cause}. Run this again.", 503)
@@ -99,12 +99,14 @@ class Filler:
         hits = search_every_shard(self.cluster, self.neighbours.name, body)["hits"]["hits"]
         return {hit["_id"]: hit["fields"][TEXT_HASH][0] for hit in hits}
 
-    def _existing(self, index: Index, entries: set[str]) -> set[str]:
-        """Gives some of the entries that have a document in this index, if any has."""
+    def _existing(self, index: Index, entries: set[str]) -> Iterator[str]:
+        """Yields some of the entries that have a document in this index, if any has. Two routings may share an id."""
         ids = sorted(document_of(entry) for entry in entries if entry == entry_of(index, document_of(entry)))
-        body = {"query": {"ids": {"values": ids}}, "size": min(SIZE, index.max_hits), "_source": False}
-        hits = search_every_shard(self.cluster, index.name, body)["hits"]["hits"] if ids else []
-        return {entry_of(index, hit["_id"]) for hit in hits}
+        size = min(SIZE, index.max_hits)
+        for start in range(0, len(ids), size):
+            body = {"query": {"ids": {"values": ids[start : start + size]}}, "size": size, "_source": False}
+            for hit in search_every_shard(self.cluster, index.name, body)["hits"]["hits"]:
+                yield entry_of(index, hit["_id"])
 
     def _bulk(self, lines: Sequence[Json]) -> Outcome:
         """Only the path names the index, since a managed domain may forbid that in the body."""
