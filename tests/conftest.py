@@ -22,6 +22,8 @@ from support import CATALOGUE, CLICKED, FIELDS, POPULAR, QUERY, Shop, small
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("restricted_users")
+
 _numbers = itertools.count()
 _ON_ELASTICSEARCH = {"plugin": "elasticsearch", "script": "elasticsearch-script"}
 

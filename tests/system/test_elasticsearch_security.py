@@ -1,4 +1,4 @@
-"""The plugin on two nodes of Elasticsearch with its security on, and the roles in docs/elasticsearch-roles.yml.
+"""Both modes on two nodes of Elasticsearch with its security on, and the roles in docs/elasticsearch-roles.yml.
 
 Only one holds data, so the other has to get its models from that one.
 """
@@ -7,39 +7,48 @@ import json
 
 import pytest
 
+import restricted_users
 from dssm_encoder import DssmError
 from dssm_plugin.node import local_cluster
-from dssm_reranker.backends.hidden_text import check_roles_hide_vectors
+from dssm_reranker.backends.client import caches
+from dssm_reranker.backends.plugin import nodes as plugin_nodes
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import resolve
-from dssm_reranker.deployment.parts import DeployedModel
-from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.operations import experimenting
+from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.life_cycle import disable, rollback
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START, elasticsearch_home
 from proxy import proxy
+from restricted_users import CHEAP, PASSWORD
 from support import CATALOGUE, ROOT, Shop, eventually, expected_factors, ids, match, refused
 
-PASSWORD = "only-for-this-test"
 READING = {"names": ["shop"], "privileges": ["read"]}
 LIMITS = {
     "shopper": {},
     "hides_description": {"field_security": {"grant": ["*"], "except": ["description"]}},
-    "sees_cheap": {"query": json.dumps({"range": {"price": {"lt": 500}}})},
+    "hides_title": {"field_security": {"grant": ["*"], "except": ["title"]}},
+    "hides_price": {"field_security": {"grant": ["*"], "except": ["price"]}},
+    "sees_cheap": {"query": json.dumps(CHEAP)},
+    "clerk": {},
 }
 USERS = {name: [name] for name in LIMITS} | {
     "admin": ["superuser"],
     "manager": ["dssm_train", "dssm_inspect", "dssm_manage"],
     "backfiller": ["dssm_train", "dssm_inspect", "dssm_backfill"],
+    "filler": ["dssm_train", "dssm_inspect", "dssm_fill_neighbours", "dssm_read_neighbours"],
+    "application": ["dssm_serve", "dssm_read_neighbours"],
 }
+
+
+def write_roles(node, limits):
+    limited = "".join(f"{name}: {json.dumps({'indices': [READING | part]})}\n" for name, part in limits.items())
+    (node.home / "config/roles.yml").write_text((ROOT / "docs/elasticsearch-roles.yml").read_text() + limited)
 
 
 def configure(node):
     config = node.home / "config"
-    limited = "".join(f"{name}: {json.dumps({'indices': [READING | part]})}\n" for name, part in LIMITS.items())
-    (config / "roles.yml").write_text((ROOT / "docs/elasticsearch-roles.yml").read_text() + limited)
+    write_roles(node, LIMITS)
     (config / "users").write_text("".join(f"{user}:{PASSWORD}\n" for user in USERS))
     roles = {role for roles in USERS.values() for role in roles}
     lines = [f"{role}:{','.join(user for user in USERS if role in USERS[user])}\n" for role in roles]
@@ -50,6 +59,7 @@ def configure(node):
 def nodes():
     # A trial licence has document-level and field-level security.
     settings = {"xpack.security.enabled": True, "xpack.license.self_generated.type": "trial"}
+    settings["resource.reload.interval.high"] = "500ms"
     options = {"elasticsearch_home": elasticsearch_home(), "heap": "512m", "java_options": QUICK_START}
     roles = [{}, {"node.roles": []}]
     with local_cluster(
@@ -81,10 +91,12 @@ def test_each_command_works_under_its_roles_and_models_return_unaided_after_a_re
     with refused("not permitted"):
         shopper.deploy(model)
     manager.deploy(model).enable()
-    assert shopper.factors() == expected_factors(model, {id: CATALOGUE[id] for id in ids(admin.bm25(size=100))})
+    assert shopper.factors(model=model) == expected_factors(
+        model, {id: CATALOGUE[id] for id in ids(admin.bm25(size=100))}
+    )
     assert admin.activity().cache.vectors == len(CATALOGUE)
     assert shop_of(coordinator, "backfiller").backfill().written == len(CATALOGUE)
-    before = shopper.factors()
+    before = shopper.factors(model=model)
 
     for node in nodes:
         node.stop(kill=True)
@@ -92,7 +104,7 @@ def test_each_command_works_under_its_roles_and_models_return_unaided_after_a_re
         node.start()
     wait_for_both(holder)
     for node in nodes:
-        eventually(lambda node=node: shop_of(node, "shopper").factors() == pytest.approx(before, rel=1e-5))
+        eventually(lambda node=node: shop_of(node, "shopper").factors(model=model) == pytest.approx(before, rel=1e-5))
     assert status(manager.cluster, "shop", verify=True).problems == []
     disable(manager.cluster, "shop")
     experimenting.start(manager.cluster, "shop", interleave=True)
@@ -114,17 +126,61 @@ def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, lea
     assert ids(no_description.search(query=match("mw3"))) == []
     assert ids(no_description.search())
     assert admin.activity().restricted_hits == 60
+    restricted_users.assert_hidden_documents_are_ranked_as_a_filter_would_be(lambda user: shop_of(nodes[1], user))
     admin.destroy()
 
 
-def test_script_mode_refuses_a_role_that_hides_a_models_field_but_not_its_vectors(nodes, model, caplog):
-    """This build can't store a role, so a proxy adds one to those that the node lists."""
+@pytest.fixture
+def scripted(nodes, monkeypatch):
+    """Gives the administrator's index. The nodes have the plugin, which is kept from the commands."""
+    monkeypatch.setattr(plugin_nodes, "plugin_formats", lambda cluster: [("node", None)])
     wait_for_both(nodes[0])
-    admin = shop_of(nodes[1], "admin").create({"p0": CATALOGUE["p0"]})
-    deployment = Deployment(name="shop", mode="script", models=[DeployedModel.of(model.manifest)])
+    admin = shop_of(nodes[1], "admin").create()
+    yield admin
+    admin.destroy()
 
-    def check(user, fields):
-        role = {"indices": [{"names": ["sh*"], "privileges": ["read"], "field_security": fields}]}
+
+@pytest.mark.parametrize("way", ["client", "gateway"])
+def test_without_the_plugin_each_command_works_under_its_roles_and_each_user_is_ranked_by_what_it_may_see(
+    nodes, scripted, model, learnt_model, way
+):
+    node = nodes[1]
+    manager, filler = shop_of(node, "manager"), shop_of(node, "filler")
+    manager.deploy(learnt_model).enable()
+    assert (filler.backfill().written, filler.verify()) == (len(CATALOGUE), [(len(CATALOGUE), 0, 0)])
+    found = status(manager.cluster, "shop")
+    assert (found.mode, found.problems, found.models[0].vectors) == ("script", [], len(CATALOGUE))
+    application = shop_of(node, "application")
+    shared = (
+        restricted_users.one_gateway(node.url) if way == "gateway" else restricted_users.one_wrapped_client(application)
+    )
+    with shared as shop_as:
+        restricted_users.assert_nothing_hidden_is_added(shop_as)
+        restricted_users.assert_hidden_documents_are_ranked_as_a_filter_would_be(shop_as)
+        manager.deploy(model).enable()
+        eventually(lambda: not ids(shop_as("admin").search(query=match("mw3"), ext={"dssm": {"expand": True}})))
+        restricted_users.assert_no_user_is_ranked_by_what_another_has_read(shop_as, model)
+    remove_all(manager.cluster, "shop")
+    assert not scripted.cluster.find("dssm-neighbours-*", "_settings", expand_wildcards="all")
+
+
+def test_a_client_notices_that_a_role_has_changed(nodes, scripted, model, monkeypatch):
+    def hide_the_description():
+        for node in nodes:
+            write_roles(node, LIMITS | {"clerk": LIMITS["hides_description"]})
+
+    monkeypatch.setattr(caches, "TRUSTED_SECONDS", 1)
+    scripted.deploy(model).enable()
+    with restricted_users.one_wrapped_client(shop_of(nodes[1], "application")) as shop_as:
+        restricted_users.assert_a_new_role_is_noticed(shop_as("clerk"), model, hide_the_description)
+
+
+def test_no_knn_index_is_made_that_would_give_away_what_a_role_hides(nodes, scripted, model):
+    """This build can't store a role, so a proxy adds one to those that the node lists."""
+    scripted.deploy(model)
+
+    def obstacle(user, names, **limits):
+        role = {"indices": [{"names": names, "privileges": ["read"], **limits}]}
 
         def with_the_role(request):
             status, content, headers = request.forward()
@@ -133,16 +189,11 @@ def test_script_mode_refuses_a_role_that_hides_a_models_field_but_not_its_vector
             return status, content, headers
 
         with proxy(nodes[1], with_the_role) as url:
-            cluster = Cluster.connect(url.replace("//", f"//{user}:{PASSWORD}@"))
-            check_roles_hide_vectors(cluster, resolve(admin.cluster, "shop"), deployment)
+            return backfill(Cluster.connect(url.replace("//", f"//{user}:{PASSWORD}@")), "shop").not_filled
 
-    with refused(r"'clerk' hides or masks 'description'.*add \"dssm\.\*\" to its field_security.except"):
-        check("manager", {"grant": ["*"], "except": ["description"]})
-    with refused("out of its field_security.grant"):
-        check("backfiller", {"grant": ["title", "dssm.*"]})
-    check("manager", {"grant": ["*"], "except": ["description", "dssm.*"]})
-    check("manager", {"grant": ["title"]})
-    assert "roles were not checked" not in caplog.text
-    check("shopper", {"grant": ["title", "dssm.*"]})
-    assert "roles were not checked" in caplog.text
-    admin.destroy()
+    assert "may not read the cluster's roles" in obstacle("manager", ["shop"])
+    for limits in (LIMITS["hides_description"], LIMITS["sees_cheap"], {"field_security": {"grant": ["title"]}}):
+        assert "the role 'clerk' hides part of shop" in obstacle("filler", ["*"], **limits)
+    assert scripted.verify() == [(0, len(CATALOGUE), 0)]
+    assert obstacle("filler", ["sh*"], **LIMITS["hides_description"]) is None
+    assert obstacle("filler", ["*"], field_security={"grant": ["*"], "except": ["price"]}) is None

@@ -1,6 +1,7 @@
-"""OpenSearch's security plugin, with the roles in docs/roles.yml."""
+"""OpenSearch's security plugin, with the roles in docs/roles.yml, on a node with a managed domain's limits."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -10,19 +11,24 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+import restricted_users
 from dssm_encoder import DssmError
 from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap
+from dssm_reranker.backends.client import caches
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.errors import EngineError
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.evaluate import evaluate
 from dssm_reranker.operations.life_cycle import disable, repair, rollback
 from dssm_reranker.operations.removal import remove, remove_all
+from dssm_reranker.operations.status import status
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.on_index import train
-from nodes import QUICK_START
+from nodes import QUICK_START, knn_plugin
+from restricted_users import BY_TITLE, CHEAP, TITLES, WHOLE
 from support import (
     CATALOGUE,
     FIELDS,
@@ -35,6 +41,7 @@ from support import (
     expected_factors,
     ids,
     match,
+    ndjson,
     ranking,
     refused,
 )
@@ -42,7 +49,7 @@ from support import (
 USERS = {
     "admin": ["all_access"],
     "shopper": ["search_only"],
-    "application": ["search_only", "dssm_serve"],
+    "application": ["search_only", "dssm_serve", "dssm_read_neighbours"],
     "trainer": ["dssm_train"],
     "inspector": ["dssm_train", "dssm_inspect"],
     "backfiller": ["dssm_train", "dssm_inspect", "dssm_backfill"],
@@ -53,15 +60,18 @@ LIMITS = {
     "hides_price": {"fls": ["~price"]},
     "masks_brand": {"masked_fields": ["brand"]},
     "hides_description": {"fls": ["~description"]},
+    "hides_title": {"fls": ["~title"]},
     "masks_description": {"masked_fields": ["description"]},
-    "sees_cheap": {"dls": json.dumps({"range": {"price": {"lt": 500}}})},
+    "sees_cheap": {"dls": json.dumps(CHEAP)},
 }
 """Roles that see only part of each document, or only some documents."""
 STAFF = list(USERS)[3:]
 USERS["officer"] = ["all_access", "manages_roles"]
-USERS["checker"] = ["dssm_train", "dssm_inspect", "dssm_backfill", "dssm_manage", "manages_roles"]
+USERS["filler"] = ["dssm_train", "dssm_inspect", "dssm_fill_neighbours", "dssm_read_neighbours"]
+USERS["checker"] = [*USERS["filler"], "dssm_manage", "manages_roles"]
 USERS["clerk"] = ["clerk"]
 USERS |= {name: [name, "dssm_serve", "dssm_train", "dssm_inspect", "dssm_backfill"] for name in LIMITS}
+MANAGED_DOMAIN = {"http.max_content_length": "10mb", "rest.action.multi.allow_explicit_index": False}
 SEARCH_ONLY = """
 manages_roles: {cluster_permissions: []}
 search_only:
@@ -70,18 +80,20 @@ search_only:
 
 
 def configure(folder):
-    """Each user signs in with a client certificate, whose common name is the user's."""
+    """Each user signs in with a client certificate, whose common name is the user's, or else with any password."""
     folder.mkdir()
     certificates = {
         "http_enabled": True,
-        "order": 0,
+        "order": 1,
         "http_authenticator": {"type": "clientcert", "challenge": False, "config": {"username_attribute": "cn"}},
         "authentication_backend": {"type": "noop"},
     }
+    passwords = certificates | {"order": 0, "http_authenticator": {"type": "basic", "challenge": False}}
+    config = {"dynamic": {"authc": {"passwords": passwords, "certificates": certificates}}}
     mappings = {
         role: {"users": [user for user in USERS if role in USERS[user]]} for roles in USERS.values() for role in roles
     }
-    contents = {"config": {"config": {"dynamic": {"authc": {"certificates": certificates}}}}, "roles_mapping": mappings}
+    contents = {"config": {"config": config}, "roles_mapping": mappings}
     for name in ("config", "roles_mapping", "internal_users", "action_groups", "tenants", "nodes_dn", "whitelist"):
         meta = {"_meta": {"type": name.replace("_", ""), "config_version": 2}}
         (folder / f"{name}.yml").write_text(json.dumps(meta | contents.get(name, {})))
@@ -104,8 +116,10 @@ def shop_of(tmp_path_factory):
         settings |= {f"ssl.{layer}.{kind}_filepath": name for kind, name in files.items()}
     version = re.search(r"(\d+\.\d+\.\d+)\.\d+\.zip$", archive)[1]
     settings["restapi.roles_enabled"] = ["manages_roles"]
-    settings = {f"plugins.security.{key}": value for key, value in settings.items()}
-    node = LocalNode(version, settings=settings, other_plugins=[Path(archive)], java_options=QUICK_START)
+    settings = {f"plugins.security.{key}": value for key, value in settings.items()} | MANAGED_DOMAIN
+    node = LocalNode(
+        version, settings=settings, other_plugins=[Path(archive), *knn_plugin(version)], java_options=QUICK_START
+    )
     authority, users = trustme.CA(key_type=trustme.KeyType.RSA), tmp_path_factory.mktemp("users")
 
     def shop(user):
@@ -135,7 +149,13 @@ def shop_of(tmp_path_factory):
         admin = shop("admin")
         eventually(is_up, 240)
         admin.create()
+        shop.ca_cert = str(config / "ca.pem")
         yield shop
+
+
+@pytest.fixture
+def cluster(shop_of):
+    return shop_of("admin").cluster
 
 
 @pytest.fixture
@@ -154,7 +174,6 @@ def admin(shop_of, scripted):
     shop.create()
 
 
-@pytest.mark.modes("plugin", "script")
 @pytest.mark.parametrize("user", ["hides_price", "masks_brand"])
 def test_a_backfill_stops_before_it_erases_what_its_user_cannot_see(shop_of, admin, model, user):
     before = admin.deploy(model).request("GET", "_mapping")
@@ -165,19 +184,16 @@ def test_a_backfill_stops_before_it_erases_what_its_user_cannot_see(shop_of, adm
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_role_is_ranked_by_what_it_may_see_and_never_fills_the_cache_for_others(shop_of, admin, model, stored):
-    search = {"query": {"match": {"title": "blue"}}, "ext": {"dssm": {"words": "useful cup"}}}
-    whole = {id: source for id, source in CATALOGUE.items() if "blue" in source["title"]}
-    titles = {id: {"title": source["title"]} for id, source in whole.items()}
     admin.go_live(model) if stored else admin.deploy(model).enable()
     with cluster_settings(admin.cluster, {"dssm.cache.size": "0b"}):
         assert admin.activity().cache.vectors == 0
     with cluster_settings(admin.cluster, {"dssm.encoding_budget": "1m"}):
-        assert shop_of("hides_description").factors(**search) == expected_factors(model, titles, "useful cup")
+        assert shop_of("hides_description").factors(**BY_TITLE) == expected_factors(model, TITLES, "useful cup")
         masked = {hit["_id"]: hit["_source"] for hit in shop_of("masks_description").bm25(size=60)["hits"]["hits"]}
-        assert shop_of("masks_description").factors(**search) == expected_factors(model, masked, "useful cup")
+        assert shop_of("masks_description").factors(**BY_TITLE) == expected_factors(model, masked, "useful cup")
         for user in ("lists_fields", "hides_price", "masks_brand", "admin"):
             before = admin.activity().restricted_hits
-            assert shop_of(user).factors(**search) == expected_factors(model, whole, "useful cup")
+            assert shop_of(user).factors(**BY_TITLE) == expected_factors(model, WHOLE, "useful cup")
             assert admin.activity().restricted_hits == before
 
 
@@ -220,58 +236,124 @@ def test_a_search_gains_no_document_that_its_user_may_not_see_or_through_a_hidde
     assert ids(shop_of("hides_description").search(query=match("mw3"))) == []
 
 
-@pytest.mark.modes("script")
-@pytest.mark.parametrize("source", [{}, {"_source": ["title"]}])
-def test_without_the_plugin_a_role_that_hides_the_vectors_is_counted_and_named(shop_of, admin, model, source, caplog):
-    admin.go_live(model)
-    for user, expected in {"lists_fields": "skipped.no_vectors", "hides_price": "reranked"}.items():
-        with wrap(shop_of(user).cluster.client) as client:
-            hits = client.search(index="shop", body={"query": match(), **source})["hits"]["hits"]
-            assert counts(client) == {expected: 1}
-        assert hits[0].keys() == {"_index", "_id", "_score", "_source"}
-    assert "role hides the field dssm" in caplog.text
+def give_the_clerk(shop_of, *permissions):
+    role = {"index_permissions": [{"allowed_actions": ["read"]} | one for one in permissions]}
+    shop_of("officer").cluster.request("PUT", "_plugins", "_security", "api", "roles", "clerk", body=role)
+
+
+def go_live_with_neighbours(shop_of, model):
+    checker = shop_of("checker").deploy(model)
+    assert checker.backfill().written == len(CATALOGUE)
+    checker.enable()
 
 
 @pytest.mark.modes("script")
-def test_without_the_plugin_no_vector_is_stored_that_would_give_away_what_a_role_hides(
-    shop_of, scripted, model, caplog
+@pytest.mark.parametrize("shards", [1, 3])
+def test_users_who_share_a_client_are_each_ranked_by_what_they_may_see(shop_of, admin, model, shards):
+    admin.destroy()
+    admin.create(shards=shards).deploy(model).enable()
+    with restricted_users.one_wrapped_client(shop_of("application")) as shop_as:
+        restricted_users.assert_no_user_is_ranked_by_what_another_has_read(shop_as, model)
+        masked = {hit["_id"]: hit["_source"] for hit in shop_of("masks_description").bm25(size=60)["hits"]["hits"]}
+        for user, seen in {"masks_description": masked, "lists_fields": WHOLE, "masks_brand": WHOLE}.items():
+            assert shop_as(user).factors(model=model, **BY_TITLE) == expected_factors(model, seen, "useful cup")
+
+
+@pytest.mark.modes("script")
+def test_users_who_share_a_gateway_are_each_ranked_by_what_they_may_see(shop_of, admin, has_knn, model, learnt_model):
+    go_live_with_neighbours(shop_of, learnt_model)
+    with restricted_users.one_gateway(admin.cluster.address, DSSM_CA_CERT=shop_of.ca_cert) as shop_as:
+        restricted_users.assert_nothing_hidden_is_added(shop_as)
+        admin.deploy(model).enable()
+        eventually(lambda: not ids(shop_as("admin").search(query=match("mw3"), ext={"dssm": {"expand": True}})))
+        restricted_users.assert_no_user_is_ranked_by_what_another_has_read(shop_as, model)
+
+
+@pytest.mark.modes("plugin", "script")
+def test_document_level_security_ranks_as_the_same_filter_in_the_query(
+    shop_of, admin, can_backfill, learnt_model, mode
 ):
-    officer, checker, manager, clerk = (
-        Shop(shop_of(user).cluster, "shop-2") for user in ("officer", "checker", "manager", "clerk")
-    )
+    if mode == "script":
+        go_live_with_neighbours(shop_of, learnt_model)
+        way = restricted_users.one_wrapped_client(shop_of("application"))
+    else:
+        admin.deploy(learnt_model).enable()
+        way = contextlib.nullcontext(functools.cache(shop_of))
+    with way as shop_as:
+        restricted_users.assert_hidden_documents_are_ranked_as_a_filter_would_be(shop_as)
+        restricted_users.assert_nothing_hidden_is_added(shop_as)
 
-    def give_the_clerk(pattern, **limits):
-        role = {"index_permissions": [{"index_patterns": [pattern], "allowed_actions": ["read"], **limits}]}
-        officer.cluster.request("PUT", "_plugins", "_security", "api", "roles", "clerk", body=role)
 
-    officer.create({"p0": CATALOGUE["p0"]}).request("PUT", "_alias", "counter")
-    for pattern, limits, advice in [
-        ("shop-*", {"fls": ["~desc*"]}, r'add "~dssm\.\*" to its fls'),
-        ("counter", {"masked_fields": ["description::SHA-256"]}, "add"),
-        ("/shop-[0-9]/", {"fls": ["~description", "~dssm"]}, "add"),
-        ("shop-2", {"fls": ["title", "dssm.*"]}, r"take what matches dssm\.\* out"),
+@pytest.mark.modes("script")
+def test_a_client_notices_that_a_role_has_changed(shop_of, admin, model, monkeypatch):
+    monkeypatch.setattr(caches, "TRUSTED_SECONDS", 1)
+    admin.deploy(model).enable()
+    reading = {"index_patterns": ["shop"]}
+    give_the_clerk(shop_of, reading)
+    with restricted_users.one_wrapped_client(shop_of("application")) as shop_as:
+        restricted_users.assert_a_new_role_is_noticed(
+            shop_as("clerk"), model, lambda: give_the_clerk(shop_of, reading | {"fls": ["~description"]})
+        )
+
+
+@pytest.mark.modes("script")
+def test_a_serving_role_reads_no_vector_and_a_client_without_neighbours_still_expands(
+    shop_of, admin, has_knn, learnt_model
+):
+    go_live_with_neighbours(shop_of, learnt_model)
+    restricted = shop_of("hides_description").cluster
+    [name] = admin.cluster.find("dssm-neighbours-*", "_settings", expand_wildcards="all")
+    with refused("not permitted"):
+        restricted.request("GET", name, "_search")
+    with wrap(restricted.client) as client:
+        found = client.search(index="shop", body={"query": match("blue cup"), "ext": {"dssm": {"expand": True}}})
+        assert (ids(found)[0], counts(client)) == ("p0", {"reranked": 1, "expanded": 1, "neighbour_errors": 1})
+
+
+@pytest.mark.modes("plugin", "script")
+def test_a_backfill_keeps_within_a_managed_domains_limits(shop_of, admin, can_backfill, model):
+    """The documents together are larger than a request may be."""
+    admin.destroy()
+    admin.create(documents={}, mappings={"dynamic": False})
+    large = [(id, source | {"manual": "x" * 70_000}) for id, source in CATALOGUE.items()]
+    with refused("explicit index"):
+        admin.request("POST", "_bulk", body=ndjson({"index": {"_index": "shop"}}, {}))
+    for half in (large[:90], large[90:]):
+        index_documents(admin.cluster, "shop", half)
+    assert shop_of("officer").deploy(model).backfill().written == len(CATALOGUE)
+
+
+@pytest.mark.modes("script")
+def test_no_knn_index_is_made_that_would_give_away_what_a_role_hides(shop_of, admin, has_knn, model):
+    checker, filler = shop_of("checker"), shop_of("filler")
+    admin.request("PUT", "_alias", "shop-counter")
+    checker.deploy(model)
+    assert "may not read the cluster's roles" in filler.backfill().not_filled
+    vectors = {"index_patterns": ["dssm-*"]}
+    for permissions in [
+        [{"index_patterns": ["*"], "fls": ["~desc*"]}],
+        [{"index_patterns": ["shop-counter"], "masked_fields": ["description::SHA-256"]}, vectors],
+        [{"index_patterns": ["/sho[a-z]/"], "fls": ["title"]}, vectors],
+        [{"index_patterns": ["shop"], "dls": json.dumps(CHEAP)}, vectors],
     ]:
-        give_the_clerk(pattern, **limits)
-        with refused(f"Nothing was changed: the role 'clerk' hides or masks 'description'.* so {advice}"):
-            checker.deploy(model)
-    assert "dssm" not in str(officer.request("GET", "_mapping"))
+        give_the_clerk(shop_of, *permissions)
+        assert "the role 'clerk' hides part of shop" in checker.backfill().not_filled
+    with refused("No k-NN index was filled: the role 'clerk'"):
+        checker.deploy(model, knn=True).backfill()
+    assert not admin.cluster.find("dssm-neighbours-*", "_settings", expand_wildcards="all")
 
-    manager.deploy(model)
-    assert "roles were not checked" in caplog.text
-    with refused("Nothing was written: the role 'clerk'"):
-        checker.backfill()
-    for limits in ({"fls": ["title"]}, {"fls": ["~price"]}, {"fls": ["~description", "~dssm.*"]}):
-        give_the_clerk("shop-2", **limits)
-        assert checker.backfill().remaining == 0
-    [hit] = clerk.search(docvalue_fields=[model.manifest.vector_field])["hits"]["hits"]
-    assert (hit["_source"].get("dssm", {}), hit.get("fields")) == ({}, None)
-    officer.cluster.delete("_plugins", "_security", "api", "roles", "clerk")
-    officer.destroy()
+    for permissions in [
+        [{"index_patterns": ["shop"], "fls": ["~description"]}],
+        [{"index_patterns": ["*"], "fls": ["~price"]}],
+    ]:
+        give_the_clerk(shop_of, *permissions)
+        assert (checker.backfill().not_filled, checker.verify()) == (None, [(len(CATALOGUE), 0, 0)])
+    shop_of("officer").cluster.delete("_plugins", "_security", "api", "roles", "clerk")
 
 
 @pytest.mark.modes("plugin", "script")
 def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_nothing(
-    shop_of, model, other_model, tmp_path, scripted, admin
+    shop_of, model, other_model, tmp_path, scripted, admin, can_backfill, caplog
 ):
     def search(user, **body):
         if not scripted:
@@ -286,9 +368,16 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
 
     manager.deploy(model)
     assert train(trainer.cluster, "shop", template, judgments, FIELDS, tmp_path / "model").train_queries
-    assert backfiller.backfill().written == len(CATALOGUE)
-    assert inspector.verify() == [(len(CATALOGUE), 0, 0)]
+    if scripted:
+        assert shop_of("checker").backfill().written == len(CATALOGUE)
+        backfiller = shop_of("filler")
+        admin.request("DELETE", "_doc", "p179")
+        admin.put("moved", CATALOGUE["p179"])
+    assert backfiller.backfill().written == (1 if scripted else len(CATALOGUE))
+    assert (backfiller if scripted else inspector).verify() == [(len(CATALOGUE), 0, 0)]
+    assert status(inspector.cluster, "shop").models[0].vectors == len(CATALOGUE)
     assert evaluate(inspector.cluster, "shop", template, judgments).models
+    assert ("shown with no neighbours" in caplog.text) == scripted
     experimenting.start(manager.cluster, "shop", interleave=True)
     assert search("shopper", ext={"dssm": {"client_id": "1"}})["ext"]["dssm"]["arm"] == "interleaved"
     experimenting.stop(manager.cluster, "shop")
@@ -309,4 +398,7 @@ def test_each_command_works_with_its_documented_roles_and_a_shopper_changes_noth
     rollback(manager.cluster, "shop")
     remove(manager.cluster, "shop")
     remove_all(manager.cluster, "shop")
-    assert backfiller.backfill().written == len(CATALOGUE)
+    if scripted:
+        assert not admin.cluster.find("dssm-neighbours-*", "_settings", expand_wildcards="all")
+    else:
+        assert backfiller.backfill().written == len(CATALOGUE)

@@ -14,7 +14,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START
-from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking, refused
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, refused
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def wait_for_green(cluster):
 
 @pytest.fixture(scope="module")
 def rolled_out(pair, model, version, tmp_path_factory):
-    """What was seen along the way, and an index that began in script mode, and is now the plugin's."""
+    """What was seen along the way, and an index that began in client mode, and is now the plugin's."""
     engine, archive = pair[0].distribution, tmp_path_factory.mktemp("build") / "plugin.zip"
     dssm_json("plugin", "build", "--opensearch-home", engine.home, "--out", archive)
 
@@ -49,7 +49,7 @@ def rolled_out(pair, model, version, tmp_path_factory):
 
     with contextlib.closing(Scripted(pair[0].url)) as operator:
         shop = Shop(operator, "shop").create(shards=2, settings={"number_of_replicas": 1}).go_live(model)
-        seen = {"by script": factors(shop), "modes": []}
+        seen = {"by a client": factors(shop, model), "modes": []}
         install(pair[0])
         with pytest.raises(DssmError) as refusal:
             Shop(operator, "another").create().deploy(model)
@@ -57,9 +57,9 @@ def rolled_out(pair, model, version, tmp_path_factory):
         install(pair[1])
         shop.search()
         seen["modes"].append(enable(Cluster(operator.client), "shop").mode)
-        seen |= {"refusal": str(refusal.value), "by a client that hasn't noticed": factors(shop)}
+        seen |= {"refusal": str(refusal.value), "by a client that hasn't noticed": factors(shop, model)}
         operator.changed = True
-        seen["by one that has"] = factors(shop)
+        seen["by one that has"] = factors(shop, model)
     return seen, Shop(Cluster.connect(pair[0].url), "shop")
 
 
@@ -67,18 +67,18 @@ def test_a_new_deployment_waits_for_the_plugin_to_be_installed_on_every_node(rol
     assert "not installed on these nodes: node-1" in rolled_out[0]["refusal"]
 
 
-def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out):
+def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out, model):
     seen, shop = rolled_out
     assert seen["modes"] == ["script", "plugin"]
-    for after in (seen["by a client that hasn't noticed"], seen["by one that has"], factors(shop)):
-        assert after == pytest.approx(seen["by script"], rel=1e-3)
-    assert (shop.verify(), shop.backfill().written) == ([(len(CATALOGUE), 0, 0)], 0)
+    for after in (seen["by a client that hasn't noticed"], seen["by one that has"], factors(shop, model)):
+        assert after == pytest.approx(seen["by a client"], rel=1e-3)
+    assert shop.verify() == [(0, len(CATALOGUE), 0)]
     assert not status(shop.cluster, "shop").problems
 
 
 def test_nodes_of_another_format_are_refused(rolled_out, model, monkeypatch):
-    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "4")
-    with refused(r"needs format 4 .* node-0 has format 3"):
+    monkeypatch.setattr(nodes, "PLUGIN_FORMAT", "99")
+    with refused(r"needs format 99 .* node-0 has format \d"):
         rolled_out[1].deploy(model)
 
 
@@ -92,16 +92,14 @@ def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
     assert shop.verify() == [(len(documents), 0, 0)]
 
 
-def factors(shop):
-    """What reranking does to each score. BM25's own scores can differ between copies, and after a restart."""
-    same_copy = {"preference": "_primary"}
-    bm25 = dict(ranking(shop.search(same_copy | {"search_pipeline": "_none"}, size=100)))
-    return {id: score / bm25[id] for id, score in ranking(shop.search(same_copy, size=100))}
+def factors(shop, model):
+    """BM25's own scores can differ between copies, and after a restart."""
+    return shop.factors({"preference": "_primary"}, model=model)
 
 
-def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
+def test_models_return_unaided_after_every_node_restarts(pair, rolled_out, model):
     shop = rolled_out[1]
-    before = factors(shop)
+    before = factors(shop, model)
     assert min(before.values()) > 1
     # With the models' index closed, the time before they load lasts long enough to look at.
     shop.cluster.request("POST", ".dssm-models", "_close")
@@ -113,18 +111,18 @@ def test_models_return_unaided_after_every_node_restarts(pair, rolled_out):
         node.wait_until_ready()
     wait_for_green(shop.cluster)
     with shop.counting() as counts:
-        assert set(factors(shop).values()) == {1}
+        assert set(factors(shop, model).values()) == {1}
     assert counts == {"model_not_ready": 1}
     shop.cluster.request("POST", ".dssm-models", "_open")
     for node in pair:
         eventually(
-            lambda node=node: factors(Shop(Cluster.connect(node.url), "shop")) == pytest.approx(before, rel=1e-5)
+            lambda node=node: factors(Shop(Cluster.connect(node.url), "shop"), model) == pytest.approx(before, rel=1e-5)
         )
 
 
-def test_once_the_plugin_is_gone_its_vectors_must_be_stored_again(pair, rolled_out, model):
+def test_once_the_plugin_is_gone_a_client_gives_its_scores(pair, rolled_out, model):
     shop = Shop(rolled_out[1].cluster, "leaving").create().go_live(model)
-    by_plugin = factors(shop)
+    by_plugin = factors(shop, model)
     for node in pair:
         node.stop()
         shutil.rmtree(node.home / "plugins/dssm-rerank")
@@ -133,9 +131,6 @@ def test_once_the_plugin_is_gone_its_vectors_must_be_stored_again(pair, rolled_o
     pair[0].wait_until_ready(2)
     with contextlib.closing(Scripted(pair[0].url)) as operator:
         wait_for_green(operator)
-        shop = Shop(operator, "leaving").deploy(model)
-        with refused(f"Only 0 of {len(CATALOGUE)} documents"):
-            shop.enable()
-        assert shop.backfill().written == len(CATALOGUE)
-        assert shop.enable().mode == "script"
-        assert factors(shop) == pytest.approx(by_plugin, rel=1e-3)
+        shop = Shop(operator, "leaving")
+        assert shop.deploy(model).enable().mode == "script"
+        assert factors(shop, model) == pytest.approx(by_plugin, rel=1e-3)

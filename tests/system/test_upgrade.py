@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import json
 
+import numpy as np
 import pytest
 
 from dssm_cli.hints import in_cli_terms
@@ -16,7 +17,7 @@ from dssm_reranker.operations.life_cycle import repair, rollback
 from dssm_reranker.operations.removal import remove_all
 from dssm_reranker.operations.status import status
 from nodes import connect, start_node
-from support import FORMAT_2, FORMATS, Dying, Interrupted, Shop, eventually, ranking
+from support import FORMAT_2, FORMATS, Dying, Interrupted, Shop, eventually, ids, ranking
 
 pytestmark = pytest.mark.modes("plugin", "script")
 
@@ -50,9 +51,16 @@ def shop(node, mode):
         yield as_released(cluster, mode)
 
 
+@pytest.fixture
+def cluster(shop):
+    return shop.cluster
+
+
 def as_released(cluster, mode):
     cluster.delete("_index_template", "released")
-    cluster.delete("released*,private,staging,.dssm-*", expand_wildcards="all", ignore_unavailable=True)
+    cluster.delete(
+        "released*,private,staging,.dssm-*,dssm-neighbours-*", expand_wildcards="all", ignore_unavailable=True
+    )
     cluster.delete("_component_template", "dssm*")
     for path, body in released(mode)["puts"]:
         cluster.request("PUT", *path.split("/"), body=body)
@@ -64,33 +72,45 @@ def as_released(cluster, mode):
 
 
 def assert_scores_as_released(shop, mode):
+    """A score was BM25's times the factor, and is now a power of that product. So their logarithms are on a line."""
     bm25 = dict(ranking(shop.bm25(size=20)))
     for search in released(mode)["searches"]:
         response = shop.search(search["params"], size=20, **search["body"])
-        factors = {id: score / bm25[id] for id, score in ranking(response)}
-        assert factors == pytest.approx(search["factors"], rel=1e-5)
+        products = np.log([bm25[id] * search["factors"][id] for id in ids(response)])
+        scores = np.log([score for _, score in ranking(response)])
+        slope, offset = np.polyfit(products, scores, 1)
+        assert (sorted(ids(response)), slope > 0) == (sorted(search["factors"]), True)
+        assert scores == pytest.approx(slope * products + offset, abs=1e-4)
         assert response.get("ext", {}).get("dssm", {}).get("arm") == search["arm"]
 
 
-def test_it_gives_the_same_scores_with_no_command_run(shop, mode):
+def assert_vectors_keep_up(shop, documents):
+    """Without the plugin, only a backfill stores any."""
+    if shop.scripted:
+        shop.backfill()
+    assert shop.verify() == [(documents, 0, 0)] * 2
+
+
+def test_it_gives_the_same_order_with_no_command_run(shop, mode):
     assert_scores_as_released(shop, mode)
 
 
 @pytest.mark.parametrize("command", [status, repair])
-def test_the_next_command_migrates_it(shop, mode, command):
+def test_the_next_command_migrates_it(shop, mode, command, can_backfill):
     command(shop.cluster, shop.name)
     assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
     assert_scores_as_released(shop, mode)
-    assert shop.verify() == [(12, 0, 0)] * 2
-    assert (status(shop.cluster, shop.name).problems, shop.backfill(rerun_final_pipeline=True).written) == ([], 0)
+    assert_vectors_keep_up(shop, 12)
+    assert (status(shop.cluster, shop.name).problems, shop.backfill().written) == ([], 0)
     shop.put("new", {"title": "blue mug"})
-    assert (shop.get("new")["audited"], shop.verify()) == (True, [(13, 0, 0)] * 2)
+    assert shop.get("new")["audited"]
+    assert_vectors_keep_up(shop, 13)
     assert experimenting.stop(shop.cluster, shop.name).stopped_experiment == "trial"
     assert shop.enable(model=Bundle.open(FORMAT_2).manifest.id).ranking.window == 50
     assert rollback(shop.cluster, shop.name).weight == 1.5
 
 
-def test_a_migration_that_is_interrupted_at_any_write_keeps_the_scores(shop, mode):
+def test_a_migration_that_is_interrupted_at_any_write_keeps_the_order(shop, mode):
     for life in itertools.count(1):
         with contextlib.suppress(Interrupted):
             repair(Dying(shop.cluster, life), shop.name)
@@ -116,7 +136,7 @@ def test_another_indexs_filter_holds_before_the_migration_and_after(shop):
 
 
 @pytest.mark.parametrize("original", ["kept", "deleted"])
-def test_a_copy_stays_a_member_only_if_it_is_behind_the_alias(shop, mode, original):
+def test_a_copy_stays_a_member_only_if_it_is_behind_the_alias(shop, mode, original, can_backfill):
     shop.request("PUT", "_settings", body={"blocks.write": True})
     for name in ("staging", "released-2"):
         writable = {"index.blocks.write": False, "index.number_of_replicas": 0}
@@ -130,10 +150,10 @@ def test_a_copy_stays_a_member_only_if_it_is_behind_the_alias(shop, mode, origin
     assert pipeline_settings(Shop(shop.cluster, "staging")) == {"index.final_pipeline": "audit"}
     assert_scores_as_released(shop, mode)
     shop.put("new", {"title": "mug"})
-    assert shop.verify() == [(13, 0, 0)] * 2
+    assert_vectors_keep_up(shop, 13)
 
 
-def test_a_rebuilt_index_still_gets_the_teams_pipeline_from_the_component_template(shop):
+def test_a_rebuilt_index_still_gets_the_teams_pipeline_from_the_component_template(shop, can_backfill):
     template = {"index_patterns": ["released-*"], "composed_of": ["dssm-released"]}
     shop.cluster.request("PUT", "_index_template", "released", body=template)
     repair(shop.cluster, shop.name)
@@ -142,14 +162,15 @@ def test_a_rebuilt_index_still_gets_the_teams_pipeline_from_the_component_templa
     actions = [{"remove_index": {"index": "released-1"}}, {"add": {"index": "released-2", "alias": "released"}}]
     rebuilt.put("p9", {"title": "blue mug"})
     shop.cluster.request("POST", "_aliases", body={"actions": actions})
-    assert (shop.verify(), min(shop.factors().values()) > 1) == ([(1, 0, 0)] * 2, True)
+    assert_vectors_keep_up(shop, 1)
+    assert min(shop.factors().values()) > 1
 
 
 def test_after_remove_all_an_old_snapshots_settings_still_work(shop, mode):
     settings = released(mode)["puts"][-1][1]
     remove_all(shop.cluster, shop.name)
-    assert shop.backfill(rerun_final_pipeline=True).written == 12
-    assert "dssm" not in shop.cluster.request("GET", shop.name, "_source", "p0")
+    assert shop.backfill().written == (0 if shop.scripted else 12)
+    assert ("dssm" in shop.cluster.request("GET", shop.name, "_source", "p0")) == shop.scripted
     restored = Shop(shop.cluster, "released-2").create(settings=settings)
     assert ranking(restored.search()) == ranking(restored.bm25())
     assert "dssm remove --all" in in_cli_terms(status(shop.cluster, restored.name).problems[0], restored.name)

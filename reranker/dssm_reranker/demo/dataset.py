@@ -100,10 +100,10 @@ def index_documents(
     cluster: Cluster, index: str, documents: Iterable[tuple[str, Json]], progress: Progress = SILENT
 ) -> int:
     """Indexes documents, each with its id, and refreshes. Returns how many there were."""
-    actions = ({"_index": index, "_id": id, "_source": source} for id, source in documents)
+    actions = ({"_id": id, "_source": source} for id, source in documents)
     done = 0
     for succeeded, item in streaming_bulk(
-        cluster.client, actions, _BATCH, raise_on_error=False, max_retries=8, request_timeout=120
+        cluster.client, actions, _BATCH, raise_on_error=False, max_retries=8, index=index, request_timeout=120
     ):
         if not succeeded:
             raise InvalidInput(f"The engine refused document {item['index']['_id']!r}: {reason(item['index'])}.")

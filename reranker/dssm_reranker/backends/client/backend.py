@@ -1,6 +1,7 @@
 """Python reranks, with plain searches. It needs no plugin, and changes nothing in the team's indexes."""
 
 import functools
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.backends.client.filling import Filler
 from dssm_reranker.backends.client.key_field import find_key_field
 from dssm_reranker.backends.client.ranker import ClientRanker
-from dssm_reranker.backends.client.scoring import Scoring
+from dssm_reranker.backends.client.scoring import Nearest, Scoring
 from dssm_reranker.backends.interface import Health, Ranker, VectorCounts
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
@@ -19,9 +20,10 @@ from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.errors import Unsupported
+from dssm_reranker.errors import NotPermitted, Unsupported
 
 NO_KNN = "This cluster has no k-NN plugin, so expansion adds the clicked documents, and no neighbours."
+_log = logging.getLogger("dssm")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,6 @@ class ClientBackend:
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Downloads the model, and returns its ranker."""
         deployment = target.require().deployment
-        neighbours = self.neighbours_of(deployment, model)
         scoring = Scoring(
             indexes=target.indexes,
             encoder=registry.load(self.cluster, model.id),
@@ -63,7 +64,7 @@ class ClientBackend:
             place=model.place,
             overrides=deployment.overrides,
             key_field=deployment.key_field,
-            nearest=functools.partial(neighbour_index.nearest, self.cluster, neighbours.name) if neighbours else None,
+            nearest=self._nearest(deployment, model),
         )
         expand = deployment.ranking.expand
         return ClientRanker(model.id, model.weight, every_match, expand, scoring, self.cluster, target.name)
@@ -95,6 +96,18 @@ class ClientBackend:
         """Finds a model's k-NN index, if a backfill has made one."""
         name = neighbour_index.name_of(deployment, model.vector_field)
         return neighbour_index.existing(self.cluster, deployment).get(name)
+
+    def _nearest(self, deployment: Deployment, model: DeployedModel) -> Nearest | None:
+        """A user who may not read vectors gets no neighbours, as that user's own client would."""
+        neighbours = self.neighbours_of(deployment, model)
+        if neighbours is None:
+            return None
+        try:
+            self.cluster.plain_search(neighbours.name, {"size": 0})
+        except NotPermitted:
+            _log.warning("Expansion is shown with no neighbours, since your user may not read %s.", neighbours.name)
+            return None
+        return functools.partial(neighbour_index.nearest, self.cluster, neighbours.name)
 
     def has_knn(self) -> bool:
         """Tells whether the cluster can make a k-NN index."""
