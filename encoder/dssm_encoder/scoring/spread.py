@@ -59,7 +59,7 @@ class Spread(BaseModel):
     def estimated(cls, rule: ScoringRule, expansion: Expansion) -> Self:
         """Works out a spread from the coefficients, for a model whose training measured none."""
         coefficients = rule.coefficients
-        slope = _USUAL_SLOPE * (sum(coefficients.values()) - rule.clicks - rule.exact)
+        slope = _USUAL_SLOPE * sum(value for name, value in coefficients.items() if name not in ("clicks", "exact"))
         parts = [value * _USUAL_BEST_SIGNALS.get(name, _USUAL_BEST_OF_OTHERS) for name, value in coefficients.items()]
         best_score = _USUAL_BEST_SCORE if expansion == Expansion() else expansion.score
         return cls(slope=slope, best_merit=sum(parts), best_score=best_score)
