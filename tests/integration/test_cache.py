@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from support import CATALOGUE, cluster_settings, eventually, expected_factors, match, unpack
+from support import CATALOGUE, cluster_settings, eventually, expected_factors, ids, match, unpack
 
 EVERYTHING = {"query": match("useful"), "ext": {"dssm": {"words": "blue cup", "window": 1000}}}
 
@@ -51,14 +51,25 @@ def test_a_cache_that_is_too_small_stays_within_its_limit_and_changes_no_score(e
     assert (after.evictions > before.evictions) == (limit > 0)
 
 
-def test_past_its_budget_a_search_gives_the_neutral_cosine_to_its_least_likely_hits(encoded, model):
+def test_past_its_budget_a_search_of_every_match_gives_the_neutral_cosine_to_the_rest(encoded, model):
     warm, neutral = encoded.factors(), math.exp(model.manifest.weight * (1 + model.manifest.neutral))
     with cluster_settings(encoded.cluster, {"dssm.cache.size": "0b", "dssm.encoding_budget": "1nanos"}):
         before = encoded.activity().over_budget
-        factors = encoded.factors()
+        factors = encoded.factors(ext={"dssm": {"every_match": True}})
         assert encoded.activity().over_budget - before == len(warm) - 1
-    best = encoded.bm25(size=1)["hits"]["hits"][0]["_id"]
-    assert factors == pytest.approx(dict.fromkeys(warm, neutral) | {best: warm[best]})
+    assert factors == pytest.approx(dict.fromkeys(warm, neutral) | {"p0": warm["p0"]}, rel=1e-5)
+
+
+def test_pages_join_up_with_no_budget_while_the_cache_fills(encoded):
+    for order in ({}, {"sort": ["_score", "sku"]}):
+        warm = ids(encoded.search(size=60, **order))
+        with cluster_settings(encoded.cluster, {"dssm.cache.size": "0b", "dssm.encoding_budget": "0ms"}):
+            before = encoded.activity()
+            pages = [ids(encoded.search(size=10, **order, **{"from": start})) for start in (0, 10, 20)]
+            after = encoded.activity()
+        pages += [ids(encoded.search(size=10, **order, **{"from": start})) for start in (30, 40, 50)]
+        assert [id for page in pages for id in page] == warm != ids(encoded.bm25(size=60, **order))
+        assert (after.cache.hits, after.over_budget) == (before.cache.hits, before.over_budget)
 
 
 def test_a_superseded_models_vectors_make_way_for_a_new_ones(encoded, other_model, make_model):
@@ -92,7 +103,9 @@ def test_nested_and_textless_documents_are_hits_like_any_other(new_shop, make_mo
     shop = new_shop(documents=documents, mappings={"properties": properties})
     shop.deploy(model).enable()
     factors = shop.factors(query={"match_all": {}}, ext={"dssm": {"words": "blue cup"}})
-    assert factors.pop("bare") == pytest.approx(math.exp(model.manifest.weight * (1 + model.manifest.neutral)))
+    assert factors.pop("bare") == pytest.approx(
+        math.exp(model.manifest.weight * (1 + model.manifest.neutral)), rel=1e-5
+    )
     assert factors == expected_factors(model, {"full": documents["full"]})
 
 

@@ -38,7 +38,7 @@ def test_a_backfill_keeps_the_teams_dense_vectors(with_looks):
     assert (hit["fields"]["look"], with_looks.verify()) == ([37 / 8, 0.5], [(len(CATALOGUE), 0, 0)])
 
 
-def test_a_point_in_time_is_reranked_page_by_page_and_a_runtime_field_filters_the_survey(live):
+def test_a_point_in_time_is_reranked_page_by_page_and_a_runtime_field_filters_the_pre_query(live):
     point = live.request("POST", "_pit", keep_alive="30s")
     request = {"query": match(), "pit": {"id": point["id"]}, "sort": ["_score", "sku"], "size": 25}
     request |= {"runtime_mappings": {"price": {"type": "long"}}, "post_filter": {"range": {"price": {"lt": 900}}}}

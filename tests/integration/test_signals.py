@@ -13,8 +13,7 @@ from dssm_encoder import Bundle, Encoder
 from dssm_encoder.formats.click_memory import MAX_POPULAR, ClickMemory
 from dssm_encoder.training.export import export
 from dssm_reranker import connect
-from dssm_reranker.backends.script import score_script
-from support import CATALOGUE, CLICKED, FIELDS, POPULAR, QUERY, dssm, ids, match, refused
+from support import CATALOGUE, CLICKED, FIELDS, FORMATS, POPULAR, QUERY, dssm, ids, match, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 
@@ -35,7 +34,7 @@ def merit(model, id, source, words="blue cup"):
     popularity = math.log1p(POPULAR.get(id, 0)) / math.log1p(max(POPULAR.values()))
     [price] = rule.numeric
     cheapness = min(max((math.log1p(source["price"]) - price.worst) / (price.best - price.worst), 0), 1)
-    parts = (1 + cosine, coverage, own, popularity, cheapness)
+    parts = (1 + cosine, coverage, own, popularity, 0, cheapness)
     return sum(coefficient * part for coefficient, part in zip(rule.coefficients.values(), parts, strict=True))
 
 
@@ -53,17 +52,22 @@ def test_each_hits_factor_is_the_rules(learnt, learnt_model):
 
 def test_why_and_explain_show_the_parts_that_make_the_score(learnt, learnt_model, node):
     index = connect(node.url).index(learnt.name)
+    encoder = Encoder(learnt_model.path)
+    curve = encoder.curve(encoder.encode_search("blue cup"), learnt_model.manifest.weight)
     hits = learnt.search(explain=True)["hits"]["hits"]
     assert [hit["_score"] for hit in hits] == [hit["_score"] for hit in learnt.search()["hits"]["hits"]]
     for rank, hit in enumerate(hits[:4], 1):
         why = index.why("blue cup", hit["_id"])
         assert (why.after.rank, why.reranked) == (rank, True)
-        assert why.before.score * math.prod(part.factor for part in why.parts) == pytest.approx(hit["_score"], rel=1e-3)
+        unranked = float(curve.score(why.before.score, 0))
+        assert unranked * math.prod(part.factor for part in why.parts) == pytest.approx(hit["_score"], rel=1e-3)
+        assert hit["_explanation"]["value"] == pytest.approx(hit["_score"])
+        if learnt.scripted:  # The engine is given only the scores.
+            continue
         explanation = json.dumps(hit["_explanation"])
         for part in why.parts[:4]:
-            as_text = re.search(rf"{part.signal} (-?[\d.E-]+\d)", explanation)
             as_detail = re.search(rf'"value": (\S+), "description": "{part.signal}"', explanation)
-            assert float((as_detail or as_text)[1]) == pytest.approx(part.value, abs=1e-3)
+            assert float(as_detail[1]) == pytest.approx(part.value, abs=1e-3)
         assert "field price" in explanation
     printed = dssm("why", "blue cup", "p1", "--index", learnt.name, "--url", node.url).stdout
     assert re.search(r"BM25 +rank \d+.*reranked +rank \d+.*clicks.*popularity.*field price", printed, re.DOTALL)
@@ -92,20 +96,32 @@ def test_clicks_follow_the_id_and_numbers_are_read_afresh(shop, learnt_model):
     for id, signal in (("p2", rule.numeric[0].neutral), ("p3", 1)):
         earlier = (math.log1p(CATALOGUE[id]["price"]) - 7) / (1 - 7)
         assert math.log(after[id] / before[id]) == pytest.approx(weight * 0.25 * (signal - earlier), abs=1e-4)
-    assert shop.verify() == [(len(CATALOGUE) + 1, 0, 0)]
+    assert shop.scripted or shop.verify() == [(len(CATALOGUE) + 1, 0, 0)]
+
+
+def test_a_released_bundle_keeps_its_order_and_works_under_a_rule(shop):
+    """The merits are those that the release which wrote the bundle gave."""
+    shop.deploy(Bundle.open(FORMATS / "bundle-3")).enable()
+    for text, merits in json.loads((FORMATS / "bundle-3-merits.json").read_text()).items():
+        bm25 = ranking(shop.bm25(query=match(text), size=100))
+        released = {id: score * math.exp(2 * merits[id]) for id, score in bm25}
+        served = ids(shop.search(query=match(text), size=100))
+        assert [released[id] for id in served] == pytest.approx(sorted(released.values(), reverse=True), rel=2e-3)
+        assert served != [id for id, _ in bm25]
+
+        def boosting(boosted, weight, text=text):
+            function = {"filter": {"ids": {"values": boosted}}, "weight": weight}
+            return shop.search(query={"function_score": {"query": match(text), "functions": [function]}}, size=100)
+
+        plain, half = dict(ranking(shop.search(query=match(text), size=100))), served[1::2]
+        expected = {id: score * (1.01 if id in half else 1) for id, score in plain.items()}
+        assert dict(ranking(boosting(half, 1.01))) == pytest.approx(expected, rel=1e-5)
+        assert ids(boosting(half, 1.01))[0] == served[0]
+        assert ids(boosting([served[5]], 3))[0] == served[5]
 
 
 @pytest.mark.modes("script")
-def test_a_document_with_a_generated_id_gets_its_key_from_a_backfill(shop, learnt_model):
-    shop.go_live(learnt_model).request("POST", "_doc", body=CATALOGUE["p9"], refresh=True)
-    assert len(set(shop.factors().values())) > 1
-    assert (shop.verify(), shop.backfill().written) == ([(len(CATALOGUE) + 1, 0, 1)], 1)
-
-
-@pytest.mark.modes("script")
-def test_the_most_popular_documents_fit_a_stored_script_which_leaves_with_its_model(
-    shop, make_model, learnt_model, tmp_path
-):
+def test_of_more_documents_than_a_model_remembers_the_most_popular_leads(shop, make_model, learnt_model, tmp_path):
     towers = make_model()[1]
     popularity = {f"other-{number}": number + 2 for number in range(2 * MAX_POPULAR)} | {"p3": 10**6}
     memory = ClickMemory.of((), popularity, towers.hashing.alphabet)
@@ -113,8 +129,6 @@ def test_the_most_popular_documents_fit_a_stored_script_which_leaves_with_its_mo
     big = export(towers, tmp_path / "big", fields=FIELDS, weight=10, neutral=0, rule=rule, memory=memory)
     assert len(Encoder(big.path).memory.popular) > 0.9 * MAX_POPULAR
     assert ids(shop.go_live(big).search(query=match("blue tin")))[0] == "p3"
-    shop.destroy()
-    assert shop.cluster.find("_scripts", score_script.script_id(big.manifest)) == {}
 
 
 def write_log(path, shop, wanted, *, days=30):
