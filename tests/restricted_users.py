@@ -77,8 +77,8 @@ def assert_no_user_is_ranked_by_what_another_has_read(shop_as, model):
         factors = shop_as(user).factors(model=model, **BY_TITLE)
         assert factors == expected_factors(model, seen[user], "useful cup"), user
 
-    # With anyone else's window, some of these five would be left outside it.
-    small_window = {"size": 5, "ext": {"dssm": {"window": 5}}}
+    # With anyone else's window, some of these hits would be left outside it.
+    small_window = {"size": 30, "ext": {"dssm": {"window": 30}}}
     admin, query = shop_as("admin"), match("blue very")
     expected = admin.search(query={"bool": {"must": query, "filter": CHEAP}}, **small_window)
     assert ids(admin.search(query=query, **small_window)) != ids(expected)

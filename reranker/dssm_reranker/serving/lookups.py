@@ -1,6 +1,6 @@
 """Sends the lookups that reranking asks for, in the same way as the caller's own search goes."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dssm_reranker.backends.client.scoring import Caller
 from dssm_reranker.backends.client.steps import Lookup, Steps
@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 
 def looked_up(steps: Steps[_Result], search: SearchRequest, caller: Caller) -> Part[_Result]:
     """Runs steps to their end. Raises `Unavailable` if a lookup fails on any shard."""
-    result = None
+    result: Any = None
     while True:
         try:
             step = steps.send(result)
