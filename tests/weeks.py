@@ -5,7 +5,7 @@ import json
 import random
 from datetime import datetime, timedelta
 
-from support import CATALOGUE, QUERY, ids, match
+from support import CATALOGUE, ids, match
 
 TEXTS = sorted({" ".join(source["title"].split()[::2]) for source in CATALOGUE.values()})
 START = datetime(2026, 3, 2)
@@ -15,12 +15,13 @@ _COLUMNS = ("timestamp", "client_id", "query_id", "query", "position", "doc_id",
 class Weeks:
     """A folder with a dssm.toml, to whose logs weeks are added. Users are shown `pages`, which start as BM25's."""
 
-    def __init__(self, shop, folder):
+    def __init__(self, shop, folder, search=lambda text: {"query": match(text)}):
         self.shop, self.folder, self.config = shop, folder, folder / "dssm.toml"
-        self.pages = {text: ids(shop.bm25(query=match(text))) for text in TEXTS}
+        self.search = search
+        self.pages = {text: ids(shop.bm25(**search(text))) for text in TEXTS}
         self.wanted = {text: page[1 + number % 4] for number, (text, page) in enumerate(self.pages.items())}
         (folder / "logs").mkdir()
-        (folder / "query.json").write_text(json.dumps(QUERY))
+        (folder / "query.json").write_text(json.dumps(search("%SearchText%")))
         self.config.write_text(f'index = "{shop.name}"\nfields = ["title", "description"]\nlogs = ["logs/*.csv"]\n')
 
     def searches(self, week, count=2100, texts=TEXTS):
@@ -43,7 +44,7 @@ class Weeks:
         return self
 
     def served(self):
-        return {text: ids(self.shop.search(query=match(text))) for text in TEXTS}
+        return {text: ids(self.shop.search(**self.search(text))) for text in TEXTS}
 
     def first_hits(self):
         return {text: page[0] for text, page in self.served().items()}

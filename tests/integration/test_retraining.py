@@ -7,16 +7,23 @@ import os
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from threading import Event
 from types import SimpleNamespace
 
 import pytest
 
 import weeks as faults
+from dssm_encoder.scoring.rule import ScoringRule
+from dssm_encoder.training.export import export
 from dssm_reranker import Connection
-from dssm_reranker.deployment import registry
+from dssm_reranker.backends.client import neighbour_index
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.judgments import read_judgments
+from dssm_reranker.deployment import registry, store
 from dssm_reranker.retraining import run
 from dssm_reranker.retraining.job import Job
-from support import CATALOGUE, Dying, Interrupted, dssm, eventually, match, refused, serving
+from dssm_reranker.training.by_time import memory_of
+from support import CATALOGUE, FIELDS, Dying, Interrupted, dssm, eventually, match, refused, serving
 from weeks import START, TEXTS, Weeks
 
 pytestmark = pytest.mark.any_engine
@@ -26,8 +33,6 @@ pytestmark = pytest.mark.any_engine
 def weeks(shop, learnt_model, tmp_path):
     """A model that was made by hand serves, and has been refreshed with two weeks."""
     shop.deploy(learnt_model)
-    if shop.scripted:
-        shop.backfill()
     shop.enable()
     weeks = Weeks(shop, tmp_path).write(1).write(2)
     assert retrain(weeks).promoted
@@ -35,10 +40,16 @@ def weeks(shop, learnt_model, tmp_path):
 
 
 @pytest.fixture
-def untrained(shop, learnt_model, tmp_path, monkeypatch):
-    """No model has served, and there is no log. A training takes no time, and finds no numeric field of use."""
-    trained = SimpleNamespace(weight=learnt_model.manifest.weight)
-    monkeypatch.setattr(Job, "train", lambda *_: (trained, learnt_model))
+def untrained(shop, make_model, tmp_path, monkeypatch):
+    """No model has served, and there is no log. A training takes no time, and finds only the clicks of use."""
+
+    def train(job, judged, _):
+        towers, rule = make_model()[1], ScoringRule(cosine=0, clicks=2)
+        memory = memory_of(read_judgments(judged.written[0].path), towers.hashing.alphabet)
+        model = export(towers, job.scratch / "model", fields=FIELDS, weight=2, neutral=0, rule=rule, memory=memory)
+        return SimpleNamespace(weight=2), model
+
+    monkeypatch.setattr(Job, "train", train)
     return Weeks(shop, tmp_path)
 
 
@@ -65,7 +76,7 @@ def test_init_and_retrain_are_all_it_takes_and_old_towers_are_trained_anew(shop,
     assert (first.promoted, first.kind, first.name) == (True, "training", "v1")
     assert weeks.first_hits() == weeks.wanted
     [model] = index(weeks).status().models
-    assert (str(model.log), bool(model.vectors)) == ("2026-03-02 to 2026-03-15", shop.scripted)
+    assert (str(model.log), bool(model.vectors)) == ("2026-03-02 to 2026-03-15", False)
 
     if not shop.scripted:
         weeks.config.write_text(weeks.config.read_text() + "train_every_days = 10\n")
@@ -74,7 +85,7 @@ def test_init_and_retrain_are_all_it_takes_and_old_towers_are_trained_anew(shop,
     assert retrain(weeks).kind == "training"
     status = index(weeks).status()
     assert (weeks.first_hits(), status.problems) == (weeks.wanted, [])
-    assert (status.models[-1].fields, bool(status.models[-1].vectors)) == (("title",), shop.scripted)
+    assert (status.models[-1].fields, bool(status.models[-1].vectors)) == (("title",), False)
 
 
 @pytest.mark.modes("plugin", "script")
@@ -160,19 +171,22 @@ def test_a_new_numeric_field_causes_one_training_though_it_is_of_no_use(untraine
 
 
 @pytest.mark.modes("script")
-def test_a_refresh_replaces_stale_vectors_and_goes_on_if_it_cannot(weeks):
+@pytest.mark.usefixtures("has_knn")
+def test_a_refresh_replaces_stale_neighbours_and_goes_on_if_it_cannot(weeks):
     shop = weeks.shop
-    shop.request("POST", "_update_by_query", body={"script": "ctx._source.description += ' new'"}, refresh=True)
-    assert index(weeks).status(verify=True).models[-1].stale
+    shop.backfill()
+    shop.put("p0", {"title": "paper kite"})
+    assert index(weeks).status(verify=True).models[-1].stale == 1
     result = retrain(weeks.write(3))
     assert (result.promoted, result.kind, result.backfill_error) == (True, "refresh", None)
-    assert not index(weeks).status(verify=True).models[-1].stale
+    assert index(weeks).status(verify=True).models[-1].stale == 0
 
-    shop.request("POST", "_update_by_query", body={"script": "ctx._source.remove('dssm')"}, refresh=True)
-    shop.request("PUT", "_settings", body={"index.gc_deletes": "1s"})
+    shop.put("p0", CATALOGUE["p0"])
+    [neighbours] = neighbour_index.existing(shop.cluster, store.read_all(shop.cluster)[shop.name].deployment)
+    shop.cluster.request("PUT", neighbours, "_settings", body={"index.blocks.write": True})
     result = retrain(weeks.write(4))
     assert result.promoted
-    assert "forgets a deletion" in result.backfill_error
+    assert "block" in result.backfill_error
 
 
 def test_logs_that_have_lost_their_earlier_weeks_are_refused_unless_forced(weeks):
@@ -305,6 +319,38 @@ def test_of_two_runs_at_once_on_two_machines_at_most_one_promotes(weeks, monkeyp
     assert not any(result.refused for result in results)
     registry.load(weeks.shop.cluster, serving(weeks.shop))
     assert index(weeks).status().problems == []
+
+
+class Pausing(Cluster):
+    """Before its first write to `place` that has `text` in it, it says that it has `arrived`, and waits `until`."""
+
+    def __init__(self, cluster, place, text, *, arrived, until):
+        super().__init__(cluster.client)
+        self.write, self.text, self.arrived, self.until = ("PUT", place), text, arrived, until
+
+    def request(self, method, *path, **options):
+        if (method, *path[:1]) == self.write and self.text in str(options.get("body")):
+            self.arrived.set()
+            assert self.until.wait(60)
+        return super().request(method, *path, **options)
+
+
+def test_a_run_that_reads_while_another_is_half_way_through_its_promotion_does_not_undo_it(weeks, monkeypatch):
+    """The first has written its record and has yet to publish it, so the second sees the old model serve."""
+    monkeypatch.setattr(run, "_lock", lambda *_: contextlib.nullcontext())
+    cluster, config = weeks.shop.cluster, weeks.write(3).config
+    half_way, has_read, has_ended = Event(), Event(), Event()
+    first = Pausing(cluster, "_component_template", "Refreshed with 6,30", arrived=half_way, until=has_read)
+    second = Pausing(cluster, store.INDEX, "", arrived=has_read, until=has_ended)
+    with ThreadPoolExecutor(2) as pool:
+        winner = pool.submit(Connection(first).retrain, config)
+        winner.add_done_callback(lambda _: has_ended.set())
+        assert half_way.wait(60)
+        loser = Connection(second).retrain(config)
+    assert (winner.result().promoted, loser.promoted, loser.refused) == (True, False, False)
+    status = index(weeks).status()
+    assert (serving(weeks.shop), status.problems) == (winner.result().model, [])
+    assert [event.action for event in status.history] == ["enabled", "promoted", "promoted"]
 
 
 def test_the_commands_take_their_defaults_from_the_file_and_a_refresh_needs_no_torch(weeks, node, monkeypatch):

@@ -103,7 +103,7 @@ def overtaken(name: str) -> Overtaken:
     return Overtaken(f"Another command changed {name!r} meanwhile. Check `status()`, then run this again.")
 
 
-def later_record(cluster: Cluster, saved: Saved) -> Deployment | None:
+def later_record(cluster: Cluster, saved: Saved) -> Saved | None:
     """Reads what another command has written since `saved`. Returns None if none has."""
     if not saved.version:
         return None
@@ -111,7 +111,7 @@ def later_record(cluster: Cluster, saved: Saved) -> Deployment | None:
     record = cluster.find(INDEX, "_doc", name)
     if not record or _version(record) == saved.version:
         return None
-    return _parsed(name, record["_source"])
+    return Saved(_parsed(name, record["_source"]), _version(record))
 
 
 def publish(cluster: Cluster, deployment: Deployment, instructions: Json) -> None:

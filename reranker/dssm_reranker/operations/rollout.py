@@ -16,7 +16,7 @@ from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import members
 from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
-from dssm_reranker.errors import EngineError
+from dssm_reranker.errors import EngineError, Overtaken
 
 
 def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
@@ -24,11 +24,21 @@ def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Sa
     deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
     saved = store.write_record(cluster, deployment, over)
     publish(cluster, deployment)
-    winner = store.later_record(cluster, saved)
-    if winner:
-        publish(cluster, winner)  # This command's copy may have landed on top of the winner's.
-        raise store.overtaken(deployment.name)
-    return saved
+    try:
+        # A command that has read between those two writes holds the old deployment, with the new record's version.
+        # Only one of its write and this one can succeed.
+        return store.write_record(cluster, deployment, saved)
+    except Overtaken:
+        _publish_latest(cluster, saved)
+        raise
+
+
+def _publish_latest(cluster: Cluster, lost: Saved) -> None:
+    """The loser's copy may have landed on top of the winner's. So may this one, if the winner has written again."""
+    latest = store.later_record(cluster, lost)
+    while latest:
+        publish(cluster, latest.deployment)
+        latest = store.later_record(cluster, latest)
 
 
 def follow_models(cluster: Cluster, saved: Saved) -> Saved:
