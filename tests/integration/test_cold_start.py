@@ -29,7 +29,6 @@ from support import (
     StopAt,
     ids,
     match,
-    ranking,
     refused,
 )
 
@@ -184,13 +183,11 @@ def test_a_sample_pages_through_every_shard(cluster, live, monkeypatch):
 @pytest.mark.parametrize("architecture", ["cdssm", "lstm"])
 def test_the_plugin_scores_with_a_tower_that_reads_words(shop, make_model, architecture):
     bundle = make_model(architecture)[0]
-    encoder, hits = Encoder(bundle.path), ranking(shop.go_live(bundle).search())
-    bm25 = dict(ranking(shop.bm25(size=100)))
-    cosines = encoder.encode_documents([CATALOGUE[id] for id, _ in hits]) @ encoder.encode_queries(["blue cup"])[0]
-    np.testing.assert_allclose([np.log(score / bm25[id]) / 2 - 1 for id, score in hits], cosines, atol=0.01)
+    encoder, factors = Encoder(bundle.path), shop.go_live(bundle).factors()
+    cosines = encoder.encode_documents([CATALOGUE[id] for id in factors]) @ encoder.encode_queries(["blue cup"])[0]
+    np.testing.assert_allclose(np.log(list(factors.values())) / 2 - 1, cosines, atol=0.01)
 
 
 def test_the_plugin_serves_a_bundle_of_format_1(new_shop):
     shop = new_shop(documents={"mug": FORMAT_1_DOCUMENT}).go_live(Bundle.open(FORMAT_1))
-    [(_, reranked)], [(_, bm25)] = ranking(shop.search()), ranking(shop.bm25())
-    assert np.log(reranked / bm25) - 1 == pytest.approx(FORMAT_1_COSINE, abs=0.01)
+    assert np.log(shop.factors()["mug"]) - 1 == pytest.approx(FORMAT_1_COSINE, abs=0.01)

@@ -10,6 +10,7 @@ import subprocess
 import ir_measures
 import pytest
 
+from dssm_reranker import Connection
 from support import CATALOGUE, QUERY, dssm, dssm_json, ids, match, shared_data
 
 MARKUP = "</h4></title><script>document.title = 'ran'</script><img src=x><b>{{ 7 * 7 }} &amp;"
@@ -97,6 +98,29 @@ def test_search_shows_a_collapsed_query_as_it_is_served(call, shop, node, tmp_pa
     shop.enable()
     assert [hit["id"] for hit in shown["reranked"]] == ids(shop.search(collapse=collapse))
     assert shown["reranked"][0]["title"].split()[2] == "mug"
+
+
+@pytest.mark.modes("plugin", "script")
+def test_under_a_collapse_eval_and_why_take_a_hit_for_its_whole_group(learnt, tmp_path):
+    def brands(response):
+        return [CATALOGUE[id]["brand"] for id in ids(response)]
+
+    collapse = {"collapse": {"field": "brand"}}
+    before, after = learnt.bm25(**collapse), learnt.search(**collapse)
+    shown = ids(after)[1]
+    brand = CATALOGUE[shown]["brand"]
+    hidden = next(id for id in CATALOGUE if CATALOGUE[id]["brand"] == brand and id not in ids(before) + ids(after))
+    rank_before = brands(before).index(brand) + 1
+    assert rank_before != 2
+
+    index = Connection(learnt.cluster).index(learnt.name)
+    (tmp_path / "test.csv").write_text(f"query,doc_id,grade\nblue cup,{hidden},1\n")
+    report = index.evaluate(query=QUERY | collapse, judgments=tmp_path / "test.csv")
+    assert (report.bm25["MRR"], report.models[0].metrics["MRR"]) == pytest.approx((1 / rank_before, 1 / 2))
+    why = index.why("blue cup", hidden, query=QUERY | collapse)
+    assert (why.before.rank, why.after.rank, why.after.shown_as) == (rank_before, 2, shown)
+    assert why.after.score == pytest.approx(after["hits"]["hits"][1]["_score"])
+    assert index.why("blue cup", shown, query=QUERY | collapse).after.shown_as is None
 
 
 @pytest.mark.any_engine

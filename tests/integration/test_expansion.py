@@ -9,21 +9,17 @@ import numpy as np
 import pytest
 
 from dssm_encoder import Encoder
-from dssm_reranker.backends.script import backend
 from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.operations import experimenting
 from support import CATALOGUE, CLICKED, cluster_settings, eventually, ids, match, ndjson, ranking, refused
 
-pytestmark = pytest.mark.modes("plugin", "script")
+pytestmark = [pytest.mark.modes("plugin", "script"), pytest.mark.usefixtures("can_backfill")]
 UNKNOWN = "cup"
 """No document has it, and the model has learnt that it is a mug."""
 EXPANDED = {"ext": {"dssm": {"expand": True}}}
+GAINING = {"expand": True, "words": UNKNOWN}
+"""With these options, the search for blue things gains mugs of other colours."""
 RESCUED = {"ext": {"dssm": {"rescue": True}}}
-
-
-@pytest.fixture
-def knn_settings(cluster, has_knn):
-    return cluster.engine.knn_settings
 
 
 def neighbours(model, words):
@@ -51,23 +47,27 @@ def test_a_search_gains_its_clicked_documents_and_neighbours_and_they_are_marked
 
     own = set(ids(learnt.bm25(size=100)))
     found = learnt.search(size=200, **EXPANDED)
-    assert set(ids(found)) == own | neighbours(learnt_model, "blue cup") | set(CLICKED["blue cup"])
-    assert added(found) == set(ids(found)) - own != set()
+    assert set(ids(found)) == own | neighbours(learnt_model, "blue cup")
+    assert "p100" not in ids(found), "it has under 5% of this query's clicks"
+    found = learnt.search(size=200, ext={"dssm": GAINING})
+    assert set(ids(found)) == own | near
+    assert added(found) == near - own != set()
 
 
 def test_totals_facets_pages_and_sorts_agree_with_the_hits(learnt):
-    facets = {"aggs": {"brands": {"terms": {"field": "brand"}}}} | EXPANDED
+    gaining = {"ext": {"dssm": GAINING}}
+    facets = {"aggs": {"brands": {"terms": {"field": "brand"}}}} | gaining
     whole = learnt.search(size=200, **facets)
     assert whole["hits"]["total"]["value"] == len(ids(whole)) > learnt.bm25()["hits"]["total"]["value"]
     assert learnt.search(size=0, **facets)["aggregations"] == whole["aggregations"]
     for bucket in whole["aggregations"]["brands"]["buckets"][:3]:
         chosen = {"bool": {"must": match(), "filter": {"term": {"brand": bucket["key"]}}}}
-        assert len(ids(learnt.search(query=chosen, size=200, **EXPANDED))) == bucket["doc_count"]
-    pages = [ranking(learnt.search(size=25, **{"from": start}, **EXPANDED)) for start in (0, 25, 50, 75)]
+        assert len(ids(learnt.search(query=chosen, size=200, **gaining))) == bucket["doc_count"]
+    pages = [ranking(learnt.search(size=25, **{"from": start}, **gaining)) for start in (0, 25, 50, 75)]
     assert [hit for page in pages for hit in page] == ranking(whole)
-    by_sku = learnt.search(size=200, sort="sku", **EXPANDED)
+    by_sku = learnt.search(size=200, sort="sku", **gaining)
     assert ids(by_sku) == sorted(ids(whole), key=lambda id: CATALOGUE[id]["sku"])
-    every_match = learnt.search(size=200, ext={"dssm": {"expand": True, "every_match": True}})
+    every_match = learnt.search(size=200, ext={"dssm": GAINING | {"every_match": True}})
     assert dict(ranking(every_match)) == pytest.approx(dict(ranking(whole)), rel=1e-5)
 
 
@@ -234,36 +234,20 @@ def test_a_large_shard_finds_its_clear_neighbours_by_their_sketches(new_shop, le
 
 
 @pytest.mark.modes("script")
-def test_a_knn_field_finds_the_same_neighbours(new_shop, learnt_model, knn_settings):
-    shop = new_shop(shards=2, settings=knn_settings)
-    shop.deploy(learnt_model, knn=True).backfill()
-    shop.enable(expand=True)
-    assert set(ids(shop.search(query=TEXT, size=100))) == neighbours(learnt_model, UNKNOWN)
+def test_neighbours_come_with_a_backfill_and_a_stale_vector_adds_nothing(shop, learnt_model):
+    near = neighbours(learnt_model, UNKNOWN)
+    shop.deploy(learnt_model).enable(expand=True)
+    assert (ids(shop.search(query=TEXT)), ids(shop.search(query=match("mw3")))) == ([], list(CLICKED["mw3"]))
+    shop.backfill()
+    assert set(ids(shop.search(query=TEXT, size=100))) == near
 
-
-@pytest.mark.modes("script")
-def test_a_knn_field_is_filled_by_writes_and_backfills_and_can_be_given_up(new_shop, model, knn_settings):
-    shop = new_shop(settings=knn_settings).go_live(model)
-    field = {"exists": {"field": model.manifest.vector_field + "_knn"}}
-
-    def filled():
-        return shop.request("POST", "_count", body={"query": field})["count"]
-
-    shop.deploy(model, knn=True).put("new", {"title": "mug"})
-    shop.put("featureless", {"title": "!!!"})
-    assert (filled(), shop.backfill().written, shop.backfill().written) == (1, len(CATALOGUE), 0)
-    shop.bulk_update("p0", {"title": None, "description": None})
-    assert (filled(), shop.backfill().written) == (len(CATALOGUE), 0)
-    assert (shop.deploy(model, knn=False).backfill().written, filled()) == (len(CATALOGUE), 0)
-
-
-@pytest.mark.modes("script")
-def test_neighbours_that_would_take_too_long_to_find_are_refused(shop, model, monkeypatch):
-    with refused(r"index\.knn"):
-        shop.deploy(model, knn=True)
-    monkeypatch.setattr(backend, "MAX_SCANNED", 100)
-    with refused("over the limit of 100"):
-        shop.go_live(model, expand=True)
+    changed = min(near)
+    shop.put(changed, CATALOGUE["p0"])
+    shop.put("new", CATALOGUE[changed])
+    assert set(ids(shop.search(query=TEXT, size=100))) == near - {changed}
+    assert (shop.backfill().written, shop.backfill().written) == (2, 0)
+    shop.request("POST", "_refresh")
+    assert set(ids(shop.search(query=TEXT, size=100))) == near - {changed} | {"new"}
 
 
 @pytest.mark.modes("plugin")
