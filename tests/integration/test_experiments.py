@@ -101,9 +101,9 @@ def test_wrong_arms_are_refused(live, arms, message):
 
 
 @pytest.mark.modes("script")
-def test_a_model_without_vectors_cannot_be_an_arm(shop, model):
-    with refused("dssm backfill"):
-        experimenting.start(shop.cluster, shop.deploy(model).name)
+def test_a_model_needs_no_backfill_to_be_an_arm(shop, model):
+    experimenting.start(shop.cluster, shop.deploy(model).name, ["bm25", f"new={model.manifest.id}"])
+    assert ids(shop.search(ext={"dssm": {"arm": "new"}})) != ids(shop.bm25())
 
 
 def test_an_interleaved_page_is_a_fair_draft_whose_pages_join_up(ready, model):

@@ -23,7 +23,7 @@ from dssm_reranker.deployment import registry, store
 from dssm_reranker.retraining import run
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.training.by_time import memory_of
-from support import CATALOGUE, FIELDS, Dying, Interrupted, dssm, eventually, match, refused, serving
+from support import CATALOGUE, FIELDS, QUERY, Dying, Interrupted, dssm, eventually, match, refused, serving
 from weeks import START, TEXTS, Weeks
 
 pytestmark = pytest.mark.any_engine
@@ -46,7 +46,9 @@ def untrained(shop, make_model, tmp_path, monkeypatch):
     def train(job, judged, _):
         towers, rule = make_model()[1], ScoringRule(cosine=0, clicks=2)
         memory = memory_of(read_judgments(judged.written[0].path), towers.hashing.alphabet)
-        model = export(towers, job.scratch / "model", fields=FIELDS, weight=2, neutral=0, rule=rule, memory=memory)
+        model = export(
+            towers, job.scratch / "model", fields=FIELDS, weight=2, neutral=0, query=QUERY, rule=rule, memory=memory
+        )
         return SimpleNamespace(weight=2), model
 
     monkeypatch.setattr(Job, "train", train)
