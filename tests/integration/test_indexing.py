@@ -188,7 +188,7 @@ def test_replacing_the_final_pipeline_loses_nothing(shop, model, other_model, co
     shop.deploy(other_model).backfill()
     shop.request("PUT", "_settings", body={"final_pipeline": "their-default"})
     assert status(shop.cluster, shop.name).problems == []
-    assert shop.backfill(rerun_final_pipeline=True).written == 0
+    assert shop.backfill().written == 0
     assert shop.deploy(model).verify() == [(ALL, 0, 0)] * 2
     assert shop.factors() == pytest.approx(factors)
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+import elasticsearch
 from dssm_reranker import counts, wrap, wrap_async
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.evaluate import evaluate
@@ -65,6 +66,14 @@ def test_an_index_that_derives_its_source_is_reranked(new_shop, model):
     assert shop.go_live(model).factors() == expected_factors(model, BLUE)
 
 
+@pytest.fixture
+def takes_the_client(cluster):
+    [node] = cluster.request("GET", "_nodes", "process")["nodes"].values()
+    if int(node["version"].split(".")[0]) < elasticsearch.__version__[0]:
+        pytest.skip("Elasticsearch refuses a client of a later major version")
+
+
+@pytest.mark.usefixtures("takes_the_client")
 def test_the_official_client_can_be_wrapped(shop, cluster, model):
     expected = shop.go_live(model).search(size=3)["hits"]
     with wrap(Elasticsearch(cluster.address)) as client:
@@ -82,6 +91,7 @@ def test_the_official_client_can_be_wrapped(shop, cluster, model):
         assert ids(by_url) == ids(shop.request("GET", "_search", q="blue cup"))
 
 
+@pytest.mark.usefixtures("takes_the_client")
 def test_the_official_client_keeps_users_apart_and_sends_the_teams_search_when_a_lookup_is_dropped(live, node):
     users = []
 
@@ -97,6 +107,7 @@ def test_the_official_client_keeps_users_apart_and_sends_the_teams_search_when_a
     assert users == ["Bearer ann", "Bearer ann", "Bearer bob"]
 
 
+@pytest.mark.usefixtures("takes_the_client")
 def test_the_official_async_client_can_be_wrapped(shop, cluster, model):
     async def use():
         async with await wrap_async(AsyncElasticsearch(cluster.address)) as client:
