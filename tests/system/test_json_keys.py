@@ -46,7 +46,7 @@ def printed_keys(shop, node, model, other_model, folder):
     shop.deploy(other_model).backfill()
     run("ab start", *where)
     run("status", *where, "--verify")
-    Users(200, 400).write_log(log, queries, live(shop.application, shop.name, QueryTemplate(QUERY)))
+    Users(1000, 400).write_log(log, queries, live(shop.application, shop.name, QueryTemplate(QUERY)))
     run("ab report", log, *where)
     run("ab stop", *where)
     run("ab plan", "--baseline", 0.3, "--clients-per-day", 100)
