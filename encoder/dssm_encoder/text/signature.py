@@ -60,9 +60,9 @@ class Signatures:
         if not len(probes):
             return np.zeros(len(documents), np.float32)
         starts = self._starts[documents]
-        positions = self._sizes[documents, None, None] * probes >> PROBE_BITS
-        bits = self._bytes[starts[:, None, None] + 1 + (positions >> 3)] >> (positions & 7) & 1
-        found = bits.all(axis=2).mean(axis=1)
+        positions = self._sizes[documents] * probes[:, :, None] >> PROBE_BITS  # [trigrams, probes, documents]
+        bits = self._bytes[starts + 1 + (positions >> 3)] >> (positions & 7) & 1
+        found = bits.all(axis=1).mean(axis=0)
         chance = self._bytes[starts] / 256
         return np.asarray(np.maximum((found - chance) / (1 - chance), 0), np.float32)
 

@@ -66,6 +66,8 @@ class Document(NamedTuple):
     id: str
     vector: bytes
     """In the form that an index would store."""
+    numbers: bytes
+    """A float32 for each of the model's numeric fields."""
     read_at: float
 
 
@@ -87,7 +89,7 @@ class View:
         """
         now = time.monotonic()
         pairs = [(before, after) for before, after in zip(earlier, latest, strict=True) if before]
-        has_changed = any((before.id, before.vector) != (after.id, after.vector) for before, after in pairs)
+        has_changed = any(before._replace(read_at=after.read_at) != after for before, after in pairs)
         is_vouched_for = any(before.read_at <= self.checked_at for before, _ in pairs)
         is_overdue = now - self.checked_at >= 2 * TRUSTED_SECONDS
         if has_changed or (is_overdue and not is_vouched_for):

@@ -1,11 +1,13 @@
 """Runs a pre-query, and finds each hit's id and vector: in the cache, or else from the text that its user may see.
 
 An engine takes three times as long to give a hit's `_id` as to give its `_seq_no` or a keyword. So a pre-query asks
-for no more than tells the hits apart, and the cache has the ids.
+for no more than tells the hits apart, and the cache has the ids and the numeric fields.
 """
 
 import functools
+import math
 import time
+from array import array
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -38,9 +40,7 @@ class Reader:
         self._scorings = scorings
         self._by_index = {index.name: scoring for scoring in scorings for index in scoring.indexes}
         self._prefixes = {
-            index.name: index.uuid + (scoring.encoder.manifest.vector_field if scoring.encoder else "")
-            for scoring in scorings
-            for index in scoring.indexes
+            index.name: index.uuid + _what_is_read(scoring.encoder) for scoring in scorings for index in scoring.indexes
         }
 
     def scoring_of(self, index: str) -> Scoring:
@@ -70,8 +70,7 @@ class Reader:
             shown: Json = {"_source": self._caller.has_pipeline}  # A response processor may fail without it.
         else:
             shown = {"stored_fields": "_none_"}
-        numeric_fields = body.get("docvalue_fields", [])
-        hits = yield Lookup(body | _LEAN | shown | _doc_values(key_field, numeric_fields))
+        hits = yield Lookup(body | _LEAN | shown | _doc_values(key_field, []))
         keys = self._keys(hits, key_field)
         if key_field != _ID and (None in keys or len(set(keys)) < len(keys)):
             return None
@@ -93,14 +92,16 @@ class Reader:
         """Reads and encodes the hits' documents, and caches them."""
         if not hits:
             return {}
-        fields = {field for one in self._scorings if one.encoder for field in one.encoder.manifest.fields}
+        manifests = [scoring.encoder.manifest for scoring in self._scorings if scoring.encoder]
+        fields = {field for manifest in manifests for field in manifest.fields}
+        numeric_fields = {field.name for manifest in manifests for field in manifest.rule.numeric}
         indexes = [index for scoring in self._scorings for index in scoring.indexes]
         body = {
             "query": {"constant_score": {"filter": {"terms": {key_field: [_value(hit, key_field) for hit in hits]}}}},
             "size": min(len(hits) * len(indexes), *(index.max_hits for index in indexes)),
             "_source": sorted(fields),
         }
-        sources = yield Lookup(body | _LEAN | _doc_values(key_field, []), skips_pipeline=True)
+        sources = yield Lookup(body | _LEAN | _doc_values(key_field, sorted(numeric_fields)), skips_pipeline=True)
         documents = yield functools.partial(self._encode, sources)
         self._view.check(self._caches.documents.get_all(self._keys(sources, key_field)), documents)
         for key, document in zip(self._keys(sources, key_field), documents, strict=True):
@@ -109,15 +110,15 @@ class Reader:
         return {_address(hit, key_field): document for hit, document in zip(sources, documents, strict=True)}
 
     def _encode(self, hits: Sequence[Json]) -> list[Document]:
-        vectors = [b""] * len(hits)
+        now = time.monotonic()
+        documents = [Document(hit["_id"], b"", b"", now) for hit in hits]
         for scoring in self._scorings:
             positions = [at for at, hit in enumerate(hits) if self.scoring_of(hit["_index"]) is scoring]
             if scoring.encoder:
-                encoded = self._vectors(scoring.encoder, [hits[at] for at in positions])
-                for position, vector in zip(positions, encoded, strict=True):
-                    vectors[position] = vector
-        now = time.monotonic()
-        return [Document(hit["_id"], vector, now) for hit, vector in zip(hits, vectors, strict=True)]
+                vectors = self._vectors(scoring.encoder, [hits[at] for at in positions])
+                for at, vector in zip(positions, vectors, strict=True):
+                    documents[at] = Document(hits[at]["_id"], vector, _numbers(scoring.encoder, hits[at]), now)
+        return documents
 
     def _vectors(self, encoder: Encoder, hits: Sequence[Json]) -> list[bytes]:
         """A document whose text is the same as when anyone last read it is not encoded again."""
@@ -144,6 +145,18 @@ class Reader:
             is_known = prefix and seq_no >= 0 and value is not None
             keys.append((view, prefix, value, seq_no, hit["_primary_term"]) if is_known else None)
         return keys
+
+
+def _what_is_read(encoder: Encoder | None) -> str:
+    """Two models that have this in common can share their cached documents."""
+    if encoder is None:
+        return ""
+    return " ".join([encoder.manifest.vector_field, *(field.name for field in encoder.manifest.rule.numeric)])
+
+
+def _numbers(encoder: Encoder, hit: Json) -> bytes:
+    values = [hit.get("fields", {}).get(field.name) for field in encoder.manifest.rule.numeric]
+    return array("f", [min(one) if one and not isinstance(one[0], str) else math.nan for one in values]).tobytes()
 
 
 def _doc_values(key_field: str, other_fields: Sequence[str]) -> Json:

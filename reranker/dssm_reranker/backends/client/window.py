@@ -48,10 +48,6 @@ class PreQuery:
     def of(cls, search: Json, rules: Rules, scorings: Sequence[Scoring], size: int, *, is_direct: bool) -> "PreQuery":
         """Builds the pre-query of a search. `is_direct` is false if a pipeline may change its hits or their number."""
         body = {key: search[key] for key in _SCOPE if key in search} | {"size": size}
-        rules_of_models = [scoring.encoder.manifest.rule for scoring in scorings if scoring.encoder]
-        numeric_fields = sorted({field.name for rule in rules_of_models for field in rule.numeric})
-        if numeric_fields:
-            body["docvalue_fields"] = numeric_fields
         query = unnamed(search["query"])
         if not is_ruled(search, rules):
             if search.get("min_score") is not None:
@@ -107,8 +103,10 @@ class _Scorer:
 
     def merits(self, scoring: Scoring, encoder: Encoder, text: str, positions: Sequence[int]) -> Steps[Floats]:
         rule = encoder.manifest.rule
-        vectors = [self.read.documents[position].vector for position in positions]
-        numbers = {field.name: self._numbers(field.name)[positions] for field in rule.numeric}
+        documents = [self.read.documents[position] for position in positions]
+        vectors = [document.vector for document in documents]
+        table = np.frombuffer(b"".join([document.numbers for document in documents]), np.float32)
+        numbers = {field.name: table[column :: len(rule.numeric)] for column, field in enumerate(rule.numeric)}
         merits = rule.merit(encoder.signals(encoder.encode_search(text), vectors, numbers))
         for filter, merit in ((scoring.ranking.bury, 0), (scoring.ranking.pin, rule.largest_merit)):
             if filter:
@@ -127,10 +125,6 @@ class _Scorer:
         scores = {(hit["_index"], hit["_id"]): hit["_score"] for hit in hits}
         found = [scores.get(address, 0) for address in zip(self.indexes, self.ids, strict=True)]
         return np.array(found, np.float64) / _MAGNIFIED
-
-    def _numbers(self, field: str) -> Floats:
-        values = (hit.get("fields", {}).get(field) for hit in self.read.hits)
-        return np.array([min(one) if one and not isinstance(one[0], str) else np.nan for one in values], np.float32)
 
 
 def matching(indexes: Sequence[str], ids: Sequence[str]) -> Json:
