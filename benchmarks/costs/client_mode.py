@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 from opensearchpy import OpenSearch
 
 from costs.bench import BULK, Bench, heading, row, spread
@@ -96,7 +97,7 @@ def _cold(bench: Bench, url: str, index: str) -> list[str]:
     return _cells(runs)
 
 
-def _cells(runs: Sequence[Mapping[str, Sequence[float]]]) -> list[str]:
+def _cells(runs: Sequence[Mapping[str, ArrayLike]]) -> list[str]:
     """The first side's median. Then, as ratios, the second's median and 99th percentile."""
     times = np.array([list(run.values()) for run in runs])
     medians = np.median(times, axis=2)

@@ -57,7 +57,7 @@ def serving(result: dssm.Serving) -> None:
     if result.stopped_experiment:
         say(f"Stopped the experiment {result.stopped_experiment}.")
     how = (
-        f"model {result.model} ({result.name}) at weight {result.weight:g}, {_ranking(result.ranking)}"
+        f"model {result.model} ({result.name}) at weight {result.weight:g}, {_ranking(result.ranking, result.mode)}"
         if result.model
         else None
     )
@@ -93,7 +93,7 @@ def removed(result: dssm.Removed, index: str, everything: bool) -> None:
 def status(result: dssm.Status, index: str) -> None:
     names = {model.id: f"{model.id} ({model.name})" for model in result.models}
     how = (
-        f"reranked by {names[result.serving]}, {_ranking(result.ranking)}"
+        f"reranked by {names[result.serving]}, {_ranking(result.ranking, result.mode)}"
         if result.serving and result.ranking
         else None
     )
@@ -186,8 +186,10 @@ def _activity(counts: dssm.Activity) -> None:
     )
 
 
-def _ranking(ranking: dssm.Ranking) -> str:
-    scope = "on every match" if ranking.every_match else f"on each shard's top {ranking.window}"
+def _ranking(ranking: dssm.Ranking, mode: str | None) -> str:
+    window = ranking.reach(mode)
+    whose = "each shard's" if mode == "plugin" else "the"
+    scope = f"on {whose} top {window}" if window else "on every match"
     filters = {"pinning": ranking.pin, "burying": ranking.bury}
     parts = [scope, *(f"{verb} {json.dumps(query)}" for verb, query in filters.items() if query)]
     parts += ["adding documents that the text missed"] if ranking.expand else []

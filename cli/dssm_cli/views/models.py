@@ -62,7 +62,7 @@ def trained(result: dssm.Trained, index: str) -> None:
         if result.weight:
             used = [f"{name} {coefficient:.2g}" for name, coefficient in result.signals.items() if coefficient]
             say(f"Its signals and their coefficients: {', '.join(used)}.")
-            say(f"It reranks each shard's top {result.window} hits.")
+            say(f"It reranks the top {result.window} hits.")
         say("")
         metrics(_dev(result), {"BM25": result.dev["bm25"], "reranked": result.dev["reranked"]})
     if result.segments:

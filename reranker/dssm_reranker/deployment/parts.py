@@ -13,6 +13,8 @@ from dssm_reranker.query.place import UNKNOWN, TextPlace
 Mode = Literal["plugin", "script"]
 """What reranks: the plugin, or Python. The second is client mode, and is stored and shown as `script`."""
 Action = Literal["enabled", "disabled", "rolled back", "promoted", "refused"]
+_MAX_CLIENT_WINDOW = 400
+"""In client mode each hit takes a clause or two, and an engine may allow no more than 1,024."""
 
 
 class Record(BaseModel):
@@ -113,6 +115,11 @@ class Ranking(Record):
         """
         needs_room = self.expand or self.pin or self.bury or collapses
         return self.window or (DEFAULT_WINDOW if needs_room else trained_window)
+
+    def reach(self, mode: str | None, trained_window: int = DEFAULT_WINDOW, *, collapses: bool = False) -> int | None:
+        """Says how many hits a mode reranks: the plugin in each shard, and a client in all. None is every match."""
+        window = None if self.every_match else self.window_for(trained_window, collapses=collapses)
+        return window if mode == "plugin" else min(window or _MAX_CLIENT_WINDOW, _MAX_CLIENT_WINDOW)
 
 
 class Step(Record):

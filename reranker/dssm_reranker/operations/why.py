@@ -97,9 +97,9 @@ def why(
     groups = runner.groups([id, *(hit.id for hit in bm25 + reranked)])
     before = _place(id, bm25, groups)
     after = _place(id, reranked, groups)
-    window = deployment.ranking.window_for(chosen.window, collapses="collapse" in template.body)
+    window = deployment.ranking.reach(deployment.mode, chosen.window, collapses="collapse" in template.body)
     windows = sum(index.shards for index in target.indexes) if deployment.mode == "plugin" else 1
-    is_in_window = before is None or before.rank <= window * windows or deployment.ranking.every_match
+    is_in_window = before is None or window is None or before.rank <= window * windows
 
     first = reranked[0].id if reranked else None
     parts = _parts(cluster, target, encoder, chosen.weight, words, id)

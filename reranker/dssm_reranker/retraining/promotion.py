@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends.client import neighbour_index
+from dssm_reranker.backends.client.backend import NO_KNN
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment.parts import Event, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
@@ -96,10 +97,10 @@ def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
 def _keep_up_neighbours(cluster: Cluster, index: str, progress: Progress) -> str | None:
     """No write reaches the k-NN index by itself. Returns why the backfill failed, if it did."""
     try:
-        backfill(cluster, index, progress=progress)
+        obstacle = backfill(cluster, index, progress=progress).not_filled
     except DssmError as error:
         return str(error)
-    return None
+    return None if obstacle == NO_KNN else obstacle
 
 
 def _unchanged(cluster: Cluster, index: str, before: Deployment) -> Target:

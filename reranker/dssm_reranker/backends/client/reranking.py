@@ -23,9 +23,6 @@ from dssm_reranker.query.shape import check_shape, is_hybrid, page_end
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.text import QueryText, find_query_text
 
-MAX_WINDOW = 400
-"""Each hit takes a clause or two, and an engine may allow no more than 1,024."""
-
 
 def reranked(
     body: Json,
@@ -88,11 +85,7 @@ def _with_overrides(body: Json, scorings: Sequence[Scoring], query_text: str) ->
 
 
 def _window_size(scorings: Sequence[Scoring], *, collapses: bool) -> int:
-    wanted = max(
-        MAX_WINDOW
-        if one.ranking.every_match
-        else one.ranking.window_for(one.encoder.manifest.window, collapses=collapses)
-        for one in scorings
-        if one.encoder
-    )
-    return min(wanted, MAX_WINDOW, *(index.max_hits for scoring in scorings for index in scoring.indexes))
+    windows = [
+        one.ranking.reach("script", one.encoder.manifest.window, collapses=collapses) for one in scorings if one.encoder
+    ]
+    return min(max(filter(None, windows)), *(index.max_hits for scoring in scorings for index in scoring.indexes))
