@@ -23,7 +23,7 @@ from dssm_reranker import counts, wrap
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import index_documents
-from dssm_reranker.deployment import registry
+from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
@@ -218,14 +218,22 @@ class Interrupted(BaseException):
 
 
 class Dying(Cluster):
-    """Stops, as a killed process would, before its write number `life`."""
+    """Stops, as a killed process would, before its write number `life`.
+
+    A record that is written again, once it is published, changes nothing. To stop there is to stop after it.
+    """
 
     def __init__(self, cluster, life):
         super().__init__(cluster.client)
         self.life, cluster.changed = life, True
+        self._unconfirmed = None
 
     def request(self, method, *path, **options):
-        if method in ("PUT", "DELETE") and path[0] != registry.INDEX:
+        confirms = False
+        if (method, *path[:2]) == ("PUT", store.INDEX, "_doc"):
+            confirms = options["body"] == self._unconfirmed
+            self._unconfirmed = None if confirms else options["body"]
+        if method in ("PUT", "DELETE") and path[0] != registry.INDEX and not confirms:
             self.life -= 1
         if self.life < 0:
             raise Interrupted
