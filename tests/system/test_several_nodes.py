@@ -14,7 +14,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START
-from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, refused
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking, refused
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +57,10 @@ def rolled_out(pair, model, version, tmp_path_factory):
         install(pair[1])
         shop.search()
         seen["modes"].append(enable(Cluster(operator.client), "shop").mode)
-        seen |= {"refusal": str(refusal.value), "by a client that hasn't noticed": factors(shop, model)}
+        shop.application.catalog.caches.forget_recent()
+        seen |= {"refusal": str(refusal.value), "page of a client that hasn't noticed": page(shop)}
         operator.changed = True
-        seen["by one that has"] = factors(shop, model)
+        seen["page of one that has"] = page(shop)
     return seen, Shop(Cluster.connect(pair[0].url), "shop")
 
 
@@ -70,8 +71,8 @@ def test_a_new_deployment_waits_for_the_plugin_to_be_installed_on_every_node(rol
 def test_moving_to_the_plugin_changes_no_score_and_needs_no_backfill(rolled_out, model):
     seen, shop = rolled_out
     assert seen["modes"] == ["script", "plugin"]
-    for after in (seen["by a client that hasn't noticed"], seen["by one that has"], factors(shop, model)):
-        assert after == pytest.approx(seen["by a client"], rel=1e-3)
+    assert factors(shop, model) == pytest.approx(seen["by a client"], rel=1e-3)
+    assert seen["page of a client that hasn't noticed"] == pytest.approx(seen["page of one that has"], rel=1e-3)
     assert shop.verify() == [(0, len(CATALOGUE), 0)]
     assert not status(shop.cluster, "shop").problems
 
@@ -95,6 +96,10 @@ def test_a_backfill_outlasts_a_full_write_queue(rolled_out, model):
 def factors(shop, model):
     """BM25's own scores can differ between copies, and after a restart."""
     return shop.factors({"preference": "_primary"}, model=model)
+
+
+def page(shop):
+    return dict(ranking(shop.search({"preference": "_primary"}, size=100)))
 
 
 def test_models_return_unaided_after_every_node_restarts(pair, rolled_out, model):

@@ -15,6 +15,8 @@ Part = Generator["SearchRequest | Callable[[], Any]", Json, _Result]
 Steps = Part[Json]
 """Returns the caller's answer. A failed answer has `error` and `status`."""
 _NOT_DUE_TO_RERANKING = (401, 429)
+_LOOKUP = "dssm-lookup"
+"""The plugin leaves this group of searches alone, so a deployment that has just moved to it is reranked once."""
 _PAGING = ("from", "size")
 _SCOPE_PARAMS = (
     "index",
@@ -106,7 +108,7 @@ class SearchRequest:
         if lookup.skips_pipeline and has_pipeline:
             params.pop("search_pipeline", None)
         body = lookup.beside(self.body, has_pipeline=has_pipeline)
-        return replace(self, params=params, body=body, is_preliminary=True, is_lookup=True)
+        return replace(self, params=params, body=body, stats_group=_LOOKUP, is_preliminary=True, is_lookup=True)
 
     def counted_as(self, group: str) -> Self:
         """Returns the search in a group of the index's stats, unless the caller has put it into one."""

@@ -56,6 +56,11 @@ public class EngineRequest implements Request {
   }
 
   @Override
+  public List<String> statsGroups() {
+    return source.stats() == null ? List.of() : source.stats();
+  }
+
+  @Override
   public List<String> rescorers() {
     return source.rescores() == null
         ? List.of()

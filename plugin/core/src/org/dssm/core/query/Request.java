@@ -31,6 +31,11 @@ public interface Request {
   /** The name of each of its rescorers. */
   List<String> rescorers();
 
+  /** The groups of the index's stats that count it. */
+  default List<String> statsGroups() {
+    return List.of();
+  }
+
   boolean scrolls();
 
   /** Whether it is one of the pages that {@code search_after} joins. */

@@ -12,6 +12,9 @@ public final class RequestShape {
   /** The name of the plugin's rescorer, and of its query. */
   public static final String STAGE_NAME = "dssm";
 
+  /** Marks the lookups of a client that has yet to notice that the plugin has taken over. */
+  private static final String CLIENT_LOOKUP = "dssm-lookup";
+
   private RequestShape() {}
 
   /** The first reason why the request can't be reranked, or null if there is none. */
@@ -92,6 +95,8 @@ public final class RequestShape {
 
   /** A pipeline may hold the processor twice. */
   private static boolean isReranked(Request request) throws IOException {
-    return request.rescorers().contains(STAGE_NAME) || request.query().kind().equals(STAGE_NAME);
+    return request.rescorers().contains(STAGE_NAME)
+        || request.query().kind().equals(STAGE_NAME)
+        || request.statsGroups().contains(CLIENT_LOOKUP);
   }
 }
