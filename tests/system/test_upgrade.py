@@ -78,9 +78,9 @@ def assert_scores_as_released(shop, mode):
         response = shop.search(search["params"], size=20, **search["body"])
         products = np.log([bm25[id] * search["factors"][id] for id in ids(response)])
         scores = np.log([score for _, score in ranking(response)])
-        slope, offset = np.polyfit(products, scores, 1)
-        assert (sorted(ids(response)), slope > 0) == (sorted(search["factors"]), True)
-        assert scores == pytest.approx(slope * products + offset, abs=1e-4)
+        on_the_line = np.interp(products, [products.min(), products.max()], [scores.min(), scores.max()])
+        assert sorted(ids(response)) == sorted(search["factors"])
+        assert scores == pytest.approx(on_the_line, abs=1e-4)
         assert response.get("ext", {}).get("dssm", {}).get("arm") == search["arm"]
 
 
