@@ -42,7 +42,8 @@ def main() -> None:
     with LocalNode(plugin=False, heap="2g") as node:
         cluster = Cluster.connect(node.url)
         cluster.request("PUT", INDEX, body=dataset.index_body)
-        lines = (f'{{"index":{{}}}}\n{json.dumps({field: text(3)})}\n' for _ in range(options.documents))
+        cluster.request("POST", INDEX, "_doc", body=next(iter(dataset.documents()))[1])  # With every field.
+        lines = (f'{{"index":{{}}}}\n{json.dumps({field: text(3)})}\n' for _ in range(options.documents - 1))
         while body := "".join(islice(lines, _BULK)):
             cluster.request("POST", INDEX, "_bulk", body=body.encode(), filter_path="errors")
         force_merge(cluster, INDEX)
