@@ -21,6 +21,8 @@ from dssm_reranker.demo.dataset import Dataset
 from harness import INDEX, command, dssm, force_merge
 
 _BULK = 10_000
+_QUERY_WORDS = 6
+"""With so many, each search has several hits that no other has had."""
 _REPORT_EVERY = 10_000
 
 
@@ -56,7 +58,7 @@ def main() -> None:
                 search = Searches(port, INDEX, dataset.template).one_by_one()
                 heading("searches", "resident memory")
                 for done in range(1, options.searches + 1):
-                    search(text(2))()
+                    search(text(_QUERY_WORDS))()
                     if done % _REPORT_EVERY == 0:
                         row(f"{done:,}", f"{_resident_megabytes(gateway.pid):.0f} MB")
             finally:

@@ -29,6 +29,7 @@ _COLD_SEARCHES = 20
 def measure(bench: Bench) -> None:
     with LocalNode(plugin=False, heap="2g", data=bench.folder / "node-without-plugin") as node:
         cluster = Cluster.connect(node.url)
+        cluster.request("GET", "_cluster", "health", wait_for_status="yellow")
         sizes = sorted({0, bench.main_size})
         indexes = {(size, name): _index(bench, cluster, size, *_LAYOUTS[name]) for size in sizes for name in _LAYOUTS}
         heading("documents", "index", "through", "queries", "unranked median", "median", "p99")
