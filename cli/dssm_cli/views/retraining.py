@@ -34,8 +34,8 @@ def retrained(result: dssm.Retrained, index: str) -> None:
         say(f"Left out {day}: {flaw}")
     trained = result.trained
     if trained and trained.gain:
-        gain = change(trained.gain)
-        say("", f"New towers, at weight {trained.weight:g}, against your search on held-out clicks: {gain}.")
+        held_out = change(trained.gain)
+        say("", f"New towers, at weight {trained.weight:g}, against your search on held-out clicks: {held_out}.")
     comparisons = {"latest clicks": result.latest, "earlier clicks": result.earlier}
     rows = [
         [name, f"{one.bm25:.3f}", f"{one.serving:.3f}", f"{one.candidate:.3f}"]
