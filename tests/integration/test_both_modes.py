@@ -65,7 +65,7 @@ def assert_alike(twins, **body):
 def test_each_shape_of_search_has_the_plugins_order_and_scores(twins, shape):
     for words in ("blue cup", "red very useful mug", "oak"):
         for query in (match(words), times(1.5, match(words))):
-            body = {"query": query, "ext": {"dssm": {"window": 200}}, **SHAPES[shape]}
+            body = {"query": query, "ext": {"dssm": {"window": 400}}, **SHAPES[shape]}
             scores = [score for _, score in ranking(assert_alike(twins, **body))]
             assert scores == pytest.approx([score for _, score in ranking(twins[1].search(**body))], rel=1e-3)
     assert ids(twins[0].search(**SHAPES[shape])) != ids(twins[0].bm25(**SHAPES[shape]))
