@@ -80,8 +80,9 @@ class Bench:
         for _ in range(size - len(self.originals)):
             yield {field: rng.choice(self.originals).get(field) for field in fields}
 
-    def bulks(self, size: int) -> Iterator[bytes]:
-        lines = (f'{{"index":{{"_id":"{n}"}}}}\n{json.dumps(one)}\n' for n, one in enumerate(self.documents(size)))
+    def bulks(self, size: int, *, with_skus: bool = False) -> Iterator[bytes]:
+        sources = (one | {"sku": f"{n:07}"} if with_skus else one for n, one in enumerate(self.documents(size)))
+        lines = (f'{{"index":{{"_id":"{n}"}}}}\n{json.dumps(one)}\n' for n, one in enumerate(sources))
         while body := "".join(islice(lines, BULK)):
             yield body.encode()
 
@@ -137,8 +138,8 @@ class Bench:
             enable(self.cluster, name)
         return name
 
-    def fill(self, index: str, size: int, cluster: Cluster | None = None) -> None:
-        bulks = self.bulks(size)
+    def fill(self, index: str, size: int, cluster: Cluster | None = None, *, with_skus: bool = False) -> None:
+        bulks = self.bulks(size, with_skus=with_skus)
         while some := list(islice(bulks, 50)):
             self.write(index, some, cluster)
         force_merge(cluster or self.cluster, index)

@@ -1,22 +1,20 @@
 """The library and the gateway, on a node with no plugin."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 from opensearchpy import OpenSearch
 
-from costs.bench import BULK, Bench, heading, row, spread
+from costs.bench import Bench, heading, row, spread
 from costs.timing import Prepare, Searches, interleaved
 from dssm_plugin import LocalNode
 from dssm_reranker import counts, wrap
 from dssm_reranker.cluster.connection import PASS_THROUGH, Cluster
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable
-from harness import force_merge, gateway
+from harness import gateway
 
 _LAYOUTS = {
     "one shard": (1, True),
@@ -56,21 +54,11 @@ def _index(bench: Bench, cluster: Cluster, size: int, shards: int, has_key: bool
         cluster.delete(name)
         cluster.request("PUT", name, body=body | {"settings": body.get("settings", {}) | {"number_of_shards": shards}})
         cluster.request("PUT", name, "_mapping", body={"properties": {"sku": {"type": "keyword"}}})
-        bulks = _bulks(bench, size, has_key)
-        while some := list(islice(bulks, 50)):
-            bench.write(name, some, cluster)
-        force_merge(cluster, name)
+        bench.fill(name, size, cluster, with_skus=has_key)
         deploy(cluster, bench.model(), name)
         enable(cluster, name)
         cluster.request("PUT", name, "_alias", f"ready-{name}")
     return name
-
-
-def _bulks(bench: Bench, size: int, has_key: bool) -> Iterator[bytes]:
-    sources = (one | ({"sku": f"{n:07}"} if has_key else {}) for n, one in enumerate(bench.documents(size)))
-    lines = (f'{{"index":{{"_id":"{n}"}}}}\n{json.dumps(source)}\n' for n, source in enumerate(sources))
-    while body := "".join(islice(lines, BULK)):
-        yield body.encode()
 
 
 def _by(bench: Bench, client: OpenSearch, index: str) -> Prepare:

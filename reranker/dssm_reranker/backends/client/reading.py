@@ -104,6 +104,7 @@ class Reader:
         sources = yield Lookup(body | _LEAN | _doc_values(key_field, sorted(numeric_fields)), skips_pipeline=True)
         documents = yield functools.partial(self._encode, sources)
         self._view.check(self._caches.documents.get_all(self._keys(sources, key_field)), documents)
+        # The check may have given the view a new number, and so the documents new keys.
         for key, document in zip(self._keys(sources, key_field), documents, strict=True):
             if key:
                 self._caches.documents.put(key, document)
