@@ -4,7 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from dssm_encoder import Bundle
-from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.clicks.building import base_of_texts
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.scoring.rule import NumericField
 from dssm_encoder.training.export import export
 from dssm_encoder.training.stored_weights import load_towers
@@ -44,7 +45,7 @@ def write_with_every_signal(trained: Path, dataset: Dataset, out: Path) -> None:
         neutral=manifest.neutral,
         window=manifest.window,
         rule=manifest.rule.model_copy(update=coefficients | {"numeric": tuple(numeric)}),
-        memory=ClickMemory.of(clicks, popularity, bundle.read_alphabet()),
+        clicks=OwnClicks(base_of_texts(clicks, popularity, bundle.read_alphabet()).content),
         expansion=manifest.expansion,
         spread=manifest.spread,
         vocabulary=bundle.read_vocabulary(),

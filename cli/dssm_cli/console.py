@@ -125,3 +125,12 @@ class _Log(_Notes):
             self._logged = now
             left = (total - done) * (now - self._started) / (done - self._done_at_start)
             print(f"{step}: {done:,} of {total:,}, about {left:,.0f} s left", file=sys.stderr, flush=True)
+
+
+def size(bytes: int) -> str:
+    """Words a number of bytes.
+
+    >>> size(1500), size(21_000_000)
+    ('1.5 kB', '21.0 MB')
+    """
+    return f"{bytes / 1e3:.1f} kB" if bytes < 1e6 else f"{bytes / 1e6:.1f} MB"

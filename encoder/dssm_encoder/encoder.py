@@ -1,25 +1,27 @@
 """Serves a bundle with ONNX Runtime."""
 
 import functools
-import math
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dssm_encoder.arrays import Floats
+from dssm_encoder.clicks.hashes import hashes_of
+from dssm_encoder.clicks.table import Clicks
 from dssm_encoder.errors import InvalidInput, Unsupported
 from dssm_encoder.formats import stored_vector
 from dssm_encoder.formats.bundle import Bundle
-from dssm_encoder.formats.click_memory import POPULARITY_LEVELS
 from dssm_encoder.formats.manifest import Side
 from dssm_encoder.scoring.query import EncodedQuery, is_code
-from dssm_encoder.scoring.rule import Floats, Signals
+from dssm_encoder.scoring.signals import SIGNALS, Hits
 from dssm_encoder.scoring.spread import Curve, Spread
-from dssm_encoder.text import signature
 from dssm_encoder.text.field_text import field_texts
+from dssm_encoder.text.signature import Signatures, title_key
 from dssm_encoder.text.word_hashing import WordHashing
 
 Device = Literal["cpu", "cuda"]
@@ -33,7 +35,6 @@ _CHUNK = 4096
 _SEARCHES_KEPT = 5000
 _LONGEST_KEPT = 100
 _VECTOR = ["vector"]
-_NO_PROBES = np.zeros((0, signature.PROBES), np.uint32)
 
 
 class Encoder:
@@ -52,7 +53,7 @@ class Encoder:
         bundle = Bundle.open(model)
         self.manifest = bundle.manifest
         self.hashing = WordHashing(self.manifest.featuriser, bundle.read_alphabet())
-        self.memory = bundle.read_memory(self.hashing.alphabet)
+        self.own_clicks = bundle.read_clicks().open()
         self._spread = self.manifest.spread or Spread.estimated(self.manifest.rule, self.manifest.expansion)
         self._vocabulary = bundle.read_vocabulary()
         self._device = device
@@ -74,67 +75,56 @@ class Encoder:
         _check_is_list(queries)
         return self.encode_fields("query", [[query] for query in queries])
 
-    def encode_search(self, text: str) -> EncodedQuery:
-        """Work out all that scoring needs of a query text: its vector, its trigrams and its clicks.
+    def encode_search(self, text: str, clicks: Clicks | None = None, context: str | None = None) -> EncodedQuery:
+        """Work out all that scoring needs of a query text. Without `clicks`, it reads the bundle's own.
 
         The latest results are kept, since most searches repeat an earlier one. So a caller must not change them.
         """
-        return self._recent_search(text) if len(text) <= _LONGEST_KEPT else self._encode_search(text)
+        query = self._recent_search(text) if len(text) <= _LONGEST_KEPT else self._encode_search(text)
+        return query.reading(clicks or self.own_clicks, context)
 
     def _encode_search(self, text: str) -> EncodedQuery:
         [vector] = self.encode_queries([text])
-        words = self.hashing.words(text)
+        query = EncodedQuery.of(text, vector, self.hashing)
         expansion = self.manifest.expansion
-        clicked = self.memory.clicked(text) if self.memory.pairs else {}
-        is_left_to_bm25 = bool(self.manifest.rule.exact) and not clicked and is_code(text)
-        min_cosine = expansion.familiar_cosine if self._vocabulary.is_familiar(words) else expansion.min_cosine
-        return EncodedQuery(
-            text=text,
-            vector=vector,
-            probes=signature.query_probes(words) if self.manifest.vector_format > 1 else _NO_PROBES,
-            clicked=clicked,
-            min_cosine=math.inf if is_left_to_bm25 else min_cosine,
-            base_score=expansion.base_score(len(words)),
-            words=len(words),
-            title_key=stored_vector.title_key(words),
-            is_left_to_bm25=is_left_to_bm25,
+        is_familiar = self._vocabulary.is_familiar(self.hashing.words(text))
+        return replace(
+            query,
+            nearest_cosine=expansion.familiar_cosine if is_familiar else expansion.min_cosine,
+            base_score=expansion.base_score(query.words),
+            is_code=bool(self.manifest.rule["exact"]) and is_code(text),
         )
 
     def curve(self, query: EncodedQuery, weight: float) -> Curve:
         """Give the curve that turns the merits of a query's hits into their text scores."""
-        click_merit = self.manifest.rule.clicks * max(query.clicked.values(), default=0)
+        click_merit = self.manifest.rule["clicks"] * max(query.clicked.values(), default=0)
         return self._spread.curve(0 if query.is_left_to_bm25 else weight, click_merit, query.words)
 
-    def signals(self, query: EncodedQuery, packed: Sequence[bytes], numbers: Mapping[str, Floats]) -> Signals:
-        """Read the signals of some hits from their stored vectors. One with no features gets the neutral ones."""
+    def signals(self, query: EncodedQuery, packed: Sequence[bytes], keys: Sequence[str]) -> dict[str, Floats]:
+        """Read the signals of some hits, from their stored vectors and their keys."""
         manifest = self.manifest
-        hits = stored_vector.unpack(packed, manifest.dimensions, manifest.vector_format)
-        keys = hits.keys.tolist()
-        clicked = {stored_vector.document_key(id): signal for id, signal in query.clicked.items()}
-        popular = self.memory.popular
-        known = np.array(
-            [
-                np.clip(hits.vectors @ query.vector, -1, 1),
-                signature.Signatures(hits.signatures).coverage(query.probes, np.arange(len(keys))),
-                [clicked.get(key, 0) for key in keys],
-                [popular.get(key, 0) / POPULARITY_LEVELS for key in keys],
-                (hits.titles == query.title_key) & (not clicked),
-            ],
-            np.float32,
-        )
-        known[:, ~hits.vectors.any(axis=1)] = np.array([[manifest.neutral, manifest.rule.neutral_coverage, 0, 0, 0]]).T
-        cosine, coverage, clicks, popularity, exact = known
-        return Signals(cosine, coverage, clicks, popularity, numbers, exact)
+        vectors, titles, signatures = stored_vector.unpack(packed, manifest.dimensions, manifest.vector_format)
+        hits = Hits(vectors, titles, Signatures(signatures), keys, hashes_of(keys))
+        has_no_vector = ~vectors.any(axis=1)
+        neutral = {"cosine": manifest.neutral, "coverage": manifest.rule.neutral_coverage}
 
-    def stored_vectors(self, ids: Sequence[str | None], documents: Sequence[Sequence[str]]) -> list[bytes]:
+        signals = {}
+        for name, signal in SIGNALS.items():
+            signals[name] = np.array(signal.read(query, hits), np.float32)
+            if signal.of_text:
+                signals[name][has_no_vector] = neutral.get(name, 0)
+        return signals
+
+    def stored_vectors(self, documents: Sequence[Sequence[str]]) -> list[bytes]:
         """Embed documents, from the text of each one's fields, into the bytes that an index stores."""
         packed = stored_vector.pack(self.encode_fields("document", documents), documents)
         if self.manifest.vector_format == 1:
             return packed
+
         signatures = map(self.hashing.signature, documents)
         has_titles = self.manifest.vector_format > 2
-        titles = [stored_vector.title_key(self.hashing.words(texts[0])) if has_titles else None for texts in documents]
-        return list(map(stored_vector.extended, packed, ids, titles, signatures))
+        titles = [title_key(self.hashing.words(texts[0])) if has_titles else None for texts in documents]
+        return list(map(stored_vector.extended, packed, titles, signatures))
 
     def encode_documents(self, sources: Sequence[Mapping[str, Any] | str]) -> Floats:
         """Embed documents, from the model's fields in each `_source`. Returns [documents, dimensions].

@@ -35,11 +35,11 @@ from .operations.life_cycle import Serving
 from .operations.overrides import Overrides
 from .operations.removal import Removed
 from .operations.side_by_side import Result, SideBySide
-from .operations.status import ModelStatus, Status
+from .operations.status import ModelStatus, Status, TableStatus
 from .operations.why import Place, Why
 from .retraining.config import Config
 from .retraining.first_config import Initialised
-from .retraining.result import Retrained
+from .retraining.result import Retrained, Uploaded
 from .serving.client import counts, metrics, wrap, wrap_async
 from .serving.server import Listening
 from .training.on_index import Trained
@@ -90,11 +90,13 @@ __all__ = [
     "SideBySide",
     "Started",
     "Status",
+    "TableStatus",
     "Trained",
     "TrainedOnPairs",
     "TrainingOptions",
     "Unavailable",
     "Unsupported",
+    "Uploaded",
     "Why",
     "WouldHarm",
     "amount",

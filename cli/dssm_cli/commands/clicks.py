@@ -4,19 +4,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import BadParameter, Context, Option
 
+import dssm_reranker as dssm
 from dssm_cli import console
 from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
-from dssm_cli.options import LOCAL, AsJson, Url, connected
+from dssm_cli.options import LOCAL, AsJson, IdField, Url, connected
 from dssm_cli.views import clicks as views
 
 
 def clicks(
+    context: Context,
     out: Annotated[Path, Option(help="The judgments file to write.")],
     files: Files = None,
     index: Annotated[str | None, Option(help="Check the log's ids against this index.")] = None,
-    id_field: Annotated[str | None, Option(help="The keyword field that holds those ids. [default: _id]")] = None,
+    id_field: IdField = None,
     split: Annotated[
         datetime | None, Option(metavar="DATE", help="Searches from this day (UTC) on go to NAME.later.tsv.")
     ] = None,
@@ -33,6 +35,11 @@ def clicks(
     """Turn click logs into judgments."""
     if id_field and not index:
         raise BadParameter("--id-field needs --index.")
+    config = context.obj
+    if config and not config.share_clicks and index == config.index:
+        raise dssm.InvalidInput(
+            "Judgments would mix the tenants' clicks, which share_clicks keeps apart. Run: `retrain()`"
+        )
     options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
     with connected(url) as cluster:
         result = cluster.judge_clicks(

@@ -104,10 +104,17 @@ def disable(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
     console.show(result, as_json, views.serving)
 
 
-def rollback(index: Index, url: Url = LOCAL, as_json: AsJson = False) -> None:
-    """Undo the last enable."""
+def rollback(
+    index: Index,
+    training: Annotated[
+        bool | None, Option("--training/--refresh", help="Undo the last one of that kind. [default: the last change]")
+    ] = None,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Undo the last refresh, training or enable."""
     with connected(url) as cluster:
-        result = cluster.index(index).rollback()
+        result = cluster.index(index).rollback(None if training is None else "training" if training else "refresh")
     console.show(result, as_json, views.serving)
 
 

@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 import dssm_encoder
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.options import LOCAL, AsJson, EveryMatch, Topics, Url, connected
+from dssm_cli.options import LOCAL, AsJson, EveryMatch, IdField, Topics, Url, connected
 from dssm_cli.views import models as views
 
 Folder = Annotated[Path, Argument(metavar="MODEL", help="The folder that dssm train wrote.")]
@@ -44,6 +44,7 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     device: Annotated[Literal["cpu", "cuda"] | None, Option(help="[default: cuda, where there is one]")] = None,
     checkpoint: Annotated[Path | None, Option(help="Save progress in this folder, and resume from it.")] = None,
+    id_field: IdField = None,
     every_match: EveryMatch = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -86,6 +87,7 @@ def train(
                 fields=fields,
                 dev=dev,
                 topics=topics,
+                id_field=id_field,
                 every_match=every_match,
                 **options,
             )

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dssm_cli import console
 from dssm_cli.defaults import Configured
-from dssm_cli.options import LOCAL, AsJson, Index, Url, Words, connected
+from dssm_cli.options import LOCAL, AsJson, IdField, Index, Url, Words, connected
 from dssm_cli.views.deployment import overrides as view
 
 override = typer.Typer(help="Put a document first or last for one query.", no_args_is_help=True, rich_markup_mode=None)
@@ -16,15 +16,16 @@ override = typer.Typer(help="Put a document first or last for one query.", no_ar
 @override.command(cls=Configured)
 def add(
     words: Words,
-    id: Annotated[str, Argument(metavar="DOC_ID", help="A document's _id.")],
+    id: Annotated[str, Argument(metavar="DOC_ID", help="A document's key, or its _id.")],
     index: Index,
     first: Annotated[bool, Option("--first/--last", help="Where it goes.")] = True,
+    id_field: IdField = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Fix a document's place, at once and under every model. Your filters still hold."""
     with connected(url) as cluster:
-        result = cluster.index(index).add_override(words, id, last=not first)
+        result = cluster.index(index).add_override(words, id, last=not first, id_field=id_field)
     console.show(result, as_json, view)
 
 

@@ -14,6 +14,7 @@ from dssm_cli.options import (
     AsJson,
     EveryMatch,
     Html,
+    IdField,
     Index,
     Judgments,
     Model,
@@ -45,6 +46,7 @@ def eval(
             "--shown-only/--all-hits", help="Leave out unjudged hits from below BM25's top 10. [default: for clicks]"
         ),
     ] = None,
+    id_field: IdField = None,
     every_match: EveryMatch = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
@@ -70,6 +72,7 @@ def eval(
             shown_only=shown_only,
             html=html,
             runs=runs,
+            id_field=id_field,
         )
     for scored in result.models:
         warn_of_weight(scored.model, scored.weight)
@@ -102,15 +105,17 @@ def search(
 
 def why(
     words: Words,
-    id: Annotated[str, Argument(metavar="DOC_ID", help="A document's _id.")],
+    id: Annotated[str, Argument(metavar="DOC_ID", help="A document's key, or its _id.")],
     index: Index,
     query: Query = None,
     model: Model = None,
+    id_field: IdField = None,
+    context: Annotated[str | None, Option(help="The store or tenant whose clicks count.")] = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Show a document's rank before and after reranking, and each part of its score."""
     with connected(url) as cluster:
-        result = cluster.index(index).why(words, id, query=query, model=model)
+        result = cluster.index(index).why(words, id, query=query, model=model, id_field=id_field, context=context)
     warn_of_weight(result.model, result.weight)
     console.show(result, as_json, views.why)

@@ -7,11 +7,12 @@ import shlex
 import textwrap
 
 import dssm_reranker as dssm
-from dssm_cli.console import advise, say, table, warn
+from dssm_cli.console import advise, say, size, table, warn
 
 _EVENTS_SHOWN = 10
 _FIELDS_WIDTH = 30
 _DETAIL_WIDTH = 100
+_UNDONE = {"refresh": "refresh", "training": "training, or change of model", "settings": "change of settings"}
 
 
 def warn_of_weight(model: str | None, weight: float | None) -> None:
@@ -54,6 +55,9 @@ def backfilled(result: dssm.Backfilled) -> None:
 
 
 def serving(result: dssm.Serving) -> None:
+    if result.undone in _UNDONE:
+        clicks = f" The clicks are now those of {result.clicks}." if result.clicks else ""
+        say(f"Undid the last {_UNDONE[result.undone]}.{clicks}")
     if result.stopped_experiment:
         say(f"Stopped the experiment {result.stopped_experiment}.")
     how = (
@@ -118,6 +122,8 @@ def status(result: dssm.Status, index: str) -> None:
     outdated = stores_vectors and any(model.missing or model.stale for model in result.models)
     if result.models and (outdated or (result.retired_vectors and result.mode == "plugin")):
         say(f"Run: dssm backfill --index {shlex.quote(index)}")
+    if result.clicks:
+        _clicks(result.clicks)
     if result.overrides:
         say("", f"Queries with an override: {result.overrides:,}.")
     if result.history:
@@ -158,6 +164,18 @@ def _models(result: dssm.Status) -> None:
     table(headers, rows, text_columns=6)
 
 
+def _clicks(table: dssm.TableStatus) -> None:
+    parts = f"a base and {table.deltas} delta{'' if table.deltas == 1 else 's'}" if table.deltas else "one base"
+    say(
+        "",
+        f"The click table has {table.pairs:,} pairs by {table.id_field or '_id'}, in {parts} of {size(table.bytes)}.",
+    )
+    if not table.is_shared:
+        say("Each tenant has only its own clicks.")
+    if table.context_field:
+        say(f"A filter on {table.context_field} gives a search its context.")
+
+
 def _history(result: dssm.Status) -> None:
     say("", "History, with what served after each step:")
     for event in result.history[-_EVENTS_SHOWN:]:
@@ -182,7 +200,7 @@ def _activity(counts: dssm.Activity) -> None:
         f"  cache     {cache.vectors:,} vectors in {cache.bytes / 1e6:.1f} of {cache.limit_bytes / 1e6:.0f} MB; "
         f"{hit_rate}{'; warming' if cache.warming else ''}",
         f"  stored    {counts.embedded:,} vectors in {counts.embed_seconds:.1f} s; {counts.not_embedded:,} not made",
-        f"  memory    {counts.model_bytes / 1e6:.1f} MB of models on a node",
+        f"  memory    {counts.model_bytes / 1e6:.1f} MB of models and clicks on a node",
     )
 
 

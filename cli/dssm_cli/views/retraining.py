@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 import dssm_reranker as dssm
-from dssm_cli.console import advise, say, table
+from dssm_cli.console import advise, say, size, table
 from dssm_cli.views.clicks import judged
 from dssm_cli.views.relevance import change
 
@@ -18,6 +18,7 @@ def initialised(result: dssm.Initialised) -> None:
         f"  fields  {', '.join(result.fields)}",
         f"  query   {result.query}",
         f"  logs    {logs}",
+        f"  key     {result.id_field or '_id'}",
         "",
     )
     if result.wrote_query:
@@ -54,7 +55,12 @@ def retrained(result: dssm.Retrained, index: str) -> None:
     if result.judged or result.left_out:
         say("")
     stays = f"{result.name} goes on serving." if result.name else "Searches keep BM25's order."
-    if result.promoted:
+    if result.uploaded:
+        sent = result.uploaded
+        say(f"Uploaded {sent.pairs:,} of the click table's {sent.table_pairs:,} pairs, in {size(sent.bytes)}.")
+    if result.promoted and result.kind == "refresh":
+        say(f"Every model of {index} now reads the new clicks. {result.reason}")
+    elif result.promoted:
         say(f"Promoted {result.name} ({result.model}), which now reranks {index}. {result.reason}")
     else:
         say(f"{'Refused' if result.refused else 'Nothing to do'}: {advise(result.reason)} {stays}")

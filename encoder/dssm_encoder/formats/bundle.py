@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.errors import DamagedModel, InvalidInput, Unsupported, first_problem
-from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
@@ -87,11 +87,10 @@ class Bundle:
             return None
         return Known.from_bytes((self.path / KNOWN).read_bytes())
 
-    def read_memory(self, alphabet: Alphabet) -> ClickMemory:
-        """Read the clicks that this model remembers. Before format 3, that is none."""
-        if CLICKS not in self.manifest.files:
-            return ClickMemory.empty(alphabet)
-        return ClickMemory((self.path / CLICKS).read_bytes(), alphabet)
+    def read_clicks(self) -> OwnClicks:
+        """Read the clicks that this model was trained with, if it keeps them."""
+        content = (self.path / CLICKS).read_bytes() if self.manifest.has_clicks else b""
+        return OwnClicks(content, self.manifest.clicks_format, self.manifest.id_field)
 
     def read_vocabulary(self) -> Vocabulary:
         """Read the words that this model has met. Before format 3, that is none."""

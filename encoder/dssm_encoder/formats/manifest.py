@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+from dssm_encoder.clicks.own import ClicksFormat
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import COSINE_ALONE, DEFAULT_WINDOW, MAX_WEIGHT, ScoringRule
 from dssm_encoder.scoring.spread import Spread
@@ -18,6 +19,9 @@ MAX_BUNDLE_BYTES = 256 * 2**20
 MAX_FIELDS = 32
 MAX_WORD_LENGTH = 2.0
 """A word's vector is cut to this length, so that a serial number or a URL can't saturate a convolution or an LSTM."""
+
+_NO_CLICKS_BYTES = 20
+"""The size of a clicks.bin that has only a header."""
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.bin"
@@ -32,7 +36,7 @@ _FileName = Literal[
 Side = Literal["query", "document"]
 Architecture = Literal["bag", "dssm", "cdssm", "lstm"]
 VectorFormat = Literal[1, 2, 3]
-"""Format 2 has a key and a signature too, and 3 its title's key. A model that uses only the cosine does without."""
+"""Format 2 has a signature too, and 3 its title's key. A model that uses only the cosine does without."""
 
 
 class _Record(BaseModel):
@@ -163,9 +167,17 @@ class Manifest(_Record):
     towers_log: Period | None = None
     """The log that the towers learnt from."""
     refreshed: datetime | None = None
-    """When the clicks were last renewed, if that was after training."""
+    """When the clicks in a bundle of format 3 were last renewed, if that was after training."""
     log: Period | None = None
-    """The log that the clicks are from."""
+    """The log that its own clicks are from."""
+    clicks_format: ClicksFormat = 1
+    id_field: str | None = None
+    """The field by which its own clicks, and its known documents, are keyed."""
+
+    @property
+    def has_clicks(self) -> bool:
+        """Whether the bundle has clicks of its own."""
+        return CLICKS in self.files and self.files["clicks.bin"].size > _NO_CLICKS_BYTES
 
     @model_validator(mode="after")
     def _tensors_fit(self) -> Self:
@@ -182,7 +194,7 @@ class Manifest(_Record):
     def _vectors_suit_the_rule(self) -> Self:
         if self.vector_format == 1 and self.rule != COSINE_ALONE:
             raise ValueError("vectors of format 1 give no signal but the cosine")
-        if self.vector_format == 2 and self.rule.exact:
+        if self.vector_format == 2 and self.rule["exact"]:
             raise ValueError("vectors of format 2 can't show an exact match")
         return self
 

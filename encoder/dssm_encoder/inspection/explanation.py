@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.errors import InvalidInput
 from dssm_encoder.formats.manifest import Side
-from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.word_hashing import MAX_WORDS
 
 

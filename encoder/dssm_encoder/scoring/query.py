@@ -1,10 +1,16 @@
 """All that a model makes of one query text. EncodedQuery.java is its twin."""
 
+import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from dssm_encoder.scoring.rule import Floats
-from dssm_encoder.text.signature import Probes
+from dssm_encoder.arrays import Floats
+from dssm_encoder.clicks.hashes import query_hash
+from dssm_encoder.clicks.table import NO_CLICKS, Clicks
+from dssm_encoder.text.signature import Probes, query_probes, title_key
+from dssm_encoder.text.word_hashing import WordHashing
 
 _LEAST_SHARE = 0.05
 """Of a query's clicks. Users stray, so a document with fewer is not clearly wanted."""
@@ -22,24 +28,48 @@ class EncodedQuery:
     text: str
     vector: Floats
     probes: Probes
-    """What its coverage is read by. It is empty if the model's vectors have no signatures."""
-    clicked: dict[str, float]
-    """The documents that were chosen for it, best first, each with its signal."""
-    min_cosine: float
-    """How near its neighbours are, at least."""
-    base_score: float
-    """What a document that expansion adds starts from."""
+    """What its coverage is read by."""
     words: int
     title_key: int
     """The key of a title with the same words."""
-    is_left_to_bm25: bool
-    """Whether it is a code that nobody has clicked for, of which the model knows nothing."""
+    hash: int
+    """What its clicks are kept under."""
+    nearest_cosine: float = math.inf
+    """How near its neighbours are, at least, unless it is left to BM25."""
+    base_score: float = 0
+    """What a document that expansion adds starts from."""
+    is_code: bool = False
+    """Whether the model should leave it alone until somebody has clicked for it."""
+    clicks: Clicks = NO_CLICKS
+    context: str | None = None
+    clicked: Mapping[str, float] = field(default_factory=dict)
+    """The keys that were chosen for it, best first, each with its signal."""
+
+    @classmethod
+    def of(cls, text: str, vector: Floats, hashing: WordHashing) -> Self:
+        """Works out what the signals need of a text, apart from its clicks."""
+        words = hashing.words(text)
+        return cls(text, vector, query_probes(words), len(words), title_key(words), query_hash(text, hashing.alphabet))
+
+    def reading(self, clicks: Clicks, context: str | None = None) -> Self:
+        """Gives the query with the clicks that it has in a context."""
+        return replace(self, clicks=clicks, context=context, clicked=clicks.clicked(self.hash, context))
+
+    @property
+    def is_left_to_bm25(self) -> bool:
+        """Whether it is a code that nobody has clicked for, of which the model knows nothing."""
+        return self.is_code and not self.clicked
+
+    @property
+    def min_cosine(self) -> float:
+        """How near its neighbours are, at least."""
+        return math.inf if self.is_left_to_bm25 else self.nearest_cosine
 
     @property
     def wanted(self) -> list[str]:
-        """The clicked documents that expansion adds. A signal is the root of a document's clicks."""
+        """The keys that expansion adds. A signal is the root of a document's clicks."""
         total = sum(signal**2 for signal in self.clicked.values())
-        return [id for id, signal in self.clicked.items() if signal**2 >= _LEAST_SHARE * total]
+        return [key for key, signal in self.clicked.items() if signal**2 >= _LEAST_SHARE * total]
 
 
 def is_code(text: str) -> bool:

@@ -4,14 +4,14 @@ A document's merit is the sum of its signals, each times a coefficient. No part 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Floats = NDArray[np.float32]
+from dssm_encoder.arrays import Floats
+from dssm_encoder.scoring.signals import SIGNALS
 
 MAX_WEIGHT = 10.0
 MAX_MERIT = 6.0
@@ -25,21 +25,8 @@ _Coefficient = Annotated[float, Field(ge=0, le=MAX_MERIT)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
-@dataclass(frozen=True)
-class Signals:
-    """Holds what is known of some hits, in arrays of one shape. Every signal but the cosine runs from 0 to 1."""
-
-    cosine: Floats
-    coverage: Floats
-    """The share of the query's letter trigrams that the document has."""
-    clicks: Floats
-    """How strongly users chose the document for this very query."""
-    popularity: Floats
-    """How often users chose it for any query."""
-    numbers: Mapping[str, Floats] = field(default_factory=dict)
-    """The value of each numeric field, as the document has it. NaN if it has none."""
-    exact: Floats | None = None
-    """1 if the query is the document's whole title, and has no clicks of its own. None stands for all 0."""
+Signals = Mapping[str, Floats]
+"""The values of some hits, by each signal's name. A numeric field has the documents' own numbers, or NaN."""
 
 
 class NumericField(BaseModel):
@@ -69,59 +56,64 @@ class NumericField(BaseModel):
 
 
 class ScoringRule(BaseModel):
-    """Gives each signal its coefficient. The default is the rule of a bundle of format 1 or 2: the cosine alone."""
+    """Gives each signal its coefficient, under its name. The default is the cosine alone, as in bundles 1 and 2."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="allow")
+    __pydantic_extra__: dict[str, _Coefficient] = Field(init=False)
 
     version: Literal[1] = 1
-    cosine: _Coefficient = 1
-    coverage: _Coefficient = 0
-    clicks: _Coefficient = 0
-    popularity: _Coefficient = 0
-    exact: _Coefficient = 0
     numeric: Annotated[tuple[NumericField, ...], Field(max_length=MAX_NUMERIC_FIELDS)] = ()
     neutral_coverage: _Share = 0
     """The coverage of a document that has no vector."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_every_signal(cls, written: Any) -> Any:
+        return dict.fromkeys(SIGNALS, 0.0) | {"cosine": 1.0} | written if isinstance(written, dict) else written
+
     @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
+    def _is_known_and_bounded(self) -> Self:
+        if unknown := [name for name, value in self.__pydantic_extra__.items() if value and name not in SIGNALS]:
+            raise ValueError(f"this release has no signal {unknown[0]!r}")
         if self.largest_merit > MAX_MERIT * (1 + 1e-6):
             raise ValueError(f"a merit could exceed {MAX_MERIT:g}")
         return self
 
+    def __getitem__(self, signal: str) -> float:
+        return self.__pydantic_extra__[signal]
+
     @property
     def coefficients(self) -> dict[str, float]:
         """Each signal's coefficient, by the name that it is shown under."""
-        named = {name: getattr(self, name) for name in ("cosine", "coverage", "clicks", "popularity", "exact")}
-        return named | {numeric_signal(numeric.name): numeric.coefficient for numeric in self.numeric}
+        numeric = {numeric_signal(field.name): field.coefficient for field in self.numeric}
+        return {name: self[name] for name in SIGNALS} | numeric
 
     @property
     def largest_merit(self) -> float:
         """The merit of a document that is best in every signal, which a pinned one gets."""
-        # The cosine spans 2, and the others 1. No query has both clicks and an exact match.
-        return self.cosine + sum(self.coefficients.values()) - min(self.clicks, self.exact)
+        return largest_sum(self.coefficients)
 
     def values(self, signals: Signals) -> dict[str, Floats]:
-        """Lists what each coefficient multiplies."""
-        values = {
-            "cosine": 1 + signals.cosine,
-            "coverage": signals.coverage,
-            "clicks": signals.clicks,
-            "popularity": signals.popularity,
-            "exact": np.zeros_like(signals.cosine) if signals.exact is None else signals.exact,
-        }
-        for numeric in self.numeric:
-            values[numeric_signal(numeric.name)] = numeric.signal(signals.numbers[numeric.name])
+        """Lists what the coefficients of these signals multiply."""
+        values = {name: signals[name] - signal.least for name, signal in SIGNALS.items() if name in signals}
+        for field in self.numeric:
+            values[numeric_signal(field.name)] = field.signal(signals[numeric_signal(field.name)])
         return values
 
     def merit(self, signals: Signals) -> Floats:
-        """Adds up the signals, each times its coefficient."""
-        values = self.values(signals)
-        merit = np.zeros_like(signals.cosine, np.float32)
-        for name, coefficient in self.coefficients.items():
-            if coefficient:
-                merit += coefficient * values[name]
+        """Adds up the signals, each times its coefficient. One that is not given counts for nothing."""
+        coefficients = self.coefficients
+        merit = np.zeros_like(signals["cosine"], np.float32)
+        for name, values in self.values(signals).items():
+            if coefficients[name]:
+                merit += coefficients[name] * values
         return merit
+
+
+def largest_sum(coefficients: Mapping[str, float]) -> float:
+    """Gives the most that some coefficients can add up to. No query has both clicks and an exact match."""
+    spans = sum(value * (1 - SIGNALS[name].least if name in SIGNALS else 1) for name, value in coefficients.items())
+    return spans - min(coefficients.get("clicks", 0), coefficients.get("exact", 0))
 
 
 COSINE_ALONE = ScoringRule()

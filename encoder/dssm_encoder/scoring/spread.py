@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import ScoringRule
+from dssm_encoder.scoring.signals import SIGNALS
 
 PINNED = 1e30
 """An engine's own pins score above this, and stay as they are."""
@@ -20,8 +21,7 @@ _CLICKS_LEAD = 0.56
 """The most that a query's clicks add to the logarithm of a text score. So a boost of 2 can overtake them."""
 _USUAL_SLOPE = 0.65
 _USUAL_BEST_SCORE = 10.0
-_USUAL_BEST_SIGNALS = {"cosine": 1.7, "coverage": 0.85, "clicks": 0, "exact": 0}
-_USUAL_BEST_OF_OTHERS = 0.5
+_USUAL_BEST_NUMBER = 0.5
 
 
 class Curve(NamedTuple):
@@ -58,11 +58,15 @@ class Spread(BaseModel):
     @classmethod
     def estimated(cls, rule: ScoringRule, expansion: Expansion) -> Self:
         """Works out a spread from the coefficients, for a model whose training measured none."""
-        coefficients = rule.coefficients
-        slope = _USUAL_SLOPE * sum(value for name, value in coefficients.items() if name not in ("clicks", "exact"))
-        parts = [value * _USUAL_BEST_SIGNALS.get(name, _USUAL_BEST_OF_OTHERS) for name, value in coefficients.items()]
+        usual_best = {name: signal.usual_best for name, signal in SIGNALS.items()}
+        slope = best_merit = 0.0
+        for name, coefficient in rule.coefficients.items():
+            best = usual_best.get(name, _USUAL_BEST_NUMBER)
+            if best is not None:
+                slope += _USUAL_SLOPE * coefficient
+                best_merit += best * coefficient
         best_score = _USUAL_BEST_SCORE if expansion == Expansion() else expansion.score
-        return cls(slope=slope, best_merit=sum(parts), best_score=best_score)
+        return cls(slope=slope, best_merit=best_merit, best_score=best_score)
 
     def curve(self, weight: ArrayLike, click_merit: ArrayLike, words: ArrayLike) -> Curve:
         """Gives a query's curve. `click_merit` is what clicks add to the merit of its most clicked document.

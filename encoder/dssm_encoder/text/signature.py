@@ -4,7 +4,10 @@ A signature is one byte, the chance in 256 that it seems to have a trigram which
 Unlike the towers' trigrams, these run across the gaps between words, so they also reward the words' order.
 """
 
+import copy
+import zlib
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +33,11 @@ def query_probes(words: Sequence[str]) -> Probes:
     return _probes(words)[:MAX_QUERY_TRIGRAMS]
 
 
+def title_key(words: Sequence[str]) -> int:
+    """Hash the words of a document's first field, or of a query, to 30 bits."""
+    return zlib.crc32(" ".join(words).encode(errors="replace")) >> 2
+
+
 def sign(fields: Iterable[Sequence[str]]) -> bytes:
     """Make a document's signature, from the words of each of its fields."""
     probes = np.concatenate([_probes(words) for words in fields])
@@ -45,7 +53,7 @@ class Signatures:
     """Reads a query's coverage from many documents' signatures at once.
 
     >>> signatures = Signatures([sign([["blue", "mug"]]), sign([["red", "hat"]])])
-    >>> signatures.coverage(query_probes(["mug"]), np.arange(2)).tolist()
+    >>> signatures.coverage(query_probes(["mug"])).tolist()
     [1.0, 0.0]
     """
 
@@ -55,12 +63,19 @@ class Signatures:
         self._starts = lengths.cumsum() - lengths
         self._sizes = 8 * (lengths - 1)
 
-    def coverage(self, probes: Probes, documents: NDArray[np.int64]) -> NDArray[np.float32]:
-        """Estimate the share of the query's trigrams that each of these documents has, beyond what chance gives."""
+    def take(self, documents: NDArray[np.int64]) -> Self:
+        """Selects some of the signatures."""
+        taken = copy.copy(self)
+        taken._starts, taken._sizes = self._starts[documents], self._sizes[documents]
+        return taken
+
+    def coverage(self, probes: Probes) -> NDArray[np.float32]:
+        """Estimate the share of the query's trigrams that each document has, beyond what chance gives."""
+        starts = self._starts
         if not len(probes):
-            return np.zeros(len(documents), np.float32)
-        starts = self._starts[documents]
-        positions = self._sizes[documents] * probes[:, :, None] >> PROBE_BITS  # [trigrams, probes, documents]
+            return np.zeros(len(starts), np.float32)
+
+        positions = self._sizes * probes[:, :, None] >> PROBE_BITS  # [trigrams, probes, documents]
         bits = self._bytes[starts + 1 + (positions >> 3)] >> (positions & 7) & 1
         found = bits.all(axis=1).mean(axis=0)
         chance = self._bytes[starts] / 256

@@ -12,7 +12,7 @@ from scipy.linalg import orthogonal_procrustes
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.arrays import Floats
 from dssm_encoder.training.bags import Bags, Positions
 from dssm_encoder.training.distributed import DistributedContext
 from dssm_encoder.training.loop import Loop, Stage

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.bundle import Bundle, check_destination
-from dssm_encoder.formats.click_memory import ClickMemory
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import (
     ALPHABET,
@@ -39,7 +39,7 @@ def export(
     neutral: float,
     window: int = DEFAULT_WINDOW,
     rule: ScoringRule = COSINE_ALONE,
-    memory: ClickMemory | None = None,
+    clicks: OwnClicks = OwnClicks(),
     expansion: Expansion = Expansion(),
     spread: Spread | None = None,
     vocabulary: Vocabulary = Vocabulary(),
@@ -59,7 +59,6 @@ def export(
     featuriser = towers.recipe.featuriser
     dimensions = towers.recipe.widths[-1]
     alphabet = towers.hashing.alphabet.model_dump_json().encode()
-    memory = memory or ClickMemory.empty(towers.hashing.alphabet)
     if documents_of:
         weights = _document_weights(documents_of)
         document_layout = documents_of.manifest.towers["document"]
@@ -68,7 +67,7 @@ def export(
     else:
         weights = Weights()
         document_layout = weights.add(towers.document)
-        vector_format = 3 if memory or rule != COSINE_ALONE else 1
+        vector_format = 1 if rule == COSINE_ALONE else 3
         vector_field = _vector_field(weights, document_layout, alphabet, featuriser, fields, vector_format)
     layouts = {"document": document_layout, "query": weights.add(towers.query)}
 
@@ -76,7 +75,7 @@ def export(
         WEIGHTS: bytes(weights.content),
         ALPHABET: alphabet,
         KNOWN: known.to_bytes(),
-        CLICKS: memory.content,
+        CLICKS: clicks.content,
         WORDS: vocabulary.content,
     }
     for side, layout in layouts.items():
@@ -101,6 +100,8 @@ def export(
         "trained": datetime.now(UTC).replace(microsecond=0),
         "towers_log": log,
         "log": log,
+        "clicks_format": clicks.format,
+        "id_field": clicks.id_field,
     }
     return Bundle.write(out, contents, description)
 

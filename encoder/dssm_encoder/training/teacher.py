@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.errors import InvalidInput
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.manifest import Side
 from dssm_encoder.progress import SILENT, Progress
-from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_encoder.training.distributed import SINGLE_PROCESS, DistributedContext
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.errors import InvalidInput
 from dssm_encoder.formats.manifest import Architecture
-from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.bags import Positions
 from dssm_encoder.training.loop import Loop
 from dssm_encoder.training.recipes import RECIPES

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.formats.manifest import MAX_WORD_LENGTH
-from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.text.alphabet import Alphabet
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_encoder.training.bags import Bags

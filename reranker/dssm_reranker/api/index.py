@@ -1,7 +1,7 @@
 """The calls that are about one index, from training to removal."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.api.options import (
@@ -54,6 +54,7 @@ class SearchIndex:
         fields: str | Sequence[str] = (),
         dev: File | None = None,
         topics: File | None = None,
+        id_field: str | None = None,
         every_match: bool = False,
         **options: Unpack[TrainingOptions],
     ) -> "Trained":
@@ -61,7 +62,7 @@ class SearchIndex:
 
         `fields` are the document fields that the model reads. `dev` is a file of further judgments, on which the
         weight is chosen. docs/models.md says when held-out queries are used as well. `topics` has the query text for
-        judgments that name queries by id.
+        judgments that name queries by id. They may name documents by their `id_field`.
         """
         from dssm_reranker.training.on_index import train
 
@@ -74,6 +75,7 @@ class SearchIndex:
             out,
             dev=dev,
             topics=optional_path(topics),
+            id_field=id_field,
             config=training_config_of(options),
             every_match=every_match,
             progress=self._progress,
@@ -122,13 +124,25 @@ class SearchIndex:
         template = None if query is None else template_of(self._cluster, query)
         return side_by_side(self._cluster, self.name, template, words, model=model, size=size)
 
-    def why(self, words: str, id: str, *, query: Query | None = None, model: str | None = None) -> Why:
-        """Explains the place of the document `id` in a search for the query text `words`, signal by signal.
+    def why(
+        self,
+        words: str,
+        id: str,
+        *,
+        query: Query | None = None,
+        model: str | None = None,
+        id_field: str | None = None,
+        context: str | None = None,
+    ) -> Why:
+        """Explains the place of a document in a search for the query text `words`, signal by signal.
 
-        `query` and `model` are as for `search`.
+        `id` is its key, by the deployment's `id_field` or this one, or else its `_id`. `context` is a store or a
+        tenant. `query` and `model` are as for `search`.
         """
         template = None if query is None else template_of(self._cluster, query)
-        return why(self._cluster, self.name, words, id, template=template, model=model)
+        return why(
+            self._cluster, self.name, words, id, template=template, model=model, id_field=id_field, context=context
+        )
 
     def evaluate(
         self,
@@ -141,11 +155,12 @@ class SearchIndex:
         shown_only: bool | None = None,
         html: File | None = None,
         runs: File | None = None,
+        id_field: str | None = None,
     ) -> "Evaluation":
         """Scores BM25, the serving model and any new ones on judged queries. To score others, give them as `models`.
 
         It can also write a report to the file `html`, and TREC runs to the folder `runs`. docs/evaluation.md explains
-        `topics` and `shown_only`.
+        `topics`, `shown_only` and `id_field`.
         """
         from dssm_reranker.operations.evaluate import evaluate
 
@@ -160,6 +175,7 @@ class SearchIndex:
             shown_only=shown_only,
             html=optional_path(html),
             runs=optional_path(runs),
+            id_field=id_field,
             progress=self._progress,
         )
 
@@ -202,9 +218,14 @@ class SearchIndex:
         """Switches reranking off, so that every search gets BM25's order, and stops any experiment."""
         return life_cycle.disable(self._cluster, self.name)
 
-    def rollback(self) -> Serving:
-        """Ends the running experiment, or else undoes the last `enable`. Each call goes one step further back."""
-        return life_cycle.rollback(self._cluster, self.name)
+    def rollback(self, change: Literal["training", "refresh"] | None = None) -> Serving:
+        """Ends the running experiment, or else undoes the last refresh, training or `enable`. The result says which.
+
+        Each call goes one step further back. `change` undoes the last one of that kind instead.
+        """
+        if change not in (None, "training", "refresh"):
+            raise InvalidInput(f"`change` is training or refresh, not {change!r}.")
+        return life_cycle.rollback(self._cluster, self.name, change)
 
     def repair(self) -> Serving:
         """Restores any part of the deployment that is missing from the cluster. It changes no model or setting.
@@ -228,9 +249,13 @@ class SearchIndex:
         """
         return status(self._cluster, self.name, verify=verify)
 
-    def add_override(self, words: str, id: str, *, last: bool = False) -> Overrides:
-        """Puts the document `id` first, or `last`, for the query text `words`. It holds at once, under every model."""
-        return overrides.add(self._cluster, self.name, words, id, last=last, progress=self._progress)
+    def add_override(self, words: str, id: str, *, last: bool = False, id_field: str | None = None) -> Overrides:
+        """Puts a document first, or `last`, for the query text `words`. It holds at once, under every model.
+
+        `id` is its key or its `_id`, and the override holds for every variant with that key. `id_field` is needed only
+        until the deployment knows it.
+        """
+        return overrides.add(self._cluster, self.name, words, id, last=last, id_field=id_field, progress=self._progress)
 
     def remove_override(self, words: str, id: str | None = None) -> Overrides:
         """Leaves the document `id` to the model again. With none, it does so for all of that query's documents."""

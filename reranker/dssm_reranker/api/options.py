@@ -89,7 +89,7 @@ def configured_logs(config: "Config") -> "Logs":
     options: LogOptions = {
         "ubi": config.ubi,
         "ubi_indexes": config.ubi_indexes,
-        "headers": config.columns,
+        "headers": config.columns | ({"context": config.context} if config.context else {}),
         "actions": config.actions,
         "only_clicks": config.only_clicks,
         "dates": config.dates,

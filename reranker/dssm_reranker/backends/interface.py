@@ -12,6 +12,7 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.deployment.target import Target
 
 
@@ -69,6 +70,9 @@ class Backend(Protocol):
 
     def load(self, saved: Saved, model: DeployedModel, progress: Progress) -> None:
         """Returns once the model is ready to serve, or raises. No search is ranked differently for it."""
+
+    def load_clicks(self, version: TableVersion) -> None:
+        """Does the same for the next version of a click table, once that is published."""
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Readies a model for an operation's own searches.

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined, read_settings
-from dssm_reranker.cluster.mappings import walk_mapping
+from dssm_reranker.cluster.mappings import key_fields, walk_mapping
 from dssm_reranker.deployment.vector_mapping import VECTORS, marks_in, read_mappings
 from dssm_reranker.errors import EngineError, InvalidInput, WouldHarm
 
@@ -55,6 +55,21 @@ def check_numeric_fields(cluster: Cluster, indexes: Sequence[Index], fields: Seq
                 f"{name!r} is not a numeric field with doc values in {joined(indexes)}. "
                 f"Train with `numeric_fields` from these: {choices}."
             )
+
+
+def check_id_field(cluster: Cluster, indexes: Sequence[Index], id_field: str | None) -> None:
+    """Raises `InvalidInput` unless a search can read a document's key from `id_field`."""
+    usable = usable_id_fields(cluster, indexes) if id_field else []
+    if id_field and id_field not in usable:
+        raise InvalidInput(
+            f"{id_field!r} is not a keyword or a whole number with doc values in {joined(indexes)}. "
+            f"Give `id_field` one of these: {', '.join(usable[:40]) or 'it has none'}."
+        )
+
+
+def usable_id_fields(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
+    """Lists the fields from which a search can read a document's key."""
+    return sorted({name for mapping in read_mappings(cluster, indexes).values() for name in key_fields(mapping)})
 
 
 def check_text_is_stored(

@@ -11,6 +11,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.cluster.connection import Cluster, Json, reason
 from dssm_reranker.cluster.documents import read_values
+from dssm_reranker.cluster.keys import key_of, showing_keys
 from dssm_reranker.cluster.multi_search import multi_search
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import EngineError, InvalidInput
@@ -38,7 +39,10 @@ class Hit(NamedTuple):
     """One document in a ranking."""
 
     id: str
+    """Its key, by the target's id field."""
     score: float
+    document: str = ""
+    """Its `_id`."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class QueryRunner:
     template: QueryTemplate
     progress: Progress = field(default=SILENT)
 
-    def body(self, query_text: str) -> Json:
+    def body(self, query_text: str, context: str | None = None) -> Json:
         """Builds the search for one query text, without the parts of the template that a ranking has no use for."""
         filled = self.template.fill(query_text)
         body = {key: value for key, value in filled.items() if key not in _NOT_FOR_RANKING}
@@ -61,6 +65,8 @@ class QueryRunner:
             body["collapse"] = {"field": body["collapse"]["field"]}
         # UBI would log these searches as if users had made them.
         ext = {key: value for key, value in body.pop("ext", {}).items() if key != "ubi"}
+        if context is not None:
+            ext["dssm"] = ext.get("dssm", {}) | {"context": context}
         return body | {"ext": ext} if ext else body
 
     def rank(
@@ -72,7 +78,9 @@ class QueryRunner:
         """
         return self.search([self.body(query_text) for query_text in queries], ranker, depth, step)
 
-    def search(self, bodies: Sequence[Json], ranker: Ranker | None, depth: int, step: str) -> list[list[Hit]]:
+    def search(
+        self, bodies: Sequence[Json], ranker: Ranker | None, depth: int, step: str = "Searching"
+    ) -> list[list[Hit]]:
         """Does the same for searches that are built already."""
         batches = [bodies[start : start + _BATCH] for start in range(0, len(bodies), _BATCH)]
         rankings: list[list[Hit]] = []
@@ -81,7 +89,7 @@ class QueryRunner:
         try:
             for answers in pool.map(lambda batch: self._search(batch, ranker, depth), batches):
                 rejections += [reason(answer) for answer in answers if "error" in answer]
-                rankings += map(_hits, answers)
+                rankings += [_hits(answer, self.target.id_field) for answer in answers]
                 if len(rejections) == len(rankings):
                     raise InvalidInput(f"The engine rejects {self.template.name}: {rejections[0]}. Repair that file.")
                 self.progress.advance(step, len(rankings), len(bodies))
@@ -100,7 +108,7 @@ class QueryRunner:
         """
         wanted = set(ids)
         field = self.template.body.get("collapse", {}).get("field")
-        if field:
+        if field and field != self.target.id_field:
             values = read_values(self.cluster, self.target, wanted - self._groups.keys(), field)
             self._groups.update({id: f"{field}={value}" for id, value in values.items()})
         return {id: self._groups.setdefault(id, id) for id in wanted}
@@ -140,7 +148,7 @@ class QueryRunner:
         # User-defined response processors may read the source.
         needs_source = any(index.search_pipeline for index in self.target.indexes)
         overrides: Json = {} if needs_source else {"_source": False}
-        overrides |= {"size": depth, "track_total_hits": False}
+        overrides |= {"size": depth, "track_total_hits": False, **showing_keys(self.target.id_field)}
         options = [body.get("ext", {}).get("dssm", {}) for body in bodies]
         searches = [_with_own_ext(body | overrides, {} if ranker else self.unranked) for body in bodies]
         return multi_search(self.cluster, self.target.name, ranker.reranked(searches, options) if ranker else searches)
@@ -153,9 +161,10 @@ def _with_own_ext(body: Json, own: Json) -> Json:
     return others | {"ext": ext} if ext else others
 
 
-def _hits(answer: Json) -> list[Hit]:
-    """Behind an alias, an id can come from two indexes. The better hit stands for both."""
-    best: dict[str, float] = {}
+def _hits(answer: Json, id_field: str | None) -> list[Hit]:
+    """Variants share a key, and behind an alias an id can come from two indexes. The best hit stands for all."""
+    best: dict[str, Hit] = {}
     for hit in answer.get("hits", {}).get("hits", []):
-        best.setdefault(hit["_id"], hit["_score"] or 0.0)
-    return [Hit(id, score) for id, score in best.items()]
+        key = key_of(hit, id_field)
+        best.setdefault(key, Hit(key, hit["_score"] or 0.0, hit["_id"]))
+    return list(best.values())

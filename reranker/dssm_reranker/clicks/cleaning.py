@@ -27,20 +27,26 @@ UNION SELECT client FROM results JOIN searches USING (search) WHERE shown > 0 GR
 
 _VOTES = """
 ALTER TABLE searches ADD COLUMN vote UBIGINT;
-UPDATE searches SET vote = if(client IS NULL, search, hash(client, query, time::DATE));
+ALTER TABLE searches ADD COLUMN tenant VARCHAR;
+UPDATE searches SET vote = if(client IS NULL, search, hash(client, query, time::DATE, context));
 """
+_AS_STORES = "UPDATE searches SET context = lower(context) WHERE context <> lower(context)"
+_AS_TENANTS = "UPDATE searches SET tenant = context"
 
 
-def clean(db: Database, *, keep_bots: bool) -> dict[str, int]:
+def clean(db: Database, *, keep_bots: bool, share_clicks: bool = True) -> dict[str, int]:
     """Deletes the useless rows of `searches`, and gives each of the others a `vote`.
 
     One client's searches for the same query text on one day share a vote, so that repeating a search adds no weight.
+    Without `share_clicks`, a search's context is its `tenant` too.
     Returns how many searches were dropped, or merged, for each reason. Raises `InvalidInput` if no click is left.
     """
     conditions = {
         "with no words": "coalesce(query, '') = ''",
         f"over {MAX_QUERY_CHARACTERS:,} characters": f"len(query) > {MAX_QUERY_CHARACTERS}",
     }
+    if not share_clicks:
+        conditions["with no context"] = "context IS NULL"
     if not keep_bots:
         db.execute(_BOTS)
         conditions[_BY_BOTS] = "robot OR client IN (FROM bots WHERE client IS NOT NULL)"
@@ -51,6 +57,7 @@ def clean(db: Database, *, keep_bots: bool) -> dict[str, int]:
     _check_clicks_remain(db, dropped)
 
     db.execute(_VOTES)
+    db.execute(_AS_STORES if share_clicks else _AS_TENANTS)
     votes = count_rows(db, "(SELECT DISTINCT vote FROM searches)")
     dropped["repeated"] = count_rows(db, "searches") - votes
     return dropped

@@ -3,7 +3,7 @@
 The SQL here has a few terms of its own:
 
 - A *vote* is one client's searches for the same query text on one day. They count as one search.
-- A *topic* is a query text on one side of the split in time.
+- A *topic* is a query text on one side of the split in time, and of one tenant if there are any.
 - A *cell* is a topic, a document and a position, with the counts of all votes added up.
 - A search is *blind* if its log has the clicks alone, and doesn't say what else was shown.
 - A *stray* click is one that means nothing. Any result gets some, in proportion to how often it is looked at.
@@ -42,9 +42,9 @@ _MIN_POSITIONS = 5
 _VOTES = """
 CREATE TABLE with_impressions AS SELECT DISTINCT search FROM results WHERE shown > 0;
 CREATE TABLE votes AS
-SELECT vote, hash(query, later) AS topic, query, later, min(counted) AS counted,
+SELECT vote, hash(query, later, tenant) AS topic, query, later, tenant, min(counted) AS counted,
     NOT bool_or(search IN (FROM with_impressions)) AS blind, count(*) AS searches, avg(recent) AS recent
-FROM searches GROUP BY vote, query, later
+FROM searches GROUP BY vote, query, later, tenant
 """
 
 _CELLS = f"""
@@ -79,10 +79,10 @@ WITH sums AS (
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE votes.counted GROUP BY topic, doc
 ),
 counts AS (SELECT topic, max(shown) AS shown, sum(clicks) AS clicks FROM sums GROUP BY topic)
-SELECT topic, query, later, avg(recent) AS recent_share,
+SELECT topic, query, later, tenant, avg(recent) AS recent_share,
     count(*) FILTER (blind AND NOT counted) + coalesce(min(clicks), 0) AS blind,
     count(*) FILTER (NOT counted) + coalesce(min(clicks), 0) + coalesce(min(shown), 0) AS frequency
-FROM votes LEFT JOIN counts USING (topic) GROUP BY topic, query, later
+FROM votes LEFT JOIN counts USING (topic) GROUP BY topic, query, later, tenant
 """
 
 _REFORMULATIONS = f"""
@@ -92,21 +92,22 @@ WITH timed AS (
     FROM searches WHERE client IS NOT NULL AND time IS NOT NULL
 ),
 satisfied AS (SELECT vote FROM timed WHERE clicked)
-SELECT failed.vote, hash(failed.query, failed.later) AS topic, failed.later, failed.client, doc,
-    max(failed.time) AS time, max(failed.recent) AS recent
+SELECT failed.vote, hash(failed.query, failed.later, failed.tenant) AS topic, failed.later, failed.client, doc,
+    failed.context, max(failed.time) AS time, max(failed.recent) AS recent
 FROM (FROM timed ANTI JOIN satisfied USING (vote)) AS failed
     ASOF JOIN (FROM timed WHERE clicked) AS next ON failed.client = next.client AND failed.time < next.time
     JOIN results ON results.search = next.search
 WHERE clicks > 0 AND next.later = failed.later AND next.time <= failed.time + INTERVAL {REFORMULATION_SECONDS} SECONDS
+    AND next.context IS NOT DISTINCT FROM failed.context
 GROUP BY ALL
 """
 
 # Only a clicked result that one query showed at several positions says anything of the bias.
-_MOVED_RESULTS = f"""
+_MOVED_RESULTS = """
 WITH seen AS (SELECT hash(topic, doc) AS pair, * FROM cells WHERE shown > 0 AND position IS NOT NULL)
 SELECT pair, position, shown::DOUBLE AS shown, seen_clicks::DOUBLE AS clicks FROM seen
 WHERE pair IN (SELECT pair FROM seen GROUP BY pair HAVING count(*) > 1 AND sum(seen_clicks) > 0)
-ORDER BY pair, position LIMIT {_MAX_CELLS}
+ORDER BY pair, position LIMIT ?
 """
 
 _FIRST_PAGE = """
@@ -142,7 +143,7 @@ WITH direct AS (
 ),
 mined AS (SELECT topic, doc, count(*) AS reformulated FROM reformulations GROUP BY topic, doc),
 rates AS (
-    SELECT topic, query, later, frequency, doc,
+    SELECT topic, query, later, tenant, frequency, doc,
         -- Each blind search is taken to have shown the result where it is typically clicked.
         coalesce(seen_examinations, 0) + coalesce(blind * typical_propensity, 0) AS examinations,
         wanted_rate(coalesce(earned, 0), coalesce(reformulated, 0), examinations, frequency) AS rate
@@ -167,9 +168,12 @@ def grade(db: Database) -> tuple[PositionBias, int]:
     db.execute(_CELLS)
     db.execute(_TOPICS)
     db.execute(_REFORMULATIONS)
-    page = _first_page(db)
-    bias = _position_bias(db, page)
-    constants = {"stray_rate": _stray_rate(page, bias), "reformulation_worth": _reformulation_worth(db)}
+    # Nothing is estimated from all tenants' clicks together, or each would have a part in the others' counts.
+    has_tenants = bool(count_rows(db, "searches WHERE tenant IS NOT NULL"))
+    page = [] if has_tenants else _first_page(db)
+    bias = _position_bias(db, page, may_estimate=not has_tenants)
+    reformulation_worth = 1 if has_tenants else _reformulation_worth(db)
+    constants = {"stray_rate": _stray_rate(page, bias), "reformulation_worth": reformulation_worth}
     as_sql = {name: f"{value}::DOUBLE" for name, value in constants.items()}
     db.execute(
         _ESTIMATES.format(**as_sql, propensities=list(bias.propensities), smoothing=SMOOTHING, top_grade=TOP_GRADE)
@@ -186,10 +190,10 @@ def _first_page(db: Database) -> list[tuple[int, float, float]]:
     return db.execute(_FIRST_PAGE).fetchall()
 
 
-def _position_bias(db: Database, page: Sequence[tuple[int, float, float]]) -> PositionBias:
+def _position_bias(db: Database, page: Sequence[tuple[int, float, float]], *, may_estimate: bool) -> PositionBias:
     if not count_rows(db, "cells WHERE position IS NOT NULL"):
         return PositionBias(estimated=False, propensities=[1.0] * POSITIONS, removed=False)
-    moved = db.execute(_MOVED_RESULTS).fetchnumpy()
+    moved = db.execute(_MOVED_RESULTS, [_MAX_CELLS if may_estimate else 0]).fetchnumpy()
     _, pair_numbers = np.unique(moved["pair"], return_inverse=True)
     return estimate_bias(
         pairs=pair_numbers,

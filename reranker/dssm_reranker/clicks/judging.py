@@ -1,6 +1,7 @@
 """Turns logs into a judgments file."""
 
 import datetime
+import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,9 +16,9 @@ from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.clicks.position_bias import PositionBias
 from dssm_reranker.clicks.usage import mark_recent, measure_usage
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import check_ids_match, ids_by_field
+from dssm_reranker.cluster.documents import check_names_match
 from dssm_reranker.cluster.indexes import Selection, resolve
-from dssm_reranker.data.database import Database, count_rows, read_column, sql_string, temporary_database
+from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string, temporary_database
 from dssm_reranker.data.files import COMPRESSIONS
 from dssm_reranker.data.formulas import escape_formula_sql
 from dssm_reranker.data.judgment_files import Usage
@@ -46,10 +47,9 @@ SELECT floor(min(second)), ceil(max(second)) FROM seconds, busy, bulk
 WHERE second BETWEEN greatest(busy.low - 1, bulk.low, 0) AND least(busy.high + 1, bulk.high)
 """
 
-_REPLACE_IDS = """
-CREATE OR REPLACE TABLE judgments AS
-SELECT judgments.* REPLACE (id AS doc) FROM judgments JOIN (SELECT unnest(?) AS doc, unnest(?) AS id) USING (doc)
-"""
+# One JSON text passes to DuckDB far faster than a list of Python values does.
+_KEYS = "CREATE TABLE keys AS SELECT unnest(?::JSON::VARCHAR[]) AS name, unnest(?::JSON::VARCHAR[]) AS key"
+_USE_KEYS = "UPDATE results SET doc = key FROM keys WHERE doc = name AND key <> name"
 
 
 @dataclass(frozen=True)
@@ -105,24 +105,26 @@ def judge_clicks(
     """Grades the results in click logs, and writes them to `out` as judgments.
 
     Searches from `split` on go to a second file, with `.later` in its name. Given an `index`, only its documents are
-    written: the log's ids are their `_id`s, or the values of their `id_field`.
+    written, by their keys: their values in `id_field`, or else their `_id`s.
 
     Raises `InvalidInput` if a log is malformed, has no usable click, or doesn't match the index.
     """
     outputs = [out, later_path(out)] if split else [out]
     _prepare_outputs(outputs, logs)
-    target = Selection(index, resolve(cluster, index)) if index else None
+    target = Selection(index, resolve(cluster, index), id_field=id_field) if index else None
 
     with temporary_database() as db:
         cleaned = read_and_clean(db, logs, cluster, keep_bots=keep_bots, progress=progress)
-        return judge(db, cleaned, cluster, target, out, id_field=id_field, split=split, progress=progress)
+        return judge(db, cleaned, cluster, target, out, split=split, progress=progress)
 
 
-def read_and_clean(db: Database, logs: Logs, cluster: Cluster, *, keep_bots: bool, progress: Progress) -> Cleaned:
+def read_and_clean(
+    db: Database, logs: Logs, cluster: Cluster, *, keep_bots: bool, share_clicks: bool = True, progress: Progress
+) -> Cleaned:
     """Reads logs into the tables `searches` and `results`, without the searches that say nothing of relevance."""
     read = read_logs(db, replace(logs, with_revenue=False), cluster, ("query", "doc_id"), progress)
     searches = count_rows(db, "searches")
-    dropped = clean(db, keep_bots=keep_bots)
+    dropped = clean(db, keep_bots=keep_bots, share_clicks=share_clicks)
     dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)
     return Cleaned(read, searches, dropped)
 
@@ -134,7 +136,6 @@ def judge(
     target: Selection | None,
     out: Path,
     *,
-    id_field: str | None,
     split: datetime.datetime | None = None,
     progress: Progress,
 ) -> Judged:
@@ -142,6 +143,8 @@ def judge(
     progress.advance("Grading", 0, None)
     _note_missing_columns(db, progress)
     _mark_later(db, split)
+    if target:
+        _use_keys(db, cluster, target)
     mark_recent(db)
     bias, reformulated = grade(db)
     measure_usage(db)
@@ -149,15 +152,17 @@ def judge(
 
     documents = count_rows(db, "(SELECT DISTINCT doc FROM judgments)")
     if target:
-        in_index = _join_to_index(db, cluster, target, id_field)
+        delete_rows(db, "judgments", "doc NOT IN (SELECT key FROM keys)")
+        in_index = count_rows(db, "(SELECT DISTINCT doc FROM judgments)")
     else:
         in_index = None
         progress.note("Without `index`, the log's ids are not checked against your documents.")
 
     [(clicks,)] = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()
-    written = [_write_judgments(db, out, later=False)]
+    id_field = target.id_field if target else None
+    written = [_write_judgments(db, out, id_field, later=False)]
     if split:
-        written.append(_write_judgments(db, later_path(out), later=True))
+        written.append(_write_judgments(db, later_path(out), id_field, later=True))
     return Judged(
         read=cleaned.read,
         searches=cleaned.searches,
@@ -215,20 +220,13 @@ def _mark_later(db: Database, split: datetime.datetime | None) -> None:
     db.execute("UPDATE searches SET later = true WHERE time >= ?", [split])
 
 
-def ids_in_index(cluster: Cluster, target: Selection, logged_ids: list[str], id_field: str | None) -> dict[str, str]:
-    """Finds the `_id` that each of a log's ids stands for. Raises `InvalidInput` if hardly any does."""
-    if id_field:
-        return ids_by_field(cluster, target, id_field, logged_ids)
+def _use_keys(db: Database, cluster: Cluster, target: Selection) -> None:
+    """Renames the results by their keys, so that variants share their clicks. It lists those in the table `keys`."""
+    names = read_column(db, "SELECT DISTINCT doc FROM results SEMI JOIN searches USING (search)")
     advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
-    return {id: id for id in check_ids_match(cluster, target, logged_ids, "the log", SILENT, advice)}
-
-
-def _join_to_index(db: Database, cluster: Cluster, target: Selection, id_field: str | None) -> int:
-    """Keeps the grades of the documents that the index has, under their `_id`s. Returns how many those are."""
-    logged_ids = read_column(db, "SELECT DISTINCT doc FROM judgments")
-    index_ids = ids_in_index(cluster, target, logged_ids, id_field)
-    db.execute(_REPLACE_IDS, [list(index_ids.keys()), list(index_ids.values())])
-    return len(index_ids)
+    keys = check_names_match(cluster, target, names, "the log", SILENT, advice)
+    db.execute(_KEYS, [json.dumps(list(keys)), json.dumps(list(keys.values()))])
+    db.execute(_USE_KEYS)
 
 
 def _format_options(out: Path) -> str:
@@ -239,14 +237,16 @@ def _format_options(out: Path) -> str:
     return f"{options}, COMPRESSION {compression}" if compression else options
 
 
-def _write_judgments(db: Database, out: Path, *, later: bool) -> Written:
+def _write_judgments(db: Database, out: Path, id_field: str | None, *, later: bool) -> Written:
     """Writes the grades from one side of the split. The file appears whole, or not at all."""
     rows = f"judgments WHERE later = {later}"
     start, end = log_times(db, f"searches WHERE later = {later}") or ("NULL", "NULL")
+    usage = ", ".join(f"round({column}, 3) AS {column}" for column in Usage._fields)
+    keyed_by = f", {escape_formula_sql(sql_string(id_field))} AS id_field" if id_field else ""
     judgments = f"""
         SELECT {escape_formula_sql("query")} AS query, {escape_formula_sql("doc")} AS doc_id,
-            grade, frequency, examinations AS looks, {", ".join(Usage._fields)},
-            {start}::BIGINT AS log_start, {end}::BIGINT AS log_end
+            grade, frequency, round(examinations, 2) AS looks, {usage},
+            {start}::BIGINT AS log_start, {end}::BIGINT AS log_end{keyed_by}
         FROM {rows} ORDER BY 1, 3 DESC, 2
     """
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:

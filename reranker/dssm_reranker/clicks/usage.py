@@ -44,18 +44,18 @@ _CHOICES = f"""
 CREATE TABLE choices AS
 WITH direct AS (
     SELECT topic, later, doc, vote, time, if(searches.counted, NULL, client) AS client, searches.recent, searches,
-        least(clicks, {_MAX_UNITS}) AS units,
+        context, least(clicks, {_MAX_UNITS}) AS units,
         results.earned / units AS earned
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE clicks > 0
 ),
 clicks AS (
     SELECT topic, later, doc, vote, unnest(range(units)) AS unit, time, client, recent AS chance_of_recent, earned,
-        searches AS repeats, false AS reformulated
+        searches AS repeats, false AS reformulated, context
     FROM direct
     UNION ALL
-    SELECT topic, later, doc, vote, 0, time, client, recent, 1, 1, true FROM reformulations
+    SELECT topic, later, doc, vote, 0, time, client, recent, 1, 1, true, context FROM reformulations
 )
-SELECT topic, later, doc, earned, repeats, reformulated,
+SELECT topic, later, doc, earned, repeats, reformulated, context,
     if(client IS NULL, hash(vote, unit), hash(client)) AS chooser,
     hash(chooser, 'split') % 1000 < chance_of_recent * 1000 AS recent,
     coalesce(0.5 ** (greatest(epoch(last - coalesce(time, cut)), 0) / half_life), 1) AS decay,
@@ -115,19 +115,24 @@ pairs AS (
     FROM per_client GROUP BY ALL
 ),
 documents AS (
-    SELECT later, doc, sum(now) - max(now) AS popularity, sum(at_cut) - max(at_cut) AS earlier_popularity
-    FROM (SELECT later, doc, max(now) AS now, max(at_cut) AS at_cut FROM per_client GROUP BY later, doc, chooser)
+    SELECT later, tenant, doc, sum(now) - max(now) AS popularity, sum(at_cut) - max(at_cut) AS earlier_popularity
+    FROM (
+        SELECT later, tenant, doc, max(now) AS now, max(at_cut) AS at_cut
+        FROM per_client JOIN topics USING (topic, later) GROUP BY later, tenant, doc, chooser
+    )
     GROUP BY ALL
 )
-SELECT query, later, doc, grade, ceil(frequency)::BIGINT AS frequency, round(examinations, 2) AS examinations,
-    round(coalesce(clicks, 0), 3) AS clicks,
-    round(coalesce(popularity, 0), 3) AS popularity,
+SELECT topic, query, grades.later, grades.tenant, grades.doc, grade, ceil(frequency)::BIGINT AS frequency, examinations,
+    coalesce(clicks, 0) AS clicks,
+    coalesce(popularity, 0) AS popularity,
     coalesce(earlier_grade, 0) AS earlier_grade,
-    round(coalesce(earlier_clicks, 0), 3) AS earlier_clicks,
-    round(coalesce(earlier_popularity, 0), 3) AS earlier_popularity,
-    round(coalesce(recent_clicks, 0), 3) AS recent_clicks,
+    coalesce(earlier_clicks, 0) AS earlier_clicks,
+    coalesce(earlier_popularity, 0) AS earlier_popularity,
+    coalesce(recent_clicks, 0) AS recent_clicks,
     coalesce(recent_clients, 0) AS recent_clients
-FROM grades LEFT JOIN worth USING (topic, doc) LEFT JOIN pairs USING (topic, doc) LEFT JOIN documents USING (later, doc)
+FROM grades LEFT JOIN worth USING (topic, doc) LEFT JOIN pairs USING (topic, doc) LEFT JOIN documents
+    ON grades.later = documents.later AND grades.doc = documents.doc
+        AND grades.tenant IS NOT DISTINCT FROM documents.tenant
 """
 
 

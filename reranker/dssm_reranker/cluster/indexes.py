@@ -1,7 +1,9 @@
 """The concrete indexes behind a name, and those of their settings that matter here."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.errors import NoSuchIndex
@@ -43,6 +45,8 @@ class Index:
     """The index that it was cloned or restored from."""
     deployment: str | None = None
     """The name of its deployment, which is known only after `membership.assign`."""
+    alias_filter: str | None = None
+    """As JSON, that of the alias through which it is searched. It is read only where it may give a context."""
 
     @property
     def is_frozen(self) -> bool:
@@ -56,6 +60,12 @@ class Selection:
 
     name: str
     indexes: list[Index]
+    id_field: str | None = field(default=None, kw_only=True)
+    """With one, its documents are named by their keys, and not by their `_id`s."""
+
+    def keyed_by(self, id_field: str | None) -> Self:
+        """Gives the same indexes, with their documents named by another field."""
+        return replace(self, id_field=id_field)
 
     @property
     def max_hits(self) -> int:
@@ -90,6 +100,16 @@ def read_indexes(cluster: Cluster, target: str, **params: object) -> list[Index]
     options = {"flat_settings": True, "expand_wildcards": "open", **params}
     found = cluster.find(target, "_settings", ",".join(_SETTINGS), **options)
     return [_index(name, found[name]["settings"]) for name in sorted(found)]
+
+
+def read_alias_filters(cluster: Cluster, aliases: str) -> dict[tuple[str, str], str]:
+    """Reads the filter of each of these aliases that has one, as JSON, by the names of the alias and its index."""
+    filters = {}
+    for index, listed in cluster.find(aliases, "_alias", ignore_unavailable=True).items():
+        for alias, options in listed["aliases"].items():
+            if "filter" in options:
+                filters[alias, index] = json.dumps(options["filter"])
+    return filters
 
 
 def read_settings(cluster: Cluster, indexes: Sequence[Index], names: Iterable[str]) -> dict[str, dict[str, str]]:

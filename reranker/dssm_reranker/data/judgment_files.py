@@ -57,7 +57,7 @@ _ROLES = {
     "grade": ("grade", "rating", "relevance", "judgment", "judgement", "label", "score"),
     "frequency": ("frequency",),
     "examinations": ("looks",),
-    **{column: (column,) for column in (*Usage._fields, *_LOG_TIMES)},
+    **{column: (column,) for column in (*Usage._fields, *_LOG_TIMES, "id_field")},
 }
 _RANK = {"rank": ("rank", "position", "pos", "ordinal")}
 _NOT_A_JUDGE = re.compile(
@@ -106,6 +106,8 @@ class Row(NamedTuple):
     """The columns of its `Usage`, if the file has them all."""
     log_times: Sequence[float] | None = None
     """When the log that it was made from starts and ends."""
+    id_field: str | None = None
+    """The field whose value its `doc_id` is."""
 
 
 def read_rows(path: Path, topics: Path | None, progress: Progress, *, need_query_text: bool = True) -> list[Row]:
@@ -210,7 +212,8 @@ def _read_table(db: Database, source: Source, progress: Progress) -> list[Row]:
     log_times = f"CASE WHEN {start} <= {end} AND {end} < {_LAST_TIME} THEN [{start}, {end}] END"
     selected = db.execute(f"""
         SELECT row, query_id, {unescape_formula_sql("query")}, {unescape_formula_sql("doc_id")},
-            unnest([{", ".join(grades)}]), {frequency}, examinations IS NOT NULL, {usage}, {log_times}
+            unnest([{", ".join(grades)}]), {frequency}, examinations IS NOT NULL, {usage}, {log_times},
+            {unescape_formula_sql("id_field")}
         FROM {table.name} ORDER BY row, place
     """).fetchall()
     rows = [Row(*values) for values in selected]

@@ -33,6 +33,8 @@ class JudgedQuery:
     """For each clicked document, if the judgments were made from a log."""
     log_times: Sequence[float] = ()
     """When that log starts and ends, in seconds since 1970."""
+    id_field: str | None = None
+    """The field by which the judgments say that they name their documents."""
 
     def shown(self, bm25: Sequence[str]) -> set[str]:
         """Returns the documents that users had a chance to click: the judged ones, and the first page of `bm25`.
@@ -96,12 +98,20 @@ class _QueryRows:
     from_clicks: bool = False
     usage: dict[str, Usage] = field(default_factory=dict)
     log_times: Sequence[float] = ()
+    id_field: str | None = None
 
     def judged(self, query_id: str) -> JudgedQuery:
         mean_grades = {document: fmean(grades) for document, grades in self.grades.items()}
         frequency = 1 if self.frequency is None else self.frequency
         return JudgedQuery(
-            query_id, self.text, mean_grades, frequency, self.from_clicks, usage=self.usage, log_times=self.log_times
+            query_id,
+            self.text,
+            mean_grades,
+            frequency,
+            self.from_clicks,
+            usage=self.usage,
+            log_times=self.log_times,
+            id_field=self.id_field,
         )
 
 
@@ -140,6 +150,7 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
         if row.from_clicks:
             query.from_clicks = True
         query.log_times = row.log_times or query.log_times
+        query.id_field = row.id_field or query.id_field
         if row.usage:
             used = _usage(row.usage, query.usage.get(str(row.doc_id)))
             if grade or used.earlier_grade or used.recent_clicks:
@@ -150,5 +161,5 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
 
 
 def _usage(numbers: Sequence[float], so_far: Usage | None) -> Usage:
-    """A pair has several rows if several of the log's ids are one document's. Their clicks add up."""
+    """The clicks of a pair that has several rows add up."""
     return Usage(*map(operator.add, numbers, so_far)) if so_far else Usage(*numbers)

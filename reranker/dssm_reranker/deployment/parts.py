@@ -12,7 +12,9 @@ from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 Mode = Literal["plugin", "script"]
 """What reranks: the plugin, or Python. The second is client mode, and is stored and shown as `script`."""
-Action = Literal["enabled", "disabled", "rolled back", "promoted", "refused"]
+Action = Literal["enabled", "disabled", "rolled back", "promoted", "refreshed", "refused"]
+Change = Literal["training", "refresh", "settings", "experiment"]
+"""What a rollback can undo. A training stands for any change of the model."""
 _MAX_CLIENT_WINDOW = 400
 """In client mode each hit takes a clause or two, and an engine may allow no more than 1,024."""
 
@@ -70,12 +72,16 @@ class DeployedModel(Record):
     log: Period | None = None
     usual: UsualTraffic | None = None
     """None unless retraining made it."""
+    has_clicks: bool = True
+    """Whether its bundle has clicks of its own. A record of format 2 doesn't say."""
+    id_field: str | None = None
+    """The field by which those know a document."""
 
     @classmethod
     def of(cls, manifest: Manifest, place: TextPlace = UNKNOWN) -> Self:
         """Describes a bundle as it is when it is first deployed."""
         shared = manifest.model_dump(include=set(cls.model_fields))
-        return cls(**shared, trained_weight=manifest.weight, place=place)
+        return cls(**shared, trained_weight=manifest.weight, has_clicks=manifest.has_clicks, place=place)
 
     @property
     def read_until(self) -> datetime | None:
@@ -141,7 +147,7 @@ class Event(Record):
 
 
 class Override(Record):
-    """The documents that an operator has put first, and last, for one query. Overrides.java is its twin."""
+    """The keys that an operator has put first, and last, for one query. Overrides.java is its twin."""
 
     first: tuple[str, ...] = ()
     """In the order that they are shown in."""
@@ -170,3 +176,5 @@ class Members(Record):
     """Aliases and patterns, as the operations' `index` takes them."""
     uuids: dict[str, str] = {}
     """The UUID of each index that was given by its own name."""
+    is_filtered: bool = False
+    """Whether its one expression is a filtered alias, and it serves only the searches through that."""

@@ -8,15 +8,17 @@ from pydantic import Field, model_validator
 
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.deployment import format_1
-from dssm_reranker.deployment.parts import DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
+from dssm_reranker.deployment.parts import Change, DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
+from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
 from dssm_reranker.experiments.definition import Experiment
 
-FORMAT = 2
+FORMAT = 3
 _STEPS_KEPT = 20
 _EVENTS_KEPT = 50
 _OLD_MODELS_KEPT = 2
 """Each takes room on every node's heap, and lets `rollback` go one model further."""
+_REFRESHES_KEPT = 2
 _MAX_MARK = 50
 """The most characters that an engine takes in a field's `meta`."""
 
@@ -44,18 +46,30 @@ class Deployment(Record):
     """The latest last. Only that one can be running."""
     user_settings: dict[str, str] = Field(default_factory=dict)
     """User-defined pipelines, which the component template of a format 1 deployment gave to each rebuilt index."""
-    retired: tuple[str, ...] = ()
-    """Models that are still to be deleted from the registry."""
+    tables: tuple[TableVersion, ...] = ()
+    """The versions of its click table, the one that serves last."""
+    refreshes: int = 0
+    """How many of those came after the latest step, and can still be undone."""
+    next_table: TableVersion | None = None
+    """A version that is being loaded, and serves no search yet."""
+    undone_until: datetime | None = None
+    """The end of the logs behind the last version that was rolled back."""
+    uploading: tuple[str, ...] = ()
+    """What a command is putting into the registry, so that no sweep takes it. The next upload takes its place."""
     models_named: int = 0
     """How many names have been given out."""
     events: tuple[Event, ...] = ()
     """The latest last."""
     overrides: dict[str, Override] = Field(default_factory=dict)
     """By each query's key."""
+    id_field: str | None = None
+    """The field whose values the overrides name."""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_1(cls, record: Any) -> Any:
+    def _from_earlier_format(cls, record: Any) -> Any:
+        if record.get("format") == 2:  # Its models go on reading their own clicks, until the first refresh.
+            return record | {"format": FORMAT}
         if "history" not in record:
             return record
         named = [{**model, "name": f"v{number}"} for number, model in enumerate(record["models"], 1)]
@@ -108,6 +122,11 @@ class Deployment(Record):
         return self.experiment if self.experiment and self.experiment.holdout else None
 
     @property
+    def is_testing(self) -> bool:
+        """Whether an experiment is running whose arms must keep their models."""
+        return bool(self.experiment and not self.holdout)
+
+    @property
     def refusal(self) -> Event | None:
         """The last retraining, if it was refused and nothing has been done since."""
         return next((event for event in self.events[-1:] if event.action == "refused"), None)
@@ -121,6 +140,28 @@ class Deployment(Record):
     def current(self) -> list[DeployedModel]:
         """The model that was enabled last, and the new ones."""
         return [model for model in self.models if model in self.waiting or model.id in self.history[-1:]]
+
+    @property
+    def stored(self) -> set[str]:
+        """What it needs of the registry: its models, and the parts of its click tables."""
+        versions = filter(None, (*self.tables, self.next_table))
+        return {*self.ids, *self.uploading, *(part.id for version in versions for part in version.parts)}
+
+    @property
+    def is_for_tenants(self) -> bool:
+        """Whether no context's clicks may reach another."""
+        return any(not table.keying.is_shared for table in self.tables[-1:])
+
+    def table_of(self, model: DeployedModel) -> TableVersion | None:
+        """Gives the version that a model reads. One that came with later clicks of its own reads those."""
+        return next((one for one in self.tables[-1:] if not model.has_clicks or model.id in one.replaces), None)
+
+    def as_refreshed(self, model: DeployedModel) -> DeployedModel:
+        """Describes a model with the dates and the baseline of the clicks that it reads."""
+        table = self.table_of(model)
+        if table is None:
+            return model
+        return model.but(log=table.log, usual=table.usual, refreshed=None if table.trained == model.id else table.made)
 
     def model(self, id_or_name: str) -> DeployedModel:
         """Looks up a model. Raises `InvalidInput` if it isn't deployed here."""
@@ -164,10 +205,28 @@ class Deployment(Record):
         if model.id in self.ids:
             return self._replacing(self.model(model.id).but(place=model.place))
         number = self.models_named + 1
+        return self.but(models=(*self.models, model.but(name=f"v{number}")), models_named=number)
+
+    def with_table(self, version: TableVersion) -> Self:
+        """Makes a version of the click table the one that every model reads."""
+        tables = (*self.tables[-_REFRESHES_KEPT:], version.but(replaces=self.ids))
+        refreshes = 0 if version.trained else min(self.refreshes + 1, _REFRESHES_KEPT)
+        return self.but(tables=tables, refreshes=refreshes, next_table=None, undone_until=None)
+
+    def with_no_past(self) -> Self:
+        """Keeps only the latest step, with its model and its clicks."""
+        return self.but(models=[self.model(self.history[-1])], steps=self.steps[-1:], tables=self.tables[-1:])
+
+    def copied_for(self, name: str, members: Members) -> Self:
+        """Makes another deployment that ranks as this one does. Raises `NotReady` during an experiment."""
+        self._check_no_experiment()
         return self.but(
-            models=(*self.models, model.but(name=f"v{number}")),
-            models_named=number,
-            retired=[id for id in self.retired if id != model.id],
+            name=name,
+            members=members,
+            models=[model.but(usual=None) for model in self.models],
+            tables=[table.but(usual=None) for table in self.tables],
+            experiments=(),
+            events=(),
         )
 
     def noting(self, event: Event) -> Self:
@@ -204,28 +263,47 @@ class Deployment(Record):
         repeats_last_step = self.steps[-1:] == (step,)
         steps = self.steps if repeats_last_step else (*self.steps, step)
         deployment = self._replacing(model.but(rolled_back=False))
-        deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
+        refreshes = self.refreshes if repeats_last_step else 0
+        deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True, refreshes=refreshes)
         return deployment._with_holdout_following()._without_old_models()
 
-    def rolling_back(self) -> Self:
-        """Undoes the latest `enable`, or the start of an experiment. It never switches reranking on."""
-        if self.experiment and not self.holdout:
+    @property
+    def latest_change(self) -> Change:
+        """What a rollback undoes, unless it is told otherwise."""
+        if self.is_testing:
+            return "experiment"
+        if self.refreshes:
+            return "refresh"
+        return "settings" if len(self.steps) > 1 and self.history[-2] == self.history[-1] else "training"
+
+    def rolling_back(self, change: Change) -> Self:
+        """Undoes the latest change of one kind. It never switches reranking on."""
+        if change == "refresh":
+            return self._without_refresh()
+        if change == "experiment" and self.experiment:
             tried = {arm.model for arm in self.experiment.arms}
             rejected = [model.but(rolled_back=True) for model in self.waiting if model.id in tried]
             return self._replacing(*rejected).stopping()
+
+        if not self.holdout:
+            self._check_no_experiment()
         if not self.steps:
             raise NotReady("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
+
         *earlier, undone = self.steps
-        deployment = self
-        changes_model = not earlier or earlier[-1].model != undone.model
-        if changes_model:
+        deployment = self.but(refreshes=0)
+        if change == "training":
             left = self.model(undone.model)
-            deployment = self._replacing(left.but(rolled_back=True, weight=left.trained_weight))
+            deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight))
             earlier = [step for step in earlier if step.model != left.id]
         if not earlier:
             return deployment.disabling().but(steps=(), ranking=Ranking())
+
         restored = earlier[-1]
         model = self.model(restored.model).but(weight=restored.weight)
+        came_with_it = change == "training" and any(table.trained == undone.model for table in self.tables[-1:])
+        if came_with_it and (len(self.tables) > 1 or model.has_clicks):
+            deployment = deployment._without_latest_table()
         return deployment._replacing(model).but(steps=earlier, ranking=restored.ranking)._with_holdout_following()
 
     def without(self, id: str) -> Self:
@@ -237,8 +315,18 @@ class Deployment(Record):
         return self.but(
             models=[model for model in self.models if model.id != id],
             steps=[step for step in self.steps if step.model != id],
-            retired=(*self.retired, id),
         )
+
+    def _without_refresh(self) -> Self:
+        has_earlier_clicks = len(self.tables) > 1 or all(model.has_clicks for model in self.current)
+        if not self.tables or self.tables[-1].trained or not has_earlier_clicks:
+            raise NotReady(f"There is no refresh to roll back. Only the last {_REFRESHES_KEPT} can be undone.")
+        return self._without_latest_table().but(refreshes=max(self.refreshes - 1, 0))
+
+    def _without_latest_table(self) -> Self:
+        *earlier, undone = self.tables
+        ends = filter(None, [self.undone_until, undone.usual.read_until if undone.usual else None])
+        return self.but(tables=earlier, undone_until=max(ends, default=None))
 
     def _with_holdout_following(self) -> Self:
         if not self.holdout or not self.serving:

@@ -51,13 +51,19 @@ def read_all(cluster: Cluster) -> dict[str, Saved]:
     saved = {}
     version_of_no_record = None if records_failure else _NEW
     for name, content in (published or {}).items():
-        version = _version(records[name]) if name in records else version_of_no_record
+        version = version_of(records[name]) if name in records else version_of_no_record
         saved[name] = Saved(_parsed(name, content), version)
     for name in records.keys() - saved.keys():
         deployment = _parsed(name, records[name]["_source"])
         unpublished = published is not None and deployment.format > 1
-        saved[name] = Saved(deployment, _version(records[name]), unpublished)
+        saved[name] = Saved(deployment, version_of(records[name]), unpublished)
     return saved
+
+
+def read_every_copy(cluster: Cluster) -> list[Deployment]:
+    """Reads both copies of every deployment, which differ while a command changes them."""
+    records = [_parsed(name, hit["_source"]) for name, hit in _read_records(cluster).items()]
+    return records + [_parsed(name, content) for name, content in (_read_published(cluster) or {}).items()]
 
 
 class Watcher:
@@ -95,7 +101,7 @@ def write_record(cluster: Cluster, deployment: Deployment, over: Saved | None) -
         if over and error.blocked:
             return Saved(deployment, None)
         raise
-    return Saved(deployment, _version(answer))
+    return Saved(deployment, version_of(answer))
 
 
 def overtaken(name: str) -> Overtaken:
@@ -109,9 +115,9 @@ def later_record(cluster: Cluster, saved: Saved) -> Saved | None:
         return None
     name = saved.deployment.name
     record = cluster.find(INDEX, "_doc", name)
-    if not record or _version(record) == saved.version:
+    if not record or version_of(record) == saved.version:
         return None
-    return Saved(_parsed(name, record["_source"]), _version(record))
+    return Saved(_parsed(name, record["_source"]), version_of(record))
 
 
 def publish(cluster: Cluster, deployment: Deployment, instructions: Json) -> None:
@@ -161,5 +167,6 @@ def _parsed(name: str, content: Json) -> Deployment:
         ) from error
 
 
-def _version(document: Json) -> Json:
+def version_of(document: Json) -> Json:
+    """Gives the parameters that make a write fail if the document has changed since it was read."""
     return {"if_seq_no": document["_seq_no"], "if_primary_term": document["_primary_term"]}

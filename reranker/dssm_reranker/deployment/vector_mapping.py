@@ -4,7 +4,7 @@ The mark says only that writes get vectors. It never makes an index a member, so
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
@@ -69,8 +69,11 @@ def mapping_for(deployment: Deployment) -> Json:
     return _mapping({model.vector_field: _binary_field(deployment.mark) for model in deployment.models})
 
 
-def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> None:
-    """Adds the deployment's vector fields to `indexes`. From here on, writes to them get its models' vectors."""
+def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index], in_use: Collection[str]) -> None:
+    """Adds the deployment's vector fields to `indexes`. From here on, writes to them get its models' vectors.
+
+    Other fields that are `in_use` keep their marks.
+    """
     mapping = mapping_for(deployment)
     wanted = marks_in(mapping)
     for name, marks in read_marks(cluster, indexes).items():
@@ -78,15 +81,15 @@ def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Inde
         if not is_mapped:
             cluster.request("PUT", name, "_mapping", body=mapping)
     if deployment.models:  # A copy has its original's fields, which must no longer be filled.
-        mark_vectors(cluster, indexes, deployment.mark)
+        mark_vectors(cluster, indexes, deployment.mark, but=in_use)
 
 
-def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str) -> list[str]:
+def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str, *, but: Collection[str] = ()) -> list[str]:
     """Gives this mark to the vector fields that the indexes already have. Returns the names of those that changed."""
     changeable = [index for index in indexes if not index.is_frozen]
     changed = []
     for name, marks in read_marks(cluster, changeable).items():
-        fields = [field for field, old_mark in marks.items() if old_mark != mark and not field.endswith(KNN)]
+        fields = [field for field, old in marks.items() if old != mark and field not in but and not field.endswith(KNN)]
         if fields:
             mapping = _mapping({field: _binary_field(mark) for field in fields})
             cluster.request("PUT", name, "_mapping", body=mapping)

@@ -1,32 +1,26 @@
 """What a team could do with the same clicks and no model. A model that doesn't beat these isn't worth running."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
-from dssm_encoder.formats.click_memory import ClickMemory
+import numpy as np
+
+from dssm_encoder.clicks.hashes import hashes_of
+from dssm_encoder.clicks.table import Clicks
 
 POPULARITY = "popularity"
 SIGNALS_BOOSTING = "signals boosting"
 _POPULARITY_POWER = 0.3
 
-Scored = Sequence[tuple[str, float]]
-"""Each hit's id, and its BM25 score."""
+
+def by_popularity(bm25: Mapping[str, float], clicks: Clicks) -> list[str]:
+    """Orders the keys of some hits by BM25 * (1 + the document's clicks) ** 0.3."""
+    keys = list(bm25)
+    log_clicks = clicks.popularity(hashes_of(keys), None) * clicks.popularity_span(None)
+    boosted = np.array(list(bm25.values())) * np.exp(_POPULARITY_POWER * log_clicks)
+    return [keys[position] for position in np.argsort(-boosted, kind="stable")]
 
 
-def by_popularity(hits: Scored, memory: ClickMemory) -> list[str]:
-    """Orders hits by BM25 * (1 + the document's clicks) ** 0.3."""
-    boosted = {}
-    for id, bm25 in hits:
-        log_clicks = memory.popularity(id) * memory.popularity_span
-        boosted[id] = bm25 * math.exp(_POPULARITY_POWER * log_clicks)
-    return sorted(boosted, key=lambda id: -boosted[id])
-
-
-def by_signals(query_text: str, hits: Scored, memory: ClickMemory, *, adding: bool) -> list[str]:
-    """Puts the query's own clicked documents first, and orders the rest by popularity.
-
-    With `adding`, that includes clicked documents which BM25 missed.
-    """
-    popular_first = by_popularity(hits, memory)
-    clicked = [id for id in memory.clicked(query_text) if adding or id in popular_first]
-    return list(dict.fromkeys(clicked + popular_first))
+def by_signals(clicked: Iterable[str], popular_first: list[str], *, adding: bool) -> list[str]:
+    """Puts a query's own clicked documents ahead of its other hits. With `adding`, even those that BM25 missed."""
+    first = [key for key in clicked if adding or key in popular_first]
+    return list(dict.fromkeys(first + popular_first))

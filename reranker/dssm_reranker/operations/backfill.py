@@ -26,8 +26,8 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import Mode
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.target import Target, members
-from dssm_reranker.deployment.vector_mapping import KNN, REMOVED, fields_of, map_vectors, mapped_fields, read_marks
+from dssm_reranker.deployment.target import Target, fields_in_use, members
+from dssm_reranker.deployment.vector_mapping import KNN, REMOVED, map_vectors, mapped_fields, read_marks
 from dssm_reranker.errors import NotPermitted, NotReady, WouldHarm
 from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
@@ -86,7 +86,8 @@ def backfill(
     skipped = {member.name: f"it has {member.write_block}" for member in target.indexes if member.write_block}
     indexes = [member for member in target.indexes if member.name not in skipped]
     _check_some_take_writes(target, skipped)
-    rewriter = _checked_rewriter(cluster, indexes, deployment)
+    in_use = fields_in_use(cluster, deployment, indexes)
+    rewriter = _checked_rewriter(cluster, indexes, deployment, in_use)
     counting.refresh(cluster, indexes)
     documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
@@ -95,7 +96,7 @@ def backfill(
             documents, written=0, conflicts=0, remaining=remaining, dry_run=True, mode=mode, skipped=skipped
         )
 
-    map_vectors(cluster, deployment, indexes)
+    map_vectors(cluster, deployment, indexes, in_use)
     passes = Passes(cluster, rewriter, throttle, progress, skipped)
     remaining = passes.until_done(indexes)
     # The passes add to `skipped` any index that was blocked while they ran.
@@ -168,10 +169,12 @@ def _default_slices(indexes: Sequence[Index]) -> int:
     return min(max(most_shards, _MIN_SLICES), _MAX_SLICES)
 
 
-def _checked_rewriter(cluster: Cluster, indexes: Sequence[Index], deployment: Deployment) -> PluginRewriter:
+def _checked_rewriter(
+    cluster: Cluster, indexes: Sequence[Index], deployment: Deployment, in_use: set[str]
+) -> PluginRewriter:
     """Returns the plugin's rewriter, or raises `WouldHarm` if writing a document again could change it."""
     require_plugin(cluster)
-    retired_fields = sorted(mapped_fields(cluster, indexes) - fields_of(deployment))
+    retired_fields = sorted(mapped_fields(cluster, indexes) - in_use)
     try:
         preflight.check_rewritable(cluster, indexes)
         preflight.check_whole_documents_are_seen(cluster, indexes)

@@ -11,11 +11,11 @@ from dssm_reranker.backends import preflight
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import membership, registry, store
-from dssm_reranker.deployment.parts import DeployedModel, Mode, UsualTraffic
+from dssm_reranker.deployment.parts import DeployedModel, Members, Mode, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
-from dssm_reranker.errors import DssmError, Overtaken
+from dssm_reranker.errors import DssmError, InvalidInput, Overtaken
 from dssm_reranker.operations.facets import find_facets
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.migration import restore_settings
@@ -53,29 +53,34 @@ def deploy(
     Retraining gives `usual`, to have it recorded.
     """
     bundle = Bundle.open(model)
-    target = locate_to_change(cluster, index)
+    target = with_own_deployment(cluster, locate_to_change(cluster, index))
     new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(usual=usual)
     saved, before = _starting_point(cluster, target)
+    _check_keeps_tenants_apart(before, bundle.manifest)
     after = before if knn is None else before.but(knn=knn)
-    after = in_best_mode(cluster, after).with_model(new)
+    after = in_best_mode(cluster, after).with_model(new).but(uploading=())
     after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
     backend = backend_for(cluster, after.mode)
     preflight.check_fields(cluster, target.indexes, new.fields)
+    preflight.check_id_field(cluster, target.indexes, bundle.manifest.id_field)
     backend.check_indexes(target.indexes, after, new)
     after = backend.fitted_to(members(cluster, after) or target.indexes, after)
 
-    registry.upload(cluster, bundle, progress)
+    claim = before.but(uploading=[new.id], mode=before.mode if before.models else after.mode)
+    saved = roll_out(cluster, claim, saved)
     try:
-        if saved and before.serving and before.mode != after.mode:
+        registry.upload(cluster, bundle, progress)
+        if before.serving and before.mode != after.mode:
             backend.load(saved, before.serving, progress)
         saved = roll_out(cluster, after, saved)
-        saved = follow_models(cluster, saved)
+        follow_models(cluster, saved.deployment)
         backend.load(saved, new, progress)
     except Overtaken:
+        registry.sweep(cluster)
         raise
     except DssmError:
         with contextlib.suppress(DssmError):  # The first failure is the one to report.
-            _undo(cluster, before, new.id)
+            _undo(cluster, before)
         raise
     restore_settings(cluster, target.indexes)  # An index from an old snapshot can have format 1's.
     return Deployed(
@@ -87,6 +92,28 @@ def deploy(
         mode=after.mode,
         name=after.model(new.id).name,
     )
+
+
+def with_own_deployment(cluster: Cluster, target: Target) -> Target:
+    """Gives a filtered alias a copy of the deployment that has served it so far, which it can then change alone."""
+    if not (target.saved and target.lacks_own_deployment(cluster)):
+        return target
+    name = name_for(target.name)
+    copy = target.saved.deployment.copied_for(name, _filtered(target))
+    roll_out(cluster, copy, store.read_all(cluster).get(name))
+    return locate_to_change(cluster, target.name)
+
+
+def _filtered(target: Target) -> Members:
+    return Members(expressions=(target.name,), is_filtered=True)
+
+
+def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest) -> None:
+    if deployment.is_for_tenants and (manifest.has_clicks or manifest.towers_log):
+        raise InvalidInput(
+            f"Model {manifest.id} has learnt from clicks, and {deployment.name!r} shares none between its tenants. "
+            "Train it with `retrain(full=True)`."
+        )
 
 
 def _place_of_text(cluster: Cluster, target: Target, manifest: Manifest) -> TextPlace:
@@ -103,16 +130,14 @@ def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Dep
     if saved and members(cluster, saved.deployment):
         return saved, saved.deployment
     # What was enabled on a deleted index must not switch on for a new one of the same name.
-    left_behind = tuple(saved.deployment.ids) if saved else ()
-    return saved, Deployment(name=name, retired=left_behind)
+    return saved, Deployment(
+        name=name, members=_filtered(target) if target.lacks_own_deployment(cluster) else Members()
+    )
 
 
-def _undo(cluster: Cluster, before: Deployment, model: str) -> None:
-    saved = store.read_all(cluster).get(before.name)
-    # A model that is new here is retired, so that its upload is deleted too.
-    deployment = before if model in before.ids else before.without(model)
-    restored = roll_out(cluster, deployment, saved)
+def _undo(cluster: Cluster, before: Deployment) -> None:
+    restored = roll_out(cluster, before, store.read_all(cluster).get(before.name))
     if before.models:
-        follow_models(cluster, restored)
+        follow_models(cluster, before)
     else:
         tear_down(cluster, restored)

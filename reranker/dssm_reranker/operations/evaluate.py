@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.clicks.hashes import query_hash
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.backends.query_runner import Hit, QueryRunner
+from dssm_reranker.clicks.judged_keys import by_key, id_field_of
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import check_ids_match, read_texts
+from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.data.judgment_files import read_run
-from dssm_reranker.data.judgments import JudgedQuery, judged_documents, log_period, read_judgments
+from dssm_reranker.data.judgments import JudgedQuery, log_period, read_judgments
 from dssm_reranker.data.outputs import check_not_inputs
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel
@@ -59,6 +60,7 @@ def evaluate(
     shown_only: bool | None = None,
     html: Path | None = None,
     runs: Path | None = None,
+    id_field: str | None = None,
     progress: Progress = SILENT,
 ) -> Evaluation:
     """Compares deployed models with BM25 on judged queries.
@@ -72,14 +74,16 @@ def evaluate(
     target = locate(cluster, index)
     deployment = target.require_whole().deployment if target.saved or models else Deployment(name="")
     named = {model.id: model for model in map(deployment.model, models)}
-    chosen = _fair_to_score(list(named.values()) or deployment.current, queries, bool(named), progress)
+    candidates = [deployment.as_refreshed(model) for model in named.values() or deployment.current]
+    chosen = _fair_to_score(candidates, queries, bool(named), progress)
     ranking_names = ["bm25", *(model.id for model in chosen)]
     run_paths = run_files(runs, ranking_names) if runs else []
     check_not_inputs([html, *run_paths], [judgments, topics, template.name])
     rankers = [
         ready_ranker(cluster, target, template, model, every_match=every_match, progress=progress) for model in chosen
     ]
-    check_ids_match(cluster, target, judged_documents(queries), str(judgments), progress)
+    target = target.keyed_by(id_field_of(cluster, target, queries, id_field or deployment.id_field))
+    queries, _ = by_key(cluster, target, queries, judgments, progress)
 
     runner = QueryRunner(cluster, target, template, progress)
     test_set = _TestSet(runner, queries, Scorer(queries))
@@ -95,8 +99,7 @@ def evaluate(
         test_set = replace(test_set, shown=shown)
     rankings = {name: test_set.scored_part(ranking) for name, ranking in found.items()}
     scores = {name: test_set.scorer.per_query(ranking) for name, ranking in rankings.items()}
-    memories = (registry.read_memory(cluster, model.id) for model in reversed(chosen))
-    baselines = test_set.baselines(bm25_hits, next(filter(None, memories), None), adding=deployment.ranking.expand)
+    baselines = test_set.baselines(bm25_hits, deployment, chosen)
     baseline_ndcg = {name: metrics[PRIMARY] for name, metrics in baselines.items()}
 
     comparisons = []
@@ -173,7 +176,7 @@ class _TestSet:
         found = self.runner.rank([query.text for query in self.queries], ranker, depth, step)
         judged = self.runner.as_judged(_ids(found), [query.grades for query in self.queries])
         return [
-            [Hit(id, hit.score) for id, hit in zip(*of_query, strict=True)]
+            [hit._replace(id=id) for id, hit in zip(*of_query, strict=True)]
             for of_query in zip(judged, found, strict=True)
         ]
 
@@ -182,15 +185,24 @@ class _TestSet:
         return _ids(self.search(ranker, depth))
 
     def baselines(
-        self, bm25: Sequence[Sequence[Hit]], memory: ClickMemory | None, *, adding: bool
+        self, bm25: Sequence[Sequence[Hit]], deployment: Deployment, models: Sequence[DeployedModel]
     ) -> dict[str, dict[str, PerQuery]]:
-        """Scores the baselines that a model's clicks allow. With `adding`, they have the reach of expansion."""
-        if memory is None:
+        """Scores the baselines that the latest model's clicks allow, if they name documents as the judgments do."""
+        cluster = self.runner.cluster
+        for model in reversed(models):
+            clicks = registry.read_clicks(cluster, deployment, model)
+            if clicks.popularity_span(None) and clicks.keying.id_field == self.runner.target.id_field:
+                break
+        else:
             return {}
-        texts = [query.text for query in self.queries]
+
+        alphabet = registry.read_alphabet(cluster, model.id)
+        clicked = [clicks.clicked(query_hash(query.text, alphabet), None) for query in self.queries]
+        popular_first = [by_popularity({hit.id: hit.score for hit in hits}, clicks) for hits in bm25]
+        adding = deployment.ranking.expand
         rankings = {
-            POPULARITY: [by_popularity(hits, memory) for hits in bm25],
-            SIGNALS_BOOSTING: [by_signals(*pair, memory, adding=adding) for pair in zip(texts, bm25, strict=True)],
+            POPULARITY: popular_first,
+            SIGNALS_BOOSTING: [by_signals(*pair, adding=adding) for pair in zip(clicked, popular_first, strict=True)],
         }
         return {name: self.scorer.per_query(self.scored_part(ranking)) for name, ranking in rankings.items()}
 

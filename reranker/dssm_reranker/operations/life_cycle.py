@@ -2,22 +2,24 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
 from dssm_encoder.errors import first_problem
+from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import joined
 from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.parts import Action, DeployedModel, Event, Mode, Ranking
+from dssm_reranker.deployment.parts import Action, Change, DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, NotReady
+from dssm_reranker.operations import overrides
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.query.template import QueryTemplate
@@ -39,6 +41,10 @@ class Serving:
     """The model's."""
     retired: tuple[str, ...] = ()
     """The names of the old models that have just been removed."""
+    clicks: Period | None = None
+    """The dates of the clicks that the model ranks by."""
+    undone: Change | None = None
+    """What a rollback has just undone."""
 
     @classmethod
     def of(cls, deployment: Deployment, before: Deployment) -> Self:
@@ -54,6 +60,7 @@ class Serving:
             mode=deployment.mode,
             name=serving.name if serving else None,
             retired=tuple(model.name for model in before.models if model.id not in deployment.ids),
+            clicks=deployment.as_refreshed(serving).log if serving else None,
         )
 
 
@@ -106,6 +113,8 @@ def serve(
     model = deployment.named_or_serving(None)
     if not force:
         check_ready(cluster, target, deployment, model)
+    table = deployment.table_of(model)
+    deployment = overrides.keyed_by(cluster, target, deployment, table.keying.id_field if table else model.id_field)
     saved = published(cluster, target.require())
     backend_for(cluster, deployment.mode).load(saved, model, progress)
     return switch(cluster, deployment, saved)
@@ -117,13 +126,15 @@ def disable(cluster: Cluster, index: str) -> Serving:
     return switch(cluster, _noted(saved.deployment.disabling(), saved, "disabled"), saved)
 
 
-def rollback(cluster: Cluster, index: str) -> Serving:
-    """Goes back to the model and settings before the last `enable`.
+def rollback(cluster: Cluster, index: str, change: Literal["training", "refresh"] | None = None) -> Serving:
+    """Undoes the latest change, or the latest training or refresh.
 
     Only `enable(model=...)` brings back a model that was rolled back.
     """
     saved = locate_to_change(cluster, index).require()
-    return switch(cluster, _noted(saved.deployment.rolling_back(), saved, "rolled back"), saved)
+    undone = change or saved.deployment.latest_change
+    deployment = _noted(saved.deployment.rolling_back(undone), saved, "rolled back", f"Undid the {undone}.")
+    return replace(switch(cluster, deployment, saved), undone=undone)
 
 
 def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving:
@@ -134,8 +145,8 @@ def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving
     target = locate_to_change(cluster, index, strict=True)
     saved = target.require()
     deployment = saved.deployment
-    saved = roll_out(cluster, deployment, saved)
-    saved = follow_models(cluster, saved)
+    saved = roll_out(cluster, deployment.but(uploading=(), next_table=None), saved)
+    follow_models(cluster, saved.deployment)
     if deployment.mode == "script":
         saved = _moved_to_plugin(cluster, target, saved, progress)
     return Serving.of(saved.deployment, deployment)
@@ -144,9 +155,9 @@ def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
     """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
     saved = roll_out(cluster, deployment, over)
-    if len(deployment.models) < len(over.deployment.models):
+    if over.deployment.stored - deployment.stored:
         with contextlib.suppress(DssmError):  # Searches have switched, and the next deploy tries this again.
-            saved = follow_models(cluster, saved)
+            follow_models(cluster, saved.deployment)
     return Serving.of(saved.deployment, before=over.deployment)
 
 
@@ -178,14 +189,17 @@ def _moved_to_plugin(cluster: Cluster, target: Target, saved: Saved, progress: P
     for model in deployment.models:
         backend.check_indexes(target.indexes, deployment, model)
         backend.load(saved, model, progress)
-    return follow_models(cluster, roll_out(cluster, deployment, saved))
+    saved = roll_out(cluster, deployment, saved)
+    follow_models(cluster, saved.deployment)
+    return saved
 
 
-def _noted(deployment: Deployment, before: Saved, action: Action) -> Deployment:
+def _noted(deployment: Deployment, before: Saved, action: Action, detail: str = "") -> Deployment:
     """Adds a change to the history, with the model that it leaves serving."""
     if deployment == before.deployment:
         return deployment
-    return deployment.noting(Event(action=action, model=deployment.serving.name if deployment.serving else None))
+    model = deployment.serving.name if deployment.serving else None
+    return deployment.noting(Event(action=action, model=model, detail=detail))
 
 
 def _check_is_of_use(model: DeployedModel, serving: DeployedModel | None) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import format_1, store
-from dssm_reranker.deployment.record import FORMAT
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import DssmError, EngineError, NotReady
@@ -22,7 +21,7 @@ def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> T
     if target.saved is None:
         return target
     name = target.saved.deployment.name
-    if target.saved.deployment.format < FORMAT:
+    if target.saved.deployment.format == 1:
         _migrate(cluster, target.saved, index)
     elif all(format_1.deployment_of(member) != name for member in target.indexes):
         return target
@@ -37,7 +36,7 @@ def locate_to_change(cluster: Cluster, index: str, *, strict: bool = False) -> T
 def locate(cluster: Cluster, index: str) -> Target:
     """Finds the indexes and their deployment for an operation that only reads, and so goes on if it can't migrate."""
     target = _as_served(cluster, index)
-    if target.saved and target.saved.deployment.format < FORMAT:
+    if target.saved and target.saved.deployment.format == 1:
         with contextlib.suppress(DssmError):
             return locate_to_change(cluster, index)
     return target

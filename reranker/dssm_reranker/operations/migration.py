@@ -39,7 +39,7 @@ def migrate(cluster: Cluster, saved: Saved, target: str) -> None:
 def clean_up(cluster: Cluster, saved: Saved) -> None:
     """Removes what is left of format 1 after `migrate`."""
     name = saved.deployment.name
-    follow_models(cluster, saved)
+    follow_models(cluster, saved.deployment)
     _empty_pipelines(cluster, name)
     # The indexes' settings go last, since they show that something is left to do.
     restore_settings(cluster, _marked(cluster, name))

@@ -6,7 +6,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import Index, every_index
 from dssm_reranker.deployment import format_1, store
 from dssm_reranker.deployment.parts import DeployedModel
-from dssm_reranker.deployment.record import FORMAT, Deployment
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.deployment.vector_mapping import mapped_fields
@@ -31,20 +31,18 @@ def remove(cluster: Cluster, index: str, *, model: str | None = None) -> Removed
     target = locate_to_change(cluster, index)
     saved = target.require()
     deployment = saved.deployment
-    resumes_a_removal = deployment.retired and model in (None, *deployment.retired)
-    if not resumes_a_removal:
-        chosen = deployment.model(model) if model else _only_idle_model(deployment)
-        deployment = deployment.without(chosen.id)
-    saved = roll_out(cluster, deployment, saved)
-    saved = follow_models(cluster, saved)
+    chosen = deployment.model(model) if model else _only_idle_model(deployment)
+    deployment = roll_out(cluster, deployment.without(chosen.id), saved).deployment
+    follow_models(cluster, deployment)
+
     stored_vectors = bool(mapped_fields(cluster, target.indexes))
-    return Removed(saved.deployment.indexes, deployment.retired, stored_vectors)
+    return Removed(deployment.indexes, (chosen.id,), stored_vectors)
 
 
 def remove_all(cluster: Cluster, index: str) -> Removed:
     """Undoes the whole deployment. It needs no plugin, and works though the index has been deleted."""
     saved, indexes = _find(cluster, index)
-    if saved and saved.deployment.format < FORMAT:
+    if saved and saved.deployment.format == 1:
         migrate(cluster, saved, index)
         clean_up(cluster, store.read_all(cluster)[saved.deployment.name])
         saved, indexes = _find(cluster, index)
@@ -55,7 +53,7 @@ def remove_all(cluster: Cluster, index: str) -> Removed:
         changed_indexes += deployment.indexes or [index]
         models = deployment.ids
     changed_indexes += restore_settings(cluster, indexes)
-    changed_indexes += stop_storing(cluster, indexes)
+    changed_indexes += stop_storing(cluster, saved.deployment if saved else Deployment(name=""), indexes)
     stored_vectors = bool(mapped_fields(cluster, indexes))
     return Removed(tuple(dict.fromkeys(changed_indexes)), tuple(models), stored_vectors)
 
@@ -83,7 +81,7 @@ def _abandoned(cluster: Cluster, index: str) -> Saved | None:
         deployment = saved.deployment
         if name != name_for(index) and index not in deployment.indexes:
             continue
-        marked = deployment.format < FORMAT and name in map(format_1.deployment_of, every_index(cluster))
+        marked = deployment.format == 1 and name in map(format_1.deployment_of, every_index(cluster))
         if not marked and not members(cluster, deployment):
             return saved
     return None

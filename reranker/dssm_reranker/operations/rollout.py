@@ -14,7 +14,7 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
-from dssm_reranker.deployment.target import members
+from dssm_reranker.deployment.target import fields_in_use, members
 from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
 from dssm_reranker.errors import EngineError, Overtaken
 
@@ -41,38 +41,37 @@ def _publish_latest(cluster: Cluster, lost: Saved) -> None:
         latest = store.later_record(cluster, latest)
 
 
-def follow_models(cluster: Cluster, saved: Saved) -> Saved:
-    """Updates the component template after the list of models has changed, and deletes the retired models."""
-    deployment = saved.deployment
+def follow_models(cluster: Cluster, deployment: Deployment) -> None:
+    """Updates the component template after the list of models has changed, and deletes what nothing uses any more."""
     _put_template(cluster, deployment, {"settings": deployment.user_settings, "mappings": mapping_for(deployment)})
     neighbour_index.drop_unused(cluster, deployment)
-    if not deployment.retired:
-        return saved
-    _delete_unused(cluster, deployment.name, deployment.retired)
-    return roll_out(cluster, deployment.but(retired=()), saved)
+    registry.sweep(cluster)
 
 
 def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
     """Undoes the whole deployment, and needs no plugin. Returns it as it last was."""
-    deployment = roll_out(cluster, saved.deployment.disabling(), saved).deployment
+    saved = roll_out(cluster, saved.deployment.disabling(), saved)
+    deployment = saved.deployment
     if cluster.find("_component_template", deployment.component_template):
         _put_template(cluster, deployment, {"settings": deployment.user_settings})
         # It stays, with only user-defined settings, while an index template names it.
         with contextlib.suppress(EngineError):
             cluster.delete("_component_template", deployment.component_template)
-    _delete_unused(cluster, deployment.name, (*deployment.ids, *deployment.retired))
     neighbour_index.drop_unused(cluster, deployment.but(models=()))
-    stop_storing(cluster, members(cluster, deployment))
+    stop_storing(cluster, deployment, members(cluster, deployment))
+    # Its models go while it is still there, so that running this again finishes the work.
+    roll_out(cluster, deployment.but(models=(), steps=(), tables=(), next_table=None, uploading=()), saved)
+    registry.sweep(cluster)
     store.delete(cluster, deployment.name)
     return deployment
 
 
-def stop_storing(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
-    """Marks the indexes so that writes get no more vectors, and a backfill drops the rest.
+def stop_storing(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> list[str]:
+    """Marks the indexes so that writes get no more of a deployment's vectors, and a backfill drops the rest.
 
     Returns the names of those whose mark it changed.
     """
-    return mark_vectors(cluster, indexes, REMOVED)
+    return mark_vectors(cluster, indexes, REMOVED, but=fields_in_use(cluster, deployment.but(models=()), indexes))
 
 
 def publish(cluster: Cluster, deployment: Deployment) -> None:
@@ -83,15 +82,3 @@ def publish(cluster: Cluster, deployment: Deployment) -> None:
 
 def _put_template(cluster: Cluster, deployment: Deployment, template: Json) -> None:
     cluster.request("PUT", "_component_template", deployment.component_template, body={"template": template})
-
-
-def _others(cluster: Cluster, name: str) -> list[Deployment]:
-    return [saved.deployment for other, saved in store.read_all(cluster).items() if other != name]
-
-
-def _delete_unused(cluster: Cluster, name: str, models: Sequence[str]) -> None:
-    unused = set(models)
-    for other in _others(cluster, name):
-        unused.difference_update(other.ids)
-    for model in unused:
-        registry.delete(cluster, model)

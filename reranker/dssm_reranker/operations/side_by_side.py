@@ -78,6 +78,7 @@ def arms_side_by_side(
 ) -> list[Example]:
     """Searches for some queries as each arm ranks them now. It gives none if that can no longer be done."""
     deployment = target.require().deployment
+    target = target.keyed_by(deployment.id_field)
     examples = [Example(text, searches, {}) for text, searches in queries.items()]
     try:
         models = {arm.name: deployment.model(arm.model) for arm in experiment.arms if arm.model}

@@ -8,14 +8,17 @@ from dssm_encoder.formats.manifest import Period
 from dssm_reranker.backends import outcomes
 from dssm_reranker.backends.activity import Activity
 from dssm_reranker.backends.interface import Health
+from dssm_reranker.backends.preflight import check_id_field
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.target import Target
-from dssm_reranker.deployment.vector_mapping import fields_of, mapped_fields
+from dssm_reranker.deployment.table_version import KEYS_CHECKED, TableVersion
+from dssm_reranker.deployment.target import Target, fields_in_use
+from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
@@ -50,6 +53,19 @@ class ModelStatus:
 
 
 @dataclass(frozen=True)
+class TableStatus:
+    """The version of the click table that serves."""
+
+    id: str
+    pairs: int
+    bytes: int
+    deltas: int
+    id_field: str | None
+    context_field: str | None
+    is_shared: bool
+
+
+@dataclass(frozen=True)
 class Status:
     """What is deployed to some indexes, what their searches get, and what is wrong."""
 
@@ -73,6 +89,8 @@ class Status:
     """How many queries have one."""
     notes: list[str]
     """What works, but does less than its settings say, or is left over."""
+    clicks: TableStatus | None = None
+    """None while each model reads only its own clicks."""
 
 
 def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
@@ -102,18 +120,47 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         component_template=deployment.component_template if target.saved else None,
         nodes=health.nodes,
         activity=health.activity,
-        problems=[*_problems(cluster, target, verify), *health.problems],
+        problems=list(dict.fromkeys([*_problems(cluster, target, verify), *health.problems])),
         mode=mode,
         history=deployment.events,
         overrides=len(deployment.overrides),
         notes=[*health.notes, *([_OLD_FIELD] if retired_vectors and mode == "script" else [])],
+        clicks=_table(deployment.tables[-1]) if deployment.tables else None,
     )
+
+
+def lost_clicks(cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel) -> str | None:
+    """Says so if the index no longer has most of the keys that a model's clicks are kept under."""
+    table = deployment.table_of(model)
+    if table:
+        id_field, keys = table.keying.id_field, list(table.most_clicked)
+    else:
+        id_field, keys = model.id_field, registry.read_clicks(cluster, deployment, model).most_clicked(KEYS_CHECKED)
+
+    check_id_field(cluster, target.indexes, id_field)
+    found = read_texts(cluster, target.keyed_by(id_field), keys, ())
+    if 2 * len(found) >= len(keys):
+        return None
+
+    missing = next(key for key in keys if key not in found)
+    remedy = f"Put those values back into {id_field!r}, or give" if id_field else "If it was rebuilt with new ids, give"
+    return (
+        f"Only {len(found)} of the {len(keys)} most clicked documents are in {target.name!r}, so their clicks are "
+        f"lost: none has the {id_field or '_id'} {missing!r}. {remedy} the key id_field of dssm.toml a field that has "
+        "the log's ids, and run: `retrain()`"
+    )
+
+
+def _table(version: TableVersion) -> TableStatus:
+    size = sum(part.size for part in version.parts)
+    return TableStatus(version.id, version.pairs, size, len(version.parts) - 1, **dict(version.keying))
 
 
 def _model(
     cluster: Cluster, target: Target, deployment: Deployment, model: DeployedModel, health: Health, verify: bool
 ) -> ModelStatus:
     backend = backend_for(cluster, deployment.mode)
+    with_clicks = deployment.as_refreshed(model)
     counts = backend.count_vectors(target.indexes, deployment, model, verify=verify and model.id not in health.unusable)
     return ModelStatus(
         id=model.id,
@@ -127,13 +174,13 @@ def _model(
         stale=counts.stale,
         name=model.name,
         trained=model.trained,
-        refreshed=model.refreshed,
-        log=model.log,
+        refreshed=with_clicks.refreshed,
+        log=with_clicks.log,
     )
 
 
 def _count_retired(cluster: Cluster, target: Target, deployment: Deployment) -> int:
-    used_fields = fields_of(deployment) if deployment.mode == "plugin" else set()
+    used_fields = fields_in_use(cluster, deployment, target.indexes) if deployment.mode == "plugin" else set()
     retired_fields = mapped_fields(cluster, target.indexes) - used_fields
     if not retired_fields:
         return 0
@@ -158,6 +205,7 @@ def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
     yield from _retraining_problems(target.saved.deployment)
     if target.saved.deployment.serving:
         yield from outcomes.problems(cluster, target.indexes, target.saved.deployment.serving.id)
+        yield from _click_problems(cluster, target, target.saved.deployment, target.saved.deployment.serving, verify)
     for model in target.saved.deployment.ids:
         try:
             if verify:
@@ -168,10 +216,21 @@ def _problems(cluster: Cluster, target: Target, verify: bool) -> Iterator[str]:
             yield str(error)
 
 
+def _click_problems(
+    cluster: Cluster, target: Target, deployment: Deployment, serving: DeployedModel, verify: bool
+) -> Iterator[str]:
+    try:
+        yield from filter(None, [lost_clicks(cluster, target, deployment, serving)])
+        if verify:
+            registry.read_clicks(cluster, deployment, serving)
+    except DssmError as error:
+        yield str(error)
+
+
 def _retraining_problems(deployment: Deployment) -> Iterator[str]:
     if deployment.refusal:
         yield f"The last retraining, on {deployment.refusal.time.date()}, was refused. {deployment.refusal.detail}"
-    serving = deployment.serving
+    serving = deployment.serving and deployment.as_refreshed(deployment.serving)
     made = serving and serving.usual and (serving.refreshed or serving.trained)
     if made and (datetime.now(UTC) - made).days >= _STALE_DAYS:
         yield f"No retraining has been promoted since {made.date()}. Check that `retrain()` still runs, on new logs."

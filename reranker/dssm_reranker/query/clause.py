@@ -9,6 +9,9 @@ from dssm_reranker.cluster.connection import Json
 
 ADDED = "dssm_added"
 """The kind of an `Added` clause. A hit that it adds has this among its `matched_queries`."""
+MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What reading a query raises if it isn't valid."""
+
 _OTHER_SCORING_KEY = {
     "bool": "should",
     "dis_max": "queries",
@@ -22,6 +25,7 @@ _OTHER_SCORING_KEY = {
 }
 _ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
 _ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", "query_string", "simple_query_string")
+_OPTIONS_OF_TERMS = ("boost", "_name", "value_type")
 PATTERNS = ("prefix", "wildcard", "fuzzy")
 """The kinds of clause that seek a part of one word, or one like it."""
 
@@ -112,6 +116,17 @@ class Clause:
         if isinstance(value, dict):
             value = value.get("query", value.get("value", value.get("wildcard")))
         return Text(value, [field])
+
+    @property
+    def value(self) -> Text | None:
+        """The one value that it seeks. None unless it is a `term`, a `match` or the like."""
+        if self.kind == "terms":
+            [(field, values)] = [item for item in self.options.items() if item[0] not in _OPTIONS_OF_TERMS]
+            return Text(values[0], [field]) if isinstance(values, list) and len(values) == 1 else None
+        if self.kind == "term":
+            [(field, value)] = self.options.items()
+            return Text(value["value"] if isinstance(value, dict) else value, [field])
+        return self.text if self.kind in ("match", "match_phrase") else None
 
     def with_scoring(self, must: Sequence["Clause"], other_scoring: Sequence["Clause"]) -> "Clause":
         """Copies it with other scoring clauses. Its filters and options all stay."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.clause import MALFORMED, Clause
 from dssm_reranker.query.place import PROBE, TextPlace
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
@@ -29,7 +29,6 @@ _WHY = REMEDIES | {
     "switched_off": "its ext.dssm switches reranking off. Remove that",
     "no_pipeline": "its search_pipeline is _none, which also switches reranking off. Remove that",
 }
-_MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class QueryTemplate:
             self._check_probed(model_fields)
         except Skip as skip:
             raise InvalidInput(f"{self.name} would not be reranked: {_WHY[skip.reason]}.") from None
-        except _MALFORMED as error:
+        except MALFORMED as error:
             message = f"{self.name} is not a valid search. Send it to _search to see what is wrong."
             raise InvalidInput(message) from error
 

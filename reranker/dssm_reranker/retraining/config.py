@@ -2,12 +2,14 @@
 
 import glob
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from dssm_encoder.clicks.table import Keying
 from dssm_encoder.errors import first_problem
 from dssm_reranker.errors import InvalidInput
 
@@ -31,11 +33,26 @@ class Config(BaseModel):
     ubi: bool = False
     ubi_indexes: str | None = None
     id_field: str | None = None
+    context: str | None = None
+    """The log's column."""
+    context_field: str | None = None
+    share_clicks: bool = True
     keep_bots: bool = False
     columns: dict[str, str] = {}
     actions: dict[str, str | float] = {}
     only_clicks: bool = False
     dates: Literal["day-first", "month-first"] | None = None
+
+    @model_validator(mode="after")
+    def _has_contexts(self) -> Self:
+        if not self.context and (self.context_field or not self.share_clicks):
+            raise ValueError("context_field and share_clicks need context, the log's column that names each one")
+        return self
+
+    @property
+    def keying(self) -> Keying:
+        """What the click table knows documents and contexts by."""
+        return Keying(id_field=self.id_field, context_field=self.context_field, is_shared=self.share_clicks)
 
     @classmethod
     def read(cls, path: str | Path = CONFIG) -> Self:
@@ -68,9 +85,14 @@ class Config(BaseModel):
 
     @property
     def log_files(self) -> list[Path]:
-        """The files that `logs` matches now. An empty one, as a rotation leaves it, is left out."""
-        matches = {Path(match) for pattern in self.logs for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
-        return sorted(path for path in matches if path.is_file() and path.stat().st_size)
+        """The files that `logs` matches now."""
+        return files_matching(self.logs)
+
+
+def files_matching(patterns: Iterable[str]) -> list[Path]:
+    """Lists the files that some patterns match. An empty one, as a rotation leaves it, is left out."""
+    matches = {Path(match) for pattern in patterns for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
+    return sorted(path for path in matches if path.is_file() and path.stat().st_size)
 
 
 def _address(url: str) -> tuple[str, str | None, int, str]:

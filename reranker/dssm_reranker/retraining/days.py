@@ -18,14 +18,14 @@ _FEWEST_A_DAY = 100
 
 _DATED = f"""
 CREATE TABLE dated AS
-SELECT search, query, client, logged AS time, floor(($end - epoch(logged)) / {_DAY_SECONDS})::INTEGER AS age,
-    epoch(logged) > $since AS is_new
+SELECT search, query, context, client, logged AS time,
+    floor(($end - epoch(logged)) / {_DAY_SECONDS})::INTEGER AS age, epoch(logged) > $since AS is_new
 FROM searches
 """
 # A client is a regular if the log has a search of theirs from before the new days.
 _CLICKS = """
 CREATE TABLE dated_clicks AS
-SELECT search, query, client, time, age, is_new, doc, position, clicks,
+SELECT search, query, context, client, time, age, is_new, doc, position, clicks,
     coalesce(client IN (SELECT client FROM dated WHERE NOT is_new), false) AS by_a_regular
 FROM results JOIN dated USING (search) WHERE clicks > 0
 """
@@ -37,11 +37,11 @@ GROUP BY age, is_new ORDER BY age DESC, is_new
 # One click for each query on each day, so that a change in a few busy queries hardly moves a mean.
 _DRAW = """
 WITH drawn AS (
-    SELECT age, query, arg_min({'doc': doc, 'position': position}, hash(search, doc) / clicks) AS click,
-        sum(clicks)::DOUBLE AS stands_for
+    SELECT age, query, arg_min({'doc': doc, 'position': position, 'context': context}, hash(search, doc) / clicks)
+        AS click, sum(clicks)::DOUBLE AS stands_for
     FROM dated_clicks WHERE is_new = $is_new AND age <= $oldest GROUP BY age, query
 )
-SELECT age, $is_new, query, click.doc, click.position, stands_for FROM drawn
+SELECT age, $is_new, query, click.doc, click.position, stands_for, click.context FROM drawn
 QUALIFY row_number() OVER (PARTITION BY age ORDER BY hash(query, age)) <= $each_day
 ORDER BY age, query
 """
@@ -71,6 +71,7 @@ class Click:
     position: int | None
     stands_for: float
     """How many clicks that query got on that day."""
+    context: str | None = None
 
 
 def date_searches(db: Database, logs: Logs, progress: Progress) -> Period:

@@ -1,5 +1,6 @@
 """Looks at an index and the folder around, and writes a first dssm.toml."""
 
+import glob
 import json
 import os
 from collections.abc import Sequence
@@ -7,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.documents import read_texts, sample_ids
+from dssm_reranker.cluster.documents import read_texts, sample_keys
 from dssm_reranker.cluster.indexes import read_indexes
 from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.deployment.target import Target
@@ -16,6 +18,8 @@ from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.operations.facets import holds_text
 from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
+from dssm_reranker.retraining.config import files_matching
+from dssm_reranker.retraining.id_field import find_id_field
 
 _SAMPLE = 200
 _MOST_FIELDS = 8
@@ -39,6 +43,8 @@ class Initialised:
     logs: list[str]
     ubi: bool
     has_logs: bool
+    id_field: str | None = None
+    """The field that holds a document's key, if that isn't its `_id`."""
 
 
 def init(
@@ -66,6 +72,9 @@ def init(
     ubi = not found and {one.name for one in read_indexes(cluster, "ubi_*")} >= _UBI_INDEXES
     keys: Json = {"index": target.name, "query": os.path.relpath(query, folder), "fields": fields}
     keys |= {"ubi": True} if ubi else {"logs": found or list(_USUAL_LOGS[:1])}
+    id_field = find_id_field(cluster, target, template, _logs_in(folder, found, ubi=ubi))
+    if id_field:
+        keys["id_field"] = id_field
     if cluster.has_url:
         keys["url"] = cluster.address
 
@@ -84,7 +93,15 @@ def init(
         logs=keys.get("logs", []),
         ubi=ubi,
         has_logs=bool(ubi or found),
+        id_field=id_field,
     )
+
+
+def _logs_in(folder: Path, patterns: Sequence[str], *, ubi: bool) -> Logs | None:
+    """Of several files, the latest tells enough."""
+    files = files_matching(str(glob.escape(str(folder)) / Path(pattern)) for pattern in patterns)
+    latest = sorted(files, key=lambda file: file.stat().st_mtime)[-1:]
+    return Logs(latest, ",".join(_UBI_INDEXES) if ubi else None, with_revenue=False) if latest or ubi else None
 
 
 def _only_index(cluster: Cluster) -> str:
@@ -107,7 +124,7 @@ def _text_fields(cluster: Cluster, target: Target, template: QueryTemplate | Non
                 mapped.add(path)
     searched = {name for name in mapped if template and template.names_field(name)}
     candidates = sorted(searched or mapped)[:_MOST_CANDIDATES]
-    documents = read_texts(cluster, target, sample_ids(cluster, target, _SAMPLE), candidates).values()
+    documents = read_texts(cluster, target, sample_keys(cluster, target, _SAMPLE), candidates).values()
 
     values = {}
     for position, name in enumerate(candidates):

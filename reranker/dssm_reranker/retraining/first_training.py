@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dssm_encoder.formats.manifest import Period
+from dssm_encoder.text.alphabet import current_alphabet
 from dssm_reranker.data.database import Database, temporary_database
 from dssm_reranker.deployment.parts import UsualTraffic
 from dssm_reranker.retraining.days import Day, draw_clicks, earlier_documents, leave_out, read_days
@@ -31,14 +32,14 @@ def train_first(job: Job, *, force: bool) -> Candidate | Retrained:
         if flaw:
             return Retrained(log=log).refusing(f"{flaw} {IF_REAL}")
         leave_out(db, periods_of(broken))
-        judged = job.judge(db, cleaned, "judgments")
+        judged, counted = job.judge(db, cleaned, "judgments", current_alphabet())
 
     trained, model = job.train(judged, None)
     result = Retrained(kind="training", log=log, left_out=by_date(broken), judged=judged, trained=trained)
     if not trained.weight:
         return result.refusing(no_use(trained))
 
-    reranked = replace(screening, served=screening.board.orders(model, trained.weight))
+    reranked = replace(screening, served=screening.board.orders(model, counted.table("new"), trained.weight))
     sound_days = [day for day in screening.days if day not in broken]
     latest_clicks = screening.clicks_of([day for day in sound_days if day.is_new])
     latest = Gate(screening.board, screening.served, judged.bias).on_latest(reranked.served, latest_clicks)
@@ -48,7 +49,7 @@ def train_first(job: Job, *, force: bool) -> Candidate | Retrained:
         return result.refusing(reason)
     usual = _usual_from_now_on(reranked, sound_days, force=force)
     usual = usual.but(left_out=periods_of(broken), read_until=log.last, numeric_fields=job.config.numeric_fields)
-    return Candidate(result, model, trained.weight, usual)
+    return Candidate(result, counted, usual, model)
 
 
 def _screening(db: Database, job: Job, log: Period) -> Screening:
@@ -57,7 +58,7 @@ def _screening(db: Database, job: Job, log: Period) -> Screening:
     # Only regulars can tell bots here. That many people click a result far down is no surprise under BM25.
     crowds = [crowd for crowd in find_crowds(db) if crowd.regulars is not None]
     board = job.scoreboard([*clicks, *crowds])
-    newcomers = board.ids.keys() - earlier_documents(db)
+    newcomers = board.keys.keys() - earlier_documents(db)
     return Screening(days, clicks, crowds, board, board.bm25, newcomers)
 
 

@@ -19,15 +19,15 @@ _FEWEST_REGULARS = 0.05
 _PAIRS = """
 CREATE TABLE clicked_pairs AS
 SELECT age, query, doc, count(DISTINCT coalesce(client, search::VARCHAR)) AS clients,
-    count(DISTINCT client) FILTER (by_a_regular) AS regulars
+    count(DISTINCT client) FILTER (by_a_regular) AS regulars, mode(context) AS context
 FROM dated_clicks WHERE is_new GROUP BY ALL
 """
 _SUSPECTS = f"""
-SELECT age, query, doc, clients, regulars FROM clicked_pairs
+SELECT age, query, doc, clients, regulars, context FROM clicked_pairs
 WHERE clients >= {_FEWEST_CLIENTS} AND regulars < {_SHARE_OF_USUAL} * $usual * clients ORDER BY clients DESC LIMIT 1000
 """
 _LARGEST = f"""
-SELECT age, query, doc, clients, NULL FROM clicked_pairs
+SELECT age, query, doc, clients, NULL, context FROM clicked_pairs
 QUALIFY clients >= greatest({3 * _FEWEST_CLIENTS}, 0.05 * sum(clients) OVER (PARTITION BY age)) ORDER BY clients DESC
 """
 
@@ -42,6 +42,7 @@ class Crowd:
     clients: int
     regulars: int | None
     """How many of them had searched before the new days. None if the log can't show that."""
+    context: str | None = None
 
 
 def find_crowds(db: Database) -> list[Crowd]:

@@ -2,75 +2,70 @@
 
 import contextlib
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from dssm_encoder.formats.bundle import Bundle
-from dssm_encoder.progress import Progress
 from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.backends.client.backend import NO_KNN
+from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import Event, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.store import overtaken
+from dssm_reranker.deployment.store import Saved, overtaken
+from dssm_reranker.deployment.table_version import KEYS_CHECKED, TableVersion, version_id
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.errors import DssmError, InvalidInput, Overtaken
 from dssm_reranker.operations.backfill import backfill
-from dssm_reranker.operations.deploy import deploy
-from dssm_reranker.operations.life_cycle import serve
+from dssm_reranker.operations.deploy import deploy, with_own_deployment
+from dssm_reranker.operations.life_cycle import serve, switch
 from dssm_reranker.operations.locating import locate_to_change
+from dssm_reranker.operations.overrides import keyed_by
 from dssm_reranker.operations.rollout import follow_models, roll_out
+from dssm_reranker.retraining.deltas import Upload, next_upload
+from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.result import Candidate, Retrained, Uploaded
 
 
-@dataclass(frozen=True)
-class Promoted:
-    """What else happened when a model was made to serve."""
+def promote(job: Job, candidate: Candidate) -> Retrained:
+    """Uploads the clicks and any new model, and makes both serve at one write.
 
-    retired: tuple[str, ...]
-    backfill_error: str | None
-
-
-def promote(
-    cluster: Cluster,
-    target: Target,
-    candidate: Bundle,
-    *,
-    weight: float,
-    usual: UsualTraffic,
-    detail: str,
-    progress: Progress,
-) -> Promoted:
-    """Deploys a model, stores its vectors if the index has the serving one's, and makes it serve.
-
-    Raises `Overtaken` if what serves has changed since `target` was read, as the comparison is then void.
+    Raises `Overtaken` if what serves has changed since the job's target was read, as the comparison is then void.
     """
-    before = target.saved.deployment if target.saved else Deployment(name=target.name)
-    manifest = candidate.manifest
-    target = _unchanged(cluster, target.name, before)
-    _drop_unpromoted(cluster, target, [model.id for model in before.waiting if model.usual])
-    stored_fields = mapped_fields(cluster, target.indexes)
+    cluster, index = job.cluster, job.target.name
+    result, model = candidate.result, candidate.model
+    what = "Trained on" if model else "Refreshed with"
+    detail = f"{what} {candidate.usual.searches:,} searches, from {result.log}. {result.reason}".strip()
+
+    target = with_own_deployment(cluster, _unchanged(job, job.target))
+    before = target.saved.deployment if target.saved else Deployment(name=index)
+    upload = next_upload(candidate.clicks, before.tables[-1] if before.tables else None, candidate.served)
+    version = _described(upload, job, candidate)
+    _drop_unpromoted(cluster, target, [one.id for one in before.waiting if one.usual])
     try:
-        deployed = deploy(cluster, candidate.path, target.name, usual=usual, progress=progress)
-        serving_field = before.serving.vector_field if before.serving else None
-        backfill_error = None
-        if deployed.mode == "script":
-            has_neighbours = before.knn or before.ranking.adds_documents or neighbour_index.existing(cluster, before)
-            backfill_error = _keep_up_neighbours(cluster, target.name, progress) if has_neighbours else None
-        elif serving_field in stored_fields and manifest.vector_field != serving_field:
-            backfill(cluster, target.name, progress=progress)
-        target = _unchanged(cluster, target.name, before)
-        deployment = target.require_whole().deployment
-        if manifest.id not in deployment.ids:
-            raise overtaken(target.name)
-        model = deployment.model(manifest.id).but(weight=weight, usual=usual)
-        event = Event(action="promoted", model=model.name, detail=detail)
-        deployment = deployment.enabling(model, deployment.ranking).noting(event)
-        serving = serve(cluster, target, deployment, progress=progress)
-        return Promoted(serving.retired, backfill_error)
-    except DssmError:
+        if model:
+            _deploy(job, before, model, candidate.usual)
+        backfill_error = _keep_up_neighbours(job, before)
+
+        saved = _load_clicks(job, _unchanged(job, target).require_whole(), version, upload)
+        deployment = keyed_by(cluster, target, saved.deployment, job.config.id_field)
+        if model:
+            deployment = _with_new_model(deployment, model, version, detail)
+            serving = serve(cluster, replace(target, saved=saved), deployment, progress=job.progress)
+        else:
+            event = Event(action="refreshed", model=before.serving.name if before.serving else None, detail=detail)
+            serving = switch(cluster, deployment.with_table(version).noting(event), saved)
+    except DssmError as error:
         with contextlib.suppress(DssmError):  # The first failure is the one to report.
-            _drop_unpromoted(cluster, locate_to_change(cluster, target.name), [manifest.id])
+            _withdraw(job, model, was_overtaken=isinstance(error, Overtaken))
         raise
+
+    registry.sweep(cluster)
+    uploaded = Uploaded(len(upload.new.pairs.rows), len(upload.new.content), version.pairs)
+    return replace(
+        result, promoted=True, reason=detail, retired=serving.retired, backfill_error=backfill_error, uploaded=uploaded
+    )
 
 
 @contextlib.contextmanager
@@ -86,30 +81,96 @@ def recording_bad_input(cluster: Cluster, index: str) -> Iterator[None]:
 
 def record_refusal(cluster: Cluster, index: str, reason: str) -> None:
     """Puts a refusal into the deployment's history, where `status` and the metrics find it."""
-    saved = locate_to_change(cluster, index).saved
-    if saved:
+    target = locate_to_change(cluster, index)
+    saved = target.saved
+    if saved and not target.lacks_own_deployment(cluster):
         serving = saved.deployment.serving
         event = Event(action="refused", model=serving.name if serving else None, detail=reason)
         with contextlib.suppress(Overtaken):
             roll_out(cluster, saved.deployment.noting(event), saved)
 
 
-def _keep_up_neighbours(cluster: Cluster, index: str, progress: Progress) -> str | None:
-    """No write reaches the k-NN index by itself. Returns why the backfill failed, if it did."""
+def _described(upload: Upload, job: Job, candidate: Candidate) -> TableVersion:
+    counted = candidate.clicks
+    return TableVersion(
+        id=version_id(counted.keying, upload.parts),
+        keying=counted.keying,
+        parts=tuple(upload.parts),
+        pairs=len(counted.whole.pairs.rows),
+        context=job.config.context,
+        as_of=counted.as_of,
+        log=candidate.result.log,
+        usual=candidate.usual,
+        most_clicked=tuple(counted.table("").most_clicked(KEYS_CHECKED)),
+        trained=candidate.model.manifest.id if candidate.model else None,
+    )
+
+
+def _deploy(job: Job, before: Deployment, model: Bundle, usual: UsualTraffic) -> None:
+    """It stores the model's vectors too, if the index has the serving one's."""
+    stored_fields = mapped_fields(job.cluster, job.target.indexes)
+    deployed = deploy(job.cluster, model.path, job.target.name, usual=usual, progress=job.progress)
+    serving_field = before.serving.vector_field if before.serving else None
+    if deployed.mode == "plugin" and serving_field in stored_fields - {deployed.vector_field}:
+        backfill(job.cluster, job.target.name, progress=job.progress)
+
+
+def _load_clicks(job: Job, saved: Saved, version: TableVersion, upload: Upload) -> Saved:
+    """Returns once every node has the version, which no search reads yet."""
+    cluster = job.cluster
+    saved = roll_out(cluster, saved.deployment.but(uploading=[part.id for part in upload.parts]), saved)
+    registry.upload_part(cluster, upload.new, job.progress)
+    saved = roll_out(cluster, saved.deployment.but(uploading=(), next_table=version), saved)
+    backend_for(cluster, saved.deployment.mode).load_clicks(version)
+    return saved
+
+
+def _with_new_model(deployment: Deployment, bundle: Bundle, version: TableVersion, detail: str) -> Deployment:
+    if bundle.manifest.id not in deployment.ids:
+        raise overtaken(deployment.name)
+    model = deployment.model(bundle.manifest.id).but(weight=bundle.manifest.weight, usual=version.usual)
+    promoted = deployment.enabling(model, deployment.ranking).with_table(version)
+    if promoted.is_for_tenants and not deployment.is_for_tenants:  # No rollback may bring shared clicks back.
+        promoted = promoted.with_no_past()
+    return promoted.noting(Event(action="promoted", model=model.name, detail=detail))
+
+
+def _keep_up_neighbours(job: Job, before: Deployment) -> str | None:
+    """No write reaches client mode's k-NN index by itself. Returns why the backfill failed, if it did."""
+    if before.mode != "script":
+        return None
+    if not (before.knn or before.ranking.adds_documents or neighbour_index.existing(job.cluster, before)):
+        return None
     try:
-        obstacle = backfill(cluster, index, progress=progress).not_filled
+        obstacle = backfill(job.cluster, job.target.name, progress=job.progress).not_filled
     except DssmError as error:
         return str(error)
     return None if obstacle == NO_KNN else obstacle
 
 
-def _unchanged(cluster: Cluster, index: str, before: Deployment) -> Target:
-    target = locate_to_change(cluster, index)
-    now = target.saved.deployment if target.saved else Deployment(name=index)
-    is_testing = now.experiment and not now.holdout
-    if is_testing or (now.steps, now.enabled) != (before.steps, before.enabled):
-        raise overtaken(index)
+def _unchanged(job: Job, earlier: Target) -> Target:
+    def ranking_of(target: Target) -> object:
+        deployment = target.saved.deployment if target.saved else Deployment(name="")
+        return deployment.steps, deployment.enabled, deployment.tables, deployment.is_testing
+
+    target = locate_to_change(job.cluster, earlier.name)
+    if ranking_of(target) != ranking_of(earlier):
+        raise overtaken(earlier.name)
     return target
+
+
+def _withdraw(job: Job, model: Bundle | None, *, was_overtaken: bool) -> None:
+    """Takes back what a failed run has uploaded. Another run that is under way may be using the very same."""
+    target = locate_to_change(job.cluster, job.target.name)
+    if target.saved:
+        deployment = target.saved.deployment
+        is_under_way = bool(deployment.uploading or deployment.next_table)
+        if is_under_way and not was_overtaken:
+            saved = roll_out(job.cluster, deployment.but(uploading=(), next_table=None), target.saved)
+            target = replace(target, saved=saved)
+        if model and not (is_under_way and was_overtaken):
+            _drop_unpromoted(job.cluster, target, [model.manifest.id])
+    registry.sweep(job.cluster)
 
 
 def _drop_unpromoted(cluster: Cluster, target: Target, ids: Collection[str]) -> None:
@@ -121,4 +182,4 @@ def _drop_unpromoted(cluster: Cluster, target: Target, ids: Collection[str]) -> 
     for id in leftovers:
         deployment = deployment.without(id)
     if leftovers:
-        follow_models(cluster, roll_out(cluster, deployment, target.saved))
+        follow_models(cluster, roll_out(cluster, deployment, target.saved).deployment)

@@ -4,19 +4,21 @@ import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dssm_encoder.clicks.table import NO_CLICKS, Clicks, ClickTable, Keying
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Period
+from dssm_reranker.clicks.counting import Counted
 from dssm_reranker.clicks.judging import Judged
 from dssm_reranker.data.database import Database, temporary_database
-from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel, UsualTraffic
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.errors import DamagedModel
+from dssm_reranker.operations.status import lost_clicks
 from dssm_reranker.retraining.days import Day, draw_clicks, earlier_documents, leave_out, read_days
 from dssm_reranker.retraining.floods import find_crowds
 from dssm_reranker.retraining.gate import Gate, objection
-from dssm_reranker.retraining.job import Job
-from dssm_reranker.retraining.refresh import can_refresh, refreshed
+from dssm_reranker.retraining.job import Job, can_refresh
 from dssm_reranker.retraining.result import IF_REAL, Candidate, Retrained, no_use
 from dssm_reranker.retraining.scoreboard import Orders
 from dssm_reranker.retraining.screening import Screening, by_date, periods_of
@@ -34,25 +36,33 @@ def renew(
     model = registry.download(job.cluster, serving.id, job.scratch / "serving")
     manifest = model.manifest
     must_train = job.needs_new_towers(manifest, serving.usual) if full is None else full or not can_refresh(manifest)
+    must_train = must_train or job.may_leak(manifest)
+    if must_train and deployment.is_testing:
+        return Retrained(reason="New towers are needed, and must wait until the experiment is stopped.")
+    has_other_keys = _has_other_keys(job, deployment, serving)
     left_out = serving.usual.left_out if serving.usual and not force else ()
     with temporary_database() as db:
         cleaned, log = job.read(db, left_out)
         if serving.read_until and log.last < serving.read_until and not force:
             reason = f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving model has learnt from."
             return Retrained(log=log).refusing(f"{reason} {IF_REAL}")
-        if not (full or force or _has_news(deployment, log, has_changed=must_train)):
-            return Retrained(reason="The logs have no search that is new.", log=log)
+        if not (full or force or _has_news(deployment, serving, log, has_changed=must_train or has_other_keys)):
+            lost = lost_clicks(job.cluster, job.target, deployment, serving)
+            return Retrained(refused=bool(lost), reason=lost or "The logs have no search that is new.", log=log)
 
-        screening = _screening(db, job, serving, model, log)
+        clicks = _serving_clicks(job, deployment, serving, force=force)
+        screening = _screening(db, job, serving, model, clicks, log)
         if not screening.days:
             return Retrained(log=log).refusing(f"Every day in the logs has been found broken. {IF_REAL}")
         usual = serving.usual or screening.earlier_traffic() or _usual_by_validation(model)
+        if has_other_keys:  # The serving clicks' keys may be gone, so their score says nothing of the log.
+            usual = usual.but(score=None)
         broken = {} if force else screening.broken_days(usual)
         flaw = None if force else broken.get(screening.days[-1]) or screening.shortage(usual, broken)
         if flaw:
             return Retrained(log=log).refusing(f"{flaw} {IF_REAL}")
         leave_out(db, periods_of(broken))
-        judged = job.judge(db, cleaned, "judgments")
+        judged, counted = job.judge(db, cleaned, "judgments", model.read_alphabet())
 
     still_in_logs = [period for period in left_out if period.last > log.first]
     renewal = _Renewal(
@@ -61,11 +71,14 @@ def renew(
         screening=screening,
         sound_days=[day for day in screening.days if day not in broken],
         judged=judged,
+        counted=counted,
         serving=model,
+        table=clicks if isinstance(clicks, ClickTable) and clicks.id else None,
         usual=usual.but(left_out=[*still_in_logs, *periods_of(broken)], read_until=log.last),
         force=force,
     )
-    if must_train or (full is None and job.towers_are_due(manifest, log, usual.towers_refused_at) and _can_train(job)):
+    is_due = full is None and not deployment.is_testing and job.towers_are_due(manifest, log, usual.towers_refused_at)
+    if must_train or (is_due and _can_train(job)):
         outcome = renewal.by_training()
         if must_train or isinstance(outcome, Candidate):
             return outcome
@@ -83,7 +96,9 @@ class _Renewal:
     screening: Screening
     sound_days: Sequence[Day]
     judged: Judged
+    counted: Counted
     serving: Bundle
+    table: ClickTable | None
     usual: UsualTraffic
     force: bool
 
@@ -92,31 +107,26 @@ class _Renewal:
         return [day for day in self.sound_days if day.is_new]
 
     def by_refresh(self, weight: float) -> Candidate | Retrained:
-        model = self._with_every_click(self.serving)
-        orders = self.screening.board.orders(model, weight)
+        orders = self.screening.board.orders(self.serving, self.counted.table("new"), weight)
         result = self._compared(replace(self.result, kind="refresh"), orders, self.new_days)
-        return result if result.refused else Candidate(result, model, weight, self._next_usual(orders))
+        return result if result.refused else Candidate(result, self.counted, self._next_usual(orders), None, self.table)
 
     def by_training(self) -> Candidate | Retrained:
         held_out = self.new_days[-_HELD_OUT_DAYS:] if len(self.sound_days) > 3 * _HELD_OUT_DAYS else []
+        judged, counted = self.judged, self.counted
         if held_out:
-            trained, model = self.job.train_without(
-                [*self.usual.left_out, *periods_of(held_out)], self.serving.manifest
-            )
-        else:
-            trained, model = self.job.train(self.judged, self.serving.manifest)
+            left_out = [*self.usual.left_out, *periods_of(held_out)]
+            judged, counted = self.job.judge_without(left_out, self.serving.read_alphabet())
+        trained, model = self.job.train(judged, self.serving.manifest)
         result = replace(self.result, kind="training", trained=trained)
         if not trained.weight:
             return result.refusing(no_use(trained))
-        orders = self.screening.board.orders(model, trained.weight)
+        orders = self.screening.board.orders(model, counted.table("for-training"), trained.weight)
         result = self._compared(result, orders, held_out or self.new_days)
         if result.refused:
             return result
         usual = self._next_usual(orders).but(numeric_fields=self.job.config.numeric_fields)
-        return Candidate(result, self._with_every_click(model), trained.weight, usual)
-
-    def _with_every_click(self, model: Bundle) -> Bundle:
-        return refreshed(model, read_judgments(self.judged.written[0].path), self.job.scratch / "refreshed")
+        return Candidate(result, self.counted, usual, model, self.table)
 
     def _compared(self, result: Retrained, orders: Orders, latest_days: Sequence[Day]) -> Retrained:
         screening = self.screening
@@ -124,6 +134,8 @@ class _Renewal:
         latest = gate.on_latest(orders, screening.clicks_of(latest_days))
         earlier = gate.on_earlier(orders, [click for click in screening.clicks if not click.is_new])
         result = replace(result, latest=latest, earlier=earlier)
+        if self.job.may_leak(self.serving.manifest):  # What it gains by sharing clicks is no longer to be had.
+            return result
         reason = objection(latest, None if self.force else earlier)
         return result.refusing(reason) if reason else result
 
@@ -138,26 +150,42 @@ class _Renewal:
         return self.usual.but(**known, changed_at=changed_at)
 
 
-def _has_news(deployment: Deployment, log: Period, *, has_changed: bool) -> bool:
-    """What a rolled-back model has learnt is not new, or the next run would bring that model back.
+def _has_news(deployment: Deployment, serving: DeployedModel, log: Period, *, has_changed: bool) -> bool:
+    """What has been rolled back is not new, or the next run would bring it back.
 
     If the configuration `has_changed`, what the serving model has learnt is worth learning again.
     """
-    tried = [model for model in deployment.models if model.rolled_back]
-    if deployment.serving and not has_changed:
-        tried.append(deployment.serving)
-    return all(model.read_until is None or model.read_until < log.last for model in tried)
+    tried = [deployment.undone_until, *(model.read_until for model in deployment.models if model.rolled_back)]
+    if not has_changed:
+        tried.append(serving.read_until)
+    return all(read_until is None or read_until < log.last for read_until in tried)
 
 
-def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, log: Period) -> Screening:
+def _has_other_keys(job: Job, deployment: Deployment, serving: DeployedModel) -> bool:
+    table = deployment.table_of(serving)
+    if table:
+        return (table.keying, table.context) != (job.config.keying, job.config.context)
+    return job.config.keying != Keying(id_field=serving.id_field) or bool(job.config.context)
+
+
+def _serving_clicks(job: Job, deployment: Deployment, serving: DeployedModel, *, force: bool) -> Clicks:
+    try:
+        return registry.read_clicks(job.cluster, deployment, serving)
+    except DamagedModel:
+        if not force:
+            raise
+        return NO_CLICKS
+
+
+def _screening(db: Database, job: Job, serving: DeployedModel, model: Bundle, served: Clicks, log: Period) -> Screening:
     days = read_days(db, log, serving.read_until)
     clicks = draw_clicks(db, days)
     crowds = find_crowds(db)
     board = job.scoreboard([*clicks, *crowds])
     earlier = earlier_documents(db)
     known = model.read_known() or ()
-    newcomers = {doc for doc, id in board.ids.items() if doc not in earlier and id not in known}
-    return Screening(days, clicks, crowds, board, board.orders(model, serving.weight), newcomers)
+    newcomers = {doc for doc, key in board.keys.items() if doc not in earlier and key not in known}
+    return Screening(days, clicks, crowds, board, board.orders(model, served, serving.weight), newcomers)
 
 
 def _usual_by_validation(model: Bundle) -> UsualTraffic:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from dssm_encoder.clicks.table import ClickTable
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Period
+from dssm_reranker.clicks.counting import Counted
 from dssm_reranker.clicks.judging import Judged
 from dssm_reranker.deployment.parts import Mode, UsualTraffic
 from dssm_reranker.retraining.gate import Comparison
@@ -18,6 +20,16 @@ def no_use(trained: Trained) -> str:
     if trained.evidence == "serves_worse":
         return "Under your whole search the new model serves worse than that search alone, so it is no use."
     return "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """Says how much of the click table a run has uploaded."""
+
+    pairs: int
+    bytes: int
+    table_pairs: int
+    """How many the whole table has."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Retrained:
     """Why the k-NN index was not brought up to date, if a model was promoted all the same."""
     seconds: float = 0
     mode: Mode | None = None
+    uploaded: Uploaded | None = None
 
     def refusing(self, reason: str) -> Self:
         """Makes this a refusal."""
@@ -52,9 +65,12 @@ class Retrained:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A model that has passed every check, with all that its promotion records."""
+    """Clicks, and perhaps new towers, that have passed every check, with all that their promotion records."""
 
     result: Retrained
-    model: Bundle
-    weight: float
+    clicks: Counted
     usual: UsualTraffic
+    model: Bundle | None = None
+    """None for a refresh."""
+    served: ClickTable | None = None
+    """The deployment's table, if it has been downloaded, so that only a delta need be uploaded."""

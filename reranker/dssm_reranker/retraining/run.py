@@ -10,15 +10,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.backends.preflight import check_id_field
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import Overtaken
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
 from dssm_reranker.retraining.first_training import train_first
-from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.job import Job, can_refresh
 from dssm_reranker.retraining.promotion import promote, record_refusal
 from dssm_reranker.retraining.renewal import renew
 from dssm_reranker.retraining.result import Candidate, Retrained
@@ -41,7 +44,8 @@ def retrain(
     start = time.monotonic()
     try:
         with _lock(cluster, config.index), tempfile.TemporaryDirectory(prefix="dssm-retrain-") as scratch:
-            target = locate_to_change(cluster, config.index)
+            target = locate_to_change(cluster, config.index).keyed_by(config.id_field)
+            check_id_field(cluster, target.indexes, config.id_field)
             result = _run(Job(cluster, target, config, template, logs, Path(scratch), progress), full, force)
     except Timeout:
         result = Retrained(reason="Another retraining of this index is running.")
@@ -66,32 +70,22 @@ def _lock(cluster: Cluster, index: str) -> FileLock:
 
 
 def _run(job: Job, full: bool | None, force: bool) -> Retrained:
-    deployment = job.target.saved.deployment if job.target.saved else Deployment(name="")
-    if deployment.experiment and not deployment.holdout:
-        return Retrained(reason=f"The experiment {deployment.experiment.name!r} is running, and its arms must stay.")
-    was_switched_off = deployment.steps or any(model.rolled_back for model in deployment.models)
-    if deployment.serving:
-        outcome = renew(job, deployment, deployment.serving, full=full, force=force)
-    elif was_switched_off:
+    is_first = job.target.saved is None or job.target.lacks_own_deployment(job.cluster)
+    deployment = Deployment(name="") if is_first else job.target.require().deployment
+    serving = _model_to_beat(job, deployment)
+    if serving:
+        outcome = renew(job, deployment, deployment.as_refreshed(serving), full=full, force=force)
+    elif deployment.steps or any(model.rolled_back for model in deployment.models):
         outcome = Retrained(reason="Reranking was switched off, and stays so until you run `enable()`.")
     else:
         outcome = train_first(job, force=force)
-    return _promote(job, outcome) if isinstance(outcome, Candidate) else outcome
+    return promote(job, outcome) if isinstance(outcome, Candidate) else outcome
 
 
-def _promote(job: Job, candidate: Candidate) -> Retrained:
-    result, usual = candidate.result, candidate.usual
-    what = "Trained on" if result.kind == "training" else "Refreshed with"
-    detail = f"{what} {usual.searches:,} searches, from {result.log}. {result.reason}".strip()
-    promoted = promote(
-        job.cluster,
-        job.target,
-        candidate.model,
-        weight=candidate.weight,
-        usual=usual,
-        detail=detail,
-        progress=job.progress,
-    )
-    return replace(
-        result, promoted=True, reason=detail, retired=promoted.retired, backfill_error=promoted.backfill_error
-    )
+def _model_to_beat(job: Job, deployment: Deployment) -> DeployedModel | None:
+    """Picks the model that serves or, during an experiment, one of the arms' that new clicks would change."""
+    if not (deployment.experiment and deployment.is_testing):
+        return deployment.serving
+    arms = [deployment.model(arm.model) for arm in deployment.experiment.arms if arm.model]
+    with_clicks = (model for model in arms if can_refresh(registry.read_manifest(job.cluster, model.id)))
+    return next(with_clicks, arms[0] if arms else deployment.serving)

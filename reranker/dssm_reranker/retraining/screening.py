@@ -98,7 +98,7 @@ class Screening:
         for days in stretches:
             clicks = self.clicks_of(days)
             rates.append(sum(day.clicks for day in days) / sum(day.searches for day in days))
-            joins.append(fmean(click.doc in self.board.ids for click in clicks))
+            joins.append(fmean(click.doc in self.board.keys for click in clicks))
             scores.append(float(self.board.scores(self.served, clicks).mean()))
         return UsualTraffic(
             searches_a_day=median(day.searches for day in self.days),
@@ -119,7 +119,7 @@ class Screening:
         score = None
         joined = None
         if len(clicks) >= _FEWEST_TO_MEASURE:
-            joined = sum(click.doc in self.board.ids for click in clicks) / len(clicks)
+            joined = sum(click.doc in self.board.keys for click in clicks) / len(clicks)
             score = float(self.board.scores(self.served, clicks).mean())
         if score and was_learnt:
             # A model flatters itself on what it has learnt. On later clicks, expect it to be halfway to BM25.
@@ -187,7 +187,7 @@ class Screening:
 
     def _flaw(self, days: Sequence[Day], usual: UsualTraffic) -> str | None:
         clicks = self.clicks_of(days)
-        joins = [click.doc in self.board.ids for click in clicks]
+        joins = [click.doc in self.board.keys for click in clicks]
         if usual.joined and _is_far_below(joins, usual.joined, _LEAST_JOINED):
             return (
                 f"Only {sum(joins) / len(joins):.0%} of the clicks are on documents that the index has, against a "

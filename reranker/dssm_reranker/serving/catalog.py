@@ -6,12 +6,12 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
-from dssm_encoder.encoder import Encoder
+from dssm_encoder.clicks.part import Part
 from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.backends.client.caches import Caches
@@ -30,6 +30,8 @@ _WORKERS = 16
 _REFRESHES_BEFORE_RELOADING = 2
 """How long a model that has failed to load is left alone, since each try downloads it."""
 
+_T = TypeVar("_T")
+
 
 class _LoadFailure(NamedTuple):
     refreshes_left: int
@@ -47,6 +49,7 @@ class Catalog:
         self.problems: list[str] = []
         self._connect = connect
         self._failures: dict[str, _LoadFailure] = {}
+        self._parts: dict[str, Part] = {}
         self._watcher = store.Watcher()
         self._refreshed_at = -math.inf
         self._has_searches = False
@@ -82,14 +85,11 @@ class Catalog:
             stored = store.read_all(cluster)
             deployments = {name: saved.deployment for name, saved in stored.items()}
             lacks_records = any(saved.version is None for saved in stored.values())
-            if lacks_records:  # A deployment of format 1 is only there.
-                last_seen = self.snapshot.deployments.items()
-                deployments = {name: one for name, one in last_seen if one.format == 1} | deployments
+
             snapshot = Snapshot(deployments)
             if snapshot.scripted:
                 snapshot = with_indexes(cluster, snapshot)
-            models = [model for deployment in snapshot.scripted.values() for model in deployment.models]
-            self.snapshot = replace(snapshot, encoders=self._load({model.id for model in models}))
+            self.snapshot = self._with_models(snapshot)
 
             problems = [failure.problem for failure in self._failures.values()]
             if lacks_records:
@@ -134,21 +134,32 @@ class Catalog:
         while not self._closed.wait(POLL_SECONDS):
             self.try_refresh()
 
-    def _load(self, ids: set[str]) -> dict[str, Encoder]:
-        """Returns the encoders of those models that can be had. It downloads only those that are new."""
-        encoders = {id: encoder for id, encoder in self.snapshot.encoders.items() if id in ids}
+    def _with_models(self, snapshot: Snapshot) -> Snapshot:
+        """Adds the models and click tables that can be had. It downloads only those that are new."""
+        deployments = snapshot.scripted.values()
+        models = {id: functools.partial(registry.load, self._cluster, id) for one in deployments for id in one.ids}
+        versions = [version for one in deployments for version in one.tables[-1:]]
+        used_parts = {part.id for version in versions for part in version.parts}
+        self._parts = {id: part for id, part in self._parts.items() if id in used_parts}
+        tables = {one.id: functools.partial(registry.read_table, self._cluster, one, self._parts) for one in versions}
+
         self._failures = {
             id: _LoadFailure(failure.refreshes_left - 1, failure.problem)
             for id, failure in self._failures.items()
-            if failure.refreshes_left and id in ids
+            if failure.refreshes_left and (id in models or id in tables)
         }
-        for id in ids - encoders.keys() - self._failures.keys():
+        encoders = self._load("Model", models, self.snapshot.encoders)
+        return replace(snapshot, encoders=encoders, tables=self._load("Click table", tables, self.snapshot.tables))
+
+    def _load(self, kind: str, wanted: Mapping[str, Callable[[], _T]], at_hand: Mapping[str, _T]) -> dict[str, _T]:
+        loaded = {id: one for id, one in at_hand.items() if id in wanted}
+        for id in wanted.keys() - loaded.keys() - self._failures.keys():
             try:
-                encoders[id] = registry.load(self._cluster, id)
+                loaded[id] = wanted[id]()
             except (DssmError, OSError) as error:
-                self._failures[id] = _LoadFailure(_REFRESHES_BEFORE_RELOADING, f"Model {id} is not loaded. {error}")
-                self.counts.warn("A model is not loaded, so searches keep BM25's order", error)
-        return encoders
+                self._failures[id] = _LoadFailure(_REFRESHES_BEFORE_RELOADING, f"{kind} {id} is not loaded. {error}")
+                self.counts.warn(f"A {kind.lower()} is not loaded, so searches keep BM25's order", error)
+        return loaded
 
 
 _following: weakref.WeakSet[Catalog] = weakref.WeakSet()

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.client import neighbour_index
@@ -15,7 +15,6 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.experiments.definition import BM25, Arm, Experiment
-from dssm_reranker.query.place import UNKNOWN
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.arm_pipelines import arm_named_by
 from dssm_reranker.serving.catalog import Catalog
@@ -147,15 +146,15 @@ class FailOpenReranker:
     def _scorings(self, search: SearchRequest) -> list[Scoring]:
         """Says how the indexes of each deployment in the search are scored, or raises `Skip`."""
         skip_if(self.options.enabled is False, "switched_off")
-        by_deployment: dict[str | None, list[Index]] = {}
+        by_deployment: dict[tuple[str | None, str | None], list[Index]] = {}
         for index in self.indexes:
-            by_deployment.setdefault(index.deployment, []).append(index)
-        scorings = [self._scoring(indexes) for indexes in by_deployment.values()]
+            by_deployment.setdefault((index.deployment, index.alias_filter), []).append(index)
+        scorings = [self._scoring(search, indexes) for indexes in by_deployment.values()]
         skip_if(not any(scoring.has_model for scoring in scorings), "bm25_arm" if self.arm else "not_enabled")
         skip_if("scroll" in search.params, "scroll")
         return scorings
 
-    def _scoring(self, indexes: Sequence[Index]) -> Scoring:
+    def _scoring(self, search: SearchRequest, indexes: Sequence[Index]) -> Scoring:
         deployment = self.snapshot.deployment_of(indexes[0])
         if deployment is None:
             return Scoring(indexes, None, 0, _NO_RANKING)
@@ -169,21 +168,16 @@ class FailOpenReranker:
             # An interleaved page has the control's total and facets, so neither of its rankings is expanded.
             ranking = ranking.but(expand=False)
         encoder = self.snapshot.encoders.get(model)
-        if encoder is None:
+        version = deployment.table_of(deployment.model(model)) if model in deployment.ids else None
+        if encoder is None or (version and version.id not in self.snapshot.tables):
             return Scoring(indexes, None, 0, ranking, awaits_model=True)
-        if weight is None:
-            weight = encoder.manifest.weight
+
+        clicks = self.snapshot.tables[version.id] if version else encoder.own_clicks
         neighbours = neighbour_index.name_of(deployment, encoder.manifest.vector_field)
-        return Scoring(
-            indexes,
-            encoder,
-            weight,
-            ranking,
-            place=deployment.model(model).place if model in deployment.ids else UNKNOWN,
-            overrides=deployment.overrides,
-            key_field=deployment.key_field,
-            nearest=functools.partial(self.catalog.nearest, neighbours) if neighbours in self.snapshot.names else None,
-        )
+        nearest = functools.partial(self.catalog.nearest, neighbours) if neighbours in self.snapshot.names else None
+        scoring = Scoring.of(deployment, indexes, encoder, clicks, nearest)
+        scoring = replace(scoring, weight=encoder.manifest.weight if weight is None else weight, ranking=ranking)
+        return scoring.for_search(search.body, self.options.context)
 
     def _model_and_weight(self, deployment: Deployment) -> tuple[str | None, float | None]:
         """The arm comes first, then the search's own options, and then what the deployment serves."""

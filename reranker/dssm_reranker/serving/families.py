@@ -63,7 +63,7 @@ def _model_families(deployments: Iterable[Deployment]) -> list[Metric]:
     age = GaugeMetricFamily("dssm_model_age_seconds", "Since the serving model's latest click.", labels=_LABELS)
     refused = GaugeMetricFamily("dssm_retraining_refused", "1 if the last retraining was refused.", labels=["index"])
     for deployment in deployments:
-        serving = deployment.serving
+        serving = deployment.serving and deployment.as_refreshed(deployment.serving)
         if serving and serving.fresh_as_of:
             age.add_metric((deployment.name, serving.name), (datetime.now(UTC) - serving.fresh_as_of).total_seconds())
         refused.add_metric([deployment.name], int(deployment.refusal is not None))

@@ -23,6 +23,7 @@ class Options(BaseModel):
     rescue: bool | None = None
     arm: str | None = None
     client_id: str | int | float | None = None
+    context: str | int | float | None = None
 
 
 NO_OPTIONS = Options()

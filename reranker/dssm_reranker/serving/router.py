@@ -1,6 +1,6 @@
 """Decides how a search is ranked: by its own options, or its client's arm. Router.java is its twin."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -120,7 +120,7 @@ def _page(search: SearchRequest) -> slice | None:
     whole = search.whole
     try:
         check_shape(whole)
-        skip_if(is_hybrid(whole) or not takes_rescorer(whole), "sort")
+        skip_if(is_hybrid(whole) or not takes_rescorer(whole | {"collapse": None}), "sort")
         start = int(whole.get("from", 0))
         size = int(whole.get("size", 10))
     except (Skip, AttributeError, TypeError, ValueError):
@@ -152,7 +152,8 @@ def _interleave(
         return answer
 
     rankings = first, hits_of(others)
-    keys = ([(hit["_index"], hit["_id"], hit.get("_routing")) for hit in hits] for hits in rankings)
+    collapse_field = (search.body.get("collapse") or {}).get("field")
+    keys = ([_identity(hit, collapse_field) for hit in hits] for hits in rankings)
     picks = draft(next(keys), next(keys), coin_seed(experiment.name, client, first[0]["_id"]))
     # The arms' scores differ in scale. The control's keep the page in order of score.
     hits = []
@@ -162,6 +163,13 @@ def _interleave(
     answer["hits"]["hits"] = hits[page]
     teams = [BOTH if pick.agreed else experiment.arms[pick.team].name for pick in picks[page]]
     return _labelled(answer, experiment, INTERLEAVED, teams)
+
+
+def _identity(hit: Json, collapse_field: str | None) -> Hashable:
+    """The arms may show different variants of one product, and a page must have only one."""
+    if collapse_field:
+        return str(hit.get("fields", {}).get(collapse_field))
+    return hit["_index"], hit["_id"], hit.get("_routing")
 
 
 def _labelled(answer: Json, experiment: Experiment, arm: str, teams: list[str]) -> Json:

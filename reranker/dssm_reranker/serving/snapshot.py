@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from dssm_encoder.clicks.table import ClickTable
 from dssm_encoder.encoder import Encoder
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import Index, every_index
+from dssm_reranker.cluster.indexes import Index, every_index, read_alias_filters
 from dssm_reranker.deployment import membership
 from dssm_reranker.deployment.record import Deployment
 
@@ -25,11 +26,13 @@ class Snapshot:
     """What each index, alias and data stream stands for."""
     hidden: frozenset[str] = frozenset()
     """The indexes that no wildcard matches."""
+    tables: Mapping[str, ClickTable] = field(default_factory=dict)
+    """The version of each click table that serves, by its id."""
+    alias_filters: membership.AliasFilters = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.scripted = {
-            name: deployment for name, deployment in self.deployments.items() if deployment.mode == "script"
-        }
+        # A deployment of format 1 serves again once a command has migrated it.
+        self.scripted = {name: one for name, one in self.deployments.items() if one.mode == "script" and one.format > 1}
         self.resolve = functools.lru_cache(maxsize=1000)(self._resolve)
 
     @property
@@ -41,7 +44,11 @@ class Snapshot:
         """Returns the index's deployment, or None if it has none or the plugin serves it."""
         return self.scripted.get(index.deployment or "")
 
-    def _resolve(self, expression: str) -> Sequence[Index]:
+    def _resolve(self, target: str) -> Sequence[Index]:
+        deployments = self.deployments.values()
+        return membership.through_aliases(self.expand(target), target, deployments, self.expand, self.alias_filters)
+
+    def expand(self, expression: str) -> Sequence[Index]:
         """Finds the indexes of a search's target as the engine does, but for date math."""
         found: dict[str, Index] = {}
         for part in (expression or "*").split(","):
@@ -77,10 +84,12 @@ def with_indexes(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     unassigned = replace(snapshot, names=_indexes_by_name(behind, indexes), hidden=hidden)
 
     def expand(expression: str) -> Sequence[Index]:
-        return unassigned.resolve(expression) if expression else ()
+        return unassigned.expand(expression) if expression else ()
 
     assigned = membership.assign(cluster, indexes, list(snapshot.deployments.values()), expand)
-    return replace(unassigned, names=_indexes_by_name(behind, assigned))
+    has_contexts = any(table.keying.context_field for one in snapshot.scripted.values() for table in one.tables[-1:])
+    filters = read_alias_filters(cluster, "*") if has_contexts else {}
+    return replace(unassigned, names=_indexes_by_name(behind, assigned), alias_filters=filters)
 
 
 def _indexes_by_name(behind: Mapping[str, Sequence[str]], indexes: Sequence[Index]) -> dict[str, list[Index]]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.clicks.building import base_of_texts
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.known import Known
 from dssm_encoder.text.alphabet import Alphabet
 from dssm_reranker.data.judgments import JudgedQuery
@@ -60,7 +61,7 @@ def has_seen_recent_part(known: Known, earlier: Sequence[JudgedQuery], recent: S
     return sum(map(known.has_query, telling)) > _LIKELY_SEEN * len(telling)
 
 
-def memory_of(queries: Sequence[JudgedQuery], alphabet: Alphabet) -> ClickMemory:
+def clicks_of(queries: Sequence[JudgedQuery], alphabet: Alphabet, id_field: str | None) -> OwnClicks:
     """Gathers the clicks and the popularity in some judgments."""
     clicks = []
     popularity: dict[str, float] = {}
@@ -68,4 +69,5 @@ def memory_of(queries: Sequence[JudgedQuery], alphabet: Alphabet) -> ClickMemory
         for id, used in query.usage.items():
             clicks.append((query.text, id, used.clicks))
             popularity[id] = max(used.popularity, popularity.get(id, 0))
-    return ClickMemory.of(clicks, popularity, alphabet)
+    base = base_of_texts(clicks, popularity, alphabet)
+    return OwnClicks(base.content if base else b"", id_field=id_field)

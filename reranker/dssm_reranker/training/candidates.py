@@ -1,18 +1,19 @@
 """Reranks each query's window offline, under the team's rules and collapse, so that many settings can be tried."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.formats.stored_vector import title_key
+from dssm_encoder.arrays import Floats
+from dssm_encoder.clicks.table import Clicks
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import COSINE_ALONE, Floats, ScoringRule, Signals
+from dssm_encoder.scoring.query import EncodedQuery
+from dssm_encoder.scoring.rule import COSINE_ALONE, ScoringRule, Signals, numeric_signal
+from dssm_encoder.scoring.signals import SIGNALS, Hits
 from dssm_encoder.scoring.spread import Spread
-from dssm_encoder.text.signature import Signatures, query_probes
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.metrics import PerQuery, Scorer
@@ -30,24 +31,13 @@ class Corpus:
     positions: Mapping[str, int]
     """Each document's row, here and in any array of vectors."""
     hashing: WordHashing
-    signatures: Signatures
+    documents: Hits
+    """With empty vectors."""
     numbers: Mapping[str, Floats]
     """By numeric field."""
-    titles: Mapping[str, int] = field(default_factory=dict)
-    """The key of each document's title."""
     groups: Mapping[str, str] = field(default_factory=dict)
     """What the search collapses each document by. One that isn't here stands alone."""
     expansion: Expansion = Expansion()
-
-
-@dataclass(frozen=True)
-class Cosines:
-    """Holds the cosine of each query text with each of its candidates."""
-
-    values: Floats
-    """[texts, depth]."""
-    neutral: float
-    """The mean over the candidates, which a document with no vector gets."""
 
 
 class Candidates:
@@ -61,7 +51,7 @@ class Candidates:
         queries: Sequence[JudgedQuery],
         hits: Mapping[str, Sequence[WindowHit]],
         corpus: Corpus,
-        memory: ClickMemory,
+        clicks: Clicks,
     ) -> None:
         self.queries = queries
         self.texts = list(dict.fromkeys(query.text for query in queries))
@@ -72,30 +62,29 @@ class Candidates:
         # A text with fewer hits is padded with candidates that sort last.
         self.bm25 = np.full(shape, -np.inf, np.float32)
         self._documents = np.zeros(shape, np.int64)
-        self.coverage, self._clicks, self._popularity, self._exact, self._plus = np.zeros((5, *shape), np.float32)
+        self._plus = np.zeros(shape, np.float32)
         self._times = np.ones(shape, np.float32)
         self._leaders = np.tile(np.arange(shape[1]), (shape[0], 1))
         """The position of the first hit in each hit's group."""
-        self._top_clicks, self._words = np.zeros((2, shape[0], 1))
         self._expansion = corpus.expansion
-        for row, (text, ids) in enumerate(zip(self.texts, self._ids, strict=True)):
+        for row, ids in enumerate(self._ids):
             filled = row, slice(len(ids))
-            clicked = memory.clicked(text)
             self.bm25[filled] = [hit.score for hit in found[row]]
             self._documents[filled] = [corpus.positions[id] for id in ids]
-            words = corpus.hashing.words(text)
-            self.coverage[filled] = corpus.signatures.coverage(query_probes(words), self._documents[filled])
-            title = None if clicked else title_key(words)
-            self._exact[filled] = [corpus.titles.get(id, -1) == title for id in ids]
             self._times[filled] = [hit.times for hit in found[row]]
             self._plus[filled] = [hit.plus for hit in found[row]]
             leaders: dict[str, int] = {}
             self._leaders[filled] = [leaders.setdefault(corpus.groups.get(id, id), at) for at, id in enumerate(ids)]
-            self._top_clicks[row], self._words[row] = max(clicked.values(), default=0), max(len(words), 1)
-            self._clicks[filled] = [clicked.get(id, 0) for id in ids]
-            self._popularity[filled] = [memory.popularity(id) for id in ids]
         self.is_hit: NDArray[np.bool_] = np.isfinite(self.bm25)
-        self._numbers = {name: values[self._documents] for name, values in corpus.numbers.items()}
+
+        no_vector = np.zeros(0, np.float32)
+        self._queries = [EncodedQuery.of(text, no_vector, corpus.hashing).reading(clicks) for text in self.texts]
+        self._hits = [corpus.documents.take(rows) for rows in self._documents]
+        self._top_clicks = np.array([[max(query.clicked.values(), default=0)] for query in self._queries])
+        self._words = np.array([[max(query.words, 1)] for query in self._queries])
+        self.fixed_signals = self._read(self._queries, self._hits, of_towers=False)
+        """Those that don't depend on the towers."""
+        self.fixed_signals |= {numeric_signal(name): values[self._documents] for name, values in corpus.numbers.items()}
         self.has_rules = bool((self._times != 1).any() or self._plus.any())
         self._collapses = bool((self._leaders != np.arange(shape[1])).any())
 
@@ -111,19 +100,19 @@ class Candidates:
         self._relevant = self._served_grades.nonzero()
         self._ideal = np.array([_ideal_dcg(query) for query in queries])
 
-    def cosines(self, query_vectors: Floats, document_vectors: Floats) -> Cosines:
-        """Compute each text's cosine with its candidates. Where either has no vector, it is the neutral one."""
-        by_text = [document_vectors[rows] @ query for query, rows in zip(query_vectors, self._documents, strict=True)]
-        values = np.stack(by_text)
+    def signals(self, query_vectors: Floats, document_vectors: Floats) -> tuple[Signals, float]:
+        """Read every signal under some towers. It also gives the mean cosine, which a hit with no vector gets."""
+        queries = (replace(query, vector=vector) for query, vector in zip(self._queries, query_vectors, strict=True))
+        with_rows = zip(self._hits, self._documents, strict=True)
+        hits = (replace(of_text, vectors=document_vectors[rows]) for of_text, rows in with_rows)
+        signals = self._read(queries, hits, of_towers=True)
+
         query_has_vector = np.asarray(query_vectors.any(axis=1))
         document_has_vector = np.asarray(document_vectors.any(axis=1))
         has_cosine = self.is_hit & document_has_vector[self._documents] & query_has_vector[:, None]
-        neutral = float(values[has_cosine].mean()) if has_cosine.any() else 0.0
-        return Cosines(np.where(has_cosine, values, np.float32(neutral)), neutral)
-
-    def signals(self, cosines: Cosines) -> Signals:
-        """Put some towers' cosines beside the signals that don't depend on the towers."""
-        return Signals(cosines.values, self.coverage, self._clicks, self._popularity, self._numbers, self._exact)
+        neutral = float(signals["cosine"][has_cosine].mean()) if has_cosine.any() else 0.0
+        signals["cosine"][~has_cosine] = neutral
+        return self.fixed_signals | signals, neutral
 
     @property
     def rules_lift(self) -> Floats:
@@ -136,7 +125,7 @@ class Candidates:
         bm25 = np.where(self.is_hit, self.bm25, 0)
         if self.has_rules:
             spread = Spread.estimated(rule, self._expansion)
-            curve = spread.curve(weight, rule.clicks * self._top_clicks, self._words)
+            curve = spread.curve(weight, rule["clicks"] * self._top_clicks, self._words)
             scores = self._times * curve.score(bm25, merit) + self._plus
         else:  # The curve changes no order.
             scores = bm25 * np.exp(weight * merit)
@@ -166,6 +155,14 @@ class Candidates:
         orders = np.argsort(-scores, axis=1, kind="stable").tolist()
         rankings = [[ids[at] for at in order[: len(ids)]] for ids, order in zip(self._ids, orders, strict=True)]
         return Scorer(self.queries).per_query([rankings[row] for row in self.rows])
+
+    def _read(self, queries: Iterable[EncodedQuery], hits: Iterable[Hits], *, of_towers: bool) -> dict[str, Floats]:
+        readers = {name: signal.read for name, signal in SIGNALS.items() if signal.of_towers == of_towers}
+        signals = {name: np.zeros(self.bm25.shape, np.float32) for name in readers}
+        for row, (query, of_text) in enumerate(zip(queries, hits, strict=True)):
+            for name, read in readers.items():
+                signals[name][row] = read(query, of_text)
+        return {name: values * self.is_hit for name, values in signals.items()}
 
     def _of_groups(self, groups: Mapping[str, str]) -> Floats:
         """Gives the first hit of each group the best grade of any document in that group."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.arrays import Floats
 from dssm_reranker.evaluation.difference import Sample
 from dssm_reranker.training.candidates import Candidates
 

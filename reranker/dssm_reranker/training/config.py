@@ -57,6 +57,10 @@ class TrainingConfig:
     """The default is CUDA, where there is one."""
     checkpoint: Path | None = None
     """A folder to save progress in, and to resume from."""
+    keeps_clicks: bool = True
+    """Whether the bundle carries the judgments' clicks. Retraining puts them into the deployment's table instead."""
+    for_tenants: bool = False
+    """Whether the model must rank by clicks, though it is given none to learn from."""
 
     def __post_init__(self) -> None:
         for name, kind in {"architecture": Architecture, "input": Input, "loss": Loss, "device": Device}.items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
@@ -39,7 +39,7 @@ class Fitted:
 
     towers: TwoTowers
     known: Known
-    memory: ClickMemory
+    clicks: OwnClicks
     neutral: float
     expansion: Expansion
     vocabulary: Vocabulary
@@ -68,12 +68,12 @@ def fit(
         run = fitter.learn_the_rest(run, with_labels=bool(label_share))
     run.keep(label_share)
 
-    memory = validator.memory_of(data.train)
-    learnt = data.train if label_share or memory else []
+    clicks = validator.clicks_of(data.train)
+    learnt = data.train if label_share or clicks.content else []
     return Fitted(
         towers=run.towers,
         known=config.known.plus(relevant_documents(learnt), (query.text for query in learnt)),
-        memory=memory,
+        clicks=clicks,
         neutral=validator.neutral_cosine(run.towers),
         expansion=validator.expansion(run.towers),
         vocabulary=validator.vocabulary_of(data.train),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.arrays import Floats
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_reranker.training.windows import WindowHit
 

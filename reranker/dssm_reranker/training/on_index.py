@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.checkpoint import Checkpoint
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
@@ -82,6 +83,7 @@ def train(
     *,
     dev: str | Path | None = None,
     topics: Path | None = None,
+    id_field: str | None = None,
     config: TrainingConfig = TrainingConfig(),
     every_match: bool = False,
     progress: Progress = SILENT,
@@ -90,6 +92,7 @@ def train(
 
     It writes a bundle to `out`, and nothing to the cluster. Under torchrun, the first process writes it. The weight is
     chosen on the judgments in `dev`, on held-out queries, or on both. For `every_match`, it is chosen on deeper hits.
+    Judgments may name documents by their `id_field`.
 
     Raises `InvalidInput` if there is too little to learn from, or the arguments don't suit the index, and `Unsupported`
     if a package is missing.
@@ -98,7 +101,7 @@ def train(
     if judgments:
         config = config.for_labels(progress)
     fields = config.check(Path(out), fields)
-    if not (judgments or config.teacher):
+    if not (judgments or config.teacher or config.for_tenants):
         raise InvalidInput("There is nothing to learn from. Give `judgments`, `teacher` or both.")
     template.check_rerankable(fields)
     target = check_index(cluster, index, fields, config.numeric_signals)
@@ -107,8 +110,11 @@ def train(
             f"The stored vectors of {config.start_from} give only the cosine. For clicks, coverage and numeric fields, "
             "train once without `freeze_documents`."
         )
-    labels = read_labels(cluster, target, judgments, dev, progress, topics=topics)
-    needs_hold_out = not (labels.dev or config.teacher or config.parent)
+    labels = read_labels(
+        cluster, target.keyed_by(id_field), judgments, dev, progress, topics=topics, parent=config.parent
+    )
+    target = target.keyed_by(labels.id_field)
+    needs_hold_out = not (labels.dev or config.teacher or config.parent or config.for_tenants)
     if needs_hold_out and len(labels.train) < _FEWEST_QUERIES:
         raise InvalidInput(
             f"{judgments} has too few queries with a relevant document in {index!r} to train on some and check on "
@@ -141,7 +147,7 @@ def train(
                 weight=setting.weight,
                 window=fitted.choice.window,
                 rule=setting.rule,
-                memory=fitted.memory,
+                clicks=fitted.clicks if config.keeps_clicks else OwnClicks(),
                 expansion=fitted.expansion,
                 spread=fitted.choice.spread or config.spread_for(setting),
                 vocabulary=fitted.vocabulary,
@@ -176,7 +182,7 @@ def train(
         expansion_gain=fitted.choice.expansion_gain,
         segments=validation.segments,
         dev_clicks=(validation.measured or sum(query.clients for query in data.dev)) if scores_clicks else None,
-        remembered_pairs=fitted.memory.pairs,
+        remembered_pairs=fitted.clicks.pairs,
         shown_only=data.shown_only,
         expands=deployment.ranking.expand,
         same_vectors_as=config.documents_of.manifest.id if config.documents_of else None,

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Architecture
 from dssm_encoder.progress import SILENT, Progress
-from dssm_encoder.scoring.rule import Floats
 from dssm_encoder.training.example import Pair
 from dssm_reranker.data.pairs import open_pairs
 from dssm_reranker.errors import InvalidInput
@@ -136,7 +136,7 @@ def _learnt_from_an_index(parent: Bundle | None) -> dict[str, Any]:
     if parent is None:
         return {}
     return {
-        "memory": parent.read_memory(parent.read_alphabet()),
+        "clicks": parent.read_clicks(),
         "vocabulary": parent.read_vocabulary(),
         "expansion": parent.manifest.expansion,
         "spread": parent.manifest.spread,

@@ -64,7 +64,9 @@ class Served:
             return scorer.per_query(rankings)
 
         def by_model(*, expand: bool) -> _Metrics:
-            return metrics(as_judged(trial.rank(encoder, encoder.manifest.weight, texts, depth, expand=expand)))
+            bodies = list(map(runner.body, texts))
+            found = trial.rank(encoder, encoder.own_clicks, encoder.manifest.weight, bodies, depth, expand=expand)
+            return metrics(as_judged(found))
 
         expanded = by_model(expand=True) if runner.template.can_widen(encoder.manifest.fields) else None
         return cls(sample, dev, metrics(bm25), by_model(expand=False), expanded, trial.deployment.ranking.expand)

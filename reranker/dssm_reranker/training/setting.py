@@ -6,20 +6,20 @@ from typing import Self
 
 import numpy as np
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.scoring.rule import (
     COSINE_ALONE,
     MAX_MERIT,
     MAX_WEIGHT,
-    Floats,
     NumericField,
     ScoringRule,
+    largest_sum,
     numeric_signal,
     signed_log,
 )
+from dssm_encoder.scoring.signals import SIGNALS
 
 _DIGITS = 4
-_LEADS = {"cosine": 0.5, "coverage": 0, "clicks": 0}
-"""How far another hit may lead an exact match of the title in each signal. In any other, that is 1."""
 _LEAST_EXACT = 0.1
 
 
@@ -44,11 +44,10 @@ class Setting:
             return cls(label_share, 0.0)
         sizes = {name: abs(strength) for name, strength in strengths.items()}
         strongest = max((size for name, size in sizes.items() if name != "clicks"), default=0)
-        if template.exact:
-            sizes["exact"] = _LEAST_EXACT + sum(size * _LEADS.get(name, 1) for name, size in sizes.items())
-        never_both = min(sizes.get("clicks", 0), sizes.get("exact", 0))
-        largest_exponent = sum(sizes.values()) + sizes.get("cosine", 0) - never_both
-        scale = max(strongest, largest_exponent / MAX_MERIT * 1.001)
+        if template["exact"]:
+            leads = {name: signal.lead for name, signal in SIGNALS.items()}
+            sizes["exact"] = _LEAST_EXACT + sum(size * leads.get(name, 1) for name, size in sizes.items())
+        scale = max(strongest, largest_sum(sizes) / MAX_MERIT * 1.001)
 
         def coefficient(name: str) -> float:
             return round(sizes.get(name, 0) / scale, _DIGITS)
@@ -59,15 +58,9 @@ class Setting:
             if coefficient(name):
                 facing = field if strengths[name] > 0 else _turned_round(field)
                 numeric.append(facing.model_copy(update={"coefficient": coefficient(name)}))
-        rule = ScoringRule(
-            cosine=coefficient("cosine"),
-            coverage=coefficient("coverage"),
-            clicks=coefficient("clicks"),
-            popularity=coefficient("popularity"),
-            exact=coefficient("exact"),
-            numeric=tuple(numeric),
-            neutral_coverage=template.neutral_coverage if coefficient("coverage") else 0,
-        )
+        neutral_coverage = template.neutral_coverage if coefficient("coverage") else 0
+        named = {name: coefficient(name) for name in SIGNALS}
+        rule = ScoringRule.model_validate(named | {"numeric": numeric, "neutral_coverage": neutral_coverage})
         return cls(label_share, min(round(scale, 2), MAX_WEIGHT), rule)
 
 

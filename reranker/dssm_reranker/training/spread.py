@@ -1,12 +1,12 @@
 """Measures how far a model spreads the scores of its best hits, against how far BM25 does."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dssm_encoder.scoring.rule import Signals
+from dssm_encoder.scoring.signals import SIGNALS
 from dssm_encoder.scoring.spread import Spread
 from dssm_reranker.training.candidates import Candidates, Scores
 from dssm_reranker.training.setting import Setting
@@ -19,7 +19,8 @@ _LEAST_GAP = 0.05
 
 def measure_spread(candidates: Candidates, signals: Signals, setting: Setting, best_score: float) -> Spread | None:
     """Compares the mean logarithmic gap from rank 1 to rank 5. Returns None if too few queries have such hits."""
-    merit = setting.rule.merit(replace(signals, clicks=np.zeros_like(signals.clicks), exact=None))
+    of_few_queries = [name for name, signal in SIGNALS.items() if signal.usual_best is None]
+    merit = setting.rule.merit({name: values for name, values in signals.items() if name not in of_few_queries})
     with np.errstate(divide="ignore"):
         log_bm25 = np.log(np.where(candidates.is_hit, candidates.bm25, 0))
     reranked = log_bm25 + setting.weight * merit

@@ -9,16 +9,18 @@ from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
+from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.manifest import MAX_FIELDS
 from dssm_encoder.progress import Progress
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.pseudo_queries import pseudo_queries
-from dssm_reranker.backends.preflight import check_fields, check_numeric_fields
+from dssm_reranker.backends.preflight import check_fields, check_id_field, check_numeric_fields
 from dssm_reranker.backends.query_runner import QueryRunner
+from dssm_reranker.clicks.judged_keys import by_key, id_field_of
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import check_ids_match, read_numbers, read_texts, sample_ids
+from dssm_reranker.cluster.documents import read_numbers, read_texts, sample_keys
 from dssm_reranker.data.judgments import FIRST_PAGE, JudgedQuery, judged_documents, read_judgments, relevant_documents
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.vector_mapping import VECTORS
@@ -42,6 +44,8 @@ class Labels:
     train: list[JudgedQuery]
     """Each has a relevant document in the index."""
     dev: list[JudgedQuery]
+    id_field: str | None
+    """The field by which both name their documents."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class TrainingData:
     """Holds all that training needs from an index, so that it asks the cluster nothing more."""
 
     documents: dict[str, list[str]]
-    """By id, the text of each field of every document that is sampled, judged or found."""
+    """By key, the text of each field of every document that is sampled, judged or found."""
     sample: list[str]
     """Drawn from the whole index."""
     train: list[JudgedQuery]
@@ -153,9 +157,11 @@ def read_labels(
     progress: Progress,
     *,
     topics: Path | None = None,
+    parent: Bundle | None = None,
 ) -> Labels:
     """Read the training and dev judgments, and check their ids against the index. `topics` serves both.
 
+    They are keyed by the target's id field if that has their ids, or as the clicks that a `parent` hands down are.
     A query that is in both is kept for dev, unless training is on a log, whose queries do come again.
     Raises `InvalidInput` if `judgments` then has nothing to train on.
     """
@@ -171,12 +177,17 @@ def read_labels(
     if in_both:
         progress.note(f"{in_both:,} queries are in {dev_judgments} too, and are left out of training.")
 
-    present = check_ids_match(cluster, target, judged_documents(not_in_dev), str(judgments), progress)
-    check_ids_match(cluster, target, judged_documents(dev), str(dev_judgments), progress)
+    if parent and parent.manifest.has_clicks and not has_usage(queries):
+        id_field = parent.manifest.id_field
+    else:
+        id_field = id_field_of(cluster, target, not_in_dev or dev, target.id_field)
+    check_id_field(cluster, target.indexes, id_field)
+    not_in_dev, present = by_key(cluster, target.keyed_by(id_field), not_in_dev, judgments, progress)
+    dev, _ = by_key(cluster, target.keyed_by(id_field), dev, dev_judgments, progress)
     train = [query for query in not_in_dev if relevant_documents([query]) & present]
     if queries and not train:
         raise InvalidInput(f"No relevant document of {judgments} is in {target.name!r}. Judge more queries.")
-    return Labels(train, dev)
+    return Labels(train, dev, id_field)
 
 
 def gather(
@@ -193,7 +204,7 @@ def gather(
         labels, known, config.seed
     )
 
-    sampled_ids = sample_ids(cluster, target, config.sample)
+    sampled_ids = sample_keys(cluster, target, config.sample)
     texts = read_texts(cluster, target, sampled_ids, fields, runner.progress)
     sample = sorted(id for id, document in texts.items() if any(map(str.strip, document)))
     if not sample:

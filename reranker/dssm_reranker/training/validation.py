@@ -131,7 +131,7 @@ class Validation:
         """The rules are fitted too, so that no signal gets the credit for what they do already."""
         rules = {_RULES: Feature(self.candidates.rules_lift, True)} if self.candidates.has_rules else {}
         if self.template is None:
-            return {"cosine": Feature(signals.cosine), **rules}
+            return {"cosine": Feature(signals["cosine"]), **rules}
         numeric = {numeric_signal(field.name) for field in self.template.numeric}
         values = self.template.values(signals)
         return {name: Feature(values[name], name in numeric) for name in values if name != "exact"} | rules
@@ -162,7 +162,7 @@ class Validation:
         """
         template = self.template or ScoringRule()
         without = Setting.of(share, others, template)
-        if self.template is None or not self.signals[share].clicks.any():
+        if self.template is None or not self.signals[share]["clicks"].any():
             return without
         settings = [Setting.of(share, {**others, "clicks": strength}, template) for strength in _CLICK_STRENGTHS]
         scores = [self._ndcg(setting) for setting in settings]

@@ -1,21 +1,23 @@
 """Tries trained towers on the queries that were kept out of training, beside the other signals."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from dssm_encoder.arrays import Floats
+from dssm_encoder.clicks.hashes import hashes_of
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.formats.stored_vector import title_key
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
-from dssm_encoder.scoring.rule import DEFAULT_WINDOW, Floats, ScoringRule, Signals
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW, ScoringRule, Signals
+from dssm_encoder.scoring.signals import Hits
 from dssm_encoder.scoring.spread import Spread
-from dssm_encoder.text.signature import Signatures
+from dssm_encoder.text.signature import Signatures, title_key
 from dssm_encoder.text.word_hashing import WordHashing
 from dssm_encoder.training.bags import Bags
 from dssm_encoder.training.export import export
@@ -25,8 +27,8 @@ from dssm_reranker.backends.trial import Trial
 from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
 from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
 from dssm_reranker.training import neighbours
-from dssm_reranker.training.by_time import has_usage, memory_of
-from dssm_reranker.training.candidates import Candidates, Corpus, Cosines
+from dssm_reranker.training.by_time import clicks_of, has_usage
+from dssm_reranker.training.candidates import Candidates, Corpus
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.served import Served
 from dssm_reranker.training.setting import Setting, numeric_fields
@@ -37,6 +39,8 @@ from dssm_reranker.training.window import smallest_window
 
 _WITH_A_TEACHER = {"cosine": 1.5, "coverage": 0.75}
 """Each signal's strength. It is near the best on the dev queries of films, products, abstracts and captions alike."""
+_FOR_TENANTS = {"coverage": 3.0, "popularity": 3.0, "clicks": 16.0}
+"""A fit to all tenants' clicks would give each a part in the others' ranking. So these are assumed."""
 
 
 @dataclass(frozen=True)
@@ -62,31 +66,29 @@ class Validator:
         self._corpus = Corpus(
             positions={id: position for position, id in enumerate(data.documents)},
             hashing=hashing,
-            signatures=Signatures([hashing.signature(texts) for texts in data.documents.values()]),
+            documents=_without_vectors(data.documents, hashing),
             numbers={name: _in_order(values, data) for name, values in data.numbers.items()},
-            titles={id: title_key(hashing.words(texts[0])) for id, texts in data.documents.items()},
             groups=data.groups,
             expansion=Expansion(score=neighbours.typical_best_score(data.hits, hashing)),
         )
-        self._memory = self.memory_of(data.held.train)
-        self._candidates = Candidates(data.checks, data.scored_hits(), self._corpus, self._memory)
+        self._clicks = self.clicks_of(data.held.train)
+        self._candidates = Candidates(data.checks, data.scored_hits(), self._corpus, self._clicks.open())
         weights = np.array([query.frequency if query.from_clicks else 1.0 for query in data.checks], np.float64)
         self._sample = Sample(weights, np.array([query.clients for query in data.checks]) * (weights > 0))
         self._is_dev = np.arange(len(data.checks)) < len(data.dev)
 
-    def memory_of(self, queries: Sequence[JudgedQuery]) -> ClickMemory:
+    def clicks_of(self, queries: Sequence[JudgedQuery]) -> OwnClicks:
         """Gathers the clicks in some judgments. If training has no log, the parent's clicks stay."""
-        alphabet = self._corpus.hashing.alphabet
         if self._config.parent and not has_usage(self._data.train):
-            return self._config.parent.read_memory(alphabet)
-        return memory_of(queries, alphabet)
+            return self._config.parent.read_clicks()
+        return clicks_of(queries, self._corpus.hashing.alphabet, self._trial.runner.target.id_field)
 
     def choose(self, run: FineTuning, fields: Sequence[str]) -> Choice:
         """Chooses a setting and a window for towers that have not learnt the checks."""
         signals = {}
         for share in LABEL_SHARES if self._data.train else (0.0,):
             run.keep(share)
-            signals[share] = self._candidates.signals(self._cosines(run.towers, self._candidates))
+            signals[share], _ = self._signals(run.towers, self._candidates)
         validation = Validation(
             candidates=self._candidates,
             signals=signals,
@@ -116,13 +118,16 @@ class Validator:
 
     def unchecked(self) -> Setting:
         """Gives the setting that needs no judgments to choose it."""
+        if self._config.for_tenants:
+            return Setting.of(0.0, _FOR_TENANTS | (_WITH_A_TEACHER if self._config.teacher else {}), self._template())
         if self._config.teacher and self._config.allows_every_signal:
             return Setting.of(0.0, _WITH_A_TEACHER, self._template())
         return self._config.unchecked
 
     def neutral_cosine(self, towers: TwoTowers) -> float:
         """Measures the cosine that a document with no vector should get."""
-        return self._cosines(towers, self._candidates).neutral
+        _, neutral = self._signals(towers, self._candidates)
+        return neutral
 
     def expansion(self, towers: TwoTowers) -> Expansion:
         """Measures how near a neighbour must be under these towers, and what an added document should score."""
@@ -140,8 +145,8 @@ class Validator:
 
     def _spread(self, towers: TwoTowers, setting: Setting) -> Spread | None:
         """It takes whole windows, and not only the hits that were shown."""
-        candidates = Candidates(self._data.checks, self._data.hits, self._corpus, self._memory)
-        signals = candidates.signals(self._cosines(towers, candidates))
+        candidates = Candidates(self._data.checks, self._data.hits, self._corpus, self._clicks.open())
+        signals, _ = self._signals(towers, candidates)
         return measure_spread(candidates, signals, setting, self._corpus.expansion.score)
 
     def _served(self, towers: TwoTowers, fields: Sequence[str], choice: Choice) -> Served:
@@ -154,7 +159,7 @@ class Validator:
                 weight=setting.weight,
                 window=choice.window,
                 rule=setting.rule,
-                memory=self._memory,
+                clicks=self._clicks,
                 expansion=self.expansion(towers),
                 spread=choice.spread,
                 vocabulary=self.vocabulary_of(self._data.held.train),
@@ -175,7 +180,7 @@ class Validator:
 
     def _window(self, signals: Signals, setting: Setting) -> int:
         """Clicks can lift a hit from any depth, and can't show that fewer hits will do."""
-        if self._memory or any(query.from_clicks for query in self._data.checks):
+        if self._clicks.content or any(query.from_clicks for query in self._data.checks):
             return DEFAULT_WINDOW
         merit = setting.rule.merit(signals)
         return smallest_window(self._candidates, merit, setting, self._sample, self._data.page_size)
@@ -183,17 +188,18 @@ class Validator:
     def _vectors(self, towers: TwoTowers, texts: Sequence[str]) -> tuple[Floats, Floats]:
         return towers.query.encode(towers.query_bags(texts)), towers.document.encode(self._documents)
 
-    def _cosines(self, towers: TwoTowers, candidates: Candidates) -> Cosines:
-        return candidates.cosines(*self._vectors(towers, candidates.texts))
+    def _signals(self, towers: TwoTowers, candidates: Candidates) -> tuple[Signals, float]:
+        return candidates.signals(*self._vectors(towers, candidates.texts))
 
     def _template(self) -> ScoringRule:
-        coverage = self._candidates.coverage[self._candidates.is_hit]
+        coverage = self._candidates.fixed_signals["coverage"][self._candidates.is_hit]
         documents_of = self._config.documents_of
-        return ScoringRule(
-            exact=0 if documents_of and documents_of.manifest.vector_format < 3 else 1,
-            numeric=numeric_fields(self._corpus.numbers, self._config.numeric_signals),
-            neutral_coverage=round(float(coverage.mean()), 4) if len(coverage) else 0,
-        )
+        template = {
+            "exact": 0 if documents_of and documents_of.manifest.vector_format < 3 else 1,
+            "numeric": numeric_fields(self._corpus.numbers, self._config.numeric_signals),
+            "neutral_coverage": round(float(coverage.mean()), 4) if len(coverage) else 0,
+        }
+        return ScoringRule.model_validate(template)
 
     def _groups(self) -> dict[str, QueryMask]:
         learnt = self._data.held.train
@@ -208,6 +214,16 @@ class Validator:
     def _fallback(self) -> Setting | None:
         """What to choose if no gain is significant, so long as it loses nothing."""
         return self.unchecked() if self._config.teacher else self._config.inherited
+
+
+def _without_vectors(documents: Mapping[str, Sequence[str]], hashing: WordHashing) -> Hits:
+    return Hits(
+        vectors=np.zeros((len(documents), 0), np.float32),
+        titles=np.array([title_key(hashing.words(texts[0])) for texts in documents.values()], np.int32),
+        signatures=Signatures([hashing.signature(texts) for texts in documents.values()]),
+        keys=list(documents),
+        key_hashes=hashes_of(list(documents)),
+    )
 
 
 def _in_order(values: dict[str, float], data: TrainingData) -> Floats:

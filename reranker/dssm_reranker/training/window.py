@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dssm_encoder.scoring.rule import DEFAULT_WINDOW, Floats
+from dssm_encoder.arrays import Floats
+from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.evaluation.difference import Difference, Sample
 from dssm_reranker.evaluation.metrics import PerQuery
 from dssm_reranker.training.candidates import Candidates

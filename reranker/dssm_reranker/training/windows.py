@@ -31,7 +31,7 @@ def find_windows(
     """
     bodies = {text: _by_score(runner.body(text), depth) for text in texts}
     found = dict(zip(texts, runner.search(list(bodies.values()), None, depth, step), strict=True))
-    windows = {text: [WindowHit(*hit) for hit in hits] for text, hits in found.items()}
+    windows = {text: [WindowHit(hit.id, hit.score) for hit in hits] for text, hits in found.items()}
     place = runner.template.place()
     ruled: dict[str, Rules] = {}
     for text, body in bodies.items():
@@ -43,16 +43,16 @@ def find_windows(
             ruled[text] = rules
 
     def scores(searches: Mapping[str, Json]) -> dict[str, dict[str, float]]:
-        among = [_among(search, [hit.id for hit in found[text]]) for text, search in searches.items()]
+        among = [_among(search, [hit.document for hit in found[text]]) for text, search in searches.items()]
         answers = runner.search(among, None, depth, f"{step}, for their rules") if among else []
-        return dict(zip(searches, map(dict, answers), strict=True))
+        return {text: {hit.id: hit.score for hit in hits} for text, hits in zip(searches, answers, strict=True)}
 
     alone = scores({text: _text_alone(bodies[text], rules) for text, rules in ruled.items()})
     doubled = scores({text: _text_doubled(bodies[text], rules) for text, rules in ruled.items() if with_rules})
     for text, text_scores in alone.items():
         windows[text] = [
             _fitted(id, text_scores.get(id, 0), total, doubled.get(text, {}).get(id, total))
-            for id, total in found[text]
+            for id, total, _ in found[text]
         ]
     return windows
 

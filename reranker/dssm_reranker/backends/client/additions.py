@@ -16,6 +16,7 @@ from dssm_reranker.backends.client.reading import Reader
 from dssm_reranker.backends.client.scoring import Caller, Nearest, Scoring
 from dssm_reranker.backends.client.steps import Steps
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.keys import having_keys
 from dssm_reranker.deployment.parts import Override
 from dssm_reranker.query.clause import ADDED, Added, Clause, unnamed
 from dssm_reranker.query.skip import skip_if
@@ -50,7 +51,7 @@ class Additions:
         found = find_query_text(whole_query, fields, scoring.place)
         widening = Widening(found.parts, fields[0], lambda clause, _: clause)
         skip_if(widening.apply(whole_query) is None, "no_words")
-        query = encoder.encode_search(found.text if query_text is None else query_text)
+        query = scoring.query(encoder, found.text if query_text is None else query_text)
         skip_if(not query.vector.any(), "no_features")
         return cls(body, scoring, encoder, query, found.parts)
 
@@ -67,16 +68,17 @@ class Additions:
 
     def expanded(self, neighbours: Mapping[str, float] | None, *, by_spelling: bool = False) -> Json:
         """Builds the caller's search, which now matches the additions too. With None, those are an override's alone."""
-        scores = self._scores(neighbours)
+        scored = self._scored(neighbours)
         title = self.encoder.manifest.fields[0]
-        by_id = {"dis_max": {"queries": [_scoring({"term": {"_id": id}}, score) for id, score in scores.items()]}}
 
         def widen(clause: Clause, searched_fields: Collection[str]) -> Clause:
             # An added hit would tell what its title is about, to a user whose role hides that field.
             may_see_title: Json = {"exists": {"field": holding(searched_fields, [title])[0]}}
             if clause.kind == "nested":
                 may_see_title = {"nested": {"path": clause.options["path"], "query": may_see_title}}
-            added: list[Json] = [{"bool": {"must": by_id, "filter": may_see_title}}] if scores else []
+            added: list[Json] = (
+                [{"bool": {"must": {"dis_max": {"queries": scored}}, "filter": may_see_title}}] if scored else []
+            )
             if by_spelling:
                 added.append(self._spelling(searched_fields))
             # The engine tries a named query on each hit that it returns, whether or not the clause around it matches.
@@ -84,7 +86,7 @@ class Additions:
             naming = {"bool": {"filter": [_NO_DOCUMENT, is_added]}}
             return Clause({"dis_max": {"queries": [clause.json, Added(dis_max={"queries": [*added, naming]})]}})
 
-        if not scores and not by_spelling:
+        if not scored and not by_spelling:
             return self.body
         widened = Widening(self.parts, title, widen).apply(Clause(self.body["query"]))
         return self.body | {"query": widened.json} if widened else self.body
@@ -102,13 +104,14 @@ class Additions:
         cosines = zip(documents, (vectors @ self.query.vector).tolist(), strict=True)
         return {document.id: cosine for document, cosine in cosines if cosine >= self.query.min_cosine}
 
-    def _scores(self, neighbours: Mapping[str, float] | None) -> dict[str, float]:
-        """What each added document scores in place of BM25."""
+    def _scored(self, neighbours: Mapping[str, float] | None) -> list[Json]:
+        """Builds the clauses that give the added documents their scores, in place of BM25's."""
         first = self.scoring.overrides.get(Override.key(self.query.text), Override()).first
-        chosen = first if neighbours is None else (*first, *self.query.wanted)
+        wanted = [] if neighbours is None else self.query.wanted
+        chosen = ((self.scoring.id_field, first), (self.query.clicks.keying.id_field, wanted))
         base_score = self.query.base_score
-        near = {id: cosine * base_score for id, cosine in (neighbours or {}).items()}
-        return near | dict.fromkeys(chosen, base_score)
+        near = [_scoring({"term": {"_id": id}}, cosine * base_score) for id, cosine in (neighbours or {}).items()]
+        return near + [_scoring(having_keys(id_field, keys), base_score) for id_field, keys in chosen if keys]
 
     def _spelling(self, searched_fields: Collection[str]) -> Json:
         fields = holding(searched_fields, self.encoder.manifest.fields)

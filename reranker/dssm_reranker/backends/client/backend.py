@@ -19,6 +19,7 @@ from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import NotPermitted, Unsupported
 
@@ -53,19 +54,15 @@ class ClientBackend:
         """Checks that the model can be loaded, since no node will say that it is damaged."""
         registry.load(self.cluster, model.id)
 
+    def load_clicks(self, version: TableVersion) -> None:
+        """Does nothing, since a client or gateway goes on with one version until it has loaded the next."""
+
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Downloads the model, and returns its ranker."""
         deployment = target.require().deployment
-        scoring = Scoring(
-            indexes=target.indexes,
-            encoder=registry.load(self.cluster, model.id),
-            weight=model.weight,
-            ranking=deployment.ranking,
-            place=model.place,
-            overrides=deployment.overrides,
-            key_field=deployment.key_field,
-            nearest=self._nearest(deployment, model),
-        )
+        encoder = registry.load(self.cluster, model.id)
+        clicks = registry.read_clicks(self.cluster, deployment, model)
+        scoring = Scoring.of(deployment, target.indexes, encoder, clicks, self._nearest(deployment, model))
         expand = deployment.ranking.expand
         return ClientRanker(model.id, model.weight, every_match, expand, scoring, self.cluster, target.name)
 

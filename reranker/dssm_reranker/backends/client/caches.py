@@ -64,6 +64,8 @@ class Document(NamedTuple):
     """One version of a document, as one user sees it."""
 
     id: str
+    key: str
+    """What the clicks know it by."""
     vector: bytes
     """In the form that an index would store."""
     numbers: bytes

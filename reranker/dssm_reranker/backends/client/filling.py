@@ -56,8 +56,7 @@ class Filler:
         outdated = self._outdated_in(page)
         for start in range(0, len(outdated), batch):
             documents = outdated[start : start + batch]
-            ids = [document_of(document.entry) for document in documents]
-            packed = self.encoder.stored_vectors(ids, [document.texts for document in documents])
+            packed = self.encoder.stored_vectors([document.texts for document in documents])
             lines: list[Json] = []
             for document, vector in zip(documents, packed, strict=True):
                 values = stored_vector.values(vector, self.encoder.manifest.dimensions)

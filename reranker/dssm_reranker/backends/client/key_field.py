@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
-from dssm_reranker.cluster.mappings import walk_mapping
+from dssm_reranker.cluster.mappings import key_fields
 from dssm_reranker.deployment.vector_mapping import read_mappings
 
 _SAMPLE = 1000
@@ -35,10 +35,5 @@ def find_key_field(cluster: Cluster, indexes: Sequence[Index]) -> str | None:
 
 
 def _keywords(mapping: Json) -> set[str]:
-    keywords = set()
-    for path, field in walk_mapping(mapping):
-        forms = {path: field} | {f"{path}.{name}": form for name, form in field.get("fields", {}).items()}
-        for name, form in forms.items():
-            if form.get("type") == "keyword" and False not in (form.get("doc_values"), form.get("index")):
-                keywords.add(name)
-    return keywords
+    fields = key_fields(mapping).items()
+    return {name for name, field in fields if field["type"] == "keyword" and field.get("index") is not False}

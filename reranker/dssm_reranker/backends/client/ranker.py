@@ -50,7 +50,7 @@ class ClientRanker(Ranker):
     def _steps(self, body: Json, options: Json, caller: Caller) -> Steps[Json]:
         own = {name: options[name] for name in ("window", "every_match") if name in options}
         ranking = self.scoring.ranking.but(**{"every_match": self.every_match} | own, expand=self.expand)
-        scoring = replace(self.scoring, weight=self.weight, ranking=ranking)
+        scoring = replace(self.scoring, weight=self.weight, ranking=ranking).for_search(body, options.get("context"))
         words = options.get("words")
         if scoring.encoder and self.weight and (self.expand or scoring.overrides) and allows_widening(body):
             with contextlib.suppress(Skip):

@@ -8,7 +8,7 @@ import functools
 import math
 import time
 from array import array
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from dssm_encoder.encoder import Encoder
@@ -17,6 +17,7 @@ from dssm_reranker.backends.client.caches import Document
 from dssm_reranker.backends.client.scoring import Caller, Scoring
 from dssm_reranker.backends.client.steps import Lookup, Steps
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.keys import key_of
 
 _ID = "_id"
 _SEQ_NO = "_seq_no"
@@ -40,7 +41,7 @@ class Reader:
         self._scorings = scorings
         self._by_index = {index.name: scoring for scoring in scorings for index in scoring.indexes}
         self._prefixes = {
-            index.name: index.uuid + _what_is_read(scoring.encoder) for scoring in scorings for index in scoring.indexes
+            index.name: index.uuid + _what_is_read(scoring) for scoring in scorings for index in scoring.indexes
         }
 
     def scoring_of(self, index: str) -> Scoring:
@@ -95,13 +96,16 @@ class Reader:
         manifests = [scoring.encoder.manifest for scoring in self._scorings if scoring.encoder]
         fields = {field for manifest in manifests for field in manifest.fields}
         numeric_fields = {field.name for manifest in manifests for field in manifest.rule.numeric}
+        id_fields = filter(None, (scoring.clicks.keying.id_field for scoring in self._scorings))
         indexes = [index for scoring in self._scorings for index in scoring.indexes]
         body = {
             "query": {"constant_score": {"filter": {"terms": {key_field: [_value(hit, key_field) for hit in hits]}}}},
             "size": min(len(hits) * len(indexes), *(index.max_hits for index in indexes)),
             "_source": sorted(fields),
         }
-        sources = yield Lookup(body | _LEAN | _doc_values(key_field, sorted(numeric_fields)), skips_pipeline=True)
+        sources = yield Lookup(
+            body | _LEAN | _doc_values(key_field, {*numeric_fields, *id_fields}), skips_pipeline=True
+        )
         documents = yield functools.partial(self._encode, sources)
         self._view.check(self._caches.documents.get_all(self._keys(sources, key_field)), documents)
         # The check may have given the view a new number, and so the documents new keys.
@@ -112,23 +116,24 @@ class Reader:
 
     def _encode(self, hits: Sequence[Json]) -> list[Document]:
         now = time.monotonic()
-        documents = [Document(hit["_id"], b"", b"", now) for hit in hits]
+        documents = [Document(hit["_id"], "", b"", b"", now) for hit in hits]
         for scoring in self._scorings:
             positions = [at for at, hit in enumerate(hits) if self.scoring_of(hit["_index"]) is scoring]
             if scoring.encoder:
                 vectors = self._vectors(scoring.encoder, [hits[at] for at in positions])
                 for at, vector in zip(positions, vectors, strict=True):
-                    documents[at] = Document(hits[at]["_id"], vector, _numbers(scoring.encoder, hits[at]), now)
+                    key = key_of(hits[at], scoring.clicks.keying.id_field)
+                    documents[at] = Document(hits[at]["_id"], key, vector, _numbers(scoring.encoder, hits[at]), now)
         return documents
 
     def _vectors(self, encoder: Encoder, hits: Sequence[Json]) -> list[bytes]:
         """A document whose text is the same as when anyone last read it is not encoded again."""
         texts = [encoder.texts_of(hit.get("_source", {})) for hit in hits]
         tower = encoder.manifest.vector_field
-        keys = [(tower, hit["_id"], text_hash(text)) for hit, text in zip(hits, texts, strict=True)]
+        keys = [(tower, text_hash(text)) for text in texts]
         vectors = self._caches.vectors.get_all(keys)
         new = [position for position, vector in enumerate(vectors) if vector is None]
-        encoded = encoder.stored_vectors([hits[at]["_id"] for at in new], [texts[at] for at in new])
+        encoded = encoder.stored_vectors([texts[at] for at in new])
         for position, vector in zip(new, encoded, strict=True):
             vectors[position] = vector
             self._caches.vectors.put(keys[position], vector)
@@ -148,11 +153,14 @@ class Reader:
         return keys
 
 
-def _what_is_read(encoder: Encoder | None) -> str:
+def _what_is_read(scoring: Scoring) -> str:
     """Two models that have this in common can share their cached documents."""
-    if encoder is None:
+    if scoring.encoder is None:
         return ""
-    return " ".join([encoder.manifest.vector_field, *(field.name for field in encoder.manifest.rule.numeric)])
+    manifest = scoring.encoder.manifest
+    return str(
+        [manifest.vector_field, scoring.clicks.keying.id_field, *(field.name for field in manifest.rule.numeric)]
+    )
 
 
 def _numbers(encoder: Encoder, hit: Json) -> bytes:
@@ -160,8 +168,8 @@ def _numbers(encoder: Encoder, hit: Json) -> bytes:
     return array("f", [min(one) if one and not isinstance(one[0], str) else math.nan for one in values]).tobytes()
 
 
-def _doc_values(key_field: str, other_fields: Sequence[str]) -> Json:
-    fields = [*other_fields] if key_field in (_ID, _SEQ_NO) else [*other_fields, key_field]
+def _doc_values(key_field: str, other_fields: Iterable[str]) -> Json:
+    fields = sorted({*other_fields, key_field} - {_ID, _SEQ_NO})
     return {"docvalue_fields": fields} if fields else {}
 
 

@@ -43,8 +43,8 @@ def reranked(
     with_model = [(scoring, scoring.encoder) for scoring in scorings if scoring.encoder]
     first, first_encoder = with_model[0]
     query_text = _query_text(body["query"], first_encoder.manifest.fields, first, words)
-    for _, encoder in with_model:
-        query = encoder.encode_search(query_text.text)
+    for scoring, encoder in with_model:
+        query = scoring.query(encoder, query_text.text)
         skip_if(not query.vector.any(), "no_features")
         on_query(query)
     skip_if(not any(scoring.weight for scoring, _ in with_model), "zero_weight")
@@ -54,7 +54,10 @@ def reranked(
     rules = Rules.of(Clause(search["query"]), query_text)
     size = _window_size(scorings, collapses=bool(whole.get("collapse")))
     pre_query = PreQuery.of(search, rules, scorings, size, is_direct=not caller.has_pipeline)
-    models = [(encoder.manifest.id, one.weight, one.ranking.pin, one.ranking.bury) for one, encoder in with_model]
+    models = [
+        (encoder.manifest.id, one.clicks.id, one.context, one.weight, one.ranking.pin, one.ranking.bury)
+        for one, encoder in with_model
+    ]
     key = caller.user, caller.scope, msgspec.json.encode([pre_query.body, query_text.text, models])
     window = yield from caller.caches.recent(
         key, lambda: scored_window(pre_query, Reader(caller, scorings), scorings, query_text.text), size
@@ -80,7 +83,7 @@ def _with_overrides(body: Json, scorings: Sequence[Scoring], query_text: str) ->
     for scoring in scorings:
         override = scoring.overrides.get(Override.key(query_text)) if scoring.overrides else None
         if override and body.get("min_score") is None:
-            body = body | {"query": overridden(body["query"], override, scoring.indexes)}
+            body = body | {"query": overridden(body["query"], override, scoring.id_field, scoring.indexes)}
     return body
 
 

@@ -1,13 +1,20 @@
 """How the hits of one search are to be scored, and for whom."""
 
+import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from dssm_encoder.clicks.table import NO_CLICKS, Clicks
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.scoring.query import EncodedQuery
 from dssm_reranker.backends.client.caches import Caches
+from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment.parts import Override, Ranking
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.query.clause import MALFORMED, Clause
+from dssm_reranker.query.context import context_of
 from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 Nearest = Callable[[EncodedQuery], Sequence[str]]
@@ -28,6 +35,53 @@ class Scoring:
     overrides: Mapping[str, Override] = field(default_factory=dict)
     key_field: str | None = None
     nearest: Nearest | None = None
+    clicks: Clicks = NO_CLICKS
+    id_field: str | None = None
+    """The field whose values the overrides name."""
+    context: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        deployment: Deployment,
+        indexes: Sequence[Index],
+        encoder: Encoder,
+        clicks: Clicks,
+        nearest: Nearest | None = None,
+    ) -> Self:
+        """Scores by a model and its clicks, under a deployment's settings. The model needn't be deployed."""
+        manifest = encoder.manifest
+        deployed = next((model for model in deployment.models if model.id == manifest.id), None)
+        return cls(
+            indexes,
+            encoder,
+            deployed.weight if deployed else manifest.weight,
+            deployment.ranking,
+            place=deployed.place if deployed else UNKNOWN,
+            overrides=deployment.overrides,
+            key_field=deployment.key_field,
+            nearest=nearest,
+            clicks=clicks,
+            id_field=deployment.id_field,
+        )
+
+    def for_search(self, body: Json, context: object) -> Self:
+        """Gives it one search's context: the one that is named, or else what the search or its alias filters on."""
+        field = self.clicks.keying.context_field
+        if context is not None:
+            return replace(self, context=str(context))
+        if field is None:
+            return self
+
+        filters = [body.get("query"), body.get("post_filter"), json.loads(self.indexes[0].alias_filter or "null")]
+        try:
+            return replace(self, context=context_of(map(Clause, filters), field))
+        except MALFORMED:  # The engine will say what is wrong with it.
+            return self
+
+    def query(self, encoder: Encoder, text: str) -> EncodedQuery:
+        """Encodes a query text, with its clicks in this context."""
+        return encoder.encode_search(text, self.clicks, self.context)
 
     @property
     def has_model(self) -> bool:

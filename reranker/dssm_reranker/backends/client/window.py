@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dssm_encoder.arrays import Floats
 from dssm_encoder.encoder import Encoder
-from dssm_encoder.scoring.rule import Floats
+from dssm_encoder.scoring.query import EncodedQuery
+from dssm_encoder.scoring.rule import numeric_signal
 from dssm_reranker.backends.client.reading import Read, Reader
 from dssm_reranker.backends.client.scoring import Scoring
 from dssm_reranker.backends.client.steps import Lookup, Steps
@@ -88,8 +90,9 @@ def scored_window(pre_query: PreQuery, reader: Reader, scorings: Sequence[Scorin
     for scoring in scorings:
         own = [at for at, index in enumerate(indexes) if len(scorings) == 1 or reader.scoring_of(index) is scoring]
         if scoring.encoder and own:
-            merits = yield from window.merits(scoring, scoring.encoder, text, own)
-            curve = scoring.encoder.curve(scoring.encoder.encode_search(text), scoring.weight)
+            query = scoring.query(scoring.encoder, text)
+            merits = yield from window.merits(scoring, scoring.encoder, query, own)
+            curve = scoring.encoder.curve(query, scoring.weight)
             scores[own] = curve.score(original[own], merits)
     return Window(indexes, ids, original, scores)
 
@@ -101,13 +104,17 @@ class _Scorer:
     indexes: list[str]
     ids: list[str]
 
-    def merits(self, scoring: Scoring, encoder: Encoder, text: str, positions: Sequence[int]) -> Steps[Floats]:
+    def merits(
+        self, scoring: Scoring, encoder: Encoder, query: EncodedQuery, positions: Sequence[int]
+    ) -> Steps[Floats]:
         rule = encoder.manifest.rule
         documents = [self.read.documents[position] for position in positions]
         vectors = [document.vector for document in documents]
         table = np.frombuffer(b"".join([document.numbers for document in documents]), np.float32)
-        numbers = {field.name: table[column :: len(rule.numeric)] for column, field in enumerate(rule.numeric)}
-        merits = rule.merit(encoder.signals(encoder.encode_search(text), vectors, numbers))
+        columns = enumerate(rule.numeric)
+        numbers = {numeric_signal(field.name): table[column :: len(rule.numeric)] for column, field in columns}
+        merits = rule.merit(encoder.signals(query, vectors, [document.key for document in documents]) | numbers)
+
         for filter, merit in ((scoring.ranking.bury, 0), (scoring.ranking.pin, rule.largest_merit)):
             if filter:
                 matches = yield from self.scores_by({"constant_score": {"filter": filter}})

@@ -16,6 +16,7 @@ from dssm_reranker.deployment import store
 from dssm_reranker.deployment.parts import DeployedModel, Members
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import DssmError
 
@@ -58,6 +59,10 @@ class PluginBackend:
         options["places"] = {model.id: model.place.model_dump() for model in deployment.models}
         options["overrides"] = [{"query": key, **one.model_dump()} for key, one in deployment.overrides.items()]
         options["deployment"] = deployment.name
+        options["id_field"] = deployment.id_field
+        if deployment.tables:
+            options["table"] = _for_nodes(deployment.tables[-1])
+            options["table_readers"] = [model.id for model in deployment.models if deployment.table_of(model)]
         serving = deployment.serving
         if serving:
             options |= {"model": serving.id, "weight": serving.weight}
@@ -66,6 +71,7 @@ class PluginBackend:
         instructions = deployment.members.model_dump() | {
             "mark": deployment.mark,
             "models": deployment.ids,
+            "tables": [_for_nodes(version) for version in _tables_to_hold(deployment)],
             "warm": _likely_to_serve(deployment),
             "options": options,
         }
@@ -79,7 +85,14 @@ class PluginBackend:
             without_indexes = deployment.but(members=Members())
             store.publish(self.cluster, deployment, self.instructions(without_indexes))
         nodes.wait_until_loaded(self.cluster, model.id)
+        if table := deployment.table_of(model):
+            self.load_clicks(table)
         nodes.wait_until_warm(self.cluster, progress)
+
+    def load_clicks(self, version: TableVersion) -> None:
+        """Waits until every node has loaded a version of the click table."""
+        self.check_cluster()
+        nodes.wait_until_loaded(self.cluster, version.id, "clicks")
 
     def ranker(self, target: Target, model: DeployedModel, every_match: bool, progress: Progress) -> Ranker:
         """Returns a ranker, once the nodes have loaded its model."""
@@ -102,6 +115,10 @@ class PluginBackend:
                     loaded_on_nodes[id] += 1
                 else:
                     problems.append(f"Node {node['name']} has not loaded model {id}: {nodes.why_not_loaded(state)}.")
+            for table in deployment.tables[-1:]:
+                state = node["clicks"].get(table.id, {})
+                if not state.get("loaded"):
+                    problems.append(f"Node {node['name']} has not loaded the clicks: {nodes.why_not_loaded(state)}.")
         if deployment.serving:
             try:
                 self.check_indexes(target.indexes, deployment, deployment.serving)
@@ -123,6 +140,15 @@ class PluginBackend:
             for among in (counting.lacks(model.vector_field), has_vector)
         )
         return VectorCounts(stored, missing, stale)
+
+
+def _for_nodes(version: TableVersion) -> Json:
+    return version.model_dump(include={"id", "keying", "parts"})
+
+
+def _tables_to_hold(deployment: Deployment) -> list[TableVersion]:
+    """Lists the version that serves, and the next or else the one before: for searches under way, and a rollback."""
+    return list(filter(None, (*deployment.tables, deployment.next_table)))[-2:]
 
 
 def _likely_to_serve(deployment: Deployment) -> list[str]:

@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.errors import DamagedModel, Unsupported
 
-PLUGIN_FORMAT = "4"
+PLUGIN_FORMAT = "5"
 """The format of the plugin that this release works with. It must equal NodeServices.FORMAT."""
 
 _LOAD_SECONDS = 180
@@ -77,7 +78,7 @@ def activity(stats: Sequence[Json]) -> Activity:
 
 
 def _model_bytes(node: Json) -> int:
-    return sum(model.get("size_in_bytes", 0) for model in node["models"].values())
+    return sum(model.get("size_in_bytes", 0) for model in node["models"].values()) + int(node["clicks_size_in_bytes"])
 
 
 def _cache(caches: Sequence[Json]) -> Cache:
@@ -98,15 +99,15 @@ def _cache(caches: Sequence[Json]) -> Cache:
     )
 
 
-def wait_until_loaded(cluster: Cluster, model: str) -> None:
-    """Waits until every node has loaded the model, or raises `DamagedModel`.
+def wait_until_loaded(cluster: Cluster, id: str, kind: Literal["models", "clicks"] = "models") -> None:
+    """Waits until every node has loaded a model or a version of a click table, or raises `DamagedModel`.
 
     Nodes retry for ever by themselves, so this gives up once it has watched one fail several times.
     """
     deadline = time.monotonic() + _LOAD_SECONDS
     failures_at_first: dict[str, int] = {}
     while True:
-        states = [(node["name"], node["models"].get(model, {})) for node in node_stats(cluster)]
+        states = [(node["name"], node[kind].get(id, {})) for node in node_stats(cluster)]
         unloaded = [(name, state) for name, state in states if not state.get("loaded")]
         if not unloaded:
             return
@@ -115,11 +116,11 @@ def wait_until_loaded(cluster: Cluster, model: str) -> None:
             failures_at_first.setdefault(name, failures)
             failures_watched = failures - failures_at_first[name]
             if failures_watched >= _LOAD_ATTEMPTS or time.monotonic() > deadline:
+                what, step = (f"model {id}", "`deploy(model)`") if kind == "models" else ("the clicks", "`retrain()`")
                 raise DamagedModel(
-                    f"Node {name} can't load model {model}: {why_not_loaded(state)}. "
-                    "Repair that, and run `deploy(model)` for the model again."
+                    f"Node {name} can't load {what}: {why_not_loaded(state)}. Repair that, and run {step} again."
                 )
-        time.sleep(0.1)
+        time.sleep(0.03)
 
 
 def why_not_loaded(state: Json) -> str:

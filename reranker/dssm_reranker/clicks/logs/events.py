@@ -15,7 +15,8 @@ CREATE TABLE events (
     listed BOOLEAN DEFAULT false,   -- From a search's list of hits.
     counted BOOLEAN DEFAULT false,  -- The sum of many searches.
     robot BOOLEAN DEFAULT false,
-    experiment VARCHAR, arm VARCHAR, team VARCHAR
+    experiment VARCHAR, arm VARCHAR, team VARCHAR,
+    context VARCHAR     -- A store, a country or a tenant.
 );
 
 CREATE MACRO is_robot(agent) AS coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);

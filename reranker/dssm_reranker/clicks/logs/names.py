@@ -48,6 +48,7 @@ ROLES = {
     "experiment": ("experiment", "dssm_experiment", "event_params.dssm_experiment"),
     "arm": ("arm", "dssm_arm", "variant", "event_params.dssm_arm"),
     "team": ("team", "dssm_team"),
+    "context": (),
 }
 TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
 FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")

@@ -166,7 +166,7 @@ def _add_to_events(
     search = f"""
         {_search_id_sql(kind, table, origin)} AS id, {origin} AS origin, query, parsed_time AS time,
         {"NULL" if is_counted else "as_client(client_id)"} AS client, {is_counted} AS counted,
-        is_robot(user_agent) AS robot, experiment, arm, team
+        is_robot(user_agent) AS robot, experiment, arm, team, context
     """
     # An experiment's log need not name documents. Positions then tell a search's results apart.
     document = "doc_id" if "doc_id" in table.headers or kind == "searches" else "coalesce(position, '')"
@@ -225,7 +225,7 @@ def _search_id_sql(kind: RowKind, table: Table, origin: str) -> str:
     if kind == "counts":
         return f"hash({origin}, row, place)"
     if kind == "counted events":
-        return f"hash({origin}, query, doc_id, parsed_position, parsed_time)"
+        return f"hash({origin}, query, doc_id, parsed_position, parsed_time, context)"
     # Some teams' query_id stands for the query text, not for one search. One that joins two files must stand alone.
     joins_files = kind == "searches" or "query" not in table.headers
     by_query_id = "hash(query_id)" if "action" in table.headers or joins_files else "hash(query_id, client_id)"

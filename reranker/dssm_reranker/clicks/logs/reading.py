@@ -1,7 +1,7 @@
 """Reads logs into two tables, in which duplicate events count once.
 
-`searches` has search, query, client, time, origin, counted, robot, experiment and arm; and loose_click, loose_cart,
-loose_purchase and loose_revenue, for events that name no result, such as a whole order.
+`searches` has search, query, client, context, time, origin, counted, robot, experiment and arm; and loose_click,
+loose_cart, loose_purchase and loose_revenue, for events that name no result, such as a whole order.
 `results` has search, doc, position (from 1), shown, clicks, carts, purchases, revenue, earned and team.
 """
 
@@ -48,6 +48,7 @@ CREATE TABLE searches AS
 SELECT search,
     as_query(min(query_text)) AS query,
     coalesce(min(client) FILTER (doc IS NULL), min(client)) AS client,
+    min(context) AS context,
     min(time) AS time,
     min(origin) AS origin,
     bool_or(counted) AS counted,
@@ -74,7 +75,8 @@ SELECT search, doc,
         max(earned) FILTER (carts > purchases) + max(earned) FILTER (purchases > carts) - 1
     ) END AS earned,
     max(revenue) AS revenue,
-    min(team) AS team
+    -- Variants may be listed under one key, each from another team. The first gets the credit.
+    coalesce(min(team) FILTER (clicks > 0), arg_min(team, coalesce(position, 0))) AS team
 FROM resolved WHERE doc IS NOT NULL GROUP BY search, doc;
 
 DROP VIEW resolved;

@@ -101,7 +101,7 @@ def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Re
     own_fields = {
         role: header
         for role, header in logs.columns.items()
-        if role in _FIELDS and ("." in header or header.lower() in _keys_in_head(source))
+        if role in (*_FIELDS, "context") and ("." in header or header.lower() in _keys_in_head(source))
     }
     with explain_read_errors(source):
         records = _records_sql(db, source)
@@ -182,7 +182,7 @@ def _lines_run_together(db: Database, by_line: str, first_line: str) -> bool:
 
 def _create_ubi_table(db: Database, records: str, own_fields: Mapping[str, str]) -> None:
     """Creates the table `ubi`, with a flat row for each record, and a column for each role."""
-    fields = {role: f"record.{name}" for role, name in _FIELDS.items()}
+    fields = {role: f"record.{name}" for role, name in _FIELDS.items()} | {"context": "NULL::VARCHAR"}
     fields |= {role: field_sql("json", tuple(name.split("."))) for role, name in own_fields.items()}
     roles = ", ".join(f"{field} AS {role}" for role, field in fields.items())
     trimmed = ", ".join(f"{trimmed_sql(role)} AS {role}" for role in fields)
@@ -209,7 +209,7 @@ def _add_to_events(db: Database, time: str, revenue: str, actions: Actions, is_e
     # Without a query_id, a client's events for the same query text belong together.
     search = f"""
         coalesce(query_id, hash(as_client(client_id), as_query(query))) AS id,
-        origin, query, as_client(client_id) AS client, {time} AS time, is_robot(user_agent) AS robot
+        origin, query, as_client(client_id) AS client, {time} AS time, is_robot(user_agent) AS robot, context
     """
     counts = ", ".join(f"{count} AS {name}" for name, count in actions.counts_sql("action_key").items())
     position = f"try_cast({number_sql('position')} AS INTEGER)"

@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Objects;
 import org.apache.lucene.search.DisjunctionMaxQuery;
 import org.apache.lucene.search.Query;
+import org.dssm.core.clicks.Keys;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
 import org.dssm.core.search.Additions;
@@ -67,10 +68,12 @@ final class AddedQuery extends Bases.OfQuery<AddedQuery> {
     if (additions.query().canHaveNeighbours()) {
       sources.add(new NeighbourQuery(additions, shard, node));
     }
-    List<String> clicked = additions.clickedIds();
-    if (!clicked.isEmpty() && !FieldSecurity.hidesAny(additions.vectors().sourceFields(), shard)) {
-      QueryBuilder ids = QueryBuilders.idsQuery().addIds(clicked.toArray(String[]::new));
-      sources.add(ids.boost(additions.query().baseScore()).toQuery(context));
+    for (Keys keys : additions.chosen()) {
+      if (!keys.values().isEmpty()
+          && !FieldSecurity.hidesAny(additions.vectors().sourceFields(), shard)) {
+        QueryBuilder chosen = QueryBuilders.constantScoreQuery(KeyQueries.matching(keys));
+        sources.add(chosen.boost(additions.query().baseScore()).toQuery(context));
+      }
     }
     if (additions.spelling() != null && context.allowExpensiveQueries()) {
       sources.add(fuzzy(additions.spelling()).toQuery(context));

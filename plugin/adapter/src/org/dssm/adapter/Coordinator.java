@@ -2,6 +2,9 @@ package org.dssm.adapter;
 
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
+import org.dssm.core.deployment.Deployment;
+import org.dssm.core.deployment.Deployments;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.node.NodeServices;
@@ -38,6 +41,16 @@ record Coordinator(
 
   boolean canRescue(SearchRequest request, List<IndexId> indexes) {
     return router.canRescue(searchOf(request), indexes);
+  }
+
+  /** The deployments that serve a search of these indexes. */
+  static List<Deployment> serving(
+      SearchRequest request, List<IndexId> indexes, Deployments deployments) {
+    List<String> targets = List.of(Dialect.indexNames(request));
+    return indexes.stream()
+        .map(index -> deployments.route(index, targets).deployment())
+        .filter(Objects::nonNull)
+        .toList();
   }
 
   private EngineSearch searchOf(SearchRequest request) {

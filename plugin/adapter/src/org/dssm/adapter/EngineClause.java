@@ -15,6 +15,7 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.BoostingQueryBuilder;
+import org.opensearch.index.query.ConstantScoreQueryBuilder;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.FuzzyQueryBuilder;
 import org.opensearch.index.query.MatchBoolPrefixQueryBuilder;
@@ -27,6 +28,8 @@ import org.opensearch.index.query.PrefixQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryStringQueryBuilder;
 import org.opensearch.index.query.SimpleQueryStringBuilder;
+import org.opensearch.index.query.TermQueryBuilder;
+import org.opensearch.index.query.TermsQueryBuilder;
 import org.opensearch.index.query.WildcardQueryBuilder;
 import org.opensearch.index.query.WrapperQueryBuilder;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
@@ -146,6 +149,27 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
       return new Text(string.queryString(), fields);
     }
     return kind().equals("combined_fields") ? combinedFields() : null;
+  }
+
+  @Override
+  public Text value() {
+    if (query instanceof TermQueryBuilder term) {
+      return new Text(term.value(), List.of(term.fieldName()));
+    } else if (query instanceof TermsQueryBuilder terms) {
+      List<Object> values = terms.termsLookup() == null ? terms.values() : null;
+      boolean isOne = values != null && values.size() == 1;
+      return isOne ? new Text(values.get(0), List.of(terms.fieldName())) : null;
+    }
+    return query instanceof MatchQueryBuilder || query instanceof MatchPhraseQueryBuilder
+        ? text()
+        : null;
+  }
+
+  @Override
+  public Clause constantFilter() throws IOException {
+    return query instanceof ConstantScoreQueryBuilder constant
+        ? of(constant.innerQuery(), registry)
+        : null;
   }
 
   @Override

@@ -1,19 +1,17 @@
 package org.dssm.adapter;
 
-import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
-import org.dssm.core.Json;
 import org.dssm.core.deployment.ClusterView;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.IndexInfo;
+import org.opensearch.cluster.metadata.AliasMetadata;
 import org.opensearch.cluster.metadata.IndexAbstraction;
 import org.opensearch.cluster.metadata.IndexMetadata;
 import org.opensearch.cluster.metadata.Metadata;
 import org.opensearch.core.index.Index;
-import org.opensearch.index.IndexSettings;
 import org.opensearch.ingest.IngestMetadata;
 
 /** One state of the cluster's metadata, which equals only itself. */
@@ -47,7 +45,7 @@ record EngineCluster(Metadata metadata) implements ClusterView {
     if (index == null) {
       return null;
     }
-    List<String> aliases = new ArrayList<>(index.getAliases().keySet());
+    Set<String> aliases = new HashSet<>(index.getAliases().keySet());
     IndexAbstraction stream =
         Dialect.project(metadata).getIndicesLookup().get(id.name()).getParentDataStream();
     if (stream != null) {
@@ -56,18 +54,12 @@ record EngineCluster(Metadata metadata) implements ClusterView {
     return new IndexInfo(
         id,
         aliases,
+        alias -> filterOf(index.getAliases().get(alias)),
         IndexMetadata.INDEX_HIDDEN_SETTING.get(index.getSettings()),
-        index.getSettings().get(IndexSettings.FINAL_PIPELINE.getKey(), ""),
         () -> index.mapping() == null ? Map.of() : index.mapping().sourceAsMap());
   }
 
-  @Override
-  public Set<String> searchPipelines() {
-    return Dialect.searchPipelines(metadata);
-  }
-
-  @Override
-  public Optional<Json> rerankOptionsOf(String searchPipeline) {
-    return Dialect.rerankOptionsOf(searchPipeline, metadata);
+  private static String filterOf(AliasMetadata alias) {
+    return alias == null || alias.filter() == null ? null : alias.filter().string();
   }
 }

@@ -3,6 +3,7 @@ package org.dssm.adapter;
 import java.util.Arrays;
 import java.util.List;
 import org.dssm.core.search.Search;
+import org.opensearch.common.document.DocumentField;
 import org.opensearch.search.SearchHit;
 import org.opensearch.search.SearchHits;
 
@@ -20,7 +21,11 @@ record EngineHit(SearchHit hit) implements Search.Hit {
   }
 
   @Override
-  public String key() {
+  public String key(String collapseField) {
+    if (collapseField != null) {
+      DocumentField group = hit.field(collapseField);
+      return group == null ? "" : group.getValues().toString();
+    }
     return hit.getShard().getShardId() + hit.getId();
   }
 

@@ -1,9 +1,12 @@
 package org.dssm.adapter;
 
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import org.dssm.core.clicks.Keys;
+import org.dssm.core.deployment.Filter;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
@@ -65,6 +68,28 @@ public final class EngineSearch extends EngineRequest implements Search {
   }
 
   @Override
+  public String collapseField() {
+    return collapses() ? source.collapse().getField() : null;
+  }
+
+  @Override
+  public List<String> targets() {
+    return List.of(Dialect.indexNames(request));
+  }
+
+  @Override
+  public List<Clause> filters(Filter ofAlias) throws IOException {
+    List<Clause> filters = new ArrayList<>();
+    for (QueryBuilder filter :
+        Arrays.asList(source.query(), source.postFilter(), EngineFilter.queryOf(ofAlias))) {
+      if (filter != null) {
+        filters.add(EngineClause.of(filter, registry));
+      }
+    }
+    return filters;
+  }
+
+  @Override
   public QueryLog queryLog() {
     return Ubi.queryLog(source);
   }
@@ -103,23 +128,25 @@ public final class EngineSearch extends EngineRequest implements Search {
   }
 
   @Override
-  public void fixPlaces(List<String> indexes, Overrides.Fixed fixed) {
+  public void fixPlaces(List<String> indexes, String idField, Overrides.Fixed fixed) {
     QueryBuilder query = source.query();
     if (!fixed.last().isEmpty()) {
-      query = QueryBuilders.boostingQuery(query, only(fixed.last(), indexes)).negativeBoost(0);
+      QueryBuilder last = only(new Keys(idField, fixed.last()), indexes);
+      query = QueryBuilders.boostingQuery(query, last).negativeBoost(0);
     }
     BoolQueryBuilder lifted = new BoolQueryBuilder().must(query);
     int steps = fixed.first().size();
-    for (String id : fixed.first()) {
+    for (String key : fixed.first()) {
       float score = steps-- * Overrides.FIRST_SCORE;
-      lifted.should(QueryBuilders.constantScoreQuery(only(List.of(id), indexes)).boost(score));
+      QueryBuilder first = only(new Keys(idField, List.of(key)), indexes);
+      lifted.should(QueryBuilders.constantScoreQuery(first).boost(score));
     }
     replaceQuery(new EngineClause(lifted, registry));
   }
 
-  private static QueryBuilder only(List<String> ids, List<String> indexes) {
+  private static QueryBuilder only(Keys keys, List<String> indexes) {
     return new BoolQueryBuilder()
-        .filter(QueryBuilders.idsQuery().addIds(ids.toArray(String[]::new)))
+        .filter(KeyQueries.matching(keys))
         .filter(QueryBuilders.termsQuery("_index", indexes));
   }
 

@@ -9,7 +9,6 @@ import org.apache.lucene.index.SegmentReader;
 import org.apache.lucene.index.StoredFields;
 import org.apache.lucene.search.ScorerSupplier;
 import org.apache.lucene.util.Bits;
-import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.FieldText;
 import org.dssm.lucene.SegmentAccess;
 import org.opensearch.common.lucene.Lucene;
@@ -43,12 +42,18 @@ enum EngineSegments implements SegmentAccess {
   }
 
   @Override
-  public DocumentText text(StoredFields sources, int doc, List<String> fields) throws IOException {
+  public List<String> text(StoredFields sources, int doc, List<String> fields) throws IOException {
     FieldsVisitor visitor = new FieldsVisitor(true);
     sources.document(doc, visitor);
     BytesReference source = visitor.source();
-    List<String> texts = source == null ? FieldText.of(Map.of(), fields) : textsIn(source, fields);
-    return new DocumentText(visitor.id(), texts);
+    return source == null ? FieldText.of(Map.of(), fields) : textsIn(source, fields);
+  }
+
+  @Override
+  public String id(StoredFields stored, int doc) throws IOException {
+    FieldsVisitor visitor = new FieldsVisitor(false);
+    stored.document(doc, visitor);
+    return visitor.id();
   }
 
   /** Reads the text of these fields, and skips over all else. */

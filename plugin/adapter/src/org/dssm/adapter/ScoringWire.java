@@ -3,10 +3,13 @@ package org.dssm.adapter;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import org.dssm.core.clicks.Clicks;
+import org.dssm.core.clicks.Keys;
 import org.dssm.core.model.Curve;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.NumericField;
 import org.dssm.core.model.ScoringRule;
+import org.dssm.core.model.Signal;
 import org.dssm.core.search.Additions;
 import org.dssm.core.search.Scoring;
 import org.opensearch.core.common.io.stream.StreamInput;
@@ -41,6 +44,7 @@ final class ScoringWire {
     return new Additions(
         readVectors(in),
         readQuery(in),
+        readList(in, each -> new Keys(each.readOptionalString(), List.of(each.readStringArray()))),
         in.readBoolean()
             ? new Additions.Spelling(in.readString(), List.of(in.readStringArray()))
             : null);
@@ -49,6 +53,12 @@ final class ScoringWire {
   static void writeAdditions(StreamOutput out, Additions additions) throws IOException {
     writeVectors(out, additions.vectors());
     writeQuery(out, additions.query());
+    out.writeCollection(
+        additions.chosen(),
+        (each, keys) -> {
+          each.writeOptionalString(keys.idField());
+          each.writeStringCollection(keys.values());
+        });
     out.writeBoolean(additions.spelling() != null);
     if (additions.spelling() != null) {
       out.writeString(additions.spelling().text());
@@ -72,7 +82,8 @@ final class ScoringWire {
         readQuery(in),
         readRule(in),
         new Curve(in.readFloat(), in.readDouble(), in.readDouble()),
-        in.readFloat(),
+        new Scoring.ClickSource(
+            in.readOptionalString(), in.readOptionalString(), in.readOptionalString()),
         EngineFilter.of(in.readOptionalNamedWriteable(QueryBuilder.class)),
         EngineFilter.of(in.readOptionalNamedWriteable(QueryBuilder.class)));
   }
@@ -85,7 +96,9 @@ final class ScoringWire {
     out.writeFloat(scoring.curve().weight());
     out.writeDouble(scoring.curve().gamma());
     out.writeDouble(scoring.curve().scale());
-    out.writeFloat(scoring.neutral());
+    out.writeOptionalString(scoring.clicks().table());
+    out.writeOptionalString(scoring.clicks().idField());
+    out.writeOptionalString(scoring.clicks().context());
     out.writeOptionalNamedWriteable(EngineFilter.queryOf(scoring.pin()));
     out.writeOptionalNamedWriteable(EngineFilter.queryOf(scoring.bury()));
   }
@@ -105,7 +118,8 @@ final class ScoringWire {
         in.readFloatArray(),
         in.readVIntArray(),
         in.readInt(),
-        readList(in, each -> new EncodedQuery.Clicked(each.readString(), each.readFloat())),
+        readList(
+            in, each -> new Clicks.Clicked(each.readString(), each.readLong(), each.readFloat())),
         in.readFloat(),
         in.readFloat());
   }
@@ -117,7 +131,8 @@ final class ScoringWire {
     out.writeCollection(
         query.clicked(),
         (each, clicked) -> {
-          each.writeString(clicked.id());
+          each.writeString(clicked.key());
+          each.writeLong(clicked.hash());
           each.writeFloat(clicked.signal());
         });
     out.writeFloat(query.minCosine());
@@ -126,23 +141,23 @@ final class ScoringWire {
 
   private static ScoringRule readRule(StreamInput in) throws IOException {
     return new ScoringRule(
-        in.readFloat(),
-        in.readFloat(),
-        in.readFloat(),
-        in.readFloat(),
-        in.readFloat(),
-        readList(in, ScoringWire::readField),
-        in.readFloat());
+        readList(in, ScoringWire::readTerm), readList(in, ScoringWire::readField));
   }
 
   private static void writeRule(StreamOutput out, ScoringRule rule) throws IOException {
-    out.writeFloat(rule.cosine());
-    out.writeFloat(rule.coverage());
-    out.writeFloat(rule.clicks());
-    out.writeFloat(rule.popularity());
-    out.writeFloat(rule.exact());
+    out.writeCollection(rule.terms(), ScoringWire::writeTerm);
     out.writeCollection(rule.numeric(), ScoringWire::writeField);
-    out.writeFloat(rule.neutralCoverage());
+  }
+
+  /** A model serves only once every node has loaded it, and so knows its signals' names. */
+  private static ScoringRule.Term readTerm(StreamInput in) throws IOException {
+    return new ScoringRule.Term(Signal.valueOf(in.readString()), in.readFloat(), in.readFloat());
+  }
+
+  private static void writeTerm(StreamOutput out, ScoringRule.Term term) throws IOException {
+    out.writeString(term.signal().name());
+    out.writeFloat(term.coefficient());
+    out.writeFloat(term.neutral());
   }
 
   private static NumericField readField(StreamInput in) throws IOException {

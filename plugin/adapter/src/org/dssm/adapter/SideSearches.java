@@ -10,7 +10,7 @@ final class SideSearches {
   /** It finds the same hits, and shows them in the same way, but works out nothing else. */
   static SearchSourceBuilder forHits(SearchSourceBuilder source) {
     SearchSourceBuilder copy = new SearchSourceBuilder().trackTotalHits(false);
-    copy.query(source.query()).postFilter(source.postFilter());
+    copy.query(source.query()).postFilter(source.postFilter()).collapse(source.collapse());
     copy.pointInTimeBuilder(source.pointInTimeBuilder());
     copy.timeout(source.timeout()).terminateAfter(source.terminateAfter());
     SearchCopies.copyDefinedFields(source, copy);

@@ -3,7 +3,6 @@ package org.dssm.adapter;
 import java.io.IOException;
 import java.util.List;
 import org.dssm.core.deployment.VectorMapping;
-import org.dssm.core.model.DocumentText;
 import org.dssm.core.node.Embedder;
 import org.dssm.lucene.VectorField;
 import org.opensearch.core.index.shard.ShardId;
@@ -60,9 +59,8 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
 
   private record Parsed(ParsedDocument document) implements Embedder.Document {
     @Override
-    public DocumentText text(List<String> fields) throws IOException {
-      return new DocumentText(
-          document.id(), EngineSegments.textsIn(Dialect.sourceOf(document), fields));
+    public List<String> text(List<String> fields) throws IOException {
+      return EngineSegments.textsIn(Dialect.sourceOf(document), fields);
     }
 
     @Override

@@ -31,6 +31,10 @@ public record Json(String path, Object value) {
     return as(String.class, "a string");
   }
 
+  public String stringOrNull() {
+    return isNull() ? null : string();
+  }
+
   public boolean bool() {
     return as(Boolean.class, "true or false");
   }

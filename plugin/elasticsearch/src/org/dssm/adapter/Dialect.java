@@ -4,15 +4,12 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
-import java.util.Set;
 import org.dssm.core.Json;
 import org.elasticsearch.action.ActionType;
 import org.elasticsearch.action.search.SearchContextId;
 import org.elasticsearch.action.search.SearchRequest;
 import org.elasticsearch.action.search.SearchResponse;
 import org.elasticsearch.action.search.TransportSearchAction;
-import org.elasticsearch.cluster.metadata.Metadata;
 import org.elasticsearch.cluster.node.DiscoveryNode;
 import org.elasticsearch.common.Strings;
 import org.elasticsearch.common.bytes.BytesReference;
@@ -144,14 +141,6 @@ final class Dialect extends VersionedDialect {
 
   static Map<String, Object> definitionOf(PipelineConfiguration pipeline) {
     return pipeline.getConfig();
-  }
-
-  static Set<String> searchPipelines(Metadata metadata) {
-    return Set.of();
-  }
-
-  static Optional<Json> rerankOptionsOf(String searchPipeline, Metadata metadata) {
-    return Optional.empty();
   }
 
   static Map<String, Object> readMap(StreamInput in) throws IOException {

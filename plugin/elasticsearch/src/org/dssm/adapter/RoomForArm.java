@@ -20,8 +20,8 @@ record RoomForArm(Supplier<NodeServices> node) implements FetchSubPhase {
   @Override
   public FetchSubPhaseProcessor getProcessor(FetchContext context) {
     IndexId index = EngineCluster.idOf(context.getSearchExecutionContext().index());
-    Deployment deployment = node.get().deployments().of(index);
-    if (deployment == null || deployment.options().experiment() == null) {
+    List<Deployment> deployments = node.get().deployments().of(index);
+    if (deployments.stream().allMatch(one -> one.options().experiment() == null)) {
       return null;
     }
     return new Bases.OfHitProcessor() {

@@ -1,7 +1,6 @@
 package org.dssm.adapter;
 
 import java.util.List;
-import java.util.Objects;
 import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.Deployments;
 import org.dssm.core.deployment.IndexId;
@@ -59,15 +58,14 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Map
       return caller;
     }
     List<IndexId> indexes = coordinator.localIndexes(request, state);
-    Deployment first =
-        indexes.stream().map(deployments::of).filter(Objects::nonNull).findFirst().orElse(null);
-    if (first == null) {
+    List<Deployment> searched = Coordinator.serving(request, indexes, deployments);
+    if (searched.isEmpty()) {
       return caller;
     }
     ActionListener<SearchResponse> timed =
-        Timer.before(caller, request.source(), first, coordinator.node());
+        Timer.before(caller, request.source(), searched.get(0), coordinator.node());
     ActionListener<SearchResponse> listener =
-        Rescue.before(timed, request, indexes, first, coordinator);
+        Rescue.before(timed, request, indexes, searched.get(0), coordinator);
     Enrolment enrolment = coordinator.route(request, indexes, RerankOptions.NONE);
     if (enrolment == null) {
       return listener;

@@ -42,14 +42,19 @@ public final class FieldSecurity {
         return true; // It may be in the source alone, where only a read would tell.
       }
       for (String name : indexed) {
-        boolean hidden = visible.getFieldInfos().fieldInfo(name) == null;
-        boolean masked = segment.terms(name) != null && visible.terms(name) == null;
-        if (hidden || masked) {
+        if (hides(name, visible, segment)) {
           return true;
         }
       }
     }
     return false;
+  }
+
+  /** Whether one of the segment's own fields is missing from the user's view, or masked. */
+  static boolean hides(String name, LeafReader visible, LeafReader segment) throws IOException {
+    boolean hidden = visible.getFieldInfos().fieldInfo(name) == null;
+    boolean masked = segment.terms(name) != null && visible.terms(name) == null;
+    return hidden || masked;
   }
 
   /** The field itself or, for an object, those inside it. */

@@ -6,17 +6,17 @@ import org.apache.lucene.search.Explanation;
 import org.dssm.core.model.Curve;
 import org.dssm.core.model.NumericField;
 import org.dssm.core.model.ScoringRule;
-import org.dssm.core.model.Signals;
+import org.dssm.core.model.Signal;
 import org.dssm.core.search.Scoring;
 
 /**
  * One hit's merit, with what it takes to explain it.
  *
- * @param signals null if the merit doesn't come from signals
+ * @param hit null if the merit doesn't come from signals
  */
-record Merit(float total, String origin, Signals signals, double[] numbers) {
-  static Merit of(ScoringRule rule, Signals signals, double[] numbers, String origin) {
-    return new Merit(rule.merit(signals, numbers), origin, signals, numbers);
+record Merit(float total, String origin, Signal.Hit hit, double[] numbers) {
+  static Merit of(ScoringRule rule, Signal.Hit hit, double[] numbers, String origin) {
+    return new Merit(rule.merit(hit, numbers), origin, hit, numbers);
   }
 
   static Merit fixed(float total, String origin) {
@@ -26,7 +26,7 @@ record Merit(float total, String origin, Signals signals, double[] numbers) {
   Explanation explain(Scoring scoring, Explanation bm25) {
     Curve curve = scoring.curve();
     Explanation merit =
-        signals == null
+        hit == null
             ? Explanation.match(total, origin)
             : Explanation.match(total, origin + ", sum of:", parts(scoring.rule()));
     Explanation factor =
@@ -46,11 +46,10 @@ record Merit(float total, String origin, Signals signals, double[] numbers) {
 
   private List<Explanation> parts(ScoringRule rule) {
     List<Explanation> parts = new ArrayList<>();
-    addPart(parts, rule.cosine(), 1, "cosine", signals.cosine());
-    addPart(parts, rule.coverage(), 0, "coverage", signals.coverage());
-    addPart(parts, rule.clicks(), 0, "clicks", signals.clicks());
-    addPart(parts, rule.popularity(), 0, "popularity", signals.popularity());
-    addPart(parts, rule.exact(), 0, "exact", signals.exact());
+    for (ScoringRule.Term term : rule.terms()) {
+      Signal signal = term.signal();
+      addPart(parts, term.coefficient(), -signal.least, signal.label(), term.value(hit));
+    }
     for (int i = 0; i < numbers.length; i++) {
       NumericField field = rule.numeric().get(i);
       addPart(parts, field.coefficient(), 0, "field " + field.name(), field.signal(numbers[i]));

@@ -11,7 +11,7 @@ import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.Json;
-import org.dssm.core.model.DocumentText;
+import org.dssm.core.model.FieldText;
 import org.dssm.core.model.StoredVector;
 
 /**
@@ -68,8 +68,8 @@ public final class OutdatedDocuments extends DoubleValuesSource {
           return false;
         }
         sources = sources == null ? access.inOrder(segment.reader()) : sources;
-        DocumentText text = access.text(sources, doc, tower.sourceFields);
-        return vector == null ? text.hasText() : !vector.isFresh(text, tower.dimensions);
+        List<String> text = access.text(sources, doc, tower.sourceFields);
+        return vector == null ? FieldText.hasText(text) : !vector.isFresh(text, tower.dimensions);
       }
 
       @Override

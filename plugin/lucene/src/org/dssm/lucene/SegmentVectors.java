@@ -1,11 +1,12 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
+import java.util.List;
 import org.apache.lucene.index.IndexReader;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.StoredFields;
 import org.dssm.core.deployment.IndexId;
-import org.dssm.core.model.DocumentText;
+import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.VectorCache;
@@ -54,7 +55,7 @@ final class SegmentVectors {
 
   /** From the document's source. The cache keeps the result. */
   StoredVector make(int doc, StoredFields sources, Model model) throws IOException {
-    DocumentText text = access.text(sources, doc, model.fields());
+    List<String> text = access.text(sources, doc, model.fields());
     StoredVector unchecked = unchecked(doc);
     if (unchecked != null && unchecked.isFresh(text, model.dimensions())) {
       cached().put(doc, VectorCache.STORED_IS_FRESH);
@@ -83,8 +84,8 @@ final class SegmentVectors {
   }
 
   /** Rounded as a stored vector is, so that the two give the same score. */
-  static StoredVector encode(DocumentText text, Model model) {
-    if (!text.hasText()) {
+  static StoredVector encode(List<String> text, Model model) {
+    if (!FieldText.hasText(text)) {
       return VectorCache.NO_TEXT;
     }
     byte[] packed = model.storedVector(text);

@@ -12,12 +12,13 @@ import org.apache.lucene.search.ScoreMode;
 import org.apache.lucene.search.Weight;
 import org.apache.lucene.util.Bits;
 import org.dssm.core.Stats;
+import org.dssm.core.clicks.Clicks;
 import org.dssm.core.deployment.Filter;
 import org.dssm.core.model.Curve;
-import org.dssm.core.model.Model;
 import org.dssm.core.model.NumericField;
-import org.dssm.core.model.Signals;
+import org.dssm.core.model.Signal;
 import org.dssm.core.model.StoredVector;
+import org.dssm.core.node.KeyCache;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.search.Scoring;
 import org.dssm.core.search.Search;
@@ -32,8 +33,8 @@ public final class ShardScorer {
   private final Weight bury;
   private final List<SearchedShard.Numbers> numericFields = new ArrayList<>();
 
-  /** Null while this node hasn't loaded it. No document is popular until then. */
-  private final Model model;
+  private final Clicks.Popularity popularity;
+  private final KeyCache keyCache;
 
   private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node, long budgetNanos)
       throws IOException {
@@ -41,7 +42,11 @@ public final class ShardScorer {
     stats = node.stats();
     access = shard.access();
     vectors = new HitVectors(shard.key(), scoring.vectors(), node, access, budgetNanos);
-    model = node.models().get(scoring.vectors().model());
+    keyCache = node.keys();
+    Clicks clicks = node.models().clicks(scoring.clicks().table(), scoring.vectors().model());
+    // A node that has just started has yet to load them. No document is popular until then.
+    popularity =
+        clicks == null ? Clicks.Popularity.NONE : clicks.popularity(scoring.clicks().context());
     pin = weightOf(scoring.pin(), shard);
     bury = weightOf(scoring.bury(), shard);
     for (NumericField field : scoring.rule().numeric()) {
@@ -81,6 +86,10 @@ public final class ShardScorer {
   public final class Segment {
     final int docBase;
     private final HitVectors.InSegment inSegment;
+
+    /** Null if no click could count. */
+    private final SegmentKeys keys;
+
     private final Bits pinned;
     private final Bits buried;
     private final List<DoubleValues> numbers = new ArrayList<>();
@@ -88,6 +97,10 @@ public final class ShardScorer {
     private Segment(LeafReaderContext segment) throws IOException {
       docBase = segment.docBase;
       inSegment = vectors.new InSegment(segment.reader());
+      keys =
+          readsKeys()
+              ? SegmentKeys.of(segment.reader(), scoring.clicks().idField(), access, keyCache)
+              : null;
       pinned = matches(pin, segment);
       buried = matches(bury, segment);
       for (SearchedShard.Numbers field : numericFields) {
@@ -124,20 +137,28 @@ public final class ShardScorer {
       if (buried.get(doc)) {
         return Merit.fixed(0, "merit of a buried document");
       }
-      StoredVector vector = inSegment.known(doc);
-      return meritWith(vector == null ? inSegment.encoded(doc) : vector, numbers(doc));
+      long key = keys == null ? KeyCache.UNKNOWN : keys.hash(doc);
+      Signal.Hit hit = new Signal.Hit(scoring.query(), vector(doc), key, popularity);
+      if (hit.vector() == null) {
+        stats.missingVectors.increment();
+        String origin = "merit, with neutral signals: the document has no usable vector";
+        return Merit.of(scoring.rule(), hit, numbers(doc), origin);
+      }
+      return Merit.of(scoring.rule(), hit, numbers(doc), "merit");
     }
 
-    private Merit meritWith(StoredVector vector, double[] numbers) {
-      Signals signals = vector == null ? null : vector.signals(scoring.query(), model);
-      if (signals == null) {
-        stats.missingVectors.increment();
-        Signals neutral = scoring.rule().neutralSignals(scoring.neutral());
-        String origin = "merit, from neutral signals: the document has no usable vector";
-        return Merit.of(scoring.rule(), neutral, numbers, origin);
-      }
-      return Merit.of(scoring.rule(), signals, numbers, "merit");
+    /** Null if it has none that the query's can be compared with. */
+    private StoredVector vector(int doc) throws IOException {
+      StoredVector known = inSegment.known(doc);
+      StoredVector vector = known == null ? inSegment.encoded(doc) : known;
+      return vector != null && vector.holds(scoring.query().vector().length) ? vector : null;
     }
+  }
+
+  private boolean readsKeys() {
+    boolean hasClicks =
+        popularity != Clicks.Popularity.NONE || !scoring.query().clicked().isEmpty();
+    return hasClicks && scoring.rule().readsKeys();
   }
 
   private static Weight weightOf(Filter filter, SearchedShard shard) throws IOException {

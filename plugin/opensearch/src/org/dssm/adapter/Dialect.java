@@ -4,10 +4,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
-import java.util.Set;
 import org.apache.lucene.search.BooleanClause;
-import org.dssm.core.Json;
 import org.opensearch.action.ActionType;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
@@ -144,14 +141,6 @@ final class Dialect {
 
   static Map<String, Object> definitionOf(PipelineConfiguration pipeline) {
     return pipeline.getConfigAsMap();
-  }
-
-  static Set<String> searchPipelines(Metadata metadata) {
-    return SearchPipeline.stored(metadata).keySet();
-  }
-
-  static Optional<Json> rerankOptionsOf(String searchPipeline, Metadata metadata) {
-    return SearchPipeline.named(searchPipeline, metadata).rerankOptions();
   }
 
   static Map<String, Object> readMap(StreamInput in) throws IOException {

@@ -1,7 +1,6 @@
 package org.dssm.adapter;
 
 import java.util.List;
-import java.util.Objects;
 import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.Deployments;
 import org.dssm.core.deployment.IndexId;
@@ -73,20 +72,14 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
     SearchRequest asked = incoming.request;
     ClusterState state = coordinator.cluster().state();
     Metadata metadata = state.metadata();
-    String arm = armOf(asked.pipeline(), metadata);
+    String arm = armOf(asked.pipeline());
     SearchRequest request = arm == null ? asked : withDefaultPipeline(asked);
     Deployments deployments = coordinator.node().deploymentsIn(new EngineCluster(metadata));
-    boolean mayLosePipeline = mayLosePipeline(request, metadata);
-    boolean hasWork = mayLosePipeline || !deployments.isEmpty();
-    if (!hasWork || SearchPipeline.NONE.equals(request.pipeline())) {
+    if (deployments.isEmpty() || SearchPipeline.NONE.equals(request.pipeline())) {
       return new Onward(request, incoming.listener);
     }
     List<IndexId> indexes = coordinator.localIndexes(request, state);
-    if (mayLosePipeline) {
-      request = withDisplacedPipeline(request, indexes, metadata);
-    }
-    List<Deployment> searched =
-        indexes.stream().map(deployments::of).filter(Objects::nonNull).toList();
+    List<Deployment> searched = Coordinator.serving(request, indexes, deployments);
     SearchPipeline pipeline =
         searched.isEmpty() ? null : SearchPipeline.of(request, indexes, metadata);
     if (pipeline == null) {
@@ -105,7 +98,7 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
       SearchPipeline pipeline,
       List<IndexId> indexes,
       List<Deployment> searched) {
-    if (arm == null && pipeline.rerankOptions().isPresent()) {
+    if (arm == null && pipeline.reranks()) {
       return request;
     }
     boolean inExperiment = searched.stream().anyMatch(one -> one.options().experiment() != null);
@@ -119,32 +112,11 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Act
     return withDefaultPipeline(request).source(source);
   }
 
-  /**
-   * The arm that {@code dssm-NAME@ARM} asks for, or null. No pipeline has that name, unless a
-   * deployment of format 1 stored one, which then serves the arm itself.
-   */
-  private static String armOf(String pipeline, Metadata metadata) {
-    if (pipeline == null || !pipeline.startsWith(ARM_PREFIX) || !pipeline.contains("@")) {
-      return null;
-    }
-    SearchPipeline stored = SearchPipeline.named(pipeline, metadata);
-    boolean servesItself = stored != null && stored.rerankOptions().isPresent();
-    return servesItself ? null : pipeline.substring(pipeline.indexOf('@') + 1);
-  }
-
-  /** Whether a search relies on its indexes' default pipeline, where format 1 has left its own. */
-  private static boolean mayLosePipeline(SearchRequest request, Metadata metadata) {
-    boolean isInline = request.source() != null && request.source().searchPipelineSource() != null;
-    boolean usesDefault = request.pipeline() == null && !isInline && request.indices().length > 0;
-    return usesDefault && SearchPipeline.stored(metadata).containsKey(SearchPipeline.OF_FORMAT_1);
-  }
-
-  /** An index that is not migrated yet must not switch off the filters of another one. */
-  private static SearchRequest withDisplacedPipeline(
-      SearchRequest request, List<IndexId> indexes, Metadata metadata) {
-    return SearchPipeline.displaced(indexes, metadata)
-        .map(name -> SearchCopies.of(request).pipeline(name))
-        .orElse(request);
+  /** The arm that {@code dssm-NAME@ARM} asks for, or null. No pipeline has that name. */
+  private static String armOf(String pipeline) {
+    boolean namesArm =
+        pipeline != null && pipeline.startsWith(ARM_PREFIX) && pipeline.contains("@");
+    return namesArm ? pipeline.substring(pipeline.indexOf('@') + 1) : null;
   }
 
   /** A copy, because a caller that retries sends the same request again. */

@@ -3,7 +3,6 @@ package org.dssm.adapter;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
 import org.dssm.core.Json;
 import org.dssm.core.deployment.IndexId;
@@ -18,20 +17,19 @@ import org.opensearch.search.pipeline.SearchPipelineMetadata;
 /** The definition of a search pipeline. */
 record SearchPipeline(Map<String, Object> definition) {
   static final String NONE = "_none";
-  static final String OF_FORMAT_1 = "dssm";
   private static final String REQUEST = "request_processors";
   private static final String RESPONSE = "response_processors";
 
   /** These neither change the query, nor write the request out and parse it again. */
   private static final Set<String> KEEP_A_RESCORER = Set.of("oversample");
 
-  static Map<String, PipelineConfiguration> stored(Metadata metadata) {
+  private static Map<String, PipelineConfiguration> stored(Metadata metadata) {
     SearchPipelineMetadata pipelines = metadata.custom(SearchPipelineMetadata.TYPE);
     return pipelines == null ? Map.of() : pipelines.getPipelines();
   }
 
   /** Null if there is none of that name. */
-  static SearchPipeline named(String name, Metadata metadata) {
+  private static SearchPipeline named(String name, Metadata metadata) {
     if (name.equals(NONE)) {
       return new SearchPipeline(Map.of());
     }
@@ -50,17 +48,6 @@ record SearchPipeline(Map<String, Object> definition) {
       return named(request.pipeline(), metadata);
     }
     return named(request.indices().length == 0 ? NONE : defaultOf(indexes, metadata), metadata);
-  }
-
-  /**
-   * The team's default pipeline, if the engine would run none only because another of the indexes
-   * still names the one of format 1.
-   */
-  static Optional<String> displaced(List<IndexId> indexes, Metadata metadata) {
-    List<IndexId> others =
-        indexes.stream().filter(index -> !OF_FORMAT_1.equals(defaultOf(index, metadata))).toList();
-    String own = others.size() < indexes.size() ? defaultOf(others, metadata) : NONE;
-    return own.equals(NONE) ? Optional.empty() : Optional.of(own);
   }
 
   private static String defaultOf(IndexId index, Metadata metadata) {
@@ -83,12 +70,9 @@ record SearchPipeline(Map<String, Object> definition) {
     return chosen;
   }
 
-  /** Those of its {@code dssm_rerank}, if it has one. */
-  Optional<Json> rerankOptions() {
-    return processors(REQUEST).stream()
-        .map(processor -> processor.get(RerankProcessor.TYPE))
-        .filter(options -> !options.isNull())
-        .findFirst();
+  /** Whether it has a {@code dssm_rerank} of its own. */
+  boolean reranks() {
+    return processors(REQUEST).stream().anyMatch(one -> !one.get(RerankProcessor.TYPE).isNull());
   }
 
   /** Whether a request can be reranked before it enters this pipeline. */

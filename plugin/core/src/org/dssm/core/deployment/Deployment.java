@@ -4,7 +4,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.dssm.core.Json;
-import org.dssm.core.Wildcard;
 
 /**
  * What backends/plugin/backend.py tells the nodes about one deployment.
@@ -12,6 +11,8 @@ import org.dssm.core.Wildcard;
  * @param mark stands in the mapping of each field in which this deployment stores vectors
  * @param expressions the aliases and patterns that were deployed to
  * @param uuids of the indexes that were deployed to by their own names
+ * @param isFiltered whether it serves only the searches through its one filtered alias
+ * @param tables the versions of its click table that the nodes hold
  * @param idsByName the id of the model that each name, such as v1, stands for
  * @param warm the models whose vectors are encoded ahead of searches
  */
@@ -19,7 +20,9 @@ public record Deployment(
     String mark,
     List<String> expressions,
     Map<String, String> uuids,
+    boolean isFiltered,
     List<String> models,
+    List<TableVersion> tables,
     Map<String, String> idsByName,
     List<String> warm,
     RerankOptions options) {
@@ -32,11 +35,16 @@ public record Deployment(
     Map<String, String> uuids = new HashMap<>();
     Json named = published.get("uuids");
     named.keys().forEach(index -> uuids.put(index, named.get(index).string()));
+    // A deployment of format 2 has neither of these.
+    Json filtered = published.get("is_filtered");
+    Json tables = published.get("tables");
     return new Deployment(
         published.get("mark").string(),
         published.get("expressions").strings(),
         uuids,
+        !filtered.isNull() && filtered.bool(),
         published.get("models").strings(),
+        tables.isNull() ? List.of() : tables.items().stream().map(TableVersion::parse).toList(),
         idsByName,
         published.get("warm").strings(),
         RerankOptions.ofOperator(published.get("options"), filters));
@@ -45,9 +53,9 @@ public record Deployment(
   /**
    * A search's own options, with the gaps filled from these. It may name a model, or give its id.
    */
-  public RerankOptions optionsFor(RerankOptions asked) {
-    String id = asked.model() == null ? null : idsByName.get(asked.model());
-    return (id == null ? asked : asked.withModel(id)).over(options);
+  public RerankOptions optionsFor(RerankOptions asked, Filter ofAlias) {
+    String id = asked.model() == null ? null : idsByName.getOrDefault(asked.model(), asked.model());
+    return asked.resolved(id, ofAlias).over(options);
   }
 
   /**
@@ -73,9 +81,7 @@ public record Deployment(
     boolean covered = false;
     for (String part : expression.split(",")) {
       boolean excludes = part.startsWith("-");
-      String pattern = excludes ? part.substring(1) : part;
-      boolean byName = !index.hidden() && Wildcard.matches(pattern, index.id().name());
-      if (byName || index.aliases().stream().anyMatch(alias -> Wildcard.matches(pattern, alias))) {
+      if (index.isReachedBy(excludes ? part.substring(1) : part)) {
         covered = !excludes;
       }
     }

@@ -1,12 +1,14 @@
 package org.dssm.core.deployment;
 
 import java.util.Collection;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 import org.dssm.core.Json;
 import org.dssm.core.Stats;
 import org.dssm.core.Traffic;
@@ -47,24 +49,35 @@ public final class Deployments {
 
   private final ClusterView cluster;
   private final Map<String, Deployment> published = new TreeMap<>();
-  private final Format1Deployments unmigrated;
-  private final Map<IndexId, Optional<Deployment>> members = new ConcurrentHashMap<>();
+  private final Reader reader;
+  private final Map<IndexId, Membership> members = new ConcurrentHashMap<>();
+
+  /** A search's way to an index. Either part may be null. */
+  public record Route(Deployment deployment, Filter aliasFilter) {}
+
+  /**
+   * @param index null if it is gone
+   * @param all every deployment that serves any of its searches
+   * @param whole the route of a search through no alias
+   */
+  private record Membership(
+      IndexInfo index, List<Deployment> all, Route whole, Map<String, Route> byAlias) {}
 
   private Deployments(ClusterView cluster, Reader reader) {
     this.cluster = cluster;
+    this.reader = reader;
     for (String template : cluster.componentTemplates()) {
       try {
         if (template.startsWith(PREFIX)) {
-          read(template, reader);
+          read(template);
         }
       } catch (RuntimeException e) {
         reader.stats.warn("a deployment can't be read, so its searches keep BM25's order", e);
       }
     }
-    unmigrated = Format1Deployments.in(cluster, published.keySet(), reader.filters, reader.stats);
   }
 
-  private void read(String template, Reader reader) {
+  private void read(String template) {
     Json meta = new Json(template, cluster.metaOf(template));
     if (meta.keys().contains("plugin")) {
       String name = template.substring(PREFIX.length());
@@ -74,7 +87,7 @@ public final class Deployments {
   }
 
   public boolean isEmpty() {
-    return published.isEmpty() && unmigrated.isEmpty();
+    return published.isEmpty();
   }
 
   public Collection<Deployment> published() {
@@ -88,9 +101,18 @@ public final class Deployments {
         && (model.equals(Traffic.BM25) || deployment.models().contains(model));
   }
 
-  /** The deployment that an index belongs to, or null. */
-  public Deployment of(IndexId index) {
-    return members.computeIfAbsent(index, this::find).orElse(null);
+  /** The deployments of an index: that of the whole, and those of its filtered aliases. */
+  public List<Deployment> of(IndexId index) {
+    return members.computeIfAbsent(index, this::find).all;
+  }
+
+  /** Which deployment serves an index in a search of these targets. */
+  public Route route(IndexId index, List<String> targets) {
+    Membership found = members.computeIfAbsent(index, this::find);
+    String alias = found.all.isEmpty() ? null : found.index.onlyAlias(targets);
+    return alias == null
+        ? found.whole
+        : found.byAlias.computeIfAbsent(alias, absent -> through(alias, found));
   }
 
   /** The deployment that has this mark, or null. */
@@ -104,17 +126,39 @@ public final class Deployments {
   }
 
   /** One that names the index comes before one whose alias or pattern has it. */
-  private Optional<Deployment> find(IndexId id) {
+  private Membership find(IndexId id) {
     IndexInfo index = cluster.index(id);
     if (index == null) {
-      return Optional.empty();
+      return new Membership(null, List.of(), new Route(null, null), Map.of());
     }
-    return first(deployment -> deployment.names(index))
-        .or(() -> unmigrated.of(index))
-        .or(() -> first(deployment -> deployment.covers(index)));
+
+    Optional<Deployment> whole =
+        matching(deployment -> deployment.names(index))
+            .findFirst()
+            .or(() -> matching(one -> !one.isFiltered() && one.covers(index)).findFirst());
+    Stream<Deployment> filtered = matching(one -> one.isFiltered() && one.covers(index));
+    List<Deployment> all = Stream.concat(whole.stream(), filtered).toList();
+    return new Membership(
+        index, all, new Route(whole.orElse(null), null), new ConcurrentHashMap<>());
   }
 
-  private Optional<Deployment> first(Predicate<Deployment> claims) {
-    return published.values().stream().filter(claims).findFirst();
+  private Route through(String alias, Membership found) {
+    Deployment deployment =
+        found.all.stream()
+            .filter(one -> one.isFiltered() && one.expressions().contains(alias))
+            .findFirst()
+            .orElse(found.whole.deployment);
+    TableVersion table = deployment == null ? null : deployment.options().table();
+    boolean mayGiveContext = table != null && table.contextField() != null;
+    String filter = mayGiveContext ? found.index.filters().apply(alias) : null;
+    return new Route(
+        deployment,
+        filter == null
+            ? null
+            : reader.filters.parse(new Json(alias, reader.objects.apply(filter))));
+  }
+
+  private Stream<Deployment> matching(Predicate<Deployment> claims) {
+    return published.values().stream().filter(claims);
   }
 }

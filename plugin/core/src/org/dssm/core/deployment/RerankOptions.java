@@ -30,12 +30,17 @@ public record RerankOptions(
     Experiment experiment,
     Map<String, TextPlace> places,
     Overrides overrides,
-    String deployment) {
+    String deployment,
+    String context,
+    String idField,
+    TableVersion table,
+    List<String> tableReaders,
+    Filter aliasFilter) {
   public static final int MAX_WINDOW = 10_000;
   public static final RerankOptions NONE =
       new RerankOptions(
           null, null, null, null, null, null, null, null, null, null, null, null, null, null, null,
-          null);
+          null, null, null, null, null, null);
   private static final List<String> OF_REQUEST =
       List.of(
           "enabled",
@@ -47,6 +52,7 @@ public record RerankOptions(
           "expand",
           "rescue",
           "client_id",
+          "context",
           "arm");
   private static final List<String> OF_OPERATOR =
       List.of(
@@ -63,7 +69,10 @@ public record RerankOptions(
           "experiment",
           "places",
           "overrides",
-          "deployment");
+          "deployment",
+          "id_field",
+          "table",
+          "table_readers");
 
   /** Reads a request's {@code ext.dssm}, which has no filters. Throws if an option is wrong. */
   public static RerankOptions ofRequest(Map<String, Object> written) {
@@ -93,12 +102,17 @@ public record RerankOptions(
         optional(options.get("rescue"), Json::bool),
         optional(options.get("pin"), filters::parse),
         optional(options.get("bury"), filters::parse),
-        optional(options.get("client_id"), RerankOptions::clientId),
+        optional(options.get("client_id"), RerankOptions::text),
         optional(options.get("arm"), Json::string),
         optional(options.get("experiment"), Experiment::parse),
         optional(options.get("places"), RerankOptions::places),
         optional(options.get("overrides"), Overrides::new),
-        optional(options.get("deployment"), Json::string));
+        optional(options.get("deployment"), Json::string),
+        optional(options.get("context"), RerankOptions::text),
+        optional(options.get("id_field"), Json::string),
+        optional(options.get("table"), TableVersion::parse),
+        optional(options.get("table_readers"), Json::strings),
+        null);
   }
 
   /**
@@ -123,11 +137,16 @@ public record RerankOptions(
         either(experiment, base.experiment),
         either(places, base.places),
         either(overrides, base.overrides),
-        either(deployment, base.deployment));
+        either(deployment, base.deployment),
+        either(context, base.context),
+        either(idField, base.idField),
+        either(table, base.table),
+        either(tableReaders, base.tableReaders),
+        either(aliasFilter, base.aliasFilter));
   }
 
-  /** The same options, for another model. */
-  RerankOptions withModel(String id) {
+  /** The same options, for the model with this id and an alias with this filter. */
+  RerankOptions resolved(String id, Filter ofAlias) {
     return new RerankOptions(
         enabled,
         words,
@@ -144,7 +163,12 @@ public record RerankOptions(
         experiment,
         places,
         overrides,
-        deployment);
+        deployment,
+        context,
+        idField,
+        table,
+        tableReaders,
+        ofAlias);
   }
 
   /**
@@ -168,7 +192,12 @@ public record RerankOptions(
         null,
         places,
         overrides,
-        deployment);
+        deployment,
+        context,
+        idField,
+        table,
+        tableReaders,
+        aliasFilter);
   }
 
   /**
@@ -187,6 +216,11 @@ public record RerankOptions(
   /** The documents whose place is fixed for this query text. */
   public Overrides.Fixed fixedFor(String text) {
     return overrides == null ? Overrides.Fixed.NONE : overrides.of(text);
+  }
+
+  /** The version of the click table that a model reads. Null if it reads its own clicks. */
+  public TableVersion tableOf(String modelId) {
+    return table != null && tableReaders.contains(modelId) ? table : null;
   }
 
   /** Where the query text goes, by what was known when the model was deployed. */
@@ -209,7 +243,7 @@ public record RerankOptions(
   }
 
   /** A number stands for its text. The twin of client_id.py. */
-  private static String clientId(Json id) {
+  private static String text(Json id) {
     return id.value() instanceof Number number ? number.toString() : id.string();
   }
 }

@@ -4,8 +4,8 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import org.dssm.core.Json;
+import org.dssm.core.clicks.Hashes;
 import org.dssm.core.model.Curve;
-import org.dssm.core.model.StoredVector;
 
 /** An online experiment, and which arm a client is in. The twin of experiments/definition.py. */
 public record Experiment(String name, List<Arm> arms, boolean interleaved) {
@@ -56,6 +56,6 @@ public record Experiment(String name, List<Arm> arms, boolean interleaved) {
 
   private long hash(String text) {
     byte[] salted = (name + ":" + text).getBytes(StandardCharsets.UTF_8);
-    return ByteBuffer.wrap(StoredVector.sha256(salted)).getLong();
+    return ByteBuffer.wrap(Hashes.sha256(salted)).getLong();
   }
 }

@@ -1,10 +1,10 @@
 package org.dssm.core.model;
 
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.regex.Pattern;
+import org.dssm.core.clicks.Clicks.Clicked;
 
 /**
  * The query's side of each signal, which is worked out once and sent to the shards. The twin of
@@ -40,39 +40,29 @@ public record EncodedQuery(
         && !SEQUEL.matcher(token).matches();
   }
 
-  /** A document that was chosen for the query. */
-  public record Clicked(String id, int key, float signal) {
-    public Clicked(String id, float signal) {
-      this(id, StoredVector.keyOf(id), signal);
-    }
+  /** The same query, with no neighbours. */
+  public EncodedQuery withoutNeighbours() {
+    return new EncodedQuery(vector, probes, titleKey, clicked, Float.POSITIVE_INFINITY, baseScore);
   }
 
-  /**
-   * For expansion: these documents are added beside the clearly wanted ones. If they come {@code
-   * alone}, no others are.
-   */
-  public EncodedQuery adding(List<String> ids, boolean alone) {
-    List<Clicked> added = new ArrayList<>(alone ? List.of() : wanted());
-    ids.forEach(id -> added.add(new Clicked(id, 0)));
-    return new EncodedQuery(
-        vector, probes, titleKey, added, alone ? Float.POSITIVE_INFINITY : minCosine, baseScore);
-  }
-
-  /** A signal is the root of a document's clicks. */
-  private List<Clicked> wanted() {
-    double total = clicked.stream().mapToDouble(one -> one.signal * one.signal).sum();
-    return clicked.stream().filter(one -> one.signal * one.signal >= LEAST_SHARE * total).toList();
+  /** The keys that expansion adds. A signal is the root of a document's clicks. */
+  public List<String> wanted() {
+    double total = clicked.stream().mapToDouble(one -> one.signal() * one.signal()).sum();
+    return clicked.stream()
+        .filter(one -> one.signal() * one.signal() >= LEAST_SHARE * total)
+        .map(Clicked::key)
+        .toList();
   }
 
   public boolean canHaveNeighbours() {
     return minCosine <= 1;
   }
 
-  /** The click signal of the document with this key. */
-  public float clicks(int key) {
+  /** The click signal of the document whose key has this hash. */
+  float clicks(long key) {
     for (Clicked document : clicked) {
-      if (document.key == key) {
-        return document.signal;
+      if (document.hash() == key) {
+        return document.signal();
       }
     }
     return 0;

@@ -16,6 +16,11 @@ public final class FieldText {
 
   private FieldText() {}
 
+  /** A document has a vector exactly when it has text. */
+  public static boolean hasText(List<String> texts) {
+    return texts.stream().anyMatch(text -> !text.isEmpty());
+  }
+
   public static List<String> of(Map<?, ?> source, List<String> fields) {
     List<String> texts = new ArrayList<>(fields.size());
     boolean flat = true;

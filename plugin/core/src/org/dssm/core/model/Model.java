@@ -4,6 +4,11 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 import org.dssm.core.Json;
+import org.dssm.core.clicks.ClickPart;
+import org.dssm.core.clicks.ClickTable;
+import org.dssm.core.clicks.Clicks;
+import org.dssm.core.clicks.Format3Clicks;
+import org.dssm.core.clicks.Hashes;
 
 /** A loaded bundle. Immutable, and so safe for any thread. */
 public final class Model {
@@ -27,14 +32,13 @@ public final class Model {
   private final String vectorField;
   private final float weight;
   private final int window;
-  private final float neutral;
   private final long bytes;
   private final int dimensions;
   private final int vectorFormat;
   private final ScoringRule rule;
   private final Expansion expansion;
   private final Spread spread;
-  private final ClickMemory memory;
+  private final Clicks ownClicks;
   private final Vocabulary vocabulary;
   private final WordHashing hashing;
   private final Tower queryTower;
@@ -51,14 +55,13 @@ public final class Model {
     weight = manifest.get("weight").number(0, Curve.MAX_WEIGHT);
     Json trainedWindow = manifest.get("window");
     window = trainedWindow.isNull() ? DEFAULT_WINDOW : trainedWindow.integer(1, DEFAULT_WINDOW);
-    neutral = manifest.get("neutral").number(-1, 1);
     Json namedFormat = manifest.get("vector_format");
     vectorFormat = namedFormat.isNull() ? 1 : namedFormat.integer(1, 3);
-    rule = ScoringRule.parse(manifest.get("rule"));
+    rule = ScoringRule.parse(manifest.get("rule"), manifest.get("neutral").number(-1, 1));
     expansion = Expansion.parse(manifest.get("expansion"));
     spread = Spread.of(manifest);
     List<String> listed = manifest.get("files").keys();
-    memory = listed.contains(CLICKS) ? new ClickMemory(files.apply(CLICKS)) : ClickMemory.EMPTY;
+    ownClicks = ownClicks(manifest, listed.contains(CLICKS) ? files.apply(CLICKS) : new byte[0]);
     vocabulary = new Vocabulary(listed.contains(WORDS) ? files.apply(WORDS) : new byte[0]);
     bytes = bytesOf(manifest);
     dimensions = manifest.get("dimensions").integer(1, MAX_BYTES);
@@ -67,6 +70,18 @@ public final class Model {
     Weights stored = new Weights(files.apply(WEIGHTS));
     queryTower = new Tower(towers.get("query"), stored, hashing, 1, dimensions);
     documentTower = new Tower(towers.get("document"), stored, hashing, fields.size(), dimensions);
+  }
+
+  private static Clicks ownClicks(Json manifest, byte[] content) {
+    if (content.length == 0) {
+      return ClickTable.EMPTY;
+    }
+    Json format = manifest.get("clicks_format");
+    if (format.isNull() || format.integer(1, 2) == 1) {
+      return new Format3Clicks(content);
+    }
+    ClickTable.Faded whole = new ClickTable.Faded(CLICKS, new ClickPart(content), 1);
+    return new ClickTable(List.of(whole), manifest.get("id_field").stringOrNull(), true);
   }
 
   /** How much memory the model with this manifest takes. */
@@ -85,7 +100,7 @@ public final class Model {
   }
 
   /** All that scoring needs of a query text, or null if that has no features. */
-  public EncodedQuery encodeSearch(String text) {
+  public EncodedQuery encodeSearch(String text, Clicks clicks, String context) {
     float[] vector = encodeQuery(text);
     if (vector == null) {
       return null;
@@ -93,7 +108,8 @@ public final class Model {
     String folded = fold(text);
     List<String> words = wordsOf(folded);
     int[] probes = vectorFormat > 1 ? Signature.queryProbes(folded) : new int[0];
-    List<EncodedQuery.Clicked> clicked = memory.clicked(text, words);
+    long hash = Hashes.ofQuery(text, MAX_CHARACTERS, words);
+    List<Clicks.Clicked> clicked = clicks.clicked(hash, context);
     float minCosine =
         vocabulary.isFamiliar(words) ? expansion.familiarCosine() : expansion.minCosine();
     return new EncodedQuery(
@@ -111,12 +127,13 @@ public final class Model {
       return Curve.BM25;
     }
     float mostClicks = query.clicked().isEmpty() ? 0 : query.clicked().get(0).signal();
-    return spread.curve(weight, rule.clicks() * mostClicks, wordsOf(fold(text)).size());
+    return spread.curve(
+        weight, rule.coefficient(Signal.CLICKS) * mostClicks, wordsOf(fold(text)).size());
   }
 
   /** The model knows nothing of a code that nobody has clicked for. */
-  private boolean isLeftToBm25(String text, List<EncodedQuery.Clicked> clicked) {
-    return rule.exact() > 0 && clicked.isEmpty() && EncodedQuery.isCode(text);
+  private boolean isLeftToBm25(String text, List<Clicks.Clicked> clicked) {
+    return rule.coefficient(Signal.EXACT) > 0 && clicked.isEmpty() && EncodedQuery.isCode(text);
   }
 
   private static List<String> wordsOf(String folded) {
@@ -124,7 +141,7 @@ public final class Model {
   }
 
   private static int titleKey(List<String> words) {
-    return StoredVector.keyOf(String.join(" ", words));
+    return (int) (Hashes.crc32(String.join(" ", words)) >> 2);
   }
 
   /** The unit vector of the text of each of {@link #fields}, or null if none has features. */
@@ -133,20 +150,19 @@ public final class Model {
   }
 
   /** A document's vector in the form that an index holds. See {@link StoredVector}. */
-  public byte[] storedVector(DocumentText document) {
-    List<String> texts = document.texts();
+  public byte[] storedVector(List<String> texts) {
     byte[] packed = StoredVector.pack(encodeDocument(texts), texts);
     if (vectorFormat == 1) {
       return packed;
     }
     List<String> folded = texts.stream().map(this::fold).toList();
     Integer title = vectorFormat > 2 ? titleKey(wordsOf(folded.get(0))) : null;
-    return StoredVector.extended(packed, document.id(), title, Signature.sign(folded));
+    return StoredVector.extended(packed, title, Signature.sign(folded));
   }
 
-  /** Of the document with this key, from 0 to 1. */
-  float popularity(int key) {
-    return memory.popularity(key);
+  /** The clicks that it was trained with, if it keeps them. */
+  public Clicks ownClicks() {
+    return ownClicks;
   }
 
   private String fold(String text) {
@@ -179,10 +195,6 @@ public final class Model {
 
   public int window() {
     return window;
-  }
-
-  public float neutral() {
-    return neutral;
   }
 
   public long bytes() {

@@ -1,56 +1,85 @@
 package org.dssm.core.model;
 
+import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.dssm.core.Json;
 
 /**
  * Gives each signal its coefficient. A document's merit is the sum of those products. The twin of
  * scoring/rule.py.
- *
- * @param neutralCoverage that of a document with no vector
  */
-public record ScoringRule(
-    float cosine,
-    float coverage,
-    float clicks,
-    float popularity,
-    float exact,
-    List<NumericField> numeric,
-    float neutralCoverage) {
-  /** The rule of a bundle of format 1 or 2. */
-  public static final ScoringRule COSINE_ALONE = new ScoringRule(1, 0, 0, 0, 0, List.of(), 0);
+public record ScoringRule(List<Term> terms, List<NumericField> numeric) {
+  public static final ScoringRule NONE = new ScoringRule(List.of(), List.of());
 
   private static final int VERSION = 1;
   private static final float MAX_MERIT = 6;
 
-  /** Reads a manifest's rule, which earlier formats lack. */
-  public static ScoringRule parse(Json rule) {
-    if (rule.isNull()) {
-      return COSINE_ALONE;
+  /** A signal that counts. {@code neutral} is its value for a hit with no vector. */
+  public record Term(Signal signal, float coefficient, float neutral) {
+    public float value(Signal.Hit hit) {
+      return signal.ofText && hit.vector() == null ? neutral : signal.read(hit);
     }
+
+    /** What it adds to a merit. */
+    public float part(float value) {
+      return coefficient * (value - signal.least);
+    }
+  }
+
+  /** Reads a manifest's rule. Formats 1 and 2 have none, and score by the cosine alone. */
+  public static ScoringRule parse(Json rule, float neutralCosine) {
+    if (rule.isNull()) {
+      return new ScoringRule(List.of(new Term(Signal.COSINE, 1, neutralCosine)), List.of());
+    }
+
     rule.get("version").integer(1, VERSION);
+    float neutralCoverage = rule.get("neutral_coverage").number(0, 1);
+    Set<String> unknown = new HashSet<>(rule.keys());
+    unknown.removeAll(Set.of("version", "numeric", "neutral_coverage"));
+    List<Term> terms = new ArrayList<>();
+    for (Signal signal : Signal.values()) {
+      float coefficient =
+          unknown.remove(signal.label()) ? coefficient(rule.get(signal.label())) : 0;
+      float neutral =
+          signal == Signal.COSINE ? neutralCosine : signal == Signal.COVERAGE ? neutralCoverage : 0;
+      if (coefficient > 0) {
+        terms.add(new Term(signal, coefficient, neutral));
+      }
+    }
+    for (String name : unknown) {
+      rule.get(name)
+          .require(coefficient(rule.get(name)) == 0, "0, as this release has no such signal");
+    }
     return new ScoringRule(
-        coefficient(rule.get("cosine")),
-        coefficient(rule.get("coverage")),
-        coefficient(rule.get("clicks")),
-        coefficient(rule.get("popularity")),
-        rule.get("exact").isNull() ? 0 : coefficient(rule.get("exact")),
-        rule.get("numeric").items().stream().map(NumericField::parse).toList(),
-        rule.get("neutral_coverage").number(0, 1));
+        terms, rule.get("numeric").items().stream().map(NumericField::parse).toList());
   }
 
   static float coefficient(Json written) {
     return written.number(0, MAX_MERIT);
   }
 
+  public float coefficient(Signal signal) {
+    for (Term term : terms) {
+      if (term.signal == signal) {
+        return term.coefficient;
+      }
+    }
+    return 0;
+  }
+
+  /** Whether any signal that counts is read by a hit's key. */
+  public boolean readsKeys() {
+    return terms.stream().anyMatch(term -> !term.signal.ofText);
+  }
+
   /** {@code numbers} has the document's value in each numeric field, or NaN. */
-  public float merit(Signals signals, double[] numbers) {
-    float merit =
-        cosine * (1 + signals.cosine())
-            + coverage * signals.coverage()
-            + clicks * signals.clicks()
-            + popularity * signals.popularity()
-            + exact * signals.exact();
+  public float merit(Signal.Hit hit, double[] numbers) {
+    float merit = 0;
+    for (Term term : terms) {
+      merit += term.part(term.value(hit));
+    }
     for (int i = 0; i < numbers.length; i++) {
       merit += numeric.get(i).coefficient() * numeric.get(i).signal(numbers[i]);
     }
@@ -59,15 +88,13 @@ public record ScoringRule(
 
   /** The merit of a document that is best in every signal, which a pinned one gets. */
   public float largestMerit() {
-    float merit = 2 * cosine + coverage + Math.max(clicks, exact) + popularity;
+    float merit = -Math.min(coefficient(Signal.CLICKS), coefficient(Signal.EXACT));
+    for (Term term : terms) {
+      merit += term.part(1);
+    }
     for (NumericField field : numeric) {
       merit += field.coefficient();
     }
     return merit;
-  }
-
-  /** The signals of a document with no vector. */
-  public Signals neutralSignals(float neutralCosine) {
-    return new Signals(neutralCosine, neutralCoverage, 0, 0, 0);
   }
 }

@@ -10,16 +10,14 @@ public record Spread(double slope, double bestMerit, double bestScore) {
   private static final double CLICKS_LEAD = 0.56;
   private static final double USUAL_SLOPE = 0.65;
   private static final double USUAL_BEST_SCORE = 10;
-  private static final double USUAL_BEST_COSINE = 1.7;
-  private static final double USUAL_BEST_COVERAGE = 0.85;
-  private static final double USUAL_BEST_OF_OTHERS = 0.5;
+  private static final double USUAL_BEST_NUMBER = 0.5;
 
   /** A manifest's spread or, if its training measured none, one from its coefficients. */
   public static Spread of(Json manifest) {
     Json measured = manifest.get("spread");
     if (measured.isNull()) {
       return estimated(
-          ScoringRule.parse(manifest.get("rule")), Expansion.parse(manifest.get("expansion")));
+          ScoringRule.parse(manifest.get("rule"), 0), Expansion.parse(manifest.get("expansion")));
     }
     return new Spread(
         measured.get("slope").number(0, Float.MAX_VALUE),
@@ -28,13 +26,17 @@ public record Spread(double slope, double bestMerit, double bestScore) {
   }
 
   private static Spread estimated(ScoringRule rule, Expansion expansion) {
-    double others =
-        rule.popularity() + rule.numeric().stream().mapToDouble(NumericField::coefficient).sum();
+    double coefficients = rule.numeric().stream().mapToDouble(NumericField::coefficient).sum();
+    double bestMerit = USUAL_BEST_NUMBER * coefficients;
+    for (ScoringRule.Term term : rule.terms()) {
+      if (term.signal().usualBest != null) {
+        coefficients += term.coefficient();
+        bestMerit += term.coefficient() * term.signal().usualBest;
+      }
+    }
     return new Spread(
-        USUAL_SLOPE * (rule.cosine() + rule.coverage() + others),
-        USUAL_BEST_COSINE * rule.cosine()
-            + USUAL_BEST_COVERAGE * rule.coverage()
-            + USUAL_BEST_OF_OTHERS * others,
+        USUAL_SLOPE * coefficients,
+        bestMerit,
         expansion.equals(Expansion.DEFAULT) ? USUAL_BEST_SCORE : expansion.score());
   }
 

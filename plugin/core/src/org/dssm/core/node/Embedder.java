@@ -5,10 +5,8 @@ import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.VectorMapping;
-import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
 
@@ -19,8 +17,8 @@ public record Embedder(NodeServices node) {
 
   /** A document that a shard is about to index. */
   public interface Document {
-    /** Its id, and the text of each of these fields. */
-    DocumentText text(List<String> fields) throws IOException;
+    /** The text of each of these fields. */
+    List<String> text(List<String> fields) throws IOException;
 
     /** Takes out any vector that came in the source. */
     void removeVector(String field);
@@ -49,10 +47,7 @@ public record Embedder(NodeServices node) {
     }
   }
 
-  /**
-   * Replaces the vectors in a source, which has its metadata too, with those of these models. Any
-   * that fails is left out.
-   */
+  /** Replaces the vectors in a source with those of these models. Any that fails is left out. */
   public void embedInSource(Map<String, Object> source, List<String> modelIds) {
     long start = System.nanoTime();
     source.remove(VectorMapping.PARENT);
@@ -77,8 +72,8 @@ public record Embedder(NodeServices node) {
 
   private void replaceVector(Document document, Model model) throws IOException {
     long start = System.nanoTime();
-    DocumentText text = document.text(model.fields());
-    if (text.hasText()) {
+    List<String> text = document.text(model.fields());
+    if (FieldText.hasText(text)) {
       document.addVector(model.vectorField(), model.storedVector(text));
       node.stats().embedded.increment();
     } else {
@@ -96,9 +91,8 @@ public record Embedder(NodeServices node) {
       return;
     }
     String key = model.vectorField().substring(VectorMapping.PARENT.length() + 1);
-    String id = Objects.toString(source.get("_id"), null);
-    DocumentText text = new DocumentText(id, FieldText.of(source, model.fields()));
-    if (text.hasText() && !vectors.containsKey(key)) {
+    List<String> text = FieldText.of(source, model.fields());
+    if (FieldText.hasText(text) && !vectors.containsKey(key)) {
       vectors.put(key, Base64.getEncoder().encodeToString(model.storedVector(text)));
       node.stats().embedded.increment();
     }

@@ -6,10 +6,12 @@ import java.util.Base64;
 import java.util.HexFormat;
 import java.util.Map;
 import org.dssm.core.Json;
+import org.dssm.core.clicks.ClickPart;
+import org.dssm.core.clicks.Hashes;
+import org.dssm.core.deployment.TableVersion;
 import org.dssm.core.model.Model;
-import org.dssm.core.model.StoredVector;
 
-/** Reads a bundle out of the hidden index that registry.py writes. Blocks. */
+/** Reads bundles and clicks out of the hidden index that registry.py writes. Blocks. */
 public record ModelIndex(Host host) {
   public static final String INDEX = ".dssm-models";
   private static final int FORMAT = 1;
@@ -21,23 +23,35 @@ public record ModelIndex(Host host) {
     Json entry = document(id);
     entry.get("format").integer(1, FORMAT);
     byte[] manifestText = entry.get("manifest").string().getBytes(StandardCharsets.UTF_8);
-    Json manifest = parse("manifest", verified("manifest.json", manifestText, entry));
-    long size = Model.bytesOf(manifest);
+    Json manifest =
+        parse("manifest", verified("manifest.json", manifestText, entry.get("sha256").string()));
+    checkRoom(Model.bytesOf(manifest), room);
+    Json alphabet = parse("alphabet", file(id, manifest, "alphabet.json", MAX_ALPHABET_BYTES));
+    return new Model(manifest, alphabet, name -> file(id, manifest, name, Model.MAX_BYTES));
+  }
+
+  ClickPart read(TableVersion.Part part) {
+    return new ClickPart(file(part.id(), "clicks.bin", part.size(), part.sha256()));
+  }
+
+  static void checkRoom(long size, long room) {
     if (size > room) {
       throw new IllegalStateException(
           "it needs "
               + size
               + " bytes, and "
               + room
-              + " are left of the quarter of the heap that models may take");
+              + " are left of the quarter of the heap that models and clicks may take");
     }
-    Json alphabet = parse("alphabet", file(id, manifest, "alphabet.json", MAX_ALPHABET_BYTES));
-    return new Model(manifest, alphabet, name -> file(id, manifest, name, Model.MAX_BYTES));
   }
 
   private byte[] file(String id, Json manifest, String name, int limit) {
     Json listed = manifest.get("files").get(name);
-    byte[] content = new byte[listed.get("size").integer(0, limit)];
+    return file(id, name, listed.get("size").integer(0, limit), listed.get("sha256").string());
+  }
+
+  private byte[] file(String id, String name, int size, String sha256) {
+    byte[] content = new byte[size];
     for (int filled = 0; filled < content.length; ) {
       byte[] chunk =
           Base64.getDecoder().decode(document(id + ":" + name + ":" + filled).get("data").string());
@@ -47,13 +61,11 @@ public record ModelIndex(Host host) {
       System.arraycopy(chunk, 0, content, filled, chunk.length);
       filled += chunk.length;
     }
-    return verified(name, content, listed);
+    return verified(name, content, sha256);
   }
 
-  private static byte[] verified(String name, byte[] content, Json listed) {
-    if (!HexFormat.of()
-        .formatHex(StoredVector.sha256(content))
-        .equals(listed.get("sha256").string())) {
+  private static byte[] verified(String name, byte[] content, String sha256) {
+    if (!HexFormat.of().formatHex(Hashes.sha256(content)).equals(sha256)) {
       throw new IllegalStateException(name + " is damaged: its hash is wrong");
     }
     return content;

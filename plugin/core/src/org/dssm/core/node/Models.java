@@ -1,55 +1,50 @@
 package org.dssm.core.node;
 
-import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.TreeMap;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
+import org.dssm.core.clicks.ClickPart;
+import org.dssm.core.clicks.ClickTable;
+import org.dssm.core.clicks.Clicks;
 import org.dssm.core.deployment.ClusterView;
+import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.Deployments;
+import org.dssm.core.deployment.TableVersion;
 import org.dssm.core.model.Model;
 
 /**
- * Holds in memory exactly the models that a deployment or an ingest pipeline names. They load in
- * the background, so no search or write ever waits for one, or can cause one to be loaded.
+ * Holds in memory exactly the models and the versions of click tables that a deployment or an
+ * ingest pipeline names. They load in the background, so no search or write ever waits for one, or
+ * can cause one to be loaded.
  */
 public final class Models {
-  private static final long FIRST_RETRY_MILLIS = 250;
-  private static final long LONGEST_RETRY_MILLIS = 10_000;
-
-  private static final class Slot {
-    volatile Model model;
-    volatile String error;
-    volatile int failures;
-
-    Map<String, Object> snapshot() {
-      Model loaded = model;
-      if (loaded != null) {
-        return Map.of("loaded", true, "size_in_bytes", loaded.bytes());
-      }
-      String problem = Objects.toString(error, "loading");
-      return Map.of("loaded", false, "failures", failures, "error", problem);
-    }
-  }
-
-  private final Map<String, Slot> slots = new ConcurrentHashMap<>();
+  private final Loading<Model> models;
+  private final Loading<ClickTable> tables;
   private final ModelIndex index;
-  private final Host host;
-  private final Runnable onLoaded;
 
   Models(Host host, Runnable onLoaded) {
-    this.index = new ModelIndex(host);
-    this.host = host;
-    this.onLoaded = onLoaded;
+    index = new ModelIndex(host);
+    models = new Loading<>(host, index, "model", onLoaded);
+    tables = new Loading<>(host, index, "click table", () -> {});
   }
 
   /** The model with this id, or null unless it is loaded. */
   public Model get(String id) {
-    Slot slot = slots.get(id);
-    return slot == null ? null : slot.model;
+    return models.get(id);
+  }
+
+  /** A version of a table or, for null, the model's own clicks. Null unless they are loaded. */
+  public Clicks clicks(String table, String model) {
+    if (table != null) {
+      return tables.get(table);
+    }
+    Model loaded = get(model);
+    return loaded == null ? null : loaded.ownClicks();
   }
 
   /** Those of these models that are loaded. */
@@ -59,29 +54,67 @@ public final class Models {
 
   /** Whether a loaded model has its vectors in this field. */
   boolean hasTower(String field) {
-    return slots.values().stream()
-        .map(slot -> slot.model)
-        .anyMatch(model -> model != null && model.vectorField().equals(field));
+    return models.all().anyMatch(model -> model.vectorField().equals(field));
   }
 
-  /** Starts to load the models that are newly named, and forgets those that no longer are. */
+  /** Starts to load what is newly named, and forgets what no longer is. */
   void follow(ClusterView cluster, Deployments deployments) {
-    Set<String> wanted = new HashSet<>();
-    deployments.published().forEach(deployment -> wanted.addAll(deployment.models()));
-    cluster.ingestPipelines().forEach(pipeline -> findModels(pipeline, wanted));
-    slots.keySet().retainAll(wanted);
-    for (String id : wanted) {
-      Slot slot = new Slot();
-      if (slots.putIfAbsent(id, slot) == null) {
-        schedule(id, slot, 0);
-      }
+    Set<String> ids = new HashSet<>();
+    Map<String, Supplier<ClickTable>> wantedTables = new HashMap<>();
+    for (Deployment deployment : deployments.published()) {
+      ids.addAll(deployment.models());
+      deployment.tables().forEach(version -> wantedTables.put(version.id(), () -> read(version)));
     }
+    cluster.ingestPipelines().forEach(pipeline -> findModels(pipeline, ids));
+
+    Map<String, Supplier<Model>> wantedModels = new HashMap<>();
+    ids.forEach(id -> wantedModels.put(id, () -> index.read(id, roomLeft())));
+    models.follow(wantedModels);
+    tables.follow(wantedTables);
   }
 
+  /** The state of each, as the stats show it. */
   Map<String, Object> snapshot() {
-    Map<String, Object> models = new TreeMap<>();
-    slots.forEach((id, slot) -> models.put(id, slot.snapshot()));
-    return models;
+    return Map.of(
+        "models", models.snapshot(Model::bytes),
+        "clicks", tables.snapshot(table -> bytesOf(partsOf(List.of(table)))),
+        "clicks_size_in_bytes", bytesOf(loadedParts()));
+  }
+
+  /** Versions share their base and their earlier deltas, so only the new parts are read. */
+  private ClickTable read(TableVersion version) {
+    Map<String, ClickPart> known = loadedParts();
+    List<TableVersion.Part> listed = version.parts();
+    long needed =
+        listed.stream().mapToLong(part -> known.containsKey(part.id()) ? 0 : part.size()).sum();
+    ModelIndex.checkRoom(needed, roomLeft());
+
+    List<ClickTable.Faded> parts = new ArrayList<>();
+    for (TableVersion.Part one : listed) {
+      ClickPart part = known.computeIfAbsent(one.id(), absent -> index.read(one));
+      parts.add(0, new ClickTable.Faded(one.id(), part, one.scale()));
+    }
+    return new ClickTable(parts, version.idField(), version.isShared());
+  }
+
+  private Map<String, ClickPart> loadedParts() {
+    return partsOf(tables.all().toList());
+  }
+
+  private static Map<String, ClickPart> partsOf(List<ClickTable> tables) {
+    Map<String, ClickPart> parts = new HashMap<>();
+    tables.forEach(table -> table.parts().forEach(faded -> parts.put(faded.id(), faded.part())));
+    return parts;
+  }
+
+  private static long bytesOf(Map<String, ClickPart> parts) {
+    return parts.values().stream().mapToLong(ClickPart::bytes).sum();
+  }
+
+  /** Models and clicks may take a quarter of the heap. */
+  private long roomLeft() {
+    long used = models.all().mapToLong(Model::bytes).sum() + bytesOf(loadedParts());
+    return Runtime.getRuntime().maxMemory() / 4 - used;
   }
 
   private static void findModels(Object config, Set<String> ids) {
@@ -94,43 +127,5 @@ public final class Models {
       }
       object.values().forEach(value -> findModels(value, ids));
     }
-  }
-
-  private void schedule(String id, Slot slot, long millis) {
-    host.schedule(Duration.ofMillis(millis), () -> load(id, slot));
-  }
-
-  /** One at a time, so that two models can't both be given the last of the room. */
-  private synchronized void load(String id, Slot slot) {
-    if (slots.get(id) != slot) {
-      return;
-    }
-    try {
-      slot.model = index.read(id, roomLeft());
-      host.log().info("loaded model [" + id + "]");
-      onLoaded.run();
-    } catch (RuntimeException e) {
-      retryLater(id, slot, Objects.toString(e.getMessage(), e.toString()));
-    }
-  }
-
-  /** Models may take a quarter of the heap. */
-  private long roomLeft() {
-    long used =
-        slots.values().stream()
-            .map(slot -> slot.model)
-            .filter(Objects::nonNull)
-            .mapToLong(Model::bytes)
-            .sum();
-    return Runtime.getRuntime().maxMemory() / 4 - used;
-  }
-
-  private void retryLater(String id, Slot slot, String error) {
-    if (!error.equals(slot.error)) {
-      host.log().warn("model [" + id + "] is not loaded, and will be tried again: " + error, null);
-    }
-    slot.error = error;
-    int doublings = Math.min(slot.failures++, 16);
-    schedule(id, slot, Math.min(FIRST_RETRY_MILLIS << doublings, LONGEST_RETRY_MILLIS));
   }
 }

@@ -10,7 +10,7 @@ import org.dssm.core.deployment.Deployments;
 /** What lives as long as a node does, and is shared by its searches and writes. */
 public final class NodeServices {
   /** Rises with any change to what nodes send each other, or read from the cluster. */
-  public static final String FORMAT = "4";
+  public static final String FORMAT = "5";
 
   /** The node attribute in which each node gives its {@link #FORMAT}. */
   public static final String FORMAT_ATTRIBUTE = "dssm_format";
@@ -24,6 +24,7 @@ public final class NodeServices {
   private final Deployments.Reader deployments;
   private final Models models;
   private final Warmer warmer;
+  private final KeyCache keys;
   private volatile long budgetNanos = DEFAULT_BUDGET.toNanos();
 
   public NodeServices(Host host, HeapLayout heap) {
@@ -32,6 +33,7 @@ public final class NodeServices {
     cache = new VectorCache(heap);
     deployments = new Deployments.Reader(host::parseFilter, host::parseJson, stats);
     models = new Models(host, () -> warmer().reconsider());
+    keys = new KeyCache(host, stats);
     warmer = new Warmer(host, this::deployments, models, cache, stats);
   }
 
@@ -49,9 +51,10 @@ public final class NodeServices {
     Map<String, Object> loaded = models.snapshot();
     Map<String, Object> cached = new TreeMap<>(cache.snapshot());
     cached.put("warming", warmer.isWarming());
+    cached.put("keys_in_bytes", keys.bytes());
     Map<String, Object> all = new TreeMap<>(stats.snapshot());
     all.put("name", host.nodeName());
-    all.put("models", loaded);
+    all.putAll(loaded);
     all.put("cache", cached);
     return all;
   }
@@ -89,6 +92,10 @@ public final class NodeServices {
 
   public VectorCache cache() {
     return cache;
+  }
+
+  public KeyCache keys() {
+    return keys;
   }
 
   public Warmer warmer() {

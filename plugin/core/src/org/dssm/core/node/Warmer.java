@@ -8,7 +8,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
 import org.dssm.core.Stats;
-import org.dssm.core.deployment.Deployment;
 import org.dssm.core.deployment.Deployments;
 import org.dssm.core.deployment.IndexId;
 import org.dssm.core.model.Model;
@@ -95,7 +94,7 @@ public final class Warmer {
     long answered = requests.get();
     try {
       Deployments current = deployments.get();
-      cache.retain((index, field) -> current.of(index) != null && models.hasTower(field));
+      cache.retain((index, field) -> !current.of(index).isEmpty() && models.hasTower(field));
       shards.values().forEach(this::warm);
     } finally {
       if (!requests.compareAndSet(answered, 0)) {
@@ -121,8 +120,9 @@ public final class Warmer {
   }
 
   private List<Model> wanted(IndexId index) {
-    Deployment deployment = deployments.get().of(index);
-    return deployment == null ? List.of() : models.loaded(deployment.warm());
+    return deployments.get().of(index).stream()
+        .flatMap(deployment -> models.loaded(deployment.warm()).stream())
+        .toList();
   }
 
   private void warm(Shard shard) {

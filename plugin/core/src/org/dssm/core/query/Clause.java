@@ -52,6 +52,12 @@ public interface Clause {
   /** Null unless it is a full-text clause, or one of {@link #PATTERNS}. */
   Text text();
 
+  /** The one value that it seeks. Null unless it is a {@code term}, a {@code match} or the like. */
+  Text value();
+
+  /** What it wraps, if it is a {@code constant_score}. */
+  Clause constantFilter() throws IOException;
+
   /** A copy with other scoring clauses. Its filters and options all stay. */
   Clause withScoring(List<Clause> must, List<Clause> otherScoring);
 

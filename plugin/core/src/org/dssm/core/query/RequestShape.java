@@ -32,12 +32,13 @@ public final class RequestShape {
    * With one, a {@code top_hits} by score would fetch a whole window of documents for every bucket.
    */
   public static boolean takesRescorer(Request request) {
+    return isByScoreAlone(request) && !request.collapses();
+  }
+
+  private static boolean isByScoreAlone(Request request) {
     List<Request.SortKey> sort = request.sort();
     boolean isSorted = sort.size() > 1 || (sort.size() == 1 && !sort.get(0).isBestFirst());
-    return !isSorted
-        && !request.searchesAfter()
-        && !request.collapses()
-        && !hasTopHits(request.aggregations());
+    return !isSorted && !request.searchesAfter() && !hasTopHits(request.aggregations());
   }
 
   /**
@@ -79,7 +80,7 @@ public final class RequestShape {
 
   /** Whether the hits can be put in any order, and have ids to tell them apart. */
   public static boolean isPlainRanking(Request request) throws IOException {
-    boolean isPlain = takesRescorer(request) && !request.isHybrid() && request.returnsIds();
+    boolean isPlain = isByScoreAlone(request) && !request.isHybrid() && request.returnsIds();
     return isPlain && obstacle(request) == null;
   }
 

@@ -1,17 +1,20 @@
 package org.dssm.core.search;
 
 import java.util.List;
+import org.dssm.core.clicks.Keys;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.Model;
 import org.dssm.core.query.Widening;
 
 /**
  * The documents that a text clause is widened by: those clicked for the query, its neighbours, and
- * in a rescue those that are spelt almost like it. The twin of backends/script/additions.py.
+ * in a rescue those that are spelt almost like it. The twin of backends/client/additions.py.
  *
+ * @param chosen those that were clicked, and those that an override puts first
  * @param spelling null unless the search is being rescued
  */
-public record Additions(Scoring.Vectors vectors, EncodedQuery query, Spelling spelling) {
+public record Additions(
+    Scoring.Vectors vectors, EncodedQuery query, List<Keys> chosen, Spelling spelling) {
   /** A fuzzy match of the query text. */
   public record Spelling(String text, List<String> fields) {
     public static final int MAX_EXPANSIONS = 10;
@@ -28,9 +31,5 @@ public record Additions(Scoring.Vectors vectors, EncodedQuery query, Spelling sp
       String start = text.substring(0, text.offsetByCodePoints(0, characters));
       return new Spelling(start, Widening.holding(searched, model.fields()));
     }
-  }
-
-  public List<String> clickedIds() {
-    return query.clicked().stream().map(EncodedQuery.Clicked::id).toList();
   }
 }

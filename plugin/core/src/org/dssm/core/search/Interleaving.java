@@ -24,6 +24,7 @@ public final class Interleaving {
   private final Experiment experiment;
   private final String clientId;
   private final int from;
+  private final String collapseField;
   private final CompletableFuture<List<Search.Hit>> treatment;
 
   /** Null on the first page, for which the search itself gives the control's ranking. */
@@ -38,6 +39,7 @@ public final class Interleaving {
     this.experiment = experiment;
     this.clientId = clientId;
     from = search.from();
+    collapseField = search.collapseField();
     treatment = ranking(search, experiment.arms().get(1), rerank);
     // A later page depends on the earlier ones, which the search itself doesn't return.
     control = from == 0 ? null : ranking(search, experiment.control(), rerank);
@@ -71,7 +73,7 @@ public final class Interleaving {
     return page;
   }
 
-  private static List<String> keys(List<Search.Hit> hits) {
-    return hits.stream().map(Search.Hit::key).toList();
+  private List<String> keys(List<Search.Hit> hits) {
+    return hits.stream().map(hit -> hit.key(collapseField)).toList();
   }
 }

@@ -11,12 +11,16 @@ import java.util.Set;
 import java.util.function.Consumer;
 import org.dssm.core.Skip;
 import org.dssm.core.Traffic;
+import org.dssm.core.clicks.Clicks;
+import org.dssm.core.clicks.Keys;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
+import org.dssm.core.deployment.TableVersion;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.Model;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.Clause;
+import org.dssm.core.query.Context;
 import org.dssm.core.query.QueryText;
 import org.dssm.core.query.RequestShape;
 import org.dssm.core.query.Rules;
@@ -119,7 +123,7 @@ record Reranker(NodeServices node) {
     QueryText text = QueryText.of(search.query(), model.fields(), place, first.words());
     List<Scoring> scorings = new ArrayList<>();
     for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
-      scorings.add(scoring(group.getValue(), group.getKey(), text.text()));
+      scorings.add(scoring(search, group.getValue(), group.getKey(), text.text()));
     }
     boolean hasWeight = false;
     for (RerankOptions options : groups.keySet()) {
@@ -156,7 +160,7 @@ record Reranker(NodeServices node) {
     for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
       Overrides.Fixed fixed = group.getKey().fixedFor(text.text());
       if (!fixed.equals(Overrides.Fixed.NONE)) {
-        search.fixPlaces(group.getValue(), fixed);
+        search.fixPlaces(group.getValue(), group.getKey().idField(), fixed);
         hasOverrides = true;
       }
     }
@@ -211,12 +215,14 @@ record Reranker(NodeServices node) {
     if (onlyFirst && first.isEmpty()) {
       return;
     }
-    EncodedQuery adding = scoring.query().adding(first, onlyFirst);
+    EncodedQuery adding = onlyFirst ? scoring.query().withoutNeighbours() : scoring.query();
+    Keys clicked = new Keys(scoring.clicks().idField(), onlyFirst ? List.of() : adding.wanted());
+    List<Keys> chosen = List.of(clicked, new Keys(options.idField(), first));
     Widening.Widen widen =
         (clause, fields) -> {
           var spelling =
               search.isRescue() ? Additions.Spelling.of(text.text(), fields, model) : null;
-          var additions = new Additions(scoring.vectors(), adding, spelling);
+          var additions = new Additions(scoring.vectors(), adding, chosen, spelling);
           return search.withAdditions(clause, additions);
         };
     Clause query = widened(search, model, text, widen);
@@ -227,10 +233,18 @@ record Reranker(NodeServices node) {
     }
   }
 
-  private Scoring scoring(List<String> indexes, RerankOptions options, String text)
-      throws Skip.Signal {
+  private Scoring scoring(Search search, List<String> indexes, RerankOptions options, String text)
+      throws Skip.Signal, IOException {
     Model model = model(options);
-    EncodedQuery query = model.encodeSearch(text);
+    TableVersion table = options.tableOf(options.model());
+    String version = table == null ? null : table.id();
+    Clicks clicks = loaded(node.models().clicks(version, options.model()));
+    String context = options.context();
+    if (context == null && table != null && table.contextField() != null) {
+      context = Context.of(search.filters(options.aliasFilter()), table.contextField());
+    }
+
+    EncodedQuery query = model.encodeSearch(text, clicks, context);
     Skip.NO_FEATURES.when(query == null);
     return new Scoring(
         indexes,
@@ -238,7 +252,7 @@ record Reranker(NodeServices node) {
         query,
         model.rule(),
         model.curve(text, query, weightOf(options)),
-        model.neutral(),
+        new Scoring.ClickSource(version, clicks.idField(), context),
         options.pin(),
         options.bury());
   }
@@ -248,15 +262,19 @@ record Reranker(NodeServices node) {
   }
 
   private Model model(RerankOptions options) throws Skip.Signal {
-    Model model = node.models().get(options.model());
-    if (model == null) {
+    return loaded(node.models().get(options.model()));
+  }
+
+  private <T> T loaded(T orNull) throws Skip.Signal {
+    if (orNull == null) {
       node.stats()
           .warn(
-              "a model is not loaded, so searches keep BM25's order; see GET _plugins/_dssm/stats",
+              "a model or its clicks are not loaded, so searches keep BM25's order; see GET"
+                  + " _plugins/_dssm/stats",
               null);
       throw Skip.MODEL_NOT_READY.signal;
     }
-    return model;
+    return orNull;
   }
 
   private int largestWindow(Collection<RerankOptions> groups, Search search) throws Skip.Signal {

@@ -45,7 +45,7 @@ public final class Router {
       Skip.SWITCHED_OFF.when(Boolean.FALSE.equals(asked.enabled()));
       // Reranking one cluster's part would bury the hits of the others.
       Skip.REMOTE_INDEX.when(search.isCrossCluster());
-      Map<String, RerankOptions> indexes = optionsByIndex(searched, asked);
+      Map<String, RerankOptions> indexes = optionsByIndex(search, searched, asked);
       Experiment experiment = firstExperiment(indexes.values());
       if (experiment != null && asked.model() == null && asked.weight() == null) {
         return enrol(search, asked, indexes, experiment);
@@ -65,7 +65,7 @@ public final class Router {
   public boolean canRescue(Search search, List<IndexId> searched) {
     try {
       Set<RerankOptions> distinct =
-          new HashSet<>(optionsByIndex(searched, search.options()).values());
+          new HashSet<>(optionsByIndex(search, searched, search.options()).values());
       RerankOptions options = distinct.iterator().next();
       boolean wanted =
           Boolean.TRUE.equals(options.rescue()) && !Boolean.FALSE.equals(options.enabled());
@@ -103,12 +103,17 @@ public final class Router {
     reranker.failed(cause);
   }
 
-  private Map<String, RerankOptions> optionsByIndex(List<IndexId> searched, RerankOptions asked) {
+  private Map<String, RerankOptions> optionsByIndex(
+      Search search, List<IndexId> searched, RerankOptions asked) {
     Deployments deployments = node.deployments();
     Map<String, RerankOptions> indexes = new LinkedHashMap<>();
+    List<String> targets = search.targets();
     for (IndexId index : searched) {
-      Deployment deployment = deployments.of(index);
-      indexes.put(index.name(), deployment == null ? asked : deployment.optionsFor(asked));
+      Deployments.Route route = deployments.route(index, targets);
+      Deployment deployment = route.deployment();
+      indexes.put(
+          index.name(),
+          deployment == null ? asked : deployment.optionsFor(asked, route.aliasFilter()));
     }
     return indexes;
   }

@@ -7,8 +7,8 @@ import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.ScoringRule;
 
 /**
- * What the shards of some indexes need to rerank one search. They need its model loaded only for
- * popularity, and for hits with no stored vector.
+ * What the shards of some indexes need to rerank one search. They need its clicks loaded only for
+ * popularity, and its model only for hits with no stored vector.
  */
 public record Scoring(
     List<String> indexes,
@@ -16,18 +16,26 @@ public record Scoring(
     EncodedQuery query,
     ScoringRule rule,
     Curve curve,
-    float neutral,
+    ClickSource clicks,
     Filter pin,
     Filter bury) {
 
   /** Names a model, the field that holds its documents' vectors, and the fields that it reads. */
   public record Vectors(String model, String field, List<String> sourceFields) {}
 
+  /**
+   * Names the clicks that the query has read. Any part may be null.
+   *
+   * @param table the id of a table's version. With none, they are the model's own
+   */
+  public record ClickSource(String table, String idField, String context) {}
+
   /** For indexes whose hits keep their scores. */
   public static Scoring byBm25(List<String> indexes) {
     Vectors none = new Vectors("none", "", List.of());
+    ClickSource noClicks = new ClickSource(null, null, null);
     return new Scoring(
-        indexes, none, EncodedQuery.NONE, ScoringRule.COSINE_ALONE, Curve.BM25, 0, null, null);
+        indexes, none, EncodedQuery.NONE, ScoringRule.NONE, Curve.BM25, noClicks, null, null);
   }
 
   /** The one for {@code index}; if an alias has moved since the search began, the first. */

@@ -1,8 +1,10 @@
 package org.dssm.core.search;
 
+import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import org.dssm.core.deployment.Filter;
 import org.dssm.core.deployment.Overrides;
 import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.query.Clause;
@@ -18,8 +20,8 @@ public interface Search extends Request {
   interface Hit {
     String id();
 
-    /** Tells it from every other hit, of any index or shard. */
-    String key();
+    /** Tells it from every other hit or, given the field that they collapse by, every group. */
+    String key(String collapseField);
 
     float score();
   }
@@ -35,6 +37,15 @@ public interface Search extends Request {
 
   /** Whether it spans clusters, or is the part of such a search that another has sent here. */
   boolean isCrossCluster();
+
+  /** Null unless it collapses. */
+  String collapseField();
+
+  /** The indexes, aliases and patterns that it names. */
+  List<String> targets();
+
+  /** All that its hits must match: its query, its post filter, and that of an alias unless null. */
+  List<Clause> filters(Filter ofAlias) throws IOException;
 
   /** Null unless the search is being logged. */
   QueryLog queryLog();
@@ -53,7 +64,7 @@ public interface Search extends Request {
   void replaceQuery(Clause query);
 
   /** Has some documents of these indexes score most, and some 0. What matches doesn't change. */
-  void fixPlaces(List<String> indexes, Overrides.Fixed fixed);
+  void fixPlaces(List<String> indexes, String idField, Overrides.Fixed fixed);
 
   /** Has each shard rerank its best {@code window} hits, after the query. */
   void rerankAfterQuery(Rules rules, List<Scoring> scorings, int window);
