@@ -58,6 +58,11 @@ class Shop:
     def run(self, *arguments: object) -> Json:
         return dssm(self.url, *arguments, "--config", self.folder / "dssm.toml").result
 
+    def fill_neighbours(self) -> None:
+        """The plugin needs no backfill, whose deleted copies would shift BM25's scores."""
+        if self.run("status")["mode"] == "script":
+            self.run("backfill")
+
     def init(self, search: Json, logs: Path) -> None:
         (self.folder / "query.json").write_text(json.dumps(search))
         self.run("init", "--index", ALIAS, "--fields", ",".join(self.dataset.fields), "--logs", logs)
@@ -103,8 +108,7 @@ def measure(shop: Shop) -> None:
     shop.init(shop.search, shop.folder / "log-*.tsv")
     first = shop.run("retrain")
     shop.run("enable", "--expand")
-    shop.run("backfill")
-    force_merge(Cluster.connect(shop.url), ALIAS)
+    shop.fill_neighbours()
 
     def show(name: str, scores: Mapping[str, float]) -> None:
         row(name, *(f"{score:.4f}" for score in scores.values()))
@@ -122,8 +126,7 @@ def measure(shop: Shop) -> None:
     show("the same, filtered on it", shop.scores(with_edition, shop.search | {"query": filtered}))
 
     shop.build(f"{ALIAS}-2", lambda id: f"new-{id[::-1]}")
-    shop.run("backfill")
-    force_merge(Cluster.connect(shop.url), ALIAS)
+    shop.fill_neighbours()
     show("after a rebuild with new ids", shop.scores(later, shop.search))
 
     heading("upload", "pairs", "of", "bytes")

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 from dssm_encoder import Bundle, Encoder
-from dssm_encoder.formats.click_memory import ClickMemory
+from dssm_encoder.clicks.building import base_of_texts
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.known import Known
 from dssm_encoder.formats.vocabulary import Vocabulary
 from dssm_encoder.scoring.expansion import Expansion
@@ -174,7 +175,7 @@ def learnt_model(make_model, tmp_path_factory):
         neutral=0.1,
         query=QUERY,
         rule=ScoringRule(coverage=0.25, clicks=1.5, popularity=0.5, numeric=[cheap], neutral_coverage=0.2),
-        memory=ClickMemory.of(clicks, POPULAR, towers.hashing.alphabet),
+        clicks=OwnClicks(base_of_texts(clicks, POPULAR, towers.hashing.alphabet).content),
         expansion=Expansion(min_cosine=0.6, familiar_cosine=bar, score=2),
         vocabulary=Vocabulary.of([["blue", "cup", "tin", "mug"]]),
     )
