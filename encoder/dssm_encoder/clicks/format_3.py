@@ -1,5 +1,6 @@
 """Reads the clicks.bin of a bundle of format 3, which holds signals by `_id`. Format3Clicks.java is its twin."""
 
+from dssm_encoder.text.signature import Probes
 import struct
 
 import numpy as np
@@ -38,6 +39,10 @@ class Format3Clicks:
         found = slice(self._queries.searchsorted(query), self._queries.searchsorted(query, "right"))
         pairs = zip(self._documents[found].tolist(), self._levels[found].tolist(), strict=True)
         return {self._id(document): level / _CLICK_LEVELS for document, level in pairs}
+
+    def borrowed(self, query: int, probes: Probes, context: str | None) -> dict[str, float]:
+        """Finds nothing, since it has no trigrams of its queries."""
+        return {}
 
     def popularity(self, documents: Hashes, context: str | None) -> Floats:
         """Knows a document by the first bits of its hash."""

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from dssm_encoder.clicks.format_3 import Format3Clicks
 from dssm_encoder.clicks.part import Part
-from dssm_encoder.clicks.table import NO_CLICKS, Clicks, ClickTable, Keying
+from dssm_encoder.clicks.table import NO_CLICKS, UNFADED, Clicks, ClickTable, Keying
 
 ClicksFormat = Literal[1, 2]
 """1 is the layout of bundle 3, which a model that was trained from such a bundle inherits. 2 is a table's base."""
@@ -28,4 +28,4 @@ class OwnClicks(NamedTuple):
             return NO_CLICKS
         if self.format == 1:
             return Format3Clicks(self.content)
-        return ClickTable([(Part(self.content), 1)], Keying(id_field=self.id_field))
+        return ClickTable([(Part(self.content), UNFADED)], Keying(id_field=self.id_field))

@@ -1,5 +1,9 @@
 """One version of a click table, and the signals that a search reads from it. ClickTable.java is its twin."""
 
+from collections import defaultdict
+from numpy.typing import NDArray
+from dssm_encoder.clicks.similar import MOST_SIMILAR
+from dssm_encoder.text.signature import PROBES, Probes
 import functools
 import math
 import weakref
@@ -11,11 +15,31 @@ from pydantic import BaseModel, ConfigDict
 
 from dssm_encoder.arrays import Floats
 from dssm_encoder.clicks.hashes import Hashes, context_hash
-from dssm_encoder.clicks.part import Part, find
+from dssm_encoder.clicks.part import Part
+
+Scales = tuple[float, float, float]
+"""For each speed, the share of a part's clicks that has not faded since it was written."""
+
+UNFADED = (1.0, 1.0, 1.0)
 
 _PRIOR_CLICKS = 4
 """Holds the signal down while a query has few clicks. Everyone's clicks count for as many in a context."""
+_PRIOR_POPULAR_CLICKS = 300
+"""The same for a store's popularity."""
+_POPULARITY_WEIGHTS = (1, 2, 4)
+_SIMILARITY_POWER = 6
+_PRIOR_BORROWED = 0.5
 _ROWS_KEPT = 5000
+
+
+class Speeds(BaseModel):
+    """Says how clicks fade. A faster speed overrules the slower ones once it has more clicks than its prior."""
+
+    model_config = ConfigDict(frozen=True)
+
+    half_life_days: tuple[float, float, float] = (14, 1.5, 0.2)
+    priors: tuple[float, float] = (16, 8)
+    """Of the medium speed, and of the fast one."""
 
 
 class Keying(BaseModel):
@@ -45,6 +69,9 @@ class Clicks(Protocol):
     def clicked(self, query: int, context: str | None) -> Mapping[str, float]:
         """Finds the keys that were chosen for the query with this hash, best first, each with a signal up to 1."""
 
+    def borrowed(self, query: int, probes: Probes, context: str | None) -> Mapping[str, float]:
+        """Does the same for the other logged queries that are most like it."""
+
     def popularity(self, documents: Hashes, context: str | None) -> Floats:
         """Places each document's clicks between 0 and 1, by their logarithm."""
 
@@ -56,76 +83,107 @@ class Clicks(Protocol):
 
 
 class ClickTable:
-    """Implements `Clicks` over a base and its deltas. A later part's row takes the place of an earlier one's.
+    """Implements `Clicks` over a base and its deltas. A later part's row takes the place of an earlier one's."""
 
-    Each part comes with the share of its clicks that has not faded since it was written.
-    """
-
-    def __init__(self, parts: Sequence[tuple[Part, float]], keying: Keying = Keying(), id: str = "") -> None:
+    def __init__(
+        self, parts: Sequence[tuple[Part, Scales]], keying: Keying = Keying(), id: str = "", speeds: Speeds = Speeds()
+    ) -> None:
         self.id = id
-        self.parts = parts
         self.keying = keying
-        # Through a weak reference, or the cache would keep a replaced table in memory.
-        self._recent = functools.lru_cache(_ROWS_KEPT)(functools.partial(ClickTable._clicked, weakref.proxy(self)))
+        self._parts = parts
+        self._speeds = speeds
+        # Through a weak reference, or the caches would keep a replaced table in memory.
+        recent = functools.lru_cache(_ROWS_KEPT)
+        self._recent_counts = recent(functools.partial(ClickTable._counts, weakref.proxy(self)))
+        self._recent_borrowed = recent(functools.partial(ClickTable._borrowed, weakref.proxy(self)))
 
     def clicked(self, query: int, context: str | None) -> Mapping[str, float]:
         """Finds the keys that were chosen for a query, best first, each with its signal."""
-        return self._recent(query, self._hash_of(context))
+        return _signals(self._recent_counts(query, self._hash_of(context)), _PRIOR_CLICKS)
+
+    def borrowed(self, query: int, probes: Probes, context: str | None) -> Mapping[str, float]:
+        """Adds up each document's share of the clicks of the most similar queries, by how similar those are."""
+        return self._recent_borrowed(query, probes.tobytes(), self._hash_of(context))
 
     def popularity(self, documents: Hashes, context: str | None) -> Floats:
-        """Stores share their popularity, and each tenant has its own."""
-        logs = np.log1p(self.popular_counts(np.append(documents, 0) ^ self._tenant(context)))
-        return np.asarray(logs[:-1] / (logs[-1] or 1)).clip(max=1)
+        """A store's is smoothed by everyone's, and each tenant has only its own."""
+        counts = self._popular_counts(np.append(documents, 0), self._hash_of(context))
+        logs = np.log1p(counts)
+        return np.asarray(logs[:-1] / (logs[-1] or 1), np.float32).clip(max=1)
 
     def popularity_span(self, context: str | None) -> float:
-        """Gives log(1 + clicks) of the most clicked document."""
-        return math.log1p(self.popular_counts(np.array([self._tenant(context)])).item())
+        """Gives log(1 + clicks) of all documents together."""
+        return math.log1p(self._popular_counts(np.zeros(1, np.int64), self._hash_of(context)).item())
 
     def most_clicked(self, count: int) -> list[str]:
         """Lists the keys of the base's most clicked documents."""
-        if not self.parts:
-            return []
-        base, _ = self.parts[0]
-        clicks = np.bincount(base.pairs.documents, base.pairs.counts)
-        return [base.key(document) for document in np.argsort(-clicks)[:count].tolist()]
-
-    def popular_counts(self, hashes: Hashes) -> Floats:
-        """Gives the clicks that are kept under each of these hashes of a document in a context."""
-        counts = np.zeros(len(hashes), np.float32)
-        for part, scale in self.parts:
-            positions, is_there = find(part.popularity.hashes, hashes)
-            counts[is_there] = scale * part.popularity.counts[positions]
-        return counts
+        return self._parts[0][0].most_clicked(count) if self._parts else []
 
     def _hash_of(self, context: str | None) -> int:
         return context_hash(context, is_shared=self.keying.is_shared)
 
-    def _tenant(self, context: str | None) -> int:
-        return 0 if self.keying.is_shared else self._hash_of(context)
-
-    def _clicked(self, query: int, context: int) -> dict[str, float]:
-        counts = self._row(query)
-        if context:
-            counts = _smoothed(self._row(query ^ context), counts)
-        most = max(counts.values(), default=0)
-        best_first = sorted(counts, key=lambda key: -counts[key])
-        return {key: math.sqrt(counts[key] / (most + _PRIOR_CLICKS)) for key in best_first}
+    def _counts(self, query: int, context: int) -> dict[str, float]:
+        counts = self._row(query ^ context)
+        if context and self.keying.is_shared:
+            return _smoothed(counts, self._row(query), _PRIOR_CLICKS)
+        return counts
 
     def _row(self, row: int) -> dict[str, float]:
-        for part, scale in reversed(self.parts):
-            counts = part.row(row)
-            if counts is not None:
-                return {key: scale * count for key, count in counts.items()}
+        for part, scales in reversed(self._parts):
+            pairs = part.row(row)
+            if pairs is not None:
+                slow, medium, fast = (
+                    {key: scale * counts[speed] for key, counts in pairs.items() if counts[0]}
+                    for speed, scale in enumerate(scales)
+                )
+                medium_prior, fast_prior = self._speeds.priors
+                return _smoothed(fast, _smoothed(medium, slow, medium_prior), fast_prior)
         return {}
 
+    def _borrowed(self, query: int, probe_bytes: bytes, context: int) -> dict[str, float]:
+        probes = np.frombuffer(probe_bytes, np.uint32).reshape(-1, PROBES)
+        tenant = 0 if self.keying.is_shared else context
+        similarities: dict[int, float] = {}
+        for part, _ in self._parts:
+            similarities |= part.queries.nearest(probes, tenant, but=query)
+        rows = {other: self._recent_counts(other, context) for other in similarities}
+        totals = {other: sum(counts.values()) for other, counts in rows.items()}
 
-def _smoothed(own: dict[str, float], shared: dict[str, float]) -> dict[str, float]:
-    """Deals everyone's clicks out again, by the context's own and a few of everyone's."""
-    if not own or not shared:
-        return own or shared
-    total = sum(shared.values())
-    to_total = total / (sum(own.values()) + _PRIOR_CLICKS)
-    return {key: to_total * (own.get(key, 0) + _PRIOR_CLICKS * shared.get(key, 0) / total) for key in shared | own}
+        borrowed: dict[str, float] = defaultdict(float)
+        for other in sorted(rows, key=lambda other: (-similarities[other], -totals[other]))[:MOST_SIMILAR]:
+            for key, count in rows[other].items():
+                borrowed[key] += similarities[other] ** _SIMILARITY_POWER * count / (totals[other] + 1)
+        return _signals(borrowed, _PRIOR_BORROWED)
+
+    def _popular_counts(self, documents: Hashes, context: int) -> NDArray[np.float64]:
+        """The last of the `documents` stands for all."""
+        own = self._stored_popularity(documents ^ context)
+        if not context or not self.keying.is_shared:
+            return own
+        shared = self._stored_popularity(documents)
+        return np.asarray((shared[-1] * own + _PRIOR_POPULAR_CLICKS * shared) / (own[-1] + _PRIOR_POPULAR_CLICKS))
+
+    def _stored_popularity(self, hashes: Hashes) -> NDArray[np.float64]:
+        counts = np.zeros(len(hashes))
+        for part, scales in self._parts:
+            found, is_there = part.popular_counts(hashes)
+            counts[is_there] = found @ np.multiply(scales, _POPULARITY_WEIGHTS)
+        return counts
+
+
+def _smoothed(own: dict[str, float], wider: dict[str, float], prior: float) -> dict[str, float]:
+    """Deals a wider set of clicks out again, by a narrower set's own and `prior` of the wider one's."""
+    total = sum(wider.values())
+    if not total:
+        return own
+    to_total = total / (sum(own.values()) + prior)
+    return {key: to_total * (own.get(key, 0) + prior * wider.get(key, 0) / total) for key in wider | own}
+
+
+def _signals(counts: Mapping[str, float], prior: float) -> dict[str, float]:
+    most = max(counts.values(), default=0)
+    best_first = sorted(counts, key=lambda key: -counts[key])
+    return {key: math.sqrt(counts[key] / (most + prior)) for key in best_first}
 
 
 NO_CLICKS = ClickTable([])

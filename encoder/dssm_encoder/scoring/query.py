@@ -14,6 +14,11 @@ from dssm_encoder.text.word_hashing import WordHashing
 
 _LEAST_SHARE = 0.05
 """Of a query's clicks. Users stray, so a document with fewer is not clearly wanted."""
+_RARE = 0.8
+"""A query borrows clicks while its best signal is below this, which takes seven clicks."""
+_LEAST_BORROWED = 0.28
+"""Expansion adds a document that has borrowed this much."""
+
 _WITH_A_DIGIT = re.compile(r"[!-~]*[0-9][!-~]*")
 _SEQUEL = re.compile(r"[A-Za-z]+[0-9]")
 _LONGEST_CODE = 64
@@ -44,6 +49,8 @@ class EncodedQuery:
     context: str | None = None
     clicked: Mapping[str, float] = field(default_factory=dict)
     """The keys that were chosen for it, best first, each with its signal."""
+    borrowed: Mapping[str, float] = field(default_factory=dict)
+    """The same for the logged queries that are most like it, if it is rare. A code is like no other."""
 
     @classmethod
     def of(cls, text: str, vector: Floats, hashing: WordHashing) -> Self:
@@ -53,7 +60,10 @@ class EncodedQuery:
 
     def reading(self, clicks: Clicks, context: str | None = None) -> Self:
         """Gives the query with the clicks that it has in a context."""
-        return replace(self, clicks=clicks, context=context, clicked=clicks.clicked(self.hash, context))
+        clicked = clicks.clicked(self.hash, context)
+        borrows = max(clicked.values(), default=0) < _RARE and not is_code(self.text)
+        borrowed = clicks.borrowed(self.hash, self.probes, context) if borrows else {}
+        return replace(self, clicks=clicks, context=context, clicked=clicked, borrowed=borrowed)
 
     @property
     def is_left_to_bm25(self) -> bool:
@@ -69,7 +79,8 @@ class EncodedQuery:
     def wanted(self) -> list[str]:
         """The keys that expansion adds. A signal is the root of a document's clicks."""
         total = sum(signal**2 for signal in self.clicked.values())
-        return [key for key, signal in self.clicked.items() if signal**2 >= _LEAST_SHARE * total]
+        own = [key for key, signal in self.clicked.items() if signal**2 >= _LEAST_SHARE * total]
+        return own + [key for key, signal in self.borrowed.items() if signal >= _LEAST_BORROWED and key not in own]
 
 
 def is_code(text: str) -> bool:

@@ -68,6 +68,11 @@ def _clicks(query: EncodedQuery, hits: Hits) -> ArrayLike:
     return [query.clicked.get(key, 0) for key in hits.keys]
 
 
+def _similar(query: EncodedQuery, hits: Hits) -> ArrayLike:
+    """How strongly they chose it for queries that are spelt like this one, or that complete it."""
+    return [query.borrowed.get(key, 0) for key in hits.keys]
+
+
 def _popularity(query: EncodedQuery, hits: Hits) -> ArrayLike:
     """How often users chose it for any query."""
     return query.clicks.popularity(hits.key_hashes, query.context)
@@ -82,6 +87,7 @@ SIGNALS = {
     "cosine": Signal(_cosine, least=-1, usual_best=1.7, lead=0.5, of_towers=True),
     "coverage": Signal(_coverage, usual_best=0.85, lead=0),
     "clicks": Signal(_clicks, usual_best=None, lead=0, of_text=False),
+    "similar": Signal(_similar, usual_best=None, of_text=False),
     "popularity": Signal(_popularity, of_text=False),
     "exact": Signal(_exact, usual_best=None),
 }

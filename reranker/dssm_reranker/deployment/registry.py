@@ -109,7 +109,8 @@ def read_table(cluster: Cluster, version: TableVersion, parts: dict[str, Part] |
                     f"The clicks {version.id} are missing from {INDEX}, or damaged. Run: `retrain(force=True)`"
                 )
             parts[listed.id] = Part(content)
-    return ClickTable([(parts[listed.id], listed.scale) for listed in version.parts], version.keying, version.id)
+    faded = [(parts[listed.id], listed.scales) for listed in version.parts]
+    return ClickTable(faded, version.keying, version.id, version.speeds)
 
 
 def read_clicks(cluster: Cluster, deployment: Deployment, model: DeployedModel) -> Clicks:

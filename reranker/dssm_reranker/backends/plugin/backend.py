@@ -143,7 +143,7 @@ class PluginBackend:
 
 
 def _for_nodes(version: TableVersion) -> Json:
-    return version.model_dump(include={"id", "keying", "parts"})
+    return version.model_dump(include={"id", "keying", "speeds", "parts"})
 
 
 def _tables_to_hold(deployment: Deployment) -> list[TableVersion]:

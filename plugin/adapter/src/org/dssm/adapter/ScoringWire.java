@@ -118,8 +118,8 @@ final class ScoringWire {
         in.readFloatArray(),
         in.readVIntArray(),
         in.readInt(),
-        readList(
-            in, each -> new Clicks.Clicked(each.readString(), each.readLong(), each.readFloat())),
+        readList(in, ScoringWire::readClicked),
+        readList(in, ScoringWire::readClicked),
         in.readFloat(),
         in.readFloat());
   }
@@ -128,15 +128,20 @@ final class ScoringWire {
     out.writeFloatArray(query.vector());
     out.writeVIntArray(query.probes());
     out.writeInt(query.titleKey());
-    out.writeCollection(
-        query.clicked(),
-        (each, clicked) -> {
-          each.writeString(clicked.key());
-          each.writeLong(clicked.hash());
-          each.writeFloat(clicked.signal());
-        });
+    out.writeCollection(query.clicked(), ScoringWire::writeClicked);
+    out.writeCollection(query.borrowed(), ScoringWire::writeClicked);
     out.writeFloat(query.minCosine());
     out.writeFloat(query.baseScore());
+  }
+
+  private static Clicks.Clicked readClicked(StreamInput in) throws IOException {
+    return new Clicks.Clicked(in.readString(), in.readLong(), in.readFloat());
+  }
+
+  private static void writeClicked(StreamOutput out, Clicks.Clicked clicked) throws IOException {
+    out.writeString(clicked.key());
+    out.writeLong(clicked.hash());
+    out.writeFloat(clicked.signal());
   }
 
   private static ScoringRule readRule(StreamInput in) throws IOException {

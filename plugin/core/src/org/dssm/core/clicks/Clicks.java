@@ -24,5 +24,10 @@ public interface Clicks {
   /** The documents that were chosen for the query with this hash, best first. */
   List<Clicked> clicked(long query, String context);
 
+  /** The same for the other logged queries that are most like it. */
+  default List<Clicked> borrowed(long query, int[] probes, String context) {
+    return List.of();
+  }
+
   Popularity popularity(String context);
 }

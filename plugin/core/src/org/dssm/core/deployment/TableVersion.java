@@ -1,5 +1,6 @@
 package org.dssm.core.deployment;
 
+import org.dssm.core.clicks.ClickPart;
 import java.util.List;
 import org.dssm.core.Json;
 import org.dssm.core.model.Model;
@@ -10,9 +11,9 @@ import org.dssm.core.model.Model;
  * @param parts the base, and then each delta
  */
 public record TableVersion(
-    String id, String idField, String contextField, boolean isShared, List<Part> parts) {
-  /** {@code scale} is the share of its clicks that has not faded since it was written. */
-  public record Part(String id, int size, String sha256, double scale) {}
+    String id, String idField, String contextField, boolean isShared, double[] priors, List<Part> parts) {
+  /** {@code scales} has, for each speed, the share of its clicks that has not faded. */
+  public record Part(String id, int size, String sha256, double[] scales) {}
 
   static TableVersion parse(Json version) {
     Json keying = version.get("keying");
@@ -21,6 +22,7 @@ public record TableVersion(
         keying.get("id_field").stringOrNull(),
         keying.get("context_field").stringOrNull(),
         keying.get("is_shared").bool(),
+        numbers(version.get("speeds").get("priors"), ClickPart.SPEEDS - 1),
         version.get("parts").items().stream().map(TableVersion::part).toList());
   }
 
@@ -29,7 +31,12 @@ public record TableVersion(
         part.get("id").string(),
         part.get("size").integer(0, Model.MAX_BYTES),
         part.get("sha256").string(),
-        part.get("scale").finite());
+        numbers(part.get("scales"), ClickPart.SPEEDS));
+  }
+
+  private static double[] numbers(Json list, int count) {
+    list.require(list.items().size() == count, count + " numbers");
+    return list.items().stream().mapToDouble(Json::finite).toArray();
   }
 
   /** Every search hashes its options, and the id is a hash of all the rest. */

@@ -1,5 +1,6 @@
 package org.dssm.core.model;
 
+import java.util.stream.Stream;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -12,6 +13,7 @@ import org.dssm.core.clicks.Clicks.Clicked;
  *
  * @param probes what its coverage is read by. Empty if the model's vectors have no signatures
  * @param titleKey the key of a title with the same words
+ * @param borrowed what was chosen for the logged queries that are most like it
  * @param minCosine how near its neighbours are, at least
  * @param baseScore what a document that expansion adds starts from
  */
@@ -20,13 +22,17 @@ public record EncodedQuery(
     int[] probes,
     int titleKey,
     List<Clicked> clicked,
+    List<Clicked> borrowed,
     float minCosine,
     float baseScore) {
   public static final EncodedQuery NONE =
-      new EncodedQuery(new float[0], new int[0], 0, List.of(), 1, 0);
+      new EncodedQuery(new float[0], new int[0], 0, List.of(), List.of(), 1, 0);
 
   /** Of a query's clicks. Users stray, so a document with fewer is not clearly wanted. */
   private static final double LEAST_SHARE = 0.05;
+
+  private static final double RARE = 0.8;
+  private static final double LEAST_BORROWED = 0.28;
 
   private static final Pattern WITH_A_DIGIT = Pattern.compile("[!-~]*[0-9][!-~]*");
   private static final Pattern SEQUEL = Pattern.compile("[A-Za-z]+[0-9]");
@@ -40,17 +46,24 @@ public record EncodedQuery(
         && !SEQUEL.matcher(token).matches();
   }
 
+  /** Only a rare query borrows clicks, and a code is like no other. */
+  static boolean borrows(String text, List<Clicked> clicked) {
+    return (clicked.isEmpty() || clicked.get(0).signal() < RARE) && !isCode(text);
+  }
+
   /** The same query, with no neighbours. */
   public EncodedQuery withoutNeighbours() {
-    return new EncodedQuery(vector, probes, titleKey, clicked, Float.POSITIVE_INFINITY, baseScore);
+    return new EncodedQuery(vector, probes, titleKey, clicked, borrowed, Float.POSITIVE_INFINITY, baseScore);
   }
 
   /** The keys that expansion adds. A signal is the root of a document's clicks. */
   public List<String> wanted() {
     double total = clicked.stream().mapToDouble(one -> one.signal() * one.signal()).sum();
-    return clicked.stream()
-        .filter(one -> one.signal() * one.signal() >= LEAST_SHARE * total)
+    return Stream.concat(
+            clicked.stream().filter(one -> one.signal() * one.signal() >= LEAST_SHARE * total),
+            borrowed.stream().filter(one -> one.signal() >= LEAST_BORROWED))
         .map(Clicked::key)
+        .distinct()
         .toList();
   }
 
@@ -58,9 +71,9 @@ public record EncodedQuery(
     return minCosine <= 1;
   }
 
-  /** The click signal of the document whose key has this hash. */
-  float clicks(long key) {
-    for (Clicked document : clicked) {
+  /** The signal that the document whose key has this hash gets from a list. */
+  static float signal(List<Clicked> documents, long key) {
+    for (Clicked document : documents) {
       if (document.hash() == key) {
         return document.signal();
       }
@@ -75,6 +88,7 @@ public record EncodedQuery(
         && Arrays.equals(probes, that.probes)
         && titleKey == that.titleKey
         && clicked.equals(that.clicked)
+        && borrowed.equals(that.borrowed)
         && minCosine == that.minCosine
         && baseScore == that.baseScore;
   }

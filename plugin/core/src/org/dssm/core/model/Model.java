@@ -80,8 +80,7 @@ public final class Model {
     if (format.isNull() || format.integer(1, 2) == 1) {
       return new Format3Clicks(content);
     }
-    ClickTable.Faded whole = new ClickTable.Faded(CLICKS, new ClickPart(content), 1);
-    return new ClickTable(List.of(whole), manifest.get("id_field").stringOrNull(), true);
+    return ClickTable.of(new ClickPart(content), manifest.get("id_field").stringOrNull());
   }
 
   /** How much memory the model with this manifest takes. */
@@ -117,6 +116,7 @@ public final class Model {
         probes,
         titleKey(words),
         clicked,
+        EncodedQuery.borrows(text, clicked) ? clicks.borrowed(hash, probes, context) : List.of(),
         isLeftToBm25(text, clicked) ? Float.POSITIVE_INFINITY : minCosine,
         expansion.baseScore(words.size()));
   }

@@ -7,7 +7,8 @@ import org.dssm.core.clicks.Clicks;
 public enum Signal {
   COSINE(-1, 1.7, true, hit -> hit.vector.cosine(hit.query.vector())),
   COVERAGE(0, 0.85, true, hit -> hit.vector.coverage(hit.query)),
-  CLICKS(0, null, false, hit -> hit.query.clicks(hit.key)),
+  CLICKS(0, null, false, hit -> EncodedQuery.signal(hit.query.clicked(), hit.key)),
+  SIMILAR(0, null, false, hit -> EncodedQuery.signal(hit.query.borrowed(), hit.key)),
   POPULARITY(0, 0.5, false, hit -> hit.popularity.of(hit.key)),
   EXACT(0, null, true, hit -> hit.query.clicked().isEmpty() && hit.hasQueryForTitle() ? 1 : 0);
 

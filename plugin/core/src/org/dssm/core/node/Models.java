@@ -92,9 +92,9 @@ public final class Models {
     List<ClickTable.Faded> parts = new ArrayList<>();
     for (TableVersion.Part one : listed) {
       ClickPart part = known.computeIfAbsent(one.id(), absent -> index.read(one));
-      parts.add(0, new ClickTable.Faded(one.id(), part, one.scale()));
+      parts.add(0, ClickTable.Faded.of(one.id(), part, one.scales()));
     }
-    return new ClickTable(parts, version.idField(), version.isShared());
+    return new ClickTable(parts, version.idField(), version.isShared(), version.priors());
   }
 
   private Map<String, ClickPart> loadedParts() {
