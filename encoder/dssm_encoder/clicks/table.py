@@ -104,9 +104,9 @@ class ClickTable:
         return 0 if self.keying.is_shared else self._hash_of(context)
 
     def _clicked(self, query: int, context: int) -> dict[str, float]:
-        counts = self._row(query)
-        if context:
-            counts = _smoothed(self._row(query ^ context), counts)
+        counts = self._row(query ^ context)
+        if context and self.keying.is_shared:
+            counts = _smoothed(counts, self._row(query))
         most = max(counts.values(), default=0)
         best_first = sorted(counts, key=lambda key: -counts[key])
         return {key: math.sqrt(counts[key] / (most + _PRIOR_CLICKS)) for key in best_first}

@@ -21,9 +21,9 @@ public record ClickTable(List<Faded> parts, String idField, boolean isShared) im
 
   @Override
   public List<Clicked> clicked(long query, String context) {
-    Map<String, Double> counts = row(query);
-    if (context != null) {
-      counts = smoothed(row(query ^ Hashes.ofContext(context, isShared)), counts);
+    Map<String, Double> counts = row(query ^ Hashes.ofContext(context, isShared));
+    if (context != null && isShared) {
+      counts = smoothed(counts, row(query));
     }
 
     double most = counts.values().stream().max(Comparator.naturalOrder()).orElse(0.0);
