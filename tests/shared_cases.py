@@ -11,6 +11,7 @@ import pytest
 
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import ScoringRule
+from dssm_encoder.scoring.signals import SIGNALS
 from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.template import QueryTemplate
 from support import match
@@ -36,8 +37,8 @@ def rule_of(case):
 
 
 def signals_of(case):
-    """Its cosine, coverage, clicks, popularity and exact."""
-    return [case.get(name, 0) for name in ("cosine", "coverage", "clicks", "popularity", "exact")]
+    """The value of every signal, by its name. One that a case leaves out is 0."""
+    return dict.fromkeys(SIGNALS, 0) | case["signals"]
 
 
 def place_of(case):

@@ -10,13 +10,13 @@ import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
 import org.dssm.adapter.DssmPlugin;
 import org.dssm.adapter.EngineSearch;
 import org.dssm.core.Json;
 import org.dssm.core.Log;
 import org.dssm.core.Skip;
+import org.dssm.core.clicks.Clicks.Clicked;
 import org.dssm.core.deployment.ClusterView;
 import org.dssm.core.deployment.Filter;
 import org.dssm.core.deployment.IndexId;
@@ -25,15 +25,14 @@ import org.dssm.core.deployment.RerankOptions;
 import org.dssm.core.experiment.Experiment;
 import org.dssm.core.experiment.TeamDraft;
 import org.dssm.core.model.Curve;
-import org.dssm.core.model.DocumentText;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.ScoringRule;
-import org.dssm.core.model.Signals;
 import org.dssm.core.model.Spread;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.HeapLayout;
 import org.dssm.core.node.Host;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.query.Context;
 import org.dssm.core.query.QuerySyntax;
 import org.dssm.core.query.QueryText;
 import org.dssm.core.query.Rules;
@@ -85,6 +84,7 @@ final class Cases {
       case "is_fresh" -> isFresh(question);
       case "query_text" -> queryText(question);
       case "rules" -> rules(question);
+      case "context" -> context(question);
       case "query_string" ->
           QuerySyntax.textsByField(question.get("written").string(), question.get("fields").bool());
       case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
@@ -96,14 +96,15 @@ final class Cases {
   }
 
   private static float score(Json question) {
-    List<Float> given = question.get("signals").items().stream().map(Cases::number).toList();
-    Signals signals =
-        new Signals(given.get(0), given.get(1), given.get(2), given.get(3), given.get(4));
+    ScoringRule rule = ScoringRule.parse(question.get("coefficients"), 0);
     double[] numbers =
         question.get("numbers").items().stream()
             .mapToDouble(value -> value.isNull() ? Double.NaN : value.finite())
             .toArray();
-    float merit = ScoringRule.parse(question.get("coefficients")).merit(signals, numbers);
+    float merit = new ScoringRule(List.of(), rule.numeric()).merit(null, numbers);
+    for (ScoringRule.Term term : rule.terms()) {
+      merit += term.part(number(question.get("signals").get(term.signal().label())));
+    }
     return new Curve(number(question.get("weight")), 1, 1)
         .score(number(question.get("bm25")), merit);
   }
@@ -119,13 +120,12 @@ final class Cases {
   }
 
   private static List<String> wanted(Json question) {
-    List<EncodedQuery.Clicked> clicked =
+    List<Clicked> clicked =
         question.get("signals").items().stream()
             .map(Json::items)
-            .map(pair -> new EncodedQuery.Clicked(pair.get(0).string(), number(pair.get(1))))
+            .map(pair -> new Clicked(pair.get(0).string(), 0, number(pair.get(1))))
             .toList();
-    EncodedQuery query = new EncodedQuery(new float[0], new int[0], 0, clicked, 1, 1);
-    return query.adding(List.of(), false).clicked().stream().map(EncodedQuery.Clicked::id).toList();
+    return new EncodedQuery(new float[0], new int[0], 0, clicked, 1, 1).wanted();
   }
 
   private static String extend(Json question) {
@@ -133,8 +133,7 @@ final class Cases {
     byte[] stored =
         StoredVector.extended(
             bytes(question.get("packed")),
-            (String) question.get("id").value(),
-            title.isNull() ? null : StoredVector.keyOf(title.string()),
+            title.isNull() ? null : title.integer(0, Integer.MAX_VALUE),
             bytes(question.get("signature")));
     return HexFormat.of().formatHex(stored);
   }
@@ -158,9 +157,7 @@ final class Cases {
   private static boolean isFresh(Json question) {
     byte[] stored = bytes(question.get("stored"));
     return new StoredVector(stored, 0, stored.length)
-        .isFresh(
-            new DocumentText("p1", question.get("texts").strings()),
-            question.get("dimensions").integer(1, 100));
+        .isFresh(question.get("texts").strings(), question.get("dimensions").integer(1, 100));
   }
 
   private static Map<String, String> queryText(Json question) throws IOException {
@@ -186,6 +183,11 @@ final class Cases {
     } catch (Skip.Signal skip) {
       return Map.of("skipped", skip.reason.label());
     }
+  }
+
+  private static String context(Json question) throws IOException {
+    Search search = new EngineSearch(request(question), REGISTRY, null, null);
+    return Context.of(search.filters(null), question.get("field").string());
   }
 
   private static Map<String, Object> route(Json question) throws IOException {
@@ -277,18 +279,8 @@ final class Cases {
     }
 
     @Override
-    public Set<String> searchPipelines() {
-      return Set.of();
-    }
-
-    @Override
-    public Optional<Json> rerankOptionsOf(String searchPipeline) {
-      return Optional.empty();
-    }
-
-    @Override
     public IndexInfo index(IndexId id) {
-      return new IndexInfo(id, List.of(), false, "", Map::of);
+      return new IndexInfo(id, Set.of(), alias -> null, false, Map::of);
     }
 
     @Override

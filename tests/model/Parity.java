@@ -6,15 +6,17 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import org.dssm.core.Json;
-import org.dssm.core.model.DocumentText;
+import org.dssm.core.clicks.Clicks;
+import org.dssm.core.clicks.Hashes;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
-import org.dssm.core.model.Signals;
+import org.dssm.core.model.Signal;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.query.QuerySyntax;
 import org.opensearch.common.xcontent.XContentHelper;
@@ -50,29 +52,31 @@ final class Parity {
   }
 
   /**
-   * For the document p0: its vector's bytes past the values, its signals, the query's bar and base
-   * score, and its text score at a weight of 2 if BM25 gives it 7 and each number is 40.
+   * For the document p0: its vector's bytes past the values, its signals, the query's least cosine
+   * and base score, and its text score at a weight of 2 if BM25 gives it 7 and each number is 40.
    */
-  private static String signals(Model model, String text, List<String> texts) {
-    EncodedQuery query = model.encodeSearch(text);
-    byte[] stored = model.storedVector(new DocumentText("p0", texts));
-    Signals signals =
-        query == null ? null : new StoredVector(stored, 0, stored.length).signals(query, model);
-    if (signals == null) {
+  private static String signals(Model model, String text, List<String> texts) throws IOException {
+    Clicks clicks = model.ownClicks();
+    EncodedQuery query = model.encodeSearch(text, clicks, null);
+    byte[] stored = model.storedVector(texts);
+    StoredVector vector = new StoredVector(stored, 0, stored.length);
+    if (query == null || !vector.holds(model.dimensions())) {
       return "null";
     }
-    String tail = HexFormat.of().formatHex(stored, 13 + model.dimensions(), stored.length);
+
+    var hit = new Signal.Hit(query, vector, Hashes.ofDocument("p0"), clicks.popularity(null));
+    Map<String, Float> values = new HashMap<>();
+    for (Signal signal : Signal.values()) {
+      values.put(signal.label(), signal.read(hit));
+    }
     double[] numbers = model.rule().numeric().stream().mapToDouble(field -> 40).toArray();
-    return List.of(
-            '"' + tail + '"',
-            signals.coverage(),
-            signals.clicks(),
-            signals.popularity(),
-            signals.exact(),
-            Math.min(query.minCosine(), 2),
-            query.baseScore(),
-            model.curve(text, query, 2).score(7, model.rule().merit(signals, numbers)))
-        .toString();
+    Map<String, Object> answer =
+        Map.of(
+            "tail", HexFormat.of().formatHex(stored, 13 + model.dimensions(), stored.length),
+            "values", values,
+            "expansion", List.of(Math.min(query.minCosine(), 2), query.baseScore()),
+            "score", model.curve(text, query, 2).score(7, model.rule().merit(hit, numbers)));
+    return JsonXContent.contentBuilder().value(answer).toString();
   }
 
   private static byte[] read(Path file) {

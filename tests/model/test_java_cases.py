@@ -94,7 +94,7 @@ def test_which_clicked_documents_are_added(case, java):
 
 
 @each_case("stored_vectors", "extending")
-def test_the_keys_and_signature_of_a_stored_vector(case, java):
+def test_the_title_key_and_signature_of_a_stored_vector(case, java):
     assert bytes.fromhex(java(rule="extend", **case)) == bytes.fromhex(case["stored"])
 
 
@@ -124,6 +124,12 @@ def test_the_rules_of_a_search(case, java):
         rule="rules", body=json.dumps({"query": case["query"]}), fields=FIELDS, place=place_of(case).model_dump()
     )
     assert found == found_rules_of(case)
+
+
+@each_case("contexts")
+def test_the_context_that_a_search_filters_on(case, java):
+    body = {part: case[part] for part in ("query", "post_filter") if part in case}
+    assert java(rule="context", body=json.dumps(body), field=case.get("field", "store")) == case["context"]
 
 
 @each_case("query_text", "query_strings")

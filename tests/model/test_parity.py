@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from java_programs import java_program
 
 from dssm_encoder import Encoder
+from dssm_encoder.scoring.rule import numeric_signal
+from dssm_encoder.scoring.signals import SIGNALS
 from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
@@ -119,7 +121,7 @@ def check_signals(request, learnt_model, make_model, version, tmp_path_factory):
         learnt = Encoder(learnt_model.path)
         options = {
             "rule": learnt.manifest.rule.model_copy(update={"exact": 1.25}),
-            "memory": learnt.memory,
+            "clicks": learnt_model.read_clicks(),
             "expansion": learnt.manifest.expansion,
             "vocabulary": learnt_model.read_vocabulary(),
             "spread": Spread(slope=1.1, best_merit=2.3, best_score=4),
@@ -130,19 +132,22 @@ def check_signals(request, learnt_model, make_model, version, tmp_path_factory):
 
     def check(text, source):
         query = encoder.encode_search(text)
-        [stored] = encoder.stored_vectors(["p0"], [encoder.texts_of(source)])
+        [stored] = encoder.stored_vectors([encoder.texts_of(source)])
         tail = stored[13 + encoder.manifest.dimensions :]
         in_java = ask(query=text, source=source)["signals"]
         if not (tail and query.vector.any()):
             assert in_java is None
             return None
-        signals = encoder.signals(query, [stored], {"price": np.float32([40])})
-        [score] = encoder.curve(query, 2).score(7, encoder.manifest.rule.merit(signals))
-        values = np.concatenate([signals.coverage, signals.clicks, signals.popularity, signals.exact])
-        assert in_java[0] == tail.hex()
-        assert in_java[1:-1] == pytest.approx([*values, min(query.min_cosine, 2), query.base_score], abs=1e-5)
-        assert in_java[-1] == pytest.approx(score, rel=1e-3)  # A stored value may round the other way.
-        return signals.exact.item(), score
+        signals = encoder.signals(query, [stored], ["p0"])
+        merit = encoder.manifest.rule.merit(signals | {numeric_signal("price"): np.float32([40])})
+        [score] = encoder.curve(query, 2).score(7, merit)
+        assert in_java["tail"] == tail.hex()
+        for name, signal in SIGNALS.items():
+            tolerance = 1e-3 if signal.of_towers else 1e-5  # A stored value may round the other way.
+            assert in_java["values"][name] == pytest.approx(signals[name].item(), abs=tolerance), name
+        assert in_java["expansion"] == pytest.approx([min(query.min_cosine, 2), query.base_score], abs=1e-5)
+        assert in_java["score"] == pytest.approx(score, rel=1e-3)
+        return signals["exact"].item(), score
 
     with java_program("Parity.java", version, path) as ask:
         yield check

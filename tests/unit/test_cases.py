@@ -11,7 +11,7 @@ from dssm_encoder import Encoder
 from dssm_encoder.formats import stored_vector
 from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.query import is_code
-from dssm_encoder.scoring.rule import Signals
+from dssm_encoder.scoring.rule import numeric_signal
 from dssm_encoder.scoring.spread import Curve, Spread
 from dssm_reranker.backends.client.caches import Caches
 from dssm_reranker.deployment.parts import DeployedModel, Ranking, Step
@@ -19,6 +19,7 @@ from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
 from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.context import context_of
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.skip import Skip
 from dssm_reranker.query.syntax import texts_by_field
@@ -73,7 +74,14 @@ def routed(case, encoder):
     """Routes a search to an engine that finds nothing. Returns what was counted, and the response."""
     encoders = {} if case.get("state") == "loading" else {encoder.manifest.id: encoder}
     index = SimpleNamespace(
-        name="shop", deployment="shop", max_window=10_000, max_hits=10_000, uuid="1", shards=1, search_pipeline=None
+        name="shop",
+        deployment="shop",
+        max_window=10_000,
+        max_hits=10_000,
+        uuid="1",
+        shards=1,
+        search_pipeline=None,
+        alias_filter=None,
     )
     snapshot = Snapshot({"shop": deployment_of(case, encoder.manifest)}, encoders, {"shop": [index]})
     counts = Counts()
@@ -90,11 +98,10 @@ def routed(case, encoder):
 @each_case("scores")
 def test_the_score(case):
     rule = rule_of(case)
-    numbers = {
-        field.name: np.float32([value]) for field, value in zip(rule.numeric, case.get("numbers", ()), strict=True)
-    }
-    *signals, exact = np.float32(signals_of(case))[:, None]
-    [score] = Curve(case["weight"], 1, 1).score([case["bm25"]], rule.merit(Signals(*signals, numbers, exact)))
+    fields = [numeric_signal(field.name) for field in rule.numeric]
+    values = signals_of(case) | dict(zip(fields, case.get("numbers", ()), strict=True))
+    merit = rule.merit({name: np.float32([value]) for name, value in values.items()})
+    [score] = Curve(case["weight"], 1, 1).score([case["bm25"]], merit)
     assert float(score) == pytest.approx(case["score"], rel=1e-6)
 
 
@@ -125,10 +132,9 @@ def test_the_bytes_of_a_stored_vector(case):
 
 
 @each_case("stored_vectors", "extending")
-def test_the_keys_and_signature_of_a_stored_vector(case):
-    title = None if case["title"] is None else stored_vector.title_key(case["title"].split())
+def test_the_title_key_and_signature_of_a_stored_vector(case):
     packed, signature = bytes.fromhex(case["packed"]), bytes.fromhex(case["signature"])
-    assert stored_vector.extended(packed, case["id"], title, signature) == bytes.fromhex(case["stored"])
+    assert stored_vector.extended(packed, case["title"], signature) == bytes.fromhex(case["stored"])
 
 
 @each_case("query_text", "queries")
@@ -146,6 +152,12 @@ def test_the_rules_of_a_search(case):
     rules = Rules.of(query, find_query_text(query, FIELDS))
     found = {"exist": rules.exist, "text": rules.text.kind, "rules_inside": rules.text is not rules.text_alone}
     assert found == found_rules_of(case)
+
+
+@each_case("contexts")
+def test_the_context_that_a_search_filters_on(case):
+    filters = [Clause(case.get(part)) for part in ("query", "post_filter")]
+    assert context_of(filters, case.get("field", "store")) == case["context"]
 
 
 @each_case("query_text", "query_strings")

@@ -1,44 +1,62 @@
-"""Documents are read within the number of hits that their indexes allow."""
+"""Documents are read by their keys, within the number of hits that their indexes allow."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from dssm_reranker.cluster.documents import ids_by_field, read_numbers, read_texts
+from dssm_reranker.cluster.documents import read_numbers, read_texts, rekeyed
 from dssm_reranker.cluster.indexes import Selection
 
-IDS = [str(number) for number in range(1500)]
+KEYS = [str(number) for number in range(1500)]
+
+
+def selection(indexes, max_hits=10_000, id_field=None):
+    return Selection("shop-*", [SimpleNamespace(max_hits=max_hits)] * indexes, id_field=id_field)
+
+
+def answering(hits):
+    return SimpleNamespace(plain_search=lambda *_, **params: {"hits": {"hits": hits}})
 
 
 class Copies:
-    """Stands for a cluster whose indexes each hold every one of `IDS`."""
+    """Stands for a cluster whose indexes each hold every one of `KEYS`, as an `_id` or in the id field."""
 
-    def __init__(self, indexes, max_hits):
-        self.target = Selection("shop-*", [SimpleNamespace(max_hits=max_hits)] * indexes)
-        self.max_hits = max_hits
+    def __init__(self, target):
+        self.target = target
 
     def plain_search(self, _, body, **params):
-        assert body["size"] <= self.max_hits
-        [[wanted]] = [clause.values() for clause in body["query"].values()]
-        hits = [{"_id": id, "fields": {"sku": [id]}} for id in wanted for _ in self.target.indexes]
-        return {"hits": {"hits": hits[: body["size"]]}}
+        assert body["size"] <= self.target.max_hits
+        sought = body["query"]["constant_score"]["filter"]
+        if self.target.id_field:
+            clauses = sought["bool"]["should"]
+            assert len(clauses) <= 1024
+            values = [clause["match"]["sku"]["query"] for clause in clauses if "match" in clause]
+            found = [{"_id": f"of {value}", "fields": {"sku": [value]}} for value in values]
+        else:
+            found = [{"_id": id} for id in sought["ids"]["values"]]
+        return {"hits": {"hits": [hit for hit in found for _ in self.target.indexes][: body["size"]]}}
 
 
-@pytest.mark.parametrize(("indexes", "max_hits"), [(1, 10_000), (1, 500), (2, 1000), (12, 10_000)])
-def test_every_document_is_found(indexes, max_hits):
-    cluster = Copies(indexes, max_hits)
-    assert read_texts(cluster, cluster.target, IDS, ()).keys() == set(IDS)
-    assert ids_by_field(cluster, cluster.target, "sku", IDS).keys() == set(IDS)
+@pytest.mark.parametrize("id_field", [None, "sku"])
+@pytest.mark.parametrize(("indexes", "max_hits"), [(1, 10_000), (1, 500), (2, 1000), (12, 10_000), (3, 500)])
+def test_every_document_is_found(indexes, max_hits, id_field):
+    target = selection(indexes, max_hits, id_field)
+    assert read_texts(Copies(target), target, KEYS, ()).keys() == set(KEYS)
 
 
-def test_which_of_several_hits_stands_for_an_id_or_a_value():
-    hits = [
-        {"_id": "a", "_source": {"title": "mug"}, "fields": {"sku": ["x"]}},
-        {"_id": "a", "_source": {"title": "hat"}, "fields": {"price": [3]}},
-        {"_id": "b", "fields": {"sku": ["x"]}},
-    ]
-    cluster = SimpleNamespace(plain_search=lambda *_, **params: {"hits": {"hits": hits}})
-    target = Copies(2, 10_000).target
-    assert read_texts(cluster, target, ["a"], ["title"]) == {"a": ["mug"]}
-    assert read_numbers(cluster, target, ["a"], ["price"]) == {"price": {"a": 3}}
-    assert ids_by_field(cluster, target, "sku", ["x"]) == {"x": "b"}
+def test_the_first_of_several_hits_stands_for_a_key():
+    cluster = answering(
+        [
+            {"_id": "a", "_source": {"title": "mug"}, "fields": {"sku": ["x"], "price": [5, 3]}},
+            {"_id": "a", "_source": {"title": "hat"}, "fields": {"sku": ["y"], "price": [1]}},
+            {"_id": "b", "_source": {"title": "pan"}, "fields": {"sku": ["x"]}},
+        ]
+    )
+    assert read_texts(cluster, selection(2), ["a"], ["title"]) == {"a": ["mug"]}
+    assert read_numbers(cluster, selection(2), ["a"], ["price"]) == {"price": {"a": 3}}
+    assert read_texts(cluster, selection(2, id_field="sku"), ["x"], ["title"]) == {"x": ["mug"]}
+
+
+def test_a_documents_key_is_its_first_value_in_the_id_field_or_else_its_id():
+    cluster = answering([{"_id": "a", "fields": {"sku": [7, 12]}}, {"_id": "b"}])
+    assert rekeyed(cluster, selection(1), ["a", "b", "gone"], "sku") == {"a": "7", "b": "b"}

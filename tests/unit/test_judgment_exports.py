@@ -9,7 +9,8 @@ import pytest
 
 import dssm_reranker
 from dssm_reranker.data.judgments import read_judgments
-from dssm_reranker.training import config, on_index, training_data
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.training import config, on_index
 from support import ROOT, ndjson, refused
 
 JUDGMENTS = ROOT / "tests/exports/judgments"
@@ -67,8 +68,7 @@ def test_judgments_by_query_id_take_their_text_from_topics(name, expected):
 
 def test_train_takes_the_text_of_its_judgments_and_of_dev_from_topics(monkeypatch, saved, tmp_path):
     monkeypatch.setattr(config, "require_torch", lambda: None)  # The run ends before it would need PyTorch.
-    monkeypatch.setattr(on_index, "check_index", lambda *_: None)
-    monkeypatch.setattr(training_data, "check_ids_match", lambda *_: set())
+    monkeypatch.setattr(on_index, "check_index", lambda *_: Target("shop", [], None))
     index = dssm_reranker.connect().index("shop")
     query = {"query": {"match": {"title": "%SearchText%"}}}
     # The two files name one query by different ids, which only its text can show.

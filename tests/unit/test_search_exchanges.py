@@ -33,7 +33,14 @@ def catalog():
         enabled=True,
     )
     index = SimpleNamespace(
-        name="shop", deployment="shop", max_window=10_000, max_hits=10_000, uuid="1", shards=1, search_pipeline=None
+        name="shop",
+        deployment="shop",
+        max_window=10_000,
+        max_hits=10_000,
+        uuid="1",
+        shards=1,
+        search_pipeline=None,
+        alias_filter=None,
     )
     snapshot = Snapshot({"shop": deployment}, {manifest.id: encoder}, {"shop": [index]})
     return SimpleNamespace(snapshot=snapshot, counts=Counts(), caches=Caches())

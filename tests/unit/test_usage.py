@@ -1,21 +1,20 @@
-"""From a log's clicks to what a model remembers of them."""
+"""From a log's clicks to the clicks that a model is trained with."""
 
 import random
 from datetime import datetime, timedelta
 
 import pytest
 
-from dssm_encoder.formats import click_memory
-from dssm_encoder.formats.click_memory import ClickMemory
+from click_tables import hash_of
+from dssm_encoder.clicks.hashes import hashes_of
 from dssm_encoder.formats.known import Known
-from dssm_encoder.text.alphabet import Alphabet
+from dssm_encoder.text.alphabet import current_alphabet
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
 from dssm_reranker.training import by_time
 from support import refused
 
-ALPHABET = Alphabet(letters=((48, 57), (97, 122)), symbols=(), folds={})
 START = datetime(2026, 3, 1)
 
 
@@ -28,6 +27,10 @@ def judge(tmp_path):
         return result, {query.text: query for query in read_judgments(tmp_path / "out.tsv")}
 
     return run
+
+
+def clicks_of(queries):
+    return by_time.clicks_of(list(queries), current_alphabet(), None).open()
 
 
 def on_day(day):
@@ -55,9 +58,9 @@ def test_one_client_makes_no_signal_however_often_and_wherever_it_clicks(judge):
     people = [("mug", "good", f"c{n}", on_day(n)) for n in range(5)]
     fan = [(query, "liked", "fan", on_day(day)) for day in range(5) for query in ("mug", "cup", "pot")]
     queries = judge("query,doc_id,client_id,timestamp", people + fan)[1].values()
-    memory = by_time.memory_of(list(queries), ALPHABET)
-    assert (list(memory.clicked("mug")), memory.clicked("cup")) == (["good"], {})
-    assert (memory.popularity("good"), memory.popularity("liked")) == (1, 0)
+    clicks = clicks_of(queries)
+    assert [list(clicks.clicked(hash_of(query), None)) for query in ("mug", "cup")] == [["good"], []]
+    assert clicks.popularity(hashes_of(["good", "liked"]), None).tolist() == [1, 0]
 
 
 def test_clicks_are_corrected_for_position_and_include_reformulations(judge):
@@ -88,7 +91,7 @@ def test_validation_learns_from_the_earlier_part_alone_and_is_scored_on_the_last
     earlier, recent = by_time.earlier_queries(queries), by_time.recent_clicks(queries, seed=0)
     assert [query.text for query in earlier] == ["mug"]
     assert max(earlier[0].grades, key=earlier[0].grades.get) == "early"
-    assert list(by_time.memory_of(earlier, ALPHABET).clicked("mug")) == ["early"]
+    assert list(clicks_of(earlier).clicked(hash_of("mug"), None)) == ["early"]
     assert {(query.text, *query.grades, query.clients) for query in recent} == {
         ("launch", "late", 1),
         ("mug", "late", 19),
@@ -114,11 +117,6 @@ def test_one_client_s_repeats_count_once_in_the_earlier_grades(judge):
     assert usage["bad"].earlier_grade < usage["good"].earlier_grade / 5
 
 
-def test_spelling_a_query_in_many_ways_gives_a_client_no_more_say():
-    clicks = [("mug" + "!" * n, "bad", 1) for n in range(30)] + [("mug", "good", 9)]
-    assert list(ClickMemory.of(clicks, {}, ALPHABET).clicked("mug")) == ["good", "bad"]
-
-
 def test_counts_with_no_times_are_split_by_chance(judge):
     queries = judge("query,doc_id,clicks", [(f"q{n}", "d", 50) for n in range(40)])[1].values()
     assert sum(query.usage["d"].recent_clicks for query in queries) == pytest.approx(400, rel=0.15)
@@ -142,18 +140,3 @@ def test_a_usage_column_that_is_no_count_is_named(judge, tmp_path):
     (tmp_path / "out.tsv").write_text((tmp_path / "out.tsv").read_text().replace("\t6.0\t", "\tmany\t", 1))
     with refused("'many' for clicks"):
         read_judgments(tmp_path / "out.tsv")
-
-
-def test_the_memory_keeps_the_strongest_pairs_that_fit(monkeypatch):
-    clicks = [(f"query {n}", f"{n:020}", n + 1) for n in range(1000)]
-    assert len(ClickMemory.of(clicks, {}, ALPHABET).content) <= 40 * len(clicks)
-    monkeypatch.setattr(click_memory, "MAX_BYTES", 4000)
-    memory = ClickMemory.of(clicks, {}, ALPHABET)
-    assert 3900 < len(memory.content) <= 4000
-    assert [n for n in range(1000) if memory.clicked(f"query {n}")] == list(range(1000 - memory.pairs, 1000))
-
-
-def test_a_query_keeps_its_best_documents_and_its_own_signs():
-    memory = ClickMemory.of([("c++", f"d{n}", n + 1) for n in range(50)], {}, ALPHABET)
-    assert list(memory.clicked(" c++ ")) == [f"d{n}" for n in range(49, 17, -1)]
-    assert memory.clicked("c#") == memory.clicked("c") == {}

@@ -2,30 +2,26 @@
 
 import numpy as np
 import pytest
+from blank_corpus import blank_corpus
 from scipy import stats
 
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.scoring.rule import MAX_MERIT, ScoringRule, Signals
-from dssm_encoder.text.alphabet import Alphabet
-from dssm_encoder.text.signature import Signatures
-from dssm_encoder.text.word_hashing import Featuriser, WordHashing
+from dssm_encoder.clicks.table import NO_CLICKS
+from dssm_encoder.scoring.rule import MAX_MERIT, ScoringRule
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.evaluation.difference import Difference, Sample
-from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.candidates import Candidates
 from dssm_reranker.training.served import Served
 from dssm_reranker.training.setting import Setting, numeric_fields
 from dssm_reranker.training.validation import Validation, ValidationResult
 from dssm_reranker.training.windows import WindowHit
 
 DEPTH = 10
-ALPHABET = Alphabet(letters=(), symbols=(), folds={})
-HASHING = WordHashing(Featuriser(rows=1, words=False), ALPHABET)
-CORPUS = Corpus({str(rank): rank for rank in range(DEPTH)}, HASHING, Signatures([bytes(17)] * DEPTH), {})
+CORPUS = blank_corpus(DEPTH)
 HITS = [WindowHit(str(rank), 10 / (1 + rank) ** 0.3) for rank in range(DEPTH)]
 
 
 def candidates_of(queries):
-    return Candidates(queries, {query.text: HITS for query in queries}, CORPUS, ClickMemory.empty(ALPHABET))
+    return Candidates(queries, {query.text: HITS for query in queries}, CORPUS, NO_CLICKS)
 
 
 def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fallback=None, held_out=False):
@@ -34,7 +30,13 @@ def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fal
     signals = {}
     for share in shares:
         cosine, coverage, own, popularity, price = random.random((5, texts, DEPTH), np.float32)
-        signals[share] = Signals(cosine, coverage, own * bool(clicks), popularity, {"price": 100 * price})
+        signals[share] = {
+            "cosine": cosine,
+            "coverage": coverage,
+            "clicks": own * bool(clicks),
+            "popularity": popularity,
+            "field price": 100 * price,
+        }
     logits = truth(signals[max(shares)]) + random.gumbel(size=(clicks or 1, texts, DEPTH))
     counts = (logits.argmax(axis=2)[..., None] == np.arange(DEPTH)).sum(axis=0)
     queries = [
@@ -46,7 +48,7 @@ def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fal
     return Validation(
         candidates=candidates_of(queries),
         signals=signals,
-        template=ScoringRule(numeric=numeric_fields({"price": signals[max(shares)].numbers["price"]}, ["price"])),
+        template=ScoringRule(numeric=numeric_fields({"price": signals[max(shares)]["field price"]}, ["price"])),
         sample=Sample(clients.astype(float), clients),
         dev=np.ones(len(queries), bool) if held_out else ~is_new,
         groups={"known": ~is_new, "new": is_new},
@@ -56,12 +58,12 @@ def validate(truth, *, texts=600, seed=0, new=None, clicks=0, shares=(1.0,), fal
 
 
 def test_where_only_clicks_help_the_cosine_gets_no_weight():
-    setting = validate(lambda signals: 8 * signals.clicks - signals.cosine, texts=60, clicks=20).setting
-    assert setting.rule.cosine == 0 < setting.rule.clicks * setting.weight
+    setting = validate(lambda signals: 8 * signals["clicks"] - signals["cosine"], texts=60, clicks=20).setting
+    assert setting.rule["cosine"] == 0 < setting.rule["clicks"] * setting.weight
 
 
 def test_only_the_signals_that_users_follow_get_a_weight_and_a_number_can_count_against():
-    result = validate(lambda signals: 6 * signals.coverage - 2 * np.log1p(signals.numbers["price"]))
+    result = validate(lambda signals: 6 * signals["coverage"] - 2 * np.log1p(signals["field price"]))
     rule = result.setting.rule
     assert result.evidence == "sure"
     assert {name for name, value in rule.coefficients.items() if value} == {"coverage", "field price"}
@@ -69,8 +71,8 @@ def test_only_the_signals_that_users_follow_get_a_weight_and_a_number_can_count_
 
 
 def test_clicks_get_a_weight_only_where_they_predict_later_clicks():
-    assert validate(lambda signals: 5 * signals.clicks, texts=60, clicks=20).setting.rule.clicks > 0
-    assert validate(lambda signals: 5 * signals.cosine, texts=60, clicks=20).setting.rule.clicks == 0
+    assert validate(lambda signals: 5 * signals["clicks"], texts=60, clicks=20).setting.rule["clicks"] > 0
+    assert validate(lambda signals: 5 * signals["cosine"], texts=60, clicks=20).setting.rule["clicks"] == 0
 
 
 @pytest.mark.parametrize("as_log", [{"texts": 60}, {"texts": 12, "clicks": 15}], ids=["labels", "a log"])
@@ -85,14 +87,14 @@ def test_on_shuffled_labels_a_significant_gain_is_seldom_claimed(as_log):
 def test_a_gain_at_the_cost_of_new_documents_is_refused():
     is_new = np.arange(600) >= 450
     direction = np.where(is_new, -8, 8)[:, None]
-    result = validate(lambda signals: direction * signals.cosine, new=is_new)
+    result = validate(lambda signals: direction * signals["cosine"], new=is_new)
     assert (result.evidence, result.setting.weight, result.gain.low > 0) == ("hurts_new", 0, True)
-    assert validate(lambda signals: 8 * signals.cosine, new=is_new).evidence == "sure"
+    assert validate(lambda signals: 8 * signals["cosine"], new=is_new).evidence == "sure"
 
 
 def test_with_no_significant_gain_a_fallback_stands_only_if_it_loses_nothing():
     fallback = Setting(1.0, 3.0)
-    assert validate(lambda signals: 20 * signals.cosine, texts=5, fallback=fallback).setting == fallback
+    assert validate(lambda signals: 20 * signals["cosine"], texts=5, fallback=fallback).setting == fallback
     bm25_is_right = -10.0 * np.arange(DEPTH)
     assert validate(lambda _: bm25_is_right, texts=50, fallback=fallback).setting.weight == 0
 

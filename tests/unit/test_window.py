@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
+from blank_corpus import blank_corpus
 
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.text.alphabet import current_alphabet
-from dssm_encoder.text.signature import Signatures, sign
-from dssm_encoder.text.word_hashing import Featuriser, WordHashing
+from dssm_encoder.clicks.table import NO_CLICKS
 from dssm_reranker.data.judgments import JudgedQuery
 from dssm_reranker.deployment.format_1 import with_current_keys
 from dssm_reranker.evaluation.difference import Sample
-from dssm_reranker.training.candidates import Candidates, Corpus
+from dssm_reranker.training.candidates import Candidates
 from dssm_reranker.training.setting import Setting
 from dssm_reranker.training.window import smallest_window
 from dssm_reranker.training.windows import WindowHit
@@ -22,9 +20,7 @@ def window(deepest, queries=600, page_size=10):
     """The model finds each query's answer, which BM25 ranks anywhere down to `deepest`."""
     answers = np.arange(queries) % deepest
     judged = [JudgedQuery(str(number), str(number), {str(rank): 1}) for number, rank in enumerate(answers)]
-    hashing = WordHashing(Featuriser(rows=7, words=False), current_alphabet())
-    corpus = Corpus({hit.id: int(hit.id) for hit in HITS}, hashing, Signatures([sign([["a"]])] * 100), {})
-    candidates = Candidates(judged, {query.text: HITS for query in judged}, corpus, ClickMemory.empty(hashing.alphabet))
+    candidates = Candidates(judged, {query.text: HITS for query in judged}, blank_corpus(len(HITS)), NO_CLICKS)
     merit = np.eye(100, dtype=np.float32)[answers]
     return smallest_window(candidates, merit, Setting(1.0, 1.0), Sample.weighted(np.ones(queries)), page_size)
 
