@@ -164,10 +164,9 @@ def test_it_needs_each_part_that_serves_or_can_be_rolled_back_to_or_is_on_its_wa
 
 def test_a_released_record_of_format_2_keeps_what_it_says():
     record = released_record()
-    read = Deployment.model_validate(record).model_dump(mode="json")
-    for key in record.keys() - {"format", "models", "members", "retired"}:
+    read = Deployment.model_validate(record).model_dump(mode="json", exclude_unset=True)
+    for key in record.keys() - {"format", "models", "retired"}:
         assert read[key] == record[key], key
-    assert read["members"] == record["members"] | {"is_filtered": False}
 
 
 def test_a_released_record_keeps_its_model_and_overrides_and_is_written_in_the_current_format():
