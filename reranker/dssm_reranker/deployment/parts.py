@@ -134,6 +134,8 @@ class Step(Record):
     model: str
     weight: float
     ranking: Ranking
+    refreshes: int = 0
+    """How many came after it, and were not rolled back."""
 
 
 class Event(Record):

@@ -1,6 +1,7 @@
 """Which models some indexes have, which one serves, and how. A change makes a new record; nothing here does I/O."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -48,8 +49,6 @@ class Deployment(Record):
     """User-defined pipelines, which the component template of a format 1 deployment gave to each rebuilt index."""
     tables: tuple[TableVersion, ...] = ()
     """The versions of its click table, the one that serves last."""
-    refreshes: int = 0
-    """How many of those came after the latest step, and can still be undone."""
     next_table: TableVersion | None = None
     """A version that is being loaded, and serves no search yet."""
     undone_until: datetime | None = None
@@ -209,9 +208,11 @@ class Deployment(Record):
 
     def with_table(self, version: TableVersion) -> Self:
         """Makes a version of the click table the one that every model reads."""
-        tables = (*self.tables[-_REFRESHES_KEPT:], version.but(replaces=self.ids))
-        refreshes = 0 if version.trained else min(self.refreshes + 1, _REFRESHES_KEPT)
-        return self.but(tables=tables, refreshes=refreshes, next_table=None, undone_until=None)
+        # No rollback may bring shared clicks back to tenants.
+        earlier = [table for table in self.tables if version.keying.is_shared or not table.keying.is_shared]
+        tables = (*earlier[-_REFRESHES_KEPT:], version.but(replaces=self.ids))
+        steps = self.steps if version.trained else _counting_refreshes(self.steps, 1)
+        return self.but(tables=tables, steps=steps, next_table=None, undone_until=None)
 
     def with_no_past(self) -> Self:
         """Keeps only the latest step, with its model and its clicks."""
@@ -260,11 +261,10 @@ class Deployment(Record):
         if not self.holdout:
             self._check_no_experiment()
         step = Step(model=model.id, weight=model.weight, ranking=ranking)
-        repeats_last_step = self.steps[-1:] == (step,)
+        repeats_last_step = any(last.but(refreshes=0) == step for last in self.steps[-1:])
         steps = self.steps if repeats_last_step else (*self.steps, step)
         deployment = self._replacing(model.but(rolled_back=False))
-        refreshes = self.refreshes if repeats_last_step else 0
-        deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True, refreshes=refreshes)
+        deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
         return deployment._with_holdout_following()._without_old_models()
 
     @property
@@ -272,7 +272,7 @@ class Deployment(Record):
         """What a rollback undoes, unless it is told otherwise."""
         if self.is_testing:
             return "experiment"
-        if self.refreshes:
+        if self.steps and self.steps[-1].refreshes and self._can_undo_refresh:
             return "refresh"
         return "settings" if len(self.steps) > 1 and self.history[-2] == self.history[-1] else "training"
 
@@ -291,7 +291,7 @@ class Deployment(Record):
             raise NotReady("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
 
         *earlier, undone = self.steps
-        deployment = self.but(refreshes=0)
+        deployment = self
         if change == "training":
             left = self.model(undone.model)
             deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight))
@@ -300,11 +300,13 @@ class Deployment(Record):
             return deployment.disabling().but(steps=(), ranking=Ranking())
 
         restored = earlier[-1]
+        later_refreshes = sum(step.refreshes for step in self.steps) - sum(step.refreshes for step in earlier)
+        steps = _counting_refreshes(earlier, later_refreshes)
         model = self.model(restored.model).but(weight=restored.weight)
         came_with_it = change == "training" and any(table.trained == undone.model for table in self.tables[-1:])
         if came_with_it and (len(self.tables) > 1 or model.has_clicks):
             deployment = deployment._without_latest_table()
-        return deployment._replacing(model).but(steps=earlier, ranking=restored.ranking)._with_holdout_following()
+        return deployment._replacing(model).but(steps=steps, ranking=restored.ranking)._with_holdout_following()
 
     def without(self, id: str) -> Self:
         """Retires a model. Raises `NotReady` if it is serving, or is an arm of the running experiment."""
@@ -317,11 +319,15 @@ class Deployment(Record):
             steps=[step for step in self.steps if step.model != id],
         )
 
-    def _without_refresh(self) -> Self:
+    @property
+    def _can_undo_refresh(self) -> bool:
         has_earlier_clicks = len(self.tables) > 1 or all(model.has_clicks for model in self.current)
-        if not self.tables or self.tables[-1].trained or not has_earlier_clicks:
+        return bool(self.tables) and not self.tables[-1].trained and has_earlier_clicks
+
+    def _without_refresh(self) -> Self:
+        if not self._can_undo_refresh:
             raise NotReady(f"There is no refresh to roll back. Only the last {_REFRESHES_KEPT} can be undone.")
-        return self._without_latest_table().but(refreshes=max(self.refreshes - 1, 0))
+        return self._without_latest_table().but(steps=_counting_refreshes(self.steps, -1))
 
     def _without_latest_table(self) -> Self:
         *earlier, undone = self.tables
@@ -354,6 +360,10 @@ class Deployment(Record):
     def _replacing(self, *models: DeployedModel) -> Self:
         changed = {model.id: model for model in models}
         return self.but(models=[changed.get(model.id, model) for model in self.models])
+
+
+def _counting_refreshes(steps: Sequence[Step], more: int) -> list[Step]:
+    return [*steps[:-1], *(last.but(refreshes=max(last.refreshes + more, 0)) for last in steps[-1:])]
 
 
 def _worth_keeping(steps: tuple[Step, ...]) -> list[Step]:
