@@ -74,10 +74,10 @@ def members(cluster: Cluster, deployment: Deployment) -> list[Index]:
     return membership.members_of(cluster, deployment, others)
 
 
-def fields_in_use(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> set[str]:
-    """Lists the vector fields of a deployment, and of any that shares one of its indexes by way of a filtered alias."""
+def fields_of_others(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index]) -> set[str]:
+    """Lists the vector fields of the deployments that share one of these indexes with this one, by filtered aliases."""
     names = {index.name for index in indexes}
-    fields = fields_of(deployment)
+    fields: set[str] = set()
     for saved in store.read_all(cluster).values():
         other = saved.deployment
         may_share = other.name != deployment.name and (other.members.is_filtered or deployment.members.is_filtered)

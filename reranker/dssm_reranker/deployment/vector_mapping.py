@@ -69,19 +69,17 @@ def mapping_for(deployment: Deployment) -> Json:
     return _mapping({model.vector_field: _binary_field(deployment.mark) for model in deployment.models})
 
 
-def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index], in_use: Collection[str]) -> None:
+def map_vectors(cluster: Cluster, deployment: Deployment, indexes: Sequence[Index], shared: Collection[str]) -> None:
     """Adds the deployment's vector fields to `indexes`. From here on, writes to them get its models' vectors.
 
-    Other fields that are `in_use` keep their marks.
+    The `shared` fields, which other deployments use, keep their marks, by which those know a rebuilt index.
     """
-    mapping = mapping_for(deployment)
-    wanted = marks_in(mapping)
     for name, marks in read_marks(cluster, indexes).items():
-        is_mapped = wanted.items() <= marks.items()
-        if not is_mapped:
-            cluster.request("PUT", name, "_mapping", body=mapping)
+        if fields_of(deployment) - marks.keys():
+            added = {field: _binary_field(deployment.mark) for field in fields_of(deployment) - marks.keys()}
+            cluster.request("PUT", name, "_mapping", body=_mapping(added))
     if deployment.models:  # A copy has its original's fields, which must no longer be filled.
-        mark_vectors(cluster, indexes, deployment.mark, but=in_use)
+        mark_vectors(cluster, indexes, deployment.mark, but=shared)
 
 
 def mark_vectors(cluster: Cluster, indexes: Sequence[Index], mark: str, *, but: Collection[str] = ()) -> list[str]:

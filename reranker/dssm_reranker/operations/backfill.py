@@ -26,8 +26,8 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import Mode
 from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.deployment.target import Target, fields_in_use, members
-from dssm_reranker.deployment.vector_mapping import KNN, REMOVED, map_vectors, mapped_fields, read_marks
+from dssm_reranker.deployment.target import Target, fields_of_others, members
+from dssm_reranker.deployment.vector_mapping import KNN, REMOVED, fields_of, map_vectors, mapped_fields, read_marks
 from dssm_reranker.errors import NotPermitted, NotReady, WouldHarm
 from dssm_reranker.operations.backfill_passes import Passes, Throttle
 from dssm_reranker.operations.locating import locate_to_change
@@ -86,8 +86,8 @@ def backfill(
     skipped = {member.name: f"it has {member.write_block}" for member in target.indexes if member.write_block}
     indexes = [member for member in target.indexes if member.name not in skipped]
     _check_some_take_writes(target, skipped)
-    in_use = fields_in_use(cluster, deployment, indexes)
-    rewriter = _checked_rewriter(cluster, indexes, deployment, in_use)
+    shared = fields_of_others(cluster, deployment, indexes)
+    rewriter = _checked_rewriter(cluster, indexes, deployment, shared | fields_of(deployment))
     counting.refresh(cluster, indexes)
     documents = counting.count(cluster, indexes, counting.EVERYTHING)
     if dry_run:
@@ -96,7 +96,7 @@ def backfill(
             documents, written=0, conflicts=0, remaining=remaining, dry_run=True, mode=mode, skipped=skipped
         )
 
-    map_vectors(cluster, deployment, indexes, in_use)
+    map_vectors(cluster, deployment, indexes, shared)
     passes = Passes(cluster, rewriter, throttle, progress, skipped)
     remaining = passes.until_done(indexes)
     # The passes add to `skipped` any index that was blocked while they ran.

@@ -53,7 +53,7 @@ def deploy(
     Retraining gives `usual`, to have it recorded.
     """
     bundle = Bundle.open(model)
-    target = with_own_deployment(cluster, locate_to_change(cluster, index))
+    target = locate_to_change(cluster, index)
     new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(usual=usual)
     saved, before = _starting_point(cluster, target)
     _check_keeps_tenants_apart(before, bundle.manifest)
@@ -98,14 +98,9 @@ def with_own_deployment(cluster: Cluster, target: Target) -> Target:
     """Gives a filtered alias a copy of the deployment that has served it so far, which it can then change alone."""
     if not (target.saved and target.lacks_own_deployment(cluster)):
         return target
-    name = name_for(target.name)
-    copy = target.saved.deployment.copied_for(name, _filtered(target))
-    roll_out(cluster, copy, store.read_all(cluster).get(name))
+    saved, copy = _starting_point(cluster, target)
+    roll_out(cluster, copy, saved)
     return locate_to_change(cluster, target.name)
-
-
-def _filtered(target: Target) -> Members:
-    return Members(expressions=(target.name,), is_filtered=True)
 
 
 def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest) -> None:
@@ -123,16 +118,19 @@ def _place_of_text(cluster: Cluster, target: Target, manifest: Manifest) -> Text
 
 def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:
     """Returns the stored copy to write over, if there is one, and the deployment to add the model to."""
-    if target.saved:
+    is_new_alias = target.lacks_own_deployment(cluster)
+    if target.saved and not is_new_alias:
         return target.saved, target.saved.deployment
+
     name = name_for(target.name)
     saved = store.read_all(cluster).get(name)
+    own = Members(expressions=(target.name,), is_filtered=True) if is_new_alias else Members()
+    if target.saved:
+        return saved, target.saved.deployment.copied_for(name, own)
     if saved and members(cluster, saved.deployment):
         return saved, saved.deployment
     # What was enabled on a deleted index must not switch on for a new one of the same name.
-    return saved, Deployment(
-        name=name, members=_filtered(target) if target.lacks_own_deployment(cluster) else Members()
-    )
+    return saved, Deployment(name=name, members=own)
 
 
 def _undo(cluster: Cluster, before: Deployment) -> None:

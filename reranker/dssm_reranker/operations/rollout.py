@@ -14,7 +14,7 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
-from dssm_reranker.deployment.target import fields_in_use, members
+from dssm_reranker.deployment.target import fields_of_others, members
 from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
 from dssm_reranker.errors import EngineError, Overtaken
 
@@ -71,7 +71,7 @@ def stop_storing(cluster: Cluster, deployment: Deployment, indexes: Sequence[Ind
 
     Returns the names of those whose mark it changed.
     """
-    return mark_vectors(cluster, indexes, REMOVED, but=fields_in_use(cluster, deployment.but(models=()), indexes))
+    return mark_vectors(cluster, indexes, REMOVED, but=fields_of_others(cluster, deployment, indexes))
 
 
 def publish(cluster: Cluster, deployment: Deployment) -> None:

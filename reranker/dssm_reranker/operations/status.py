@@ -13,12 +13,13 @@ from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import read_texts
+from dssm_reranker.cluster.indexes import Selection, joined
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.parts import DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.table_version import KEYS_CHECKED, TableVersion
-from dssm_reranker.deployment.target import Target, fields_in_use
-from dssm_reranker.deployment.vector_mapping import mapped_fields
+from dssm_reranker.deployment.target import Target, fields_of_others, members
+from dssm_reranker.deployment.vector_mapping import fields_of, mapped_fields
 from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
 from dssm_reranker.operations.locating import locate
@@ -138,7 +139,9 @@ def lost_clicks(cluster: Cluster, target: Target, deployment: Deployment, model:
         id_field, keys = model.id_field, registry.read_clicks(cluster, deployment, model).most_clicked(KEYS_CHECKED)
 
     check_id_field(cluster, target.indexes, id_field)
-    found = read_texts(cluster, target.keyed_by(id_field), keys, ())
+    # The target may be only a part of what was deployed to, such as one filtered alias.
+    indexes = members(cluster, deployment) or target.indexes
+    found = read_texts(cluster, Selection(joined(indexes), indexes, id_field=id_field), keys, ())
     if 2 * len(found) >= len(keys):
         return None
 
@@ -180,8 +183,9 @@ def _model(
 
 
 def _count_retired(cluster: Cluster, target: Target, deployment: Deployment) -> int:
-    used_fields = fields_in_use(cluster, deployment, target.indexes) if deployment.mode == "plugin" else set()
-    retired_fields = mapped_fields(cluster, target.indexes) - used_fields
+    retired_fields = mapped_fields(cluster, target.indexes)
+    if deployment.mode == "plugin":
+        retired_fields -= fields_of(deployment) | fields_of_others(cluster, deployment, target.indexes)
     if not retired_fields:
         return 0
     has_any = {"bool": {"should": [counting.has(field) for field in retired_fields]}}

@@ -2,6 +2,7 @@ package org.dssm.adapter;
 
 import java.io.IOException;
 import java.util.List;
+import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.VectorMapping;
 import org.dssm.core.node.Embedder;
 import org.dssm.lucene.VectorField;
@@ -43,11 +44,12 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
     try {
       ObjectMapper parent = Dialect.objectMapper(mapping, VectorMapping.PARENT);
       if (parent != null) {
+        IndexId index = EngineCluster.idOf(shard.getIndex());
         for (Mapper child : parent) {
           if (child instanceof FieldMapper field) {
             String mark = field.fieldType().meta().get(VectorMapping.MARK);
             embedder.embedOnShard(
-                new Parsed(operation.parsedDoc()), field.fieldType().name(), mark);
+                new Parsed(operation.parsedDoc()), index, field.fieldType().name(), mark);
           }
         }
       }

@@ -5,7 +5,9 @@ import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.dssm.core.deployment.Deployment;
+import java.util.stream.Stream;
+import org.dssm.core.deployment.Deployments;
+import org.dssm.core.deployment.IndexId;
 import org.dssm.core.deployment.VectorMapping;
 import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
@@ -28,21 +30,23 @@ public record Embedder(NodeServices node) {
 
   /**
    * Gives a document its vector in one mapped field, if the deployment with that field's {@code
-   * mark} has a model for it.
+   * mark} has a model for it. Filtered aliases may share a field, so any of the index's will do.
    */
-  public void embedOnShard(Document document, String field, String mark) throws IOException {
-    Deployment deployment = node.deployments().marked(mark);
-    if (deployment == null) {
-      return;
-    }
-    List<Model> loaded = node.models().loaded(deployment.models());
+  public void embedOnShard(Document document, IndexId index, String field, String mark)
+      throws IOException {
+    Deployments deployments = node.deployments();
+    List<String> ids =
+        Stream.concat(Stream.ofNullable(deployments.marked(mark)), deployments.of(index).stream())
+            .flatMap(deployment -> deployment.models().stream())
+            .toList();
+    List<Model> loaded = node.models().loaded(ids);
     for (Model model : loaded) {
       if (model.vectorField().equals(field)) {
         replaceVector(document, model);
         return;
       }
     }
-    if (loaded.size() < deployment.models().size()) {
+    if (loaded.size() < ids.size()) {
       node.stats().notEmbedded.increment();
     }
   }
