@@ -3,6 +3,7 @@ package org.dssm.core.node;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
@@ -45,6 +46,10 @@ final class Loading<T> {
   T get(String id) {
     Slot slot = slots.get(id);
     return slot == null ? null : slot.loaded;
+  }
+
+  Set<String> ids() {
+    return slots.keySet();
   }
 
   Stream<T> all() {

@@ -1,5 +1,6 @@
 package org.dssm.core.node;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -7,6 +8,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.dssm.core.clicks.ClickPart;
 import org.dssm.core.clicks.ClickTable;
@@ -23,11 +25,17 @@ import org.dssm.core.model.Model;
  * can cause one to be loaded.
  */
 public final class Models {
+  /** A search that began before a rollback may still be on its way to this node's shards. */
+  private static final Duration GRACE = Duration.ofSeconds(10);
+
   private final Loading<Model> models;
   private final Loading<ClickTable> tables;
+  private final Map<String, ClickTable> leaving = new ConcurrentHashMap<>();
   private final ModelIndex index;
+  private final Host host;
 
   Models(Host host, Runnable onLoaded) {
+    this.host = host;
     index = new ModelIndex(host);
     models = new Loading<>(host, index, "model", onLoaded);
     tables = new Loading<>(host, index, "click table", () -> {});
@@ -41,7 +49,8 @@ public final class Models {
   /** A version of a table or, for null, the model's own clicks. Null unless they are loaded. */
   public Clicks clicks(String table, String model) {
     if (table != null) {
-      return tables.get(table);
+      ClickTable held = tables.get(table);
+      return held == null ? leaving.get(table) : held;
     }
     Model loaded = get(model);
     return loaded == null ? null : loaded.ownClicks();
@@ -70,7 +79,16 @@ public final class Models {
     Map<String, Supplier<Model>> wantedModels = new HashMap<>();
     ids.forEach(id -> wantedModels.put(id, () -> index.read(id, roomLeft())));
     models.follow(wantedModels);
+    tables.ids().stream().filter(id -> !wantedTables.containsKey(id)).forEach(this::keepAWhile);
     tables.follow(wantedTables);
+  }
+
+  private void keepAWhile(String id) {
+    ClickTable table = tables.get(id);
+    if (table != null) {
+      leaving.put(id, table);
+      host.schedule(GRACE, () -> leaving.remove(id, table));
+    }
   }
 
   /** The state of each, as the stats show it. */
