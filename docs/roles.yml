@@ -9,6 +9,7 @@ dssm_train:
   index_permissions:
     - index_patterns: ["shop*"]
       allowed_actions:
+        - indices:admin/aliases/get
         - indices:admin/mappings/get
         - indices:data/read/search
         - indices:monitor/settings/get

@@ -17,7 +17,9 @@ from dssm_encoder.scoring.rule import NumericField, ScoringRule
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.training.example import Example
 from dssm_encoder.training.recipes import RECIPES
+from dssm_reranker.operations.removal import remove_all
 from nodes import connect, start_node
+from sites import MAPPINGS, VARIANTS, Site
 from support import CATALOGUE, CLICKED, FIELDS, POPULAR, QUERY, Shop, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -181,6 +183,23 @@ def learnt_model(make_model, tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def click_model(make_model, tmp_path_factory):
+    """The same towers, under a rule in which clicks decide. It has none of its own, and finds no neighbours."""
+    from dssm_encoder.training.export import export
+
+    return export(
+        make_model()[1],
+        tmp_path_factory.mktemp("clicks"),
+        fields=FIELDS,
+        weight=2,
+        neutral=0.1,
+        query=QUERY,
+        rule=ScoringRule(cosine=0.01, clicks=2, popularity=0.02),
+        expansion=Expansion(score=4),
+    )
+
+
 @pytest.fixture
 def new_shop(cluster):
     """Makes an index of the catalogue, and clears it away afterwards."""
@@ -198,6 +217,23 @@ def new_shop(cluster):
 @pytest.fixture
 def shop(new_shop):
     return new_shop()
+
+
+@pytest.fixture
+def new_site(new_shop, tmp_path):
+    """Makes an index of products with variants, and a dssm.toml with these keys. Its aliases go with it."""
+    made = []
+
+    def make(documents=VARIANTS, shards=1, **keys):
+        shop = new_shop(documents=documents, shards=shards, mappings=MAPPINGS)
+        made.append(shop)
+        return Site(shop, tmp_path / shop.name, **keys)
+
+    yield make
+    for shop in made:
+        for listed in shop.cluster.find(shop.name, "_alias").values():
+            for alias in listed["aliases"]:
+                remove_all(shop.cluster, alias)
 
 
 @pytest.fixture

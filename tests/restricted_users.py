@@ -14,6 +14,7 @@ from opensearchpy import OpenSearch
 from dssm_reranker import wrap
 from dssm_reranker.cluster.connection import Cluster
 from generated_rules import RULE, times
+from sites import MAPPINGS, VARIANTS, Site, wishes
 from support import (
     CATALOGUE,
     Shop,
@@ -119,6 +120,17 @@ def assert_hidden_documents_are_ranked_as_a_filter_would_be(shop_as):
 
 def _added(response):
     return {hit["_id"] for hit in response["hits"]["hits"] if "dssm_added" in hit.get("matched_queries", ())}
+
+
+def assert_a_manager_can_refresh_a_filtered_alias(admin, manager, model, folder):
+    """`admin` and `manager` are connections. The roles cover every name that starts with shop."""
+    index = Shop(admin, "shop-variants").create(VARIANTS, mappings=MAPPINGS)
+    alias = Site(index, folder / "whole").alias("south", stores="south")
+    site = Site(Shop(manager, alias.name), folder / "south", id_field="sku", context="store", context_field="stores")
+    site.serve(model).log(1, wishes(3), searches=1200).log(1, wishes(5), store="south").refresh()
+    assert (site.first_products(), site.index.status().problems) == (wishes(5), [])
+    site.index.remove_all()
+    index.destroy()
 
 
 def assert_a_new_role_is_noticed(clerk, model, hide_the_description):

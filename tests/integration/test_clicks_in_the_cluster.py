@@ -14,4 +14,4 @@ def test_ubi_is_read_from_the_cluster_and_joined_to_the_index(live, node, tmp_pa
     call = ("clicks", "--ubi", "--index", "live", "--url", node.url, "--out", tmp_path / "out.tsv")
     assert "Only 0 of the 13 document ids in the log" in dssm(*call).stderr
     assert "Joined   12 of 13" in dssm(*call, "--id-field", "sku").stdout
-    assert read_judgments(tmp_path / "out.tsv")[0].grades == {"p0": 3}
+    assert read_judgments(tmp_path / "out.tsv")[0].grades == {"sku000": 3}

@@ -10,7 +10,7 @@ import pytest
 from dssm_encoder import Bundle, Encoder
 from dssm_encoder.training import loop
 from dssm_encoder.training.teacher import Teacher
-from dssm_reranker.cluster.documents import sample_ids
+from dssm_reranker.cluster.documents import sample_keys
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.operations.evaluate import evaluate
 from dssm_reranker.operations.removal import remove
@@ -176,8 +176,12 @@ def test_continuing_from_another_kind_of_model_is_refused(run, cups, options, me
 def test_a_sample_pages_through_every_shard(cluster, live, monkeypatch):
     monkeypatch.setattr("dssm_reranker.cluster.documents._BATCH", 7)
     target = Target.to_read(cluster, live.name)
-    some = sample_ids(cluster, target, 50)
-    assert (len(some), sample_ids(cluster, target, 50), sample_ids(cluster, target, 999)) == (50, some, set(CATALOGUE))
+    some = sample_keys(cluster, target, 50)
+    assert (len(some), sample_keys(cluster, target, 50), sample_keys(cluster, target, 999)) == (
+        50,
+        some,
+        set(CATALOGUE),
+    )
 
 
 @pytest.mark.parametrize("architecture", ["cdssm", "lstm"])

@@ -162,7 +162,7 @@ def test_a_document_with_a_missing_broken_or_stale_vector_stays_a_hit_and_is_rep
     """The vectors arrive in `_source` before anything is deployed, so nothing replaces them."""
     tower, documents = model.manifest.vector_field.removeprefix("dssm."), dict(list(CATALOGUE.items())[:8])
     encoder = Encoder(model.path)
-    whole = encoder.stored_vectors([*documents, "other"], list(map(encoder.texts_of, [*documents.values(), "other"])))
+    whole = encoder.stored_vectors(list(map(encoder.texts_of, [*documents.values(), "other"])))
     not_a_number = whole[5][:1] + b"\xff" * 4 + whole[5][5:]
     held = [None, whole[1][:40], b"\x09" + whole[2][1:], whole[3] + b"x", b"x", not_a_number, whole[8], whole[7]]
     sources = {

@@ -10,7 +10,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from dssm_encoder import Bundle, Encoder
-from dssm_encoder.formats.click_memory import MAX_POPULAR, ClickMemory
+from dssm_encoder.clicks.building import base_of_texts
+from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.training.export import export
 from dssm_reranker import connect
 from support import CATALOGUE, CLICKED, FIELDS, FORMATS, POPULAR, QUERY, dssm, ids, match, ranking, refused
@@ -120,14 +121,12 @@ def test_a_released_bundle_keeps_its_order_and_works_under_a_rule(shop):
         assert ids(boosting([served[5]], 3))[0] == served[5]
 
 
-@pytest.mark.modes("script")
-def test_of_more_documents_than_a_model_remembers_the_most_popular_leads(shop, make_model, learnt_model, tmp_path):
+def test_of_very_many_popular_documents_the_most_popular_leads(shop, make_model, learnt_model, tmp_path):
     towers = make_model()[1]
-    popularity = {f"other-{number}": number + 2 for number in range(2 * MAX_POPULAR)} | {"p3": 10**6}
-    memory = ClickMemory.of((), popularity, towers.hashing.alphabet)
+    popularity = {f"other-{number}": number + 2 for number in range(20_000)} | {"p3": 10**6}
+    clicks = OwnClicks(base_of_texts((), popularity, towers.hashing.alphabet).content)
     rule = learnt_model.manifest.rule
-    big = export(towers, tmp_path / "big", fields=FIELDS, weight=10, neutral=0, rule=rule, memory=memory)
-    assert len(Encoder(big.path).memory.popular) > 0.9 * MAX_POPULAR
+    big = export(towers, tmp_path / "big", fields=FIELDS, weight=10, neutral=0, rule=rule, clicks=clicks)
     assert ids(shop.go_live(big).search(query=match("blue tin")))[0] == "p3"
 
 

@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from dssm_cli.views.retraining import retrained
-from dssm_encoder.formats.click_memory import ClickMemory
-from dssm_encoder.scoring.rule import ScoringRule
+from dssm_encoder.scoring.rule import NumericField, ScoringRule
 from dssm_encoder.training.export import export
 from dssm_reranker import Connection
 from dssm_reranker.backends.client.backend import ClientBackend
-from dssm_reranker.deployment import registry
+from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.retraining.job import Job
 from support import CATALOGUE, FIELDS, ids, match
 from weeks import TEXTS, Weeks
@@ -51,14 +50,11 @@ def mean_reciprocal_rank(weeks, result, search, group_of=lambda id: id):
 
 @pytest.fixture
 def train_to(make_model, tmp_path, monkeypatch):
-    """Makes training give a model that ranks by some clicks alone, so that the gate's is the only check."""
+    """Makes training give a model with this rule and weight, so that the gate's is the only check."""
 
-    def train_to(clicks):
-        towers = make_model()[1]
-        memory = ClickMemory.of(clicks, {}, towers.hashing.alphabet)
-        rule = ScoringRule(cosine=0, clicks=4)
-        model = export(towers, tmp_path / "model", fields=FIELDS, weight=2, neutral=0, rule=rule, memory=memory)
-        monkeypatch.setattr(Job, "train", lambda *_: (SimpleNamespace(weight=2), model))
+    def train_to(rule, weight):
+        model = export(make_model()[1], tmp_path / "model", fields=FIELDS, weight=weight, neutral=0, rule=rule)
+        monkeypatch.setattr(Job, "train", lambda *_: (SimpleNamespace(weight=weight), model))
 
     return train_to
 
@@ -80,7 +76,8 @@ def test_clicks_decide_their_own_query_and_an_exact_title_or_sku_decides_any_oth
     assert len({weeks.wanted[text] for text in busy}) == 20
     result = retrain(weeks)
     assert result.promoted, result.reason
-    assert stray in registry.load(shop.cluster, result.model).memory.clicked(busy[0])
+    why = Connection(shop.cluster).index(shop.name).why(busy[0], stray)
+    assert {part.signal: part.value for part in why.parts}["clicks"] > 0
 
     expected = {source[field]: id for id, source in CATALOGUE.items() for field in ("title", "sku")}
     expected |= {text: weeks.wanted[text] for text in (*busy, clicked_title)}
@@ -114,7 +111,11 @@ def test_a_model_that_beats_bm25_is_refused_if_the_teams_rule_does_better(shop, 
     """The model puts each wanted document second, BM25 puts it fifth, and the rule puts it first."""
     pages = {text: ids(shop.bm25(query=match(text))) for text in TEXTS}
     wanted = {text: page[4] for text, page in pages.items()}
-    train_to([(text, page[rank], clicks) for text, page in pages.items() for rank, clicks in ((1, 100), (4, 10))])
+    prices = {page[rank]: price for page in pages.values() for rank, price in ((1, 1000), (4, 1))}
+    documents = ((id, source | {"price": prices.get(id, 0)}) for id, source in CATALOGUE.items())
+    index_documents(shop.cluster, shop.name, documents)
+    dearest = NumericField(name="price", coefficient=1, worst=0, best=7, neutral=0)
+    train_to(ScoringRule(cosine=0, numeric=[dearest]), weight=0.3)
 
     def retrain_with(name, **options):
         (tmp_path / name).mkdir()
@@ -140,7 +141,9 @@ def test_under_a_collapse_the_gate_takes_a_hit_for_its_whole_group(shop, tmp_pat
     for text, wanted in weeks.wanted.items():
         matches = ids(shop.bm25(query=match(text), size=100))
         variants[text] = next(id for id in matches if brand(id) == brand(wanted) and id != wanted)
-    train_to([(text, id, 100) for text, id in variants.items()])
+        weeks.pages[text] = [variants[text] if id == wanted else id for id in weeks.pages[text]]
+    weeks.wanted = variants  # The log names them, and BM25 shows another of each one's group.
+    train_to(ScoringRule(cosine=0, clicks=4), weight=2)
     result = retrain(weeks.write(1).write(2))
     assert result.promoted, result.reason
     assert weeks.first_hits() == variants

@@ -114,6 +114,12 @@ def test_each_command_works_under_its_roles_and_models_return_unaided_after_a_re
     admin.destroy()
 
 
+def test_the_documented_roles_can_refresh_a_filtered_alias(nodes, click_model, tmp_path):
+    wait_for_both(nodes[0])
+    admin, manager = (shop_of(nodes[1], user).cluster for user in ("admin", "manager"))
+    restricted_users.assert_a_manager_can_refresh_a_filtered_alias(admin, manager, click_model, tmp_path)
+
+
 def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, learnt_model):
     wait_for_both(nodes[0])
     admin, cheap, no_description = (shop_of(nodes[1], user) for user in ("admin", "sees_cheap", "hides_description"))

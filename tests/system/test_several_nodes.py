@@ -14,6 +14,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START
+from sites import MAPPINGS, TEXTS, VARIANTS, Site, filtered, wishes
 from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking, refused
 
 
@@ -123,6 +124,27 @@ def test_models_return_unaided_after_every_node_restarts(pair, rolled_out, model
         eventually(
             lambda node=node: factors(Shop(Cluster.connect(node.url), "shop"), model) == pytest.approx(before, rel=1e-5)
         )
+
+
+def test_a_restarted_node_gets_the_click_table_unaided(pair, rolled_out, click_model, tmp_path):
+    shop = Shop(rolled_out[1].cluster, "variants").create(VARIANTS, shards=2, mappings=MAPPINGS)
+    site = Site(shop, tmp_path, id_field="sku", context="store", context_field="stores").serve(click_model)
+    site.log(1, wishes(3)).refresh()
+    site.log(2, wishes(5, TEXTS[:2]), store="south").log(2, wishes(3)).refresh()
+    assert site.index.status().clicks.deltas == 1
+
+    def scores(node):
+        searching = Shop(Cluster.connect(node.url), shop.name)
+        return [ranking(searching.search(query=filtered(text, stores="south"), size=30)) for text in TEXTS]
+
+    before = scores(pair[0])
+    assert site.first_products(stores="south") == wishes(3) | wishes(5, TEXTS[:2])
+    pair[1].stop(kill=True)
+    pair[1].start()
+    pair[1].wait_until_ready(2)
+    wait_for_green(shop.cluster)
+    eventually(lambda: scores(pair[1]) == before)
+    assert (scores(pair[0]), site.index.status().problems) == (before, [])
 
 
 def test_once_the_plugin_is_gone_a_client_gives_its_scores(pair, rolled_out, model):

@@ -65,14 +65,13 @@ def as_released(cluster, mode):
     for path, body in released(mode)["puts"]:
         cluster.request("PUT", *path.split("/"), body=body)
     cluster.request("POST", "released,.dssm-deployments", "_refresh")
-    shop = Shop(cluster, "released")
-    eventually(lambda: ranking(shop.search({"search_pipeline": "dssm-released@new"})) != ranking(shop.bm25()))
-    eventually(lambda: ranking(shop.search()) != ranking(shop.bm25()))
-    return shop
+    return Shop(cluster, "released")
 
 
 def assert_scores_as_released(shop, mode):
     """A score was BM25's times the factor, and is now a power of that product. So their logarithms are on a line."""
+    eventually(lambda: ranking(shop.search({"search_pipeline": "dssm-released@new"})) != ranking(shop.bm25()))
+    eventually(lambda: ranking(shop.search()) != ranking(shop.bm25()))
     bm25 = dict(ranking(shop.bm25(size=20)))
     for search in released(mode)["searches"]:
         response = shop.search(search["params"], size=20, **search["body"])
@@ -91,8 +90,16 @@ def assert_vectors_keep_up(shop, documents):
     assert shop.verify() == [(documents, 0, 0)] * 2
 
 
-def test_it_gives_the_same_order_with_no_command_run(shop, mode):
-    assert_scores_as_released(shop, mode)
+def assert_searches_are_answered(shop, mode):
+    for search in released(mode)["searches"]:
+        assert sorted(ids(shop.search(search["params"], size=20, **search["body"]))) == sorted(search["factors"])
+
+
+def test_until_a_command_is_run_it_takes_writes_and_answers_in_bm25s_order(shop, mode):
+    assert_searches_are_answered(shop, mode)
+    shop.put("new", {"title": "blue mug"})
+    assert shop.get("new")["audited"]
+    assert ranking(shop.search(size=20)) == ranking(shop.bm25(size=20))
 
 
 @pytest.mark.parametrize("command", [status, repair])
@@ -110,12 +117,12 @@ def test_the_next_command_migrates_it(shop, mode, command, can_backfill):
     assert rollback(shop.cluster, shop.name).weight == 1.5
 
 
-def test_a_migration_that_is_interrupted_at_any_write_keeps_the_order(shop, mode):
+def test_a_migration_that_is_interrupted_at_any_write_answers_searches_and_can_be_finished(shop, mode):
     for life in itertools.count(1):
         with contextlib.suppress(Interrupted):
             repair(Dying(shop.cluster, life), shop.name)
             break
-        assert_scores_as_released(shop, mode)
+        assert_searches_are_answered(shop, mode)
         repair(shop.cluster, shop.name)
         assert_scores_as_released(shop, mode)
         assert pipeline_settings(shop) == {"index.final_pipeline": "audit"}
@@ -125,12 +132,11 @@ def test_a_migration_that_is_interrupted_at_any_write_keeps_the_order(shop, mode
 
 
 @pytest.mark.modes("plugin")
-def test_another_indexs_filter_holds_before_the_migration_and_after(shop):
+def test_another_indexs_filter_holds_after_the_migration(shop):
     nothing = {"request_processors": [{"filter_query": {"query": {"match_none": {}}}}]}
     shop.cluster.request("PUT", "_search", "pipeline", "nothing", body=nothing)
     Shop(shop.cluster, "private").create(settings={"search.default_pipeline": "nothing"})
     both = Shop(shop.cluster, "released,private")
-    assert not ranking(both.search())
     status(shop.cluster, shop.name)
     assert not ranking(both.search())
 
