@@ -1,5 +1,7 @@
 """Drops the searches that say nothing of relevance, and merges repeats."""
 
+from dataclasses import dataclass
+from dssm_reranker.clicks.logs.options import Read
 from collections.abc import Mapping
 
 from dssm_reranker.data.database import Database, count_rows, delete_rows
@@ -8,6 +10,8 @@ from dssm_reranker.errors import InvalidInput
 MAX_QUERY_CHARACTERS = 1000
 
 _BY_BOTS = "by bots"
+_REPEATED = "repeated"
+_PLACEHOLDERS = "rows with (not set) or (other)"
 
 _BOTS = """
 CREATE TABLE bots AS
@@ -28,19 +32,31 @@ UNION SELECT client FROM results JOIN searches USING (search) WHERE shown > 0 GR
 _VOTES = """
 ALTER TABLE searches ADD COLUMN vote UBIGINT;
 ALTER TABLE searches ADD COLUMN tenant VARCHAR;
+ALTER TABLE searches ADD COLUMN later BOOLEAN DEFAULT false;
+ALTER TABLE searches ADD COLUMN recent DOUBLE DEFAULT 0;
 UPDATE searches SET vote = if(client IS NULL, search, hash(client, query, time::DATE, context));
 """
 _AS_STORES = "UPDATE searches SET context = lower(context) WHERE context <> lower(context)"
 _AS_TENANTS = "UPDATE searches SET tenant = context"
 
 
-def clean(db: Database, *, keep_bots: bool, share_clicks: bool = True) -> dict[str, int]:
+@dataclass(frozen=True)
+class Cleaned:
+    """What was read of some logs, and what was dropped."""
+
+    read: list[Read]
+    searches: int
+    dropped: dict[str, int]
+    """How many searches were dropped, or merged, for each reason."""
+
+
+def clean(db: Database, read: list[Read], *, keep_bots: bool, share_clicks: bool = True) -> Cleaned:
     """Deletes the useless rows of `searches`, and gives each of the others a `vote`.
 
     One client's searches for the same query text on one day share a vote, so that repeating a search adds no weight.
     Without `share_clicks`, a search's context is its `tenant` too.
-    Returns how many searches were dropped, or merged, for each reason. Raises `InvalidInput` if no click is left.
     """
+    searches = count_rows(db, "searches")
     conditions = {
         "with no words": "coalesce(query, '') = ''",
         f"over {MAX_QUERY_CHARACTERS:,} characters": f"len(query) > {MAX_QUERY_CHARACTERS}",
@@ -54,18 +70,20 @@ def clean(db: Database, *, keep_bots: bool, share_clicks: bool = True) -> dict[s
     dropped = {}
     for reason, condition in conditions.items():
         dropped[reason] = delete_rows(db, "searches", condition)
-    _check_clicks_remain(db, dropped)
 
     db.execute(_VOTES)
     db.execute(_AS_STORES if share_clicks else _AS_TENANTS)
     votes = count_rows(db, "(SELECT DISTINCT vote FROM searches)")
-    dropped["repeated"] = count_rows(db, "searches") - votes
-    return dropped
+    dropped[_REPEATED] = count_rows(db, "searches") - votes
+    dropped[_PLACEHOLDERS] = sum(one.placeholders for one in read)
+    return Cleaned(read, searches, dropped)
 
 
-def _check_clicks_remain(db: Database, dropped: Mapping[str, int]) -> None:
+def check_clicks_remain(db: Database, cleaned: Cleaned) -> None:
+    """Raises `InvalidInput` if cleaning has left no click, and says what it dropped."""
     if count_rows(db, "results SEMI JOIN searches USING (search) WHERE clicks > 0"):
         return
+    dropped = {reason: count for reason, count in cleaned.dropped.items() if reason not in (_REPEATED, _PLACEHOLDERS)}
     left_out = [f"{count:,} searches {reason} were left out." for reason, count in dropped.items() if count]
     advice = (
         "If those are people, add `keep_bots=True`."

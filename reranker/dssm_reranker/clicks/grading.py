@@ -10,6 +10,8 @@ The SQL here has a few terms of its own:
 - A *reformulation* is a search with a click, soon after the same client's search for another text that got none.
 """
 
+from dataclasses import dataclass
+from dssm_reranker.clicks.reformulations import find_reformulations
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +28,6 @@ from dssm_reranker.data.database import Database, count_rows
 TOP_GRADE = 3
 MAX_REFORMULATION_WORTH = 2
 """Many who find nothing give up, so each reformulation stands for several users: at most this many."""
-REFORMULATION_SECONDS = 120
 MAX_STRAY_RATE = 0.05
 SMOOTHING = 1
 """Every pair starts with this many examinations and no click, so one lucky click earns less than many."""
@@ -40,15 +41,15 @@ _MIN_TOPICS = 30
 _MIN_POSITIONS = 5
 
 _VOTES = """
-CREATE TABLE with_impressions AS SELECT DISTINCT search FROM results WHERE shown > 0;
-CREATE TABLE votes AS
+CREATE OR REPLACE TABLE with_impressions AS SELECT DISTINCT search FROM results WHERE shown > 0;
+CREATE OR REPLACE TABLE votes AS
 SELECT vote, hash(query, later, tenant) AS topic, query, later, tenant, min(counted) AS counted,
     NOT bool_or(search IN (FROM with_impressions)) AS blind, count(*) AS searches, avg(recent) AS recent
 FROM searches GROUP BY vote, query, later, tenant
 """
 
 _CELLS = f"""
-CREATE TABLE cells AS
+CREATE OR REPLACE TABLE cells AS
 WITH joined AS NOT MATERIALIZED (
     SELECT vote, topic, blind, searches, searches.recent, results.*
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later)
@@ -73,7 +74,7 @@ FROM per_vote GROUP BY ALL
 
 # Counts don't say how many searches there were: at least as many as a result was shown, or as there were clicks.
 _TOPICS = """
-CREATE TABLE topics AS
+CREATE OR REPLACE TABLE topics AS
 WITH sums AS (
     SELECT topic, sum(shown) AS shown, sum(clicks) FILTER (blind) AS clicks
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE votes.counted GROUP BY topic, doc
@@ -83,23 +84,6 @@ SELECT topic, query, later, tenant, avg(recent) AS recent_share,
     count(*) FILTER (blind AND NOT counted) + coalesce(min(clicks), 0) AS blind,
     count(*) FILTER (NOT counted) + coalesce(min(clicks), 0) + coalesce(min(shown), 0) AS frequency
 FROM votes LEFT JOIN counts USING (topic) GROUP BY topic, query, later, tenant
-"""
-
-_REFORMULATIONS = f"""
-CREATE TABLE reformulations AS
-WITH timed AS (
-    SELECT *, search IN (SELECT search FROM results WHERE clicks > 0) AS clicked
-    FROM searches WHERE client IS NOT NULL AND time IS NOT NULL
-),
-satisfied AS (SELECT vote FROM timed WHERE clicked)
-SELECT failed.vote, hash(failed.query, failed.later, failed.tenant) AS topic, failed.later, failed.client, doc,
-    failed.context, max(failed.time) AS time, max(failed.recent) AS recent
-FROM (FROM timed ANTI JOIN satisfied USING (vote)) AS failed
-    ASOF JOIN (FROM timed WHERE clicked) AS next ON failed.client = next.client AND failed.time < next.time
-    JOIN results ON results.search = next.search
-WHERE clicks > 0 AND next.later = failed.later AND next.time <= failed.time + INTERVAL {REFORMULATION_SECONDS} SECONDS
-    AND next.context IS NOT DISTINCT FROM failed.context
-GROUP BY ALL
 """
 
 # Only a clicked result that one query showed at several positions says anything of the bias.
@@ -158,33 +142,50 @@ WHERE rate > 0 OR examinations >= 0.1
 """
 
 
-def grade(db: Database) -> tuple[PositionBias, int]:
-    """Grades each query's results, into the table `grades`.
+@dataclass(frozen=True)
+class Estimates:
+    """How a log's users behave, apart from what they want."""
 
-    It reads `results`, and `searches` with their `vote`, and whether they are `recent` and `later` than a split.
-    Returns the bias that was removed, and the number of searches that were paired with a reformulation's click.
-    """
+    bias: PositionBias
+    stray_rate: float
+    reformulation_worth: float
+    first_page: Sequence[tuple[int, float, float]]
+    """Each of the top ten positions, with how often it was shown and clicked. A few queries give none."""
+
+
+def estimate(db: Database) -> Estimates:
+    """Reads `results`, and `searches` with their `vote`, and whether they are `recent` and `later` than a split."""
     db.execute(_VOTES)
     db.execute(_CELLS)
     db.execute(_TOPICS)
-    db.execute(_REFORMULATIONS)
+    find_reformulations(db)
+
     # Nothing is estimated from all tenants' clicks together, or each would have a part in the others' counts.
     has_tenants = bool(count_rows(db, "searches WHERE tenant IS NOT NULL"))
     page = [] if has_tenants else _first_page(db)
     bias = _position_bias(db, page, may_estimate=not has_tenants)
-    reformulation_worth = 1 if has_tenants else _reformulation_worth(db)
-    constants = {"stray_rate": _stray_rate(page, bias), "reformulation_worth": reformulation_worth}
-    as_sql = {name: f"{value}::DOUBLE" for name, value in constants.items()}
-    db.execute(
-        _ESTIMATES.format(**as_sql, propensities=list(bias.propensities), smoothing=SMOOTHING, top_grade=TOP_GRADE)
+    return Estimates(bias, _stray_rate(page, bias), 1 if has_tenants else _reformulation_worth(db), page)
+
+
+def grade(db: Database) -> tuple[PositionBias, int]:
+    """Grades each query's results, into the table `grades`.
+
+    Returns the bias that was removed, and the number of searches that were paired with a reformulation's click.
+    """
+    found = estimate(db)
+    macros = _ESTIMATES.format(
+        stray_rate=f"{found.stray_rate}::DOUBLE",
+        reformulation_worth=f"{found.reformulation_worth}::DOUBLE",
+        propensities=list(found.bias.propensities),
+        smoothing=SMOOTHING,
+        top_grade=TOP_GRADE,
     )
+    db.execute(macros)
     db.execute(_GRADES)
-    reformulated = count_rows(db, "(SELECT DISTINCT vote FROM reformulations)")
-    return bias, reformulated
+    return found.bias, count_rows(db, "(SELECT DISTINCT vote FROM reformulations)")
 
 
 def _first_page(db: Database) -> list[tuple[int, float, float]]:
-    """Each of the top ten positions, with how often it was shown and clicked. A few queries give none."""
     if count_rows(db, "(SELECT DISTINCT topic FROM cells WHERE clicks > 0)") < _MIN_TOPICS:
         return []
     return db.execute(_FIRST_PAGE).fetchall()

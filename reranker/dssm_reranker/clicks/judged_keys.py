@@ -1,5 +1,7 @@
 """Tells whether judgments name their documents by key or by `_id`."""
 
+from dssm_encoder.progress import SILENT
+from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,6 +23,12 @@ def id_field_of(cluster: Cluster, target: Selection, queries: Sequence[JudgedQue
     names = judged_documents(queries)
     by_key, by_id = (count_values(cluster, target.keyed_by(field), names) for field in (usual, None))
     return usual if by_key >= _LEEWAY * by_id else None
+
+
+def keys_of_log(cluster: Cluster, target: Selection, names: Sequence[str]) -> dict[str, str]:
+    """Gives the key of each document that a whole log names. Raises `InvalidInput` if hardly any is in the index."""
+    advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
+    return check_names_match(cluster, target, names, "the log", SILENT, advice)
 
 
 def by_key(

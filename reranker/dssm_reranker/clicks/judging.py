@@ -1,5 +1,8 @@
 """Turns logs into a judgments file."""
 
+from dssm_reranker.clicks.judged_keys import keys_of_log
+from dssm_reranker.data.database import create_table
+from dssm_reranker.clicks.period import log_times
 import datetime
 import json
 import tempfile
@@ -8,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.clicks.cleaning import clean
+from dssm_reranker.clicks.cleaning import Cleaned, check_clicks_remain, clean
 from dssm_reranker.clicks.grading import grade
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.reading import read_logs
@@ -29,36 +32,7 @@ _FORMATS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".jsonl"
 """DuckDB's options for a file with each suffix."""
 _TSV = "FORMAT csv, HEADER, DELIMITER '\t'"
 
-# A stretch is a run of days with no long gap. One that never gets busy is made of wrong clocks, and so are lone times.
-_LOG_TIMES = """
-WITH seconds AS (SELECT epoch(time) AS second FROM {searches}),
-days AS (SELECT second // 86400 AS day, count(*) AS searches, min(second) AS low, max(second) AS high
-    FROM (SELECT second::BIGINT AS second FROM seconds WHERE second >= 0) GROUP BY day),
-gaps AS (SELECT *, coalesce(day - lag(day) OVER (ORDER BY day) > 3, true) AS starts FROM days),
-stretches AS (
-    SELECT min(low) AS low, max(high) AS high, max(searches) AS busiest,
-        median(searches) AS usual, sum(searches) AS size
-    FROM (SELECT *, sum(starts::INTEGER) OVER (ORDER BY day) AS stretch FROM gaps) GROUP BY stretch
-),
-busy AS (SELECT min(low) AS low, max(high) AS high FROM stretches
-    WHERE busiest >= 0.1 * (SELECT arg_max(usual, size) FROM stretches)),
-bulk AS (SELECT quantile_disc(second, 0.001) - 86400 AS low, quantile_disc(second, 0.999) + 86400 AS high FROM seconds)
-SELECT floor(min(second)), ceil(max(second)) FROM seconds, busy, bulk
-WHERE second BETWEEN greatest(busy.low - 1, bulk.low, 0) AND least(busy.high + 1, bulk.high)
-"""
-
-# One JSON text passes to DuckDB far faster than a list of Python values does.
-_KEYS = "CREATE TABLE keys AS SELECT unnest(?::JSON::VARCHAR[]) AS name, unnest(?::JSON::VARCHAR[]) AS key"
 _USE_KEYS = "UPDATE results SET doc = key FROM keys WHERE doc = name AND key <> name"
-
-
-@dataclass(frozen=True)
-class Cleaned:
-    """What was read of some logs, and what was dropped."""
-
-    read: list[Read]
-    searches: int
-    dropped: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -114,19 +88,10 @@ def judge_clicks(
     target = Selection(index, resolve(cluster, index), id_field=id_field) if index else None
 
     with temporary_database() as db:
-        cleaned = read_and_clean(db, logs, cluster, keep_bots=keep_bots, progress=progress)
+        read = read_logs(db, replace(logs, with_revenue=False), cluster, ("query", "doc_id"), progress)
+        cleaned = clean(db, read, keep_bots=keep_bots)
+        check_clicks_remain(db, cleaned)
         return judge(db, cleaned, cluster, target, out, split=split, progress=progress)
-
-
-def read_and_clean(
-    db: Database, logs: Logs, cluster: Cluster, *, keep_bots: bool, share_clicks: bool = True, progress: Progress
-) -> Cleaned:
-    """Reads logs into the tables `searches` and `results`, without the searches that say nothing of relevance."""
-    read = read_logs(db, replace(logs, with_revenue=False), cluster, ("query", "doc_id"), progress)
-    searches = count_rows(db, "searches")
-    dropped = clean(db, keep_bots=keep_bots, share_clicks=share_clicks)
-    dropped["rows with (not set) or (other)"] = sum(one.placeholders for one in read)
-    return Cleaned(read, searches, dropped)
 
 
 def judge(
@@ -139,7 +104,7 @@ def judge(
     split: datetime.datetime | None = None,
     progress: Progress,
 ) -> Judged:
-    """Grades what `read_and_clean` has left in the database, and writes the judgments."""
+    """Grades what `clean` has left in the database, and writes the judgments."""
     progress.advance("Grading", 0, None)
     _note_missing_columns(db, progress)
     _mark_later(db, split)
@@ -176,12 +141,6 @@ def judge(
     )
 
 
-def log_times(db: Database, searches: str = "searches") -> tuple[int, int] | None:
-    """Finds when some searches start and end, in seconds since 1970. A few wrong clocks change neither."""
-    [(first, last)] = db.execute(_LOG_TIMES.format(searches=searches)).fetchall()
-    return None if first is None else (int(first), int(last))
-
-
 def later_path(out: Path) -> Path:
     """Names the file that the searches after a split go to.
 
@@ -206,8 +165,7 @@ def _note_missing_columns(db: Database, progress: Progress) -> None:
 
 
 def _mark_later(db: Database, split: datetime.datetime | None) -> None:
-    """Adds the column `later` to `searches`, which is true from `split` on."""
-    db.execute("ALTER TABLE searches ADD COLUMN later BOOLEAN DEFAULT false")
+    """Fills the column `later` of `searches`, which is true from `split` on."""
     if split is None:
         return
     [(first, last)] = db.execute("SELECT min(time), max(time) FROM searches").fetchall()
@@ -223,9 +181,8 @@ def _mark_later(db: Database, split: datetime.datetime | None) -> None:
 def _use_keys(db: Database, cluster: Cluster, target: Selection) -> None:
     """Renames the results by their keys, so that variants share their clicks. It lists those in the table `keys`."""
     names = read_column(db, "SELECT DISTINCT doc FROM results SEMI JOIN searches USING (search)")
-    advice = f"Give `id_field` the field that holds the log's ids. {OBJECT_ID_ADVICE}"
-    keys = check_names_match(cluster, target, names, "the log", SILENT, advice)
-    db.execute(_KEYS, [json.dumps(list(keys)), json.dumps(list(keys.values()))])
+    keys = keys_of_log(cluster, target, names)
+    create_table(db, "keys", name=("VARCHAR", list(keys)), key=("VARCHAR", list(keys.values())))
     db.execute(_USE_KEYS)
 
 

@@ -32,7 +32,7 @@ FROM searches JOIN bounds USING (later) GROUP BY later, first, cut, last
 # A row of counts with no time stands for many users, so it is recent in part.
 _RECENT = f"""
 CREATE OR REPLACE TABLE searches AS
-SELECT searches.*, CASE
+SELECT searches.* EXCLUDE (recent), CASE
     WHEN by_time THEN coalesce(time > cut, false)::DOUBLE
     WHEN counted THEN {RECENT_SHARE}
     ELSE (hash(coalesce(hash(client), vote), 'split') % 1000 < {RECENT_SHARE} * 1000)::DOUBLE
@@ -137,7 +137,7 @@ FROM grades LEFT JOIN worth USING (topic, doc) LEFT JOIN pairs USING (topic, doc
 
 
 def mark_recent(db: Database) -> None:
-    """Adds the column `recent` to `searches`: how much of each is in the log's recent part, from 0 to 1."""
+    """Fills the column `recent` of `searches`: how much of each is in the log's recent part, from 0 to 1."""
     db.execute(_PERIODS)
     db.execute(_RECENT)
 

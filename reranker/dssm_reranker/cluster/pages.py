@@ -3,7 +3,7 @@
 A page holds nothing open in the engine, as a scroll would. So it can be read at any time, in any order, and again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dssm_reranker.cluster.connection import Cluster, Json, cause_of
@@ -11,6 +11,7 @@ from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.errors import Unavailable
 
 SIZE = 500
+_RECORDS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,22 @@ def pages(cluster: Cluster, index: Index, copy: str | None = None) -> Iterator[P
     for shard in range(index.shards):
         preference = f"_shards:{shard}|{copy}" if copy else f"_shards:{shard}"
         yield from _pages_of_shard(cluster, index, preference, size)
+
+
+def written_after(
+    cluster: Cluster, target: str, index: Index, shard: int, after: int, fields: Sequence[str]
+) -> Iterator[list[Json]]:
+    """Yields the hits that one shard of a `target` has had written since a sequence number, which is their `sort`."""
+    size = min(_RECORDS_AT_ONCE, index.max_hits)
+    while True:
+        query = {"bool": {"filter": [{"term": {"_index": index.name}}, {"range": {"_seq_no": {"gt": after}}}]}}
+        body = {"query": query, "size": size, "sort": "_seq_no", "_source": list(fields), "track_total_hits": False}
+        hits = search_every_shard(cluster, target, body, preference=f"_shards:{shard}")["hits"]["hits"]
+        if hits:
+            yield hits
+        if len(hits) < size:
+            return
+        after = hits[-1]["sort"][0]
 
 
 def search_every_shard(cluster: Cluster, indexes: str, body: Json, **params: object) -> Json:

@@ -36,7 +36,7 @@ def is_utf_8(path: Path) -> bool:
             return False
 
 
-def copy_as_utf_8(path: Path, out: Path) -> None:
+def copy_as_utf_8(path: Path, out: Path, name: Path) -> None:
     """Copies a file that is not valid UTF-8. Raises `InvalidInput` unless it is in UTF-16 or Windows-1252."""
     content = path.read_bytes()
     # JSON's rule goes by the first bytes alone. Libraries that guess from the letters are often wrong about a table.
@@ -48,7 +48,7 @@ def copy_as_utf_8(path: Path, out: Path) -> None:
     if misread:
         line = text.count("\n", 0, misread.start()) + 1
         raise InvalidInput(
-            f"{path} is not wholly text in UTF-8, UTF-16 or Windows-1252. Line {line:,} seems to be in another code "
+            f"{name} is not wholly text in UTF-8, UTF-16 or Windows-1252. Line {line:,} seems to be in another code "
             "page, such as Windows-1250 or 1251, or damaged. Save the file as UTF-8."
         )
     out.write_text(text, encoding="utf-8", newline="")

@@ -17,7 +17,7 @@ from dssm_reranker.errors import InvalidInput
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
-_PARQUET_MAGIC = b"PAR1"
+PARQUET_MAGIC = b"PAR1"
 _ENVELOPES = {
     r'\s*\{\s*("took"|"_scroll_id"|"hits"\s*:\s*\{)': "$.hits.hits[*]",
     r'\s*\{\s*"events"\s*:\s*\[': "$.events[*]",
@@ -65,26 +65,28 @@ class Source:
         return f"{self.arguments}, compression = '{compression}'"
 
 
-def open_source(db: Database, path: Path, roles: Roles | None = None) -> Source:
+def open_source(db: Database, path: Path, roles: Roles | None = None, copy: Path | None = None) -> Source:
     """Makes a file readable for as long as the database is open. `roles` tell which sheet of a workbook is meant.
 
+    Given a `copy` of some of its lines, that is read in its place.
     Raises `InvalidInput` for a file that is missing, empty, or neither text, Parquet nor a workbook.
     """
-    if not path.is_file():
+    content = copy or path
+    if not content.is_file():
         raise InvalidInput(f"There is no file {path}.")
-    with path.open("rb") as file:
+    with content.open("rb") as file:
         magic = file.read(4)
-    if magic == _PARQUET_MAGIC:
-        return Source(path, path)
+    if magic == PARQUET_MAGIC:
+        return Source(path, content)
 
     readable = scratch_folder(db) / uuid.uuid4().hex
     is_workbook = magic in workbooks.MAGICS
     if is_workbook:
-        workbooks.copy_as_csv(path, readable, roles or {})
-    elif _must_be_streamed(path) or charsets.is_utf_8(path):
-        readable = path
+        workbooks.copy_as_csv(content, readable, roles or {})
+    elif _must_be_streamed(content) or charsets.is_utf_8(content):
+        readable = content
     else:
-        charsets.copy_as_utf_8(path, readable)
+        charsets.copy_as_utf_8(content, readable, path)
 
     source = Source(path, readable, is_workbook=is_workbook)
     with explain_read_errors(source):

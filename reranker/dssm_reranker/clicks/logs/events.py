@@ -3,7 +3,7 @@
 from dssm_reranker.data.database import Database
 
 _SCHEMA = r"""
-CREATE TABLE events (
+CREATE OR REPLACE TABLE events (
     id UBIGINT,         -- A hash of what ties the events of one search together.
     origin UBIGINT,     -- A hash of the file or application, each of which has its own first position.
     query VARCHAR, client VARCHAR, time TIMESTAMP,
@@ -14,19 +14,20 @@ CREATE TABLE events (
     revenue DOUBLE DEFAULT 0,
     listed BOOLEAN DEFAULT false,   -- From a search's list of hits.
     counted BOOLEAN DEFAULT false,  -- The sum of many searches.
+    alone BOOLEAN DEFAULT false,    -- It has no id, so it is known only by its place in its file.
     robot BOOLEAN DEFAULT false,
     experiment VARCHAR, arm VARCHAR, team VARCHAR,
     context VARCHAR     -- A store, a country or a tenant.
 );
 
-CREATE MACRO is_robot(agent) AS coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);
+CREATE OR REPLACE MACRO is_robot(agent) AS coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);
 
 -- A placeholder would make one client of everyone who isn't known.
-CREATE MACRO as_client(text) AS
+CREATE OR REPLACE MACRO as_client(text) AS
     CASE WHEN lower(text) NOT IN ('', '-', 'null', 'undefined', 'unknown', 'anonymous', 'guest') THEN text END;
 
 -- Most text is printable ASCII with single spaces, and is spared the slow way.
-CREATE MACRO as_query(text) AS CASE
+CREATE OR REPLACE MACRO as_query(text) AS CASE
     WHEN regexp_full_match(text, '[!-~]+( [!-~]+)*') THEN lower(text)
     ELSE trim(regexp_replace(nfc_normalize(lower(text)), '[\pZ\pC]+', ' ', 'g'))
 END;

@@ -27,6 +27,10 @@ class Logs:
     """Whether each row is a click, in a table that doesn't say."""
     with_revenue: bool = True
     """Whether the amounts are read. Where they are of no use, a bad one must not stop the work."""
+    copies: Mapping[Path, Path] = field(default_factory=dict)
+    """For a file, a copy of some of its lines, which is read in its place."""
+    is_partial: bool = False
+    """Whether these are only the latest events of a log, which needn't have every column of it."""
 
     def __post_init__(self) -> None:
         if not self.files and not self.ubi_indexes:

@@ -166,6 +166,7 @@ def _add_to_events(
     search = f"""
         {_search_id_sql(kind, table, origin)} AS id, {origin} AS origin, query, parsed_time AS time,
         {"NULL" if is_counted else "as_client(client_id)"} AS client, {is_counted} AS counted,
+        {is_counted} OR (query_id IS NULL AND client_id IS NULL) AS alone,
         is_robot(user_agent) AS robot, experiment, arm, team, context
     """
     # An experiment's log need not name documents. Positions then tell a search's results apart.

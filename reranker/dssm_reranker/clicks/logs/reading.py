@@ -1,7 +1,7 @@
 """Reads logs into two tables, in which duplicate events count once.
 
-`searches` has search, query, client, context, time, origin, counted, robot, experiment and arm; and loose_click,
-loose_cart, loose_purchase and loose_revenue, for events that name no result, such as a whole order.
+`searches` has search, query, client, context, time, origin, counted, alone, robot, experiment and arm; and
+loose_click, loose_cart, loose_purchase and loose_revenue, for events that name no result, such as a whole order.
 `results` has search, doc, position (from 1), shown, clicks, carts, purchases, revenue, earned and team.
 """
 
@@ -52,6 +52,7 @@ SELECT search,
     min(time) AS time,
     min(origin) AS origin,
     bool_or(counted) AS counted,
+    bool_or(alone) AS alone,
     bool_or(robot) AS robot,
     min(experiment) AS experiment,
     min(arm) AS arm,
@@ -90,13 +91,22 @@ def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, .
     A table must have the `required` columns. `cluster` is used only for `logs.ubi_indexes`.
     Raises `InvalidInput` if a log is malformed.
     """
+    reads = read_events(db, logs, cluster, required, progress)
+    join_events(db, progress)
+    return reads
+
+
+def read_events(
+    db: Database, logs: Logs, cluster: Cluster, required: tuple[str, ...], progress: Progress
+) -> list[Read]:
+    """Does the first half of `read_logs`, and leaves the table `events`."""
     create_events(db)
 
     roles = roles_with(logs.columns)
-    sources = [open_source(db, path, roles) for path in dict.fromkeys(logs.files)]
+    sources = [open_source(db, path, roles, logs.copies.get(path)) for path in dict.fromkeys(logs.files)]
     tables = {source: open_log_table(db, source, logs.columns) for source in sources if not is_ubi(source, logs)}
     has_ubi = bool(logs.ubi_indexes) or len(tables) < len(sources)
-    if not has_ubi:
+    if not (has_ubi or logs.is_partial):
         _check_own_headers_exist(list(tables.values()), logs.columns)
     kinds = {source: _row_kind(table, list(tables.values()), required) for source, table in tables.items()}
 
@@ -110,13 +120,18 @@ def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, .
         progress.advance(f"Reading {source.path}", 1, 1)
     if logs.ubi_indexes:
         reads.append(_read_indexes(db, cluster, logs.ubi_indexes, logs, progress))
-    _check_own_headers_were_read(reads, logs.columns)
+    if not logs.is_partial:
+        _check_own_headers_were_read(reads, logs.columns)
+    return reads
+
+
+def join_events(db: Database, progress: Progress) -> None:
+    """Turns the table `events` into `searches` and `results`."""
 
     _drop_foreign_hit_lists(db, progress)
     progress.advance("Joining events", 0, None)
     db.execute(_JOIN_EVENTS)
     progress.advance("Joining events", 1, 1)
-    return reads
 
 
 def _row_kind(table: LogTable, tables: Sequence[LogTable], required: Sequence[str]) -> RowKind:
@@ -158,7 +173,7 @@ def _check_own_headers_were_read(reads: Sequence[Read], own_headers: Mapping[str
 def _read_indexes(db: Database, cluster: Cluster, indexes: str, logs: Logs, progress: Progress) -> Read:
     with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
         export = Path(scratch, "ubi.jsonl")
-        export_ubi(cluster, indexes, list(logs.columns.values()), export, progress)
+        export_ubi(cluster, indexes, logs, export, {}, progress)
         return replace(read_ubi(db, open_source(db, export), logs, progress), source=indexes)
 
 

@@ -1,5 +1,6 @@
 """Reads User Behavior Insights queries and events, from an export or from the cluster."""
 
+from dssm_reranker.cluster.pages import written_after
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -77,9 +78,11 @@ _RESULT_KEYS = {header_key(header) for header in (*ROLES["doc_id"], *ROLES["clic
 _IS_QUERY = "action IS NULL AND NOT broken"
 _COUNTED_KINDS = ("impression", "click", "add_to_cart", "purchase")
 
-_PAGE_SIZE = 5000
 _SAMPLE_SIZE = 10_000
 """The unused fields are listed from so many records."""
+
+Marks = Mapping[str, int]
+"""For each shard, the sequence number of the last record that was read."""
 
 
 def is_ubi(source: Source, logs: Logs) -> bool:
@@ -131,28 +134,29 @@ def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Re
     return Read(str(source.path), counts, columns, unused)
 
 
-def export_ubi(cluster: Cluster, indexes: str, own_fields: Sequence[str], out: Path, progress: Progress) -> None:
-    """Copies what `read_ubi` needs of each record in the comma-separated `indexes` to a file of JSON Lines.
+def export_ubi(cluster: Cluster, indexes: str, logs: Logs, out: Path, after: Marks, progress: Progress) -> Marks:
+    """Copies what `read_ubi` needs of the records in the comma-separated `indexes` to a file of JSON Lines.
 
-    Raises `InvalidInput` if they are missing or empty, and `Unavailable` if the reading breaks off.
+    It starts `after` some marks, and returns those that it has reached.
+    Raises `InvalidInput` if the indexes are missing or empty, and `Unavailable` if the reading breaks off.
     """
-    for name in indexes.split(","):
-        resolve(cluster, name)  # For its message about an index that doesn't exist.
-    total = cluster.request("GET", indexes, "_count")["count"]
-    if not total:
+    members = {index.uuid: index for name in indexes.split(",") for index in resolve(cluster, name)}
+    fields = [*_FIELDS.values(), *_HIT_FIELDS, *_OTHER_FIELDS, *logs.columns.values()]
+    reached = {}
+    done = 0
+    with out.open("w") as file:
+        for index, shard in ((index, shard) for index in members.values() for shard in range(index.shards)):
+            name = f"{index.uuid}/{shard}"
+            reached[name] = after.get(name, -1)
+            for hits in written_after(cluster, indexes, index, shard, reached[name], fields):
+                file.writelines(json.dumps(hit.get("_source", {}) | {"_index": index.name}) + "\n" for hit in hits)
+                reached[name] = hits[-1]["sort"][0]
+                done += len(hits)
+                progress.advance("Reading UBI", done, None)
+    if not (done or after):
         raise InvalidInput(f"{indexes} hold no documents. Check that the application logs to UBI.")
-
-    fields = [*_FIELDS.values(), *_HIT_FIELDS, *_OTHER_FIELDS, *own_fields]
-    try:
-        with out.open("w") as file:
-            hits = scan(cluster.client, {"_source": fields}, index=indexes, size=_PAGE_SIZE, request_timeout=120)
-            for done, hit in enumerate(hits, 1):
-                record = hit["_source"] | {"_index": hit["_index"]}
-                print(json.dumps(record), file=file)
-                if done % _PAGE_SIZE == 0:
-                    progress.advance("Reading UBI", done, total)
-    except OpenSearchException as error:
-        raise Unavailable(f"Could not read {indexes} to the end: {error}. Run this again.") from error
+    progress.advance("Reading UBI", done, done)
+    return reached
 
 
 def _keys_in_head(source: Source) -> set[str]:

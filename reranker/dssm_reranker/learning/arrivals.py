@@ -1,0 +1,105 @@
+"""Reads the events that the logs have gained, and joins them to those of the last days that belong with them.
+
+A click may come in a later batch than its search does, and a reformulation than the search that it follows.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dssm_encoder.progress import Progress
+from dssm_reranker.clicks.logs.options import Logs, Read
+from dssm_reranker.clicks.logs.reading import join_events, read_events
+from dssm_reranker.clicks.logs.ubi import export_ubi
+from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.database import Database, count_rows, scratch_folder
+from dssm_reranker.errors import InvalidInput
+from dssm_reranker.learning.findings import DAY_SECONDS
+from dssm_reranker.learning.following import Followed, follow
+from dssm_reranker.learning.state import Ledger
+
+_KEPT_SECONDS = 2 * DAY_SECONDS
+_MOST_READ_AGAIN = 1000
+
+# Some of the first positions come too, since they tell whether positions count from 0.
+_WITH_RELATED = """
+CREATE TABLE related AS
+SELECT * EXCLUDE (arrived) FROM state.events WHERE id IN (
+    SELECT id FROM events
+    UNION SELECT id FROM state.events WHERE client IN (SELECT client FROM events)
+    UNION (SELECT id FROM state.events WHERE position < 2 AND NOT listed ORDER BY arrived DESC LIMIT 200)
+);
+CREATE TABLE arrivals AS FROM events WHERE NOT alone AND time IS NOT NULL EXCEPT FROM related;
+INSERT INTO events FROM related;
+"""
+
+_OF_A_WHOLE_LOG = f"""
+CREATE TABLE arrivals AS FROM events WHERE NOT alone
+    AND epoch(time) > (SELECT approx_quantile(epoch(time), 0.99) FROM events) - {_KEPT_SECONDS}
+"""
+
+# Rows that have no id and no exact time are told apart only by how many there are, so their file is read whole.
+_UNFOLLOWABLE = """
+SELECT origin FROM events GROUP BY origin
+HAVING 2 * count(*) FILTER (time IS NULL OR (alone AND time = time::DATE)) > count(*)
+"""
+
+
+def read_arrivals(
+    db: Database, cluster: Cluster, logs: Logs, ledger: Ledger, progress: Progress
+) -> tuple[Logs, list[Read]] | None:
+    """Makes the tables `searches` and `results`, and moves the ledger's cursors on. Returns None if nothing is new.
+
+    Raises `InvalidInput` if a log is malformed.
+    """
+    export = _export_ubi(db, cluster, logs, ledger, progress)
+
+    def read(followed: Followed) -> tuple[Logs, list[Read]] | None:
+        if not followed.files and not export:
+            return None
+        files = [*followed.files, *export]
+        part = replace(logs, files=files, ubi_indexes=None, copies=followed.copies | export, with_revenue=False)
+        part = replace(part, is_partial=ledger.log is not None)
+        return part, read_events(db, part, cluster, ("query", "doc_id"), progress)
+
+    followed = follow(logs.files, ledger.cursors, scratch_folder(db))
+    try:
+        found = read(followed)
+    except InvalidInput:  # Some lines alone may be ambiguous. If it is their fault, this gives the right row's number.
+        followed = follow(logs.files, ledger.cursors, scratch_folder(db), whole=True)
+        found = read(followed)
+
+    ledger.cursors = list(followed.cursors.values())
+    if found:
+        _describe_files(db, followed, *found)
+        db.execute(_WITH_RELATED if ledger.log else _OF_A_WHOLE_LOG)
+        join_events(db, progress)
+    return found
+
+
+def keep_arrivals(db: Database, clock: int) -> None:
+    """Adds the batch's events to those in the state, and drops those that have waited long enough."""
+    db.execute("CREATE TABLE IF NOT EXISTS state.events AS SELECT *, 0::BIGINT AS arrived FROM arrivals LIMIT 0")
+    db.execute(f"DELETE FROM state.events WHERE arrived < {clock - _KEPT_SECONDS}")
+    db.execute(f"INSERT INTO state.events SELECT *, {clock} FROM arrivals")
+
+
+def _export_ubi(db: Database, cluster: Cluster, logs: Logs, ledger: Ledger, progress: Progress) -> dict[Path, Path]:
+    """Gives the copy of the new records, if there are any, under the name of their indexes."""
+    if not logs.ubi_indexes:
+        return {}
+    export = scratch_folder(db) / "ubi.jsonl"
+    marks = export_ubi(cluster, logs.ubi_indexes, logs, export, ledger.safe_marks, progress)
+    ledger.safe_marks = {
+        shard: min(max(ledger.marks.get(shard, -1), mark - _MOST_READ_AGAIN), mark) for shard, mark in marks.items()
+    }
+    ledger.marks = dict(marks)
+    return {Path(logs.ubi_indexes): export} if export.stat().st_size else {}
+
+
+def _describe_files(db: Database, followed: Followed, part: Logs, reads: list[Read]) -> None:
+    db.execute(f"CREATE TABLE unfollowable AS {_UNFOLLOWABLE}")
+    for path, read in zip(followed.files, reads, strict=False):
+        cursor = followed.cursors[path]
+        cursor.roles = tuple(sorted({*cursor.roles, *read.columns}))
+        if "timestamp" not in read.columns or count_rows(db, f"unfollowable WHERE origin = {part.origin_sql(path)}"):
+            cursor.offset = 0

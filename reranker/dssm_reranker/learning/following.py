@@ -1,0 +1,183 @@
+"""Follows log files as they grow and rotate, and copies out the lines that are new.
+
+A file is known by its content, so it may be renamed or compressed. To read a line twice does no harm, since batch.py
+knows each event by its own content.
+"""
+
+import contextlib
+import glob
+import gzip
+import io
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from dssm_reranker.errors import InvalidInput
+
+_SAMPLE_LINES = 200
+"""A copy starts with these of the file's first lines, by which its header and its spellings are told."""
+_MARK_BYTES = 1024
+_SETTLED_SECONDS = 600
+"""If a file has not changed for this long, a last line with no end is taken to be whole."""
+_BLOCK_BYTES = 2**20
+
+
+class Cursor(BaseModel):
+    """Says how far one file has been read."""
+
+    path: Path
+    stamp: tuple[int, int]
+    """Its size, and the time of its last change in nanoseconds."""
+    offset: int = 0
+    """In its uncompressed bytes. It is 0 for a file that must be read whole each time."""
+    head: int = 0
+    tail: int = 0
+    """The checksums of its first bytes, and of those before the offset."""
+    is_waiting: bool = False
+    """Whether its last line has been left for later."""
+    roles: tuple[str, ...] = ()
+    """Those of its columns."""
+
+
+@dataclass
+class Followed:
+    """The files to read, and the cursors to keep if that goes well."""
+
+    cursors: dict[Path, Cursor] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """A file that has no lines, such as a workbook, is read in place."""
+
+
+def follow(files: Sequence[Path], cursors: Sequence[Cursor], scratch: Path, *, whole: bool = False) -> Followed:
+    """Finds what is new in some files. With `whole`, each that has changed is taken from its start."""
+    by_path = {cursor.path: cursor for cursor in cursors}
+    unchanged = {path: by_path[path] for path in files if path in by_path and _is_unchanged(by_path[path])}
+    moved_on = [cursor for cursor in cursors if cursor.path not in unchanged and cursor.offset]
+    followed = Followed(cursors=dict(unchanged))
+    for path in files:
+        if path not in unchanged:
+            _take(followed, path, moved_on, scratch, whole=whole)
+    for cursor in moved_on:
+        _take_rotated(followed, cursor, scratch, whole=whole)
+
+    # Searches and their clicks may be in files of two kinds, neither of which can be read without the other.
+    kinds = {followed.cursors[path].roles for path in followed.files}
+    others = {cursor.roles: cursor for cursor in unchanged.values() if "query_id" in cursor.roles}
+    for roles, cursor in others.items():
+        if kinds and roles not in kinds:
+            _take(followed, cursor.path, [cursor], scratch, whole=False)
+    return followed
+
+
+def _is_unchanged(cursor: Cursor) -> bool:
+    return _stamp(cursor.path) == cursor.stamp and not (cursor.is_waiting and _has_settled(cursor))
+
+
+def _has_settled(cursor: Cursor) -> bool:
+    return time.time() - cursor.stamp[1] / 1e9 > _SETTLED_SECONDS
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def _take_rotated(followed: Followed, cursor: Cursor, scratch: Path, *, whole: bool) -> None:
+    """A file may get its last lines, and then a name that `logs` doesn't match, such as clicks.csv.1."""
+    if any(other.head == cursor.head and other.offset >= cursor.offset for other in followed.cursors.values()):
+        return
+    for sibling in cursor.path.parent.glob(f"{glob.escape(cursor.path.name.partition('.')[0])}*"):
+        if sibling not in followed.cursors and sibling.is_file() and _stamp(sibling)[1] >= cursor.stamp[1]:
+            with contextlib.suppress(OSError, zlib.error), _open(sibling) as file:
+                if _goes_on_from(file, cursor):
+                    _take(followed, sibling, [cursor], scratch, whole=whole)
+                    return
+
+
+def _take(followed: Followed, path: Path, known: Sequence[Cursor], scratch: Path, *, whole: bool) -> None:
+    cursor = Cursor(path=path, stamp=_stamp(path))
+    copy = scratch / uuid.uuid4().hex
+    try:
+        with _open(path) as file:
+            if _has_lines(path, _bytes_before(file, _MARK_BYTES)):
+                earlier = None if whole else next((one for one in known if _goes_on_from(file, one)), None)
+                cursor = _copy_lines(file, copy, cursor, earlier, takes_last=_has_settled(cursor) and not whole)
+                followed.copies[path] = copy
+    except FileNotFoundError:  # It was rotated away just now, and is followed under its new name.
+        return
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InvalidInput(f"{path} is damaged: {error}. Mend that.") from error
+    followed.cursors[path] = cursor
+    if path not in followed.copies or copy.stat().st_size:
+        followed.files.append(path)
+
+
+def _open(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _has_lines(path: Path, start: bytes) -> bool:
+    """False for Parquet, a workbook, UTF-16, zstd, and JSON that is not one record on each line."""
+    first_line = start.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0].rstrip()
+    is_one_value = first_line.startswith(b"[") or first_line == b"{"
+    is_binary = b"\0" in start or start.startswith(b"PAR1") or path.suffix.lower() == ".zst"
+    return not (is_one_value or is_binary)
+
+
+def _goes_on_from(file: io.BufferedIOBase, cursor: Cursor) -> bool:
+    return (
+        zlib.crc32(_bytes_before(file, min(cursor.offset, _MARK_BYTES))) == cursor.head
+        and zlib.crc32(_bytes_before(file, cursor.offset)) == cursor.tail
+    )
+
+
+def _bytes_before(file: io.BufferedIOBase, offset: int) -> bytes:
+    start = max(offset - _MARK_BYTES, 0)
+    with contextlib.suppress(EOFError):
+        file.seek(start)
+        return file.read(offset - start)
+    return b""
+
+
+def _copy_lines(
+    file: io.BufferedIOBase, copy: Path, cursor: Cursor, earlier: Cursor | None, *, takes_last: bool
+) -> Cursor:
+    """Copies the whole lines that come after an `earlier` cursor, and returns one that is past them."""
+    with copy.open("wb") as out:
+        file.seek(0)
+        if earlier:
+            with contextlib.suppress(EOFError):
+                out.writelines(line for line in islice(file, _SAMPLE_LINES) if line.endswith(b"\n"))
+        offset = max(earlier.offset if earlier else 0, out.tell())
+        file.seek(offset)
+
+        unfinished = b""
+        for block in _blocks(file):
+            lines, line_end, unfinished = (unfinished + block).rpartition(b"\n")
+            offset += out.write(lines + line_end)
+        # With no line feed at all, it is one JSON value, or has the line ends of an old Mac.
+        takes_last = takes_last or (not offset and (b"\r" in unfinished or unfinished.rstrip().endswith(b"}")))
+        if takes_last:
+            out.write(unfinished)
+
+    head, tail = (zlib.crc32(_bytes_before(file, end)) for end in (min(offset, _MARK_BYTES), offset))
+    is_waiting = bool(unfinished) and not takes_last and not _has_settled(cursor)
+    progress = {"offset": offset, "head": head, "tail": tail, "is_waiting": is_waiting}
+    return cursor.model_copy(update=progress | {"roles": earlier.roles if earlier else ()})
+
+
+def _blocks(file: io.BufferedIOBase) -> Iterator[bytes]:
+    """A gzip stream that is still being written ends early."""
+    with contextlib.suppress(EOFError):
+        while block := file.read1(_BLOCK_BYTES):
+            yield block

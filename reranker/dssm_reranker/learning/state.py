@@ -1,0 +1,100 @@
+"""What a learner keeps between runs: one DuckDB file, which each batch changes in one transaction.
+
+It is a cache. Without it, the logs are read from their start.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+from pydantic import BaseModel, Field
+
+from dssm_encoder.formats.manifest import Period
+from dssm_reranker.data.database import Database, read_column, sql_string
+from dssm_reranker.learning.findings import Burst, Calibration
+from dssm_reranker.learning.following import Cursor
+
+_FORMAT = 1
+_SCHEMA = """
+CREATE TABLE state.ledger (content VARCHAR);
+
+-- A hash of each event, client, choice and document that has been met.
+CREATE TABLE state.seen (id UBIGINT, second BIGINT, worth FLOAT);
+
+CREATE TABLE state.queries (query BIGINT, words VARCHAR);
+
+CREATE TABLE state.sums (
+    query BIGINT, tenant BIGINT, context BIGINT,    -- Hashes, as the click table has them. 0 stands for none.
+    key VARCHAR, day INTEGER, speed TINYINT,
+    of_popularity BOOLEAN,                          -- A client then counts once for the document, whatever the query.
+    clicks DOUBLE,                                  -- Their worth at the start of the day.
+    top DOUBLE,                                     -- That of the one client who counts most.
+    clients INTEGER, regulars INTEGER,              -- Those who had not made this choice before.
+    through BIGINT                                  -- The ledger's `clicks` when it last changed.
+);
+
+CREATE TABLE state.held (query BIGINT, tenant BIGINT, key VARCHAR, day INTEGER);
+"""
+
+
+class Ledger(BaseModel):
+    """Says how far a state has come."""
+
+    settings: str
+    """All that decides how events are read and counted. Under other settings, the state is of no use."""
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
+    cursors: list[Cursor] = []
+    marks: dict[str, int] = {}
+    """How far the UBI indexes have been read."""
+    safe_marks: dict[str, int] = {}
+    """Where the next reading of them starts. A shard may show its writes out of order, so that is a little earlier."""
+
+    clicks: int = 0
+    """How many have been learnt."""
+    log: Period | None = None
+    """Its end is the time at which a click counts in full."""
+    latest: list[int] = []
+    """The times of the latest few clicks."""
+    calibration: Calibration = Calibration()
+    compacted_rows: int = 0
+
+    agreed: float = 0
+    observed: float = 0
+    doubt: float | None = None
+    """These three are the screening's: how well sound clicks agree with earlier ones, and how broken the latest look."""
+    left_out: list[Period] = []
+    bursts: list[Burst] = []
+    flaw: str | None = None
+    """Why the latest clicks can't be trusted."""
+
+
+def attach(db: Database, file: Path, settings: str, *, anew: bool) -> Ledger:
+    """Attaches a state as `state`. One that is damaged, or was made under other settings, starts empty."""
+    settings = f"{_FORMAT} {duckdb.__version__} {settings}"  # DuckDB's hashes may change between its releases.
+    attaching = f"ATTACH {sql_string(file)} AS state"
+    if file.exists() and not anew:
+        with contextlib.suppress(duckdb.Error, ValueError):
+            db.execute(attaching)
+            [content] = read_column(db, "FROM state.ledger")
+            if (ledger := Ledger.model_validate_json(content)).settings == settings:
+                return ledger
+
+    db.execute("DETACH DATABASE IF EXISTS state")
+    file.unlink(missing_ok=True)
+    Path(f"{file}.wal").unlink(missing_ok=True)
+    db.execute(attaching)
+    ledger = Ledger(settings=settings)
+    with changing(db, ledger):
+        db.execute(_SCHEMA)
+    return ledger
+
+
+@contextlib.contextmanager
+def changing(db: Database, ledger: Ledger) -> Iterator[None]:
+    """Saves a block's writes to the state together with the ledger, or none of them. It may write to nothing else."""
+    db.begin()
+    yield
+    db.execute("DELETE FROM state.ledger; INSERT INTO state.ledger VALUES (?)", [ledger.model_dump_json()])
+    db.commit()
