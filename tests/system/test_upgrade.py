@@ -100,6 +100,7 @@ def test_until_a_command_is_run_it_takes_writes_and_answers_in_bm25s_order(shop,
     shop.put("new", {"title": "blue mug"})
     assert shop.get("new")["audited"]
     assert ranking(shop.search(size=20)) == ranking(shop.bm25(size=20))
+    assert not any("dssm" in hit["_source"] for hit in shop.search()["hits"]["hits"])
 
 
 @pytest.mark.parametrize("command", [status, repair])

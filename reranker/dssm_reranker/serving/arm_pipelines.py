@@ -59,4 +59,4 @@ def _is_unknown_to_the_engine(snapshot: Snapshot, pipeline: object) -> bool:
     if arm_named_by(pipeline) is None:
         return False
     name = str(pipeline).partition("@")[0].removeprefix(_PREFIX)
-    return name in snapshot.scripted or name not in snapshot.deployments
+    return not snapshot.is_the_plugins(name)

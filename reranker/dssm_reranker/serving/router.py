@@ -29,7 +29,7 @@ def route(catalog: Catalog, search: SearchRequest) -> Steps:
     snapshot = catalog.snapshot
     has_point_in_time = "pit" in search.body
     indexes = () if has_point_in_time else snapshot.resolve(search.target)
-    if any(index.deployment and not snapshot.deployment_of(index) for index in indexes):
+    if any(snapshot.is_the_plugins(index.deployment) for index in indexes):
         return (yield search)  # The plugin has taken over.
 
     options = NO_OPTIONS

@@ -38,7 +38,11 @@ class Snapshot:
     @property
     def all_plugin(self) -> bool:
         """Whether there are deployments, and the plugin serves them all."""
-        return bool(self.deployments) and not self.scripted
+        return bool(self.deployments) and all(map(self.is_the_plugins, self.deployments))
+
+    def is_the_plugins(self, name: str | None) -> bool:
+        """Tells whether the plugin serves the deployment of this name."""
+        return name is not None and name in self.deployments and self.deployments[name].mode == "plugin"
 
     def deployment_of(self, index: Index) -> Deployment | None:
         """Returns the index's deployment, or None if it has none or the plugin serves it."""
