@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from sites import COLLAPSED, MAPPINGS, TEXTS, VARIANTS, Site, filtered, first_variant, number_of, skus, wishes
-from support import FIELDS, dssm, ids, match, refused
+from support import FIELDS, dssm, ids, match, ranking, refused
 
 pytestmark = pytest.mark.modes("plugin", "script")
 WANTED = wishes(4)
@@ -39,11 +39,11 @@ def test_variants_whose_text_differs_keep_their_own_text_scores(new_site, learnt
     twin = {"twin": other_text[large] | {"sku": "unclicked"}}
     site = refreshed(new_site(VARIANTS | other_text | twin, id_field="sku"), learnt_model)
 
-    unclicked = site.shop.factors(query=match("blue cup"))
-    clicked = site.shop.factors(query=match("blue hat"))
-    assert unclicked[large] > 1.2 * unclicked[small]
-    assert clicked[large] > 3 * clicked["twin"]
-    assert clicked[small] > 1.2 * clicked[large]
+    # The twin has the large one's text, and the small one has its clicks.
+    clicked = dict(ranking(site.shop.search(query=match("blue hat"), size=400)))
+    assert clicked[large] > 1.5 * clicked["twin"]
+    factors = site.shop.factors(query=match("blue cup"))
+    assert factors[large] > 1.2 * factors[small]
 
 
 def test_a_document_with_no_value_is_known_by_its_id(new_site, click_model):

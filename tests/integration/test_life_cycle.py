@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import hashlib
 import itertools
 import json
@@ -177,7 +178,12 @@ def test_every_command_can_be_repeated_after_an_interruption_at_any_write(new_sh
                 interruptions += 1
                 shop.put("p0", CATALOGUE["p0"])
                 assert ids(shop.search()) == ["p0"]
-                command(cluster, shop.name)
+                has_gone = command is remove and len(status(cluster, shop.name).models) == 1
+                with refused("is serving") if has_gone else contextlib.nullcontext():
+                    command(cluster, shop.name)
+            if command is remove:
+                template = cluster.request("GET", "_component_template", f"dssm-{shop.name}")
+                assert other_model.manifest.vector_field.removeprefix("dssm.") not in str(template)
             assert (serving(shop), status(cluster, shop.name).problems) == (expected, [])
         assert wiring(shop) == before
         assert shop.name not in store.read_all(cluster)
@@ -316,7 +322,7 @@ def test_a_node_checks_sizes_and_shapes_before_it_allocates(cluster, model, live
             nodes.wait_until_loaded(cluster, "odd")
     finally:
         cluster.delete("_ingest", "pipeline", "odd")
-        registry.delete(cluster, "odd")
+        registry.sweep(cluster)
 
 
 @pytest.mark.modes("plugin")

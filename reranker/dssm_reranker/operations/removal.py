@@ -31,6 +31,7 @@ def remove(cluster: Cluster, index: str, *, model: str | None = None) -> Removed
     target = locate_to_change(cluster, index)
     saved = target.require()
     deployment = saved.deployment
+    follow_models(cluster, deployment)  # An earlier removal may have been interrupted, once its model had gone.
     chosen = deployment.model(model) if model else _only_idle_model(deployment)
     deployment = roll_out(cluster, deployment.without(chosen.id), saved).deployment
     follow_models(cluster, deployment)
