@@ -69,6 +69,11 @@ def show(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) 
     """Prints a command's result, as JSON or through its view."""
     if getattr(result, "mode", None) == "script":
         warn(_NO_PLUGIN)
+    show_line(result, as_json, for_people)
+
+
+def show_line(result: _Result, as_json: bool, for_people: Callable[[_Result], None]) -> None:
+    """Prints one of the many results of a command that goes on."""
     if as_json:
         printed = to_jsonable_python(result, inf_nan_mode="null")
         if "problems" in printed:

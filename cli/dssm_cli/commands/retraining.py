@@ -1,9 +1,12 @@
 """The two commands that a team needs: one writes dssm.toml, and the other runs on a schedule."""
 
+import functools
+import signal
+import threading
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Exit, Option
+from typer import BadParameter, Context, Exit, Option
 
 from dssm_cli import console
 from dssm_cli.defaults import config_of
@@ -35,13 +38,31 @@ def retrain(
         bool | None, Option("--full/--refresh", help="Train new towers, or only renew the clicks. [default: as due]")
     ] = None,
     force: Annotated[
-        bool, Option("--force", help="Accept logs that fail their checks, or that contradict earlier clicks.")
+        bool, Option("--force", help="Read the logs anew, and accept them though they fail their checks.")
     ] = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Follow the logs until stopped, and train when that is due.")
+    ] = False,
+    metrics_port: Annotated[int | None, Option(min=0, max=65535, help="Answer Prometheus here, under --watch.")] = None,
+    host: Annotated[str, Option(help="The address that the metrics listen on.")] = "127.0.0.1",
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Learn from the logs, and promote the result if it passes every check. Exits with 1 if it is refused."""
     config = config_of(context)
+    if watch and (full is not None or force):
+        raise BadParameter("--full, --refresh and --force are for a single run, which can go beside a watcher.")
+    if metrics_port is not None and not watch:
+        raise BadParameter("--metrics-port needs --watch.")
+    if watch:
+        stop = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stop.set())
+        show = functools.partial(console.show_line, as_json=as_json, for_people=views.watched)
+        with connected(url) as cluster:
+            cluster.watch(config, stop=stop, on_result=show, metrics_port=metrics_port, host=host)
+        return
+
     with connected(url) as cluster:
         result = cluster.retrain(config, full=full, force=force)
     console.show(result, as_json, lambda result: views.retrained(result, config.index))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+from datetime import UTC, datetime
+from itertools import groupby
 
 import dssm_reranker as dssm
 from dssm_cli.console import advise, say, size, table
@@ -31,25 +33,21 @@ def initialised(result: dssm.Initialised) -> None:
 def retrained(result: dssm.Retrained, index: str) -> None:
     if result.judged:
         judged(result.judged, is_kept=False)
-    for day, flaw in result.left_out.items():
-        say(f"Left out {day}: {flaw}")
+    _left_out(result)
+
     trained = result.trained
     if trained and trained.gain:
         held_out = change(trained.gain)
         say("", f"New towers, at weight {trained.weight:g}, against your search on held-out clicks: {held_out}.")
-    comparisons = {"latest clicks": result.latest, "earlier clicks": result.earlier}
-    rows = [
-        [name, f"{one.bm25:.3f}", f"{one.serving:.3f}", f"{one.candidate:.3f}"]
-        for name, one in comparisons.items()
-        if one
-    ]
-    if rows:
-        say("")
-        table(["mean reciprocal rank", "BM25", "serving", "new"], rows)
     if result.latest:
+        scores = (result.latest.bm25, result.latest.serving, result.latest.candidate)
+        say("")
+        table(
+            ["mean reciprocal rank", "BM25", "serving", "new"], [["latest clicks", *(f"{one:.3f}" for one in scores)]]
+        )
         gain = result.latest.gain
         say(
-            f"On the latest clicks, the new model serves {gain.mean:+.3f} over your search alone (95% interval "
+            f"On the latest clicks, the new ranking serves {gain.mean:+.3f} over your search alone (95% interval "
             f"{gain.low:+.3f} to {gain.high:+.3f}). That is with its rules, as the node ranks it."
         )
     if result.judged or result.left_out:
@@ -57,13 +55,16 @@ def retrained(result: dssm.Retrained, index: str) -> None:
     stays = f"{result.name} goes on serving." if result.name else "Searches keep BM25's order."
     if result.uploaded:
         sent = result.uploaded
-        say(f"Uploaded {sent.pairs:,} of the click table's {sent.table_pairs:,} pairs, in {size(sent.bytes)}.")
+        what = "what has changed in the click table" if sent.is_delta else "the whole click table"
+        say(f"Uploaded {what}: {sent.pairs:,} pairs, in {size(sent.bytes)}.")
     if result.promoted and result.kind == "refresh":
         say(f"Every model of {index} now reads the new clicks. {result.reason}")
     elif result.promoted:
         say(f"Promoted {result.name} ({result.model}), which now reranks {index}. {result.reason}")
     else:
         say(f"{'Refused' if result.refused else 'Nothing to do'}: {advise(result.reason)} {stays}")
+    if result.training_error:
+        say(f"The old towers stay. {advise(result.training_error)}")
     if result.backfill_error:
         say(
             f"The backfill failed, so expansion may miss some neighbours. {advise(result.backfill_error)}",
@@ -71,3 +72,17 @@ def retrained(result: dssm.Retrained, index: str) -> None:
         )
     if result.retired:
         say(f"Retired {', '.join(result.retired)}.")
+
+
+def watched(result: dssm.Retrained) -> None:
+    _left_out(result)
+    outcome = f"Promoted {result.name}. " if result.promoted and result.kind == "training" else ""
+    say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {'Refused: ' if result.refused else outcome}{advise(result.reason)}")
+
+
+def _left_out(result: dssm.Retrained) -> None:
+    for flaw, days in groupby(result.left_out, key=result.left_out.__getitem__):
+        first, *others = days
+        say(f"Left out clicks of {' to '.join([first, *others[-1:]])}: {flaw}")
+    for burst in result.bursts:
+        say(f"Left out: {burst}")

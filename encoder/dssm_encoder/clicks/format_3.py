@@ -1,6 +1,5 @@
 """Reads the clicks.bin of a bundle of format 3, which holds signals by `_id`. Format3Clicks.java is its twin."""
 
-from dssm_encoder.text.signature import Probes
 import struct
 
 import numpy as np
@@ -9,6 +8,7 @@ from dssm_encoder.arrays import Floats
 from dssm_encoder.clicks.hashes import Hashes
 from dssm_encoder.clicks.part import find
 from dssm_encoder.clicks.table import Keying
+from dssm_encoder.text.signature import Probes
 
 _HEADER = struct.Struct("<IIIf")
 _CLICK_LEVELS = 2**15 - 1

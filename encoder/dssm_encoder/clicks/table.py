@@ -1,21 +1,21 @@
 """One version of a click table, and the signals that a search reads from it. ClickTable.java is its twin."""
 
-from collections import defaultdict
-from numpy.typing import NDArray
-from dssm_encoder.clicks.similar import MOST_SIMILAR
-from dssm_encoder.text.signature import PROBES, Probes
 import functools
 import math
 import weakref
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from dssm_encoder.arrays import Floats
 from dssm_encoder.clicks.hashes import Hashes, context_hash
 from dssm_encoder.clicks.part import Part
+from dssm_encoder.clicks.similar import MOST_SIMILAR
+from dssm_encoder.text.signature import PROBES, Probes
 
 Scales = tuple[float, float, float]
 """For each speed, the share of a part's clicks that has not faded since it was written."""

@@ -1,6 +1,8 @@
 """`connect`, where the API starts, and the calls that are not about one index."""
 
+import contextlib
 import os
+import threading
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from dssm_reranker.experiments.sample_size import SampleSize
     from dssm_reranker.retraining.config import Config
     from dssm_reranker.retraining.first_config import Initialised
+    from dssm_reranker.retraining.job import Job
     from dssm_reranker.retraining.result import Retrained
     from dssm_reranker.serving.server import Listening
 
@@ -83,21 +86,46 @@ class Connection:
         """Learns from the configured logs, and makes the result serve if it passes every check.
 
         `full=True` trains new towers, and `full=False` only refreshes the clicks. By default it does whichever is due.
-        `force` accepts logs that fail their checks, or contradict earlier clicks. A refusal is a result, and
+        `force` reads the logs anew, and accepts them though they fail their checks. A refusal is a result, and
         raises nothing.
         """
-        from dssm_reranker.retraining.config import Config
-        from dssm_reranker.retraining.promotion import recording_bad_input
         from dssm_reranker.retraining.run import retrain
 
-        if not isinstance(config, Config):
-            config = Config.read(config)
+        return retrain(self._job(config), full=full, force=force)
+
+    def watch(
+        self,
+        config: "File | Config" = "dssm.toml",
+        *,
+        stop: threading.Event | None = None,
+        on_result: Callable[["Retrained"], None] = lambda result: None,
+        metrics_port: int | None = None,
+        host: str = "127.0.0.1",
+    ) -> None:
+        """Follows the configured logs until `stop` is set. New clicks serve within a minute, and it trains when due.
+
+        It outlasts any failure, which `on_result` gets as a refusal. Prometheus can read it at `metrics_port`.
+        """
+        from dssm_reranker.operations.monitoring import exporting
+        from dssm_reranker.retraining.watch import Watcher
+
+        watcher = Watcher(self._job(config), on_result, stop or threading.Event())
+        with contextlib.ExitStack() as stack:
+            if metrics_port is not None:
+                url = stack.enter_context(exporting(watcher.metrics, host, metrics_port))
+                self._progress.note(f"Serving metrics at {url}")
+            watcher.run()
+
+    def _job(self, config: "File | Config") -> "Job":
+        from dssm_reranker.retraining.config import Config
+        from dssm_reranker.retraining.job import Job
+
+        read = config if isinstance(config, Config) else Config.read(config)
         if self._is_default:
-            config.check_cluster(self.cluster.address)
-        with recording_bad_input(self.cluster, config.index):
-            template = template_of(self.cluster, config.query)
-            logs = configured_logs(config)
-            return retrain(self.cluster, config, template, logs, full=full, force=force, progress=self._progress)
+            read.check_cluster(self.cluster.address)
+        return Job(
+            self.cluster, read, template_of(self.cluster, read.query), lambda: configured_logs(read), self._progress
+        )
 
     def metrics(self) -> str:
         """Gives the plugin's searches by index and model, and each model's age, as text for Prometheus."""

@@ -224,7 +224,7 @@ class SearchIndex:
         Each call goes one step further back. `change` undoes the last one of that kind instead.
         """
         if change not in (None, "training", "refresh"):
-            raise InvalidInput(f"`change` is training or refresh, not {change!r}.")
+            raise InvalidInput(f"A rollback undoes a training or a refresh, not {change!r}.")
         return life_cycle.rollback(self._cluster, self.name, change)
 
     def repair(self) -> Serving:

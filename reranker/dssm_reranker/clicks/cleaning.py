@@ -1,9 +1,8 @@
 """Drops the searches that say nothing of relevance, and merges repeats."""
 
 from dataclasses import dataclass
-from dssm_reranker.clicks.logs.options import Read
-from collections.abc import Mapping
 
+from dssm_reranker.clicks.logs.options import Read
 from dssm_reranker.data.database import Database, count_rows, delete_rows
 from dssm_reranker.errors import InvalidInput
 

@@ -10,9 +10,8 @@ The SQL here has a few terms of its own:
 - A *reformulation* is a search with a click, soon after the same client's search for another text that got none.
 """
 
-from dataclasses import dataclass
-from dssm_reranker.clicks.reformulations import find_reformulations
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from dssm_reranker.clicks.position_bias import (
     estimate_bias,
     steepest_plausible,
 )
+from dssm_reranker.clicks.reformulations import find_reformulations
 from dssm_reranker.data.database import Database, count_rows
 
 TOP_GRADE = 3

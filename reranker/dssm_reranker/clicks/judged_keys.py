@@ -1,11 +1,10 @@
 """Tells whether judgments name their documents by key or by `_id`."""
 
-from dssm_encoder.progress import SILENT
-from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dssm_encoder.progress import Progress
+from dssm_encoder.progress import SILENT, Progress
+from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import check_names_match, count_values
 from dssm_reranker.cluster.indexes import Selection

@@ -1,10 +1,6 @@
 """Turns logs into a judgments file."""
 
-from dssm_reranker.clicks.judged_keys import keys_of_log
-from dssm_reranker.data.database import create_table
-from dssm_reranker.clicks.period import log_times
 import datetime
-import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,15 +9,23 @@ from pathlib import Path
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.clicks.cleaning import Cleaned, check_clicks_remain, clean
 from dssm_reranker.clicks.grading import grade
+from dssm_reranker.clicks.judged_keys import keys_of_log
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.reading import read_logs
-from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE
+from dssm_reranker.clicks.period import log_times
 from dssm_reranker.clicks.position_bias import PositionBias
 from dssm_reranker.clicks.usage import mark_recent, measure_usage
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.documents import check_names_match
 from dssm_reranker.cluster.indexes import Selection, resolve
-from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string, temporary_database
+from dssm_reranker.data.database import (
+    Database,
+    count_rows,
+    create_table,
+    delete_rows,
+    read_column,
+    sql_string,
+    temporary_database,
+)
 from dssm_reranker.data.files import COMPRESSIONS
 from dssm_reranker.data.formulas import escape_formula_sql
 from dssm_reranker.data.judgment_files import Usage

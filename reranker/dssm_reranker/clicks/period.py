@@ -25,5 +25,3 @@ def log_times(db: Database, searches: str = "searches") -> tuple[int, int] | Non
     """Finds when some searches start and end, in seconds since 1970. A few wrong clocks change neither."""
     [(first, last)] = db.execute(_LOG_TIMES.format(searches=searches)).fetchall()
     return None if first is None else (int(first), int(last))
-
-

@@ -7,8 +7,8 @@ position's propensity. Only a result that one query showed at several positions 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import optimize
 
 POSITIONS = 100
 """Deeper ones count as the last of these."""
@@ -58,7 +58,7 @@ def estimate_bias(
     estimated = len(pairs) > 0 and model.exponent_information() >= _MIN_INFORMATION
     parameters = _power_law(default_exponent)
     if estimated:
-        parameters = optimize.minimize(model.loss_and_gradient, _PRIOR_MEANS, jac=True, method="L-BFGS-B").x
+        parameters = scipy.optimize.minimize(model.loss_and_gradient, _PRIOR_MEANS, jac=True, method="L-BFGS-B").x
     propensities = np.exp(_log_propensities(parameters))
     return PositionBias(estimated, np.clip(propensities, _MIN_PROPENSITY, None).round(4).tolist())
 
@@ -72,7 +72,7 @@ def steepest_plausible(positions: Integers, shown: Doubles, clicks: Doubles) -> 
     if len(positions) < 2:
         return DEFAULT_EXPONENT
     model = _ClickModel(np.zeros_like(positions), positions, shown, clicks)
-    exponent = optimize.minimize_scalar(
+    exponent = scipy.optimize.minimize_scalar(
         lambda exponent: model.loss_and_gradient(_power_law(exponent))[0], bounds=(0, DEFAULT_EXPONENT)
     ).x
     is_surely_less = (DEFAULT_EXPONENT - exponent) ** 2 * model.exponent_information() > 3**2

@@ -11,7 +11,7 @@ RECENT_SHARE = 0.2
 MIN_HALF_LIFE_DAYS = 7
 HALF_LIVES_IN_A_LOG = 8
 """A long log has a longer half-life, or most of it would count for nothing."""
-_MAX_UNITS = 100
+MAX_UNITS = 100
 """A row that counts many clicks stands for at most so many clients."""
 
 # Quantiles, because one wrong clock must not age every other click.
@@ -44,7 +44,7 @@ _CHOICES = f"""
 CREATE TABLE choices AS
 WITH direct AS (
     SELECT topic, later, doc, vote, time, if(searches.counted, NULL, client) AS client, searches.recent, searches,
-        context, least(clicks, {_MAX_UNITS}) AS units,
+        context, least(clicks, {MAX_UNITS}) AS units,
         results.earned / units AS earned
     FROM results JOIN searches USING (search) JOIN votes USING (vote, later) WHERE clicks > 0
 ),

@@ -1,10 +1,9 @@
 """The scratch DuckDB database that tables and logs are read into."""
 
-import json
-from collections.abc import Sequence
 import contextlib
+import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import duckdb
@@ -59,11 +58,11 @@ def delete_rows(db: Database, table: str, condition: str) -> int:
     return int(count)
 
 
-def create_table(db: Database, name: str, **columns: tuple[str, Sequence[object]]) -> None:
+def create_table(db: Database, table: str, /, **columns: tuple[str, Sequence[object]]) -> None:
     """Makes a table of some Python lists. Each column is its SQL type, and its values."""
     # One JSON text passes to DuckDB far faster than a list of Python values does.
     selected = ", ".join(f"unnest(?::JSON::{kind}[]) AS {column}" for column, (kind, _) in columns.items())
-    db.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT {selected}", [json.dumps(one) for _, one in columns.values()])
+    db.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {selected}", [json.dumps(one) for _, one in columns.values()])
 
 
 def read_column(db: Database, select: str) -> list[str]:

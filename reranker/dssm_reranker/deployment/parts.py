@@ -29,29 +29,6 @@ class Record(BaseModel):
         return self.model_validate(dict(self) | changes)
 
 
-class UsualTraffic(Record):
-    """What the latest sound traffic was like, by which retraining tells a broken log. What is None is not known."""
-
-    searches: int | None = None
-    """In the whole log."""
-    searches_a_day: float | None = None
-    clicks_a_search: float | None = None
-    joined: float | None = None
-    """The share of the clicks that are on documents in the index."""
-    score: float | None = None
-    """The mean reciprocal rank of the clicked documents, under a model that hasn't learnt from them."""
-    left_out: tuple[Period, ...] = ()
-    """The days that were found broken, and are never learnt from."""
-    read_until: datetime | None = None
-    """Later searches are new."""
-    changed_at: datetime | None = None
-    """When the last change that an operator accepted began. Earlier days are no longer the usual."""
-    towers_refused_at: datetime | None = None
-    """The end of the log on which a full training was last refused."""
-    numeric_fields: tuple[str, ...] = ()
-    """Those that the last full training was given. Its model has only those that helped."""
-
-
 class DeployedModel(Record):
     """What a deployment knows about one of its models."""
 
@@ -70,8 +47,8 @@ class DeployedModel(Record):
     trained: datetime | None = None
     refreshed: datetime | None = None
     log: Period | None = None
-    usual: UsualTraffic | None = None
-    """None unless retraining made it."""
+    is_retrained: bool = False
+    """Whether retraining made it."""
     has_clicks: bool = True
     """Whether its bundle has clicks of its own. A record of format 2 doesn't say."""
     id_field: str | None = None
@@ -82,13 +59,6 @@ class DeployedModel(Record):
         """Describes a bundle as it is when it is first deployed."""
         shared = manifest.model_dump(include=set(cls.model_fields))
         return cls(**shared, trained_weight=manifest.weight, has_clicks=manifest.has_clicks, place=place)
-
-    @property
-    def read_until(self) -> datetime | None:
-        """The end of the logs that it has learnt from, even if their searches have no times."""
-        if self.usual:
-            return self.usual.read_until
-        return self.log.last if self.log else None
 
     @property
     def fresh_as_of(self) -> datetime | None:

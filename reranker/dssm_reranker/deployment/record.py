@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import zip_longest
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
-from dssm_reranker.deployment import format_1
+from dssm_reranker.deployment import format_1, upkeep
 from dssm_reranker.deployment.parts import Change, DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
 from dssm_reranker.deployment.table_version import TableVersion
+from dssm_reranker.deployment.upkeep import Refreshing, Training
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
 from dssm_reranker.experiments.definition import Experiment
 
@@ -20,6 +22,7 @@ _EVENTS_KEPT = 50
 _OLD_MODELS_KEPT = 2
 """Each takes room on every node's heap, and lets `rollback` go one model further."""
 _REFRESHES_KEPT = 2
+_OF_REFRESHES = ("tables", "next_table", "undone_until", "uploading_clicks", "refreshing")
 _MAX_MARK = 50
 """The most characters that an engine takes in a field's `meta`."""
 
@@ -55,6 +58,10 @@ class Deployment(Record):
     """The end of the logs behind the last version that was rolled back."""
     uploading: tuple[str, ...] = ()
     """What a command is putting into the registry, so that no sweep takes it. The next upload takes its place."""
+    uploading_clicks: tuple[str, ...] = ()
+    """The same for a refresh."""
+    refreshing: Refreshing = Refreshing()
+    training: Training = Training()
     models_named: int = 0
     """How many names have been given out."""
     events: tuple[Event, ...] = ()
@@ -68,7 +75,7 @@ class Deployment(Record):
     @classmethod
     def _from_earlier_format(cls, record: Any) -> Any:
         if record.get("format") == 2:  # Its models go on reading their own clicks, until the first refresh.
-            return record | {"format": FORMAT}
+            return record | upkeep.from_format_2(record) | {"format": FORMAT}
         if "history" not in record:
             return record
         named = [{**model, "name": f"v{number}"} for number, model in enumerate(record["models"], 1)]
@@ -126,9 +133,9 @@ class Deployment(Record):
         return bool(self.experiment and not self.holdout)
 
     @property
-    def refusal(self) -> Event | None:
-        """The last retraining, if it was refused and nothing has been done since."""
-        return next((event for event in self.events[-1:] if event.action == "refused"), None)
+    def is_refused(self) -> bool:
+        """Whether the last retraining was refused, or failed."""
+        return bool(self.refreshing.flaw or self.training.flaw)
 
     @property
     def waiting(self) -> list[DeployedModel]:
@@ -144,7 +151,12 @@ class Deployment(Record):
     def stored(self) -> set[str]:
         """What it needs of the registry: its models, and the parts of its click tables."""
         versions = filter(None, (*self.tables, self.next_table))
-        return {*self.ids, *self.uploading, *(part.id for version in versions for part in version.parts)}
+        return {
+            *self.ids,
+            *self.uploading,
+            *self.uploading_clicks,
+            *(part.id for version in versions for part in version.parts),
+        }
 
     @property
     def is_for_tenants(self) -> bool:
@@ -156,11 +168,11 @@ class Deployment(Record):
         return next((one for one in self.tables[-1:] if not model.has_clicks or model.id in one.replaces), None)
 
     def as_refreshed(self, model: DeployedModel) -> DeployedModel:
-        """Describes a model with the dates and the baseline of the clicks that it reads."""
+        """Describes a model with the dates of the clicks that it reads."""
         table = self.table_of(model)
         if table is None:
             return model
-        return model.but(log=table.log, usual=table.usual, refreshed=None if table.trained == model.id else table.made)
+        return model.but(log=table.log, refreshed=table.made)
 
     def model(self, id_or_name: str) -> DeployedModel:
         """Looks up a model. Raises `InvalidInput` if it isn't deployed here."""
@@ -211,7 +223,7 @@ class Deployment(Record):
         # No rollback may bring shared clicks back to tenants.
         earlier = [table for table in self.tables if version.keying.is_shared or not table.keying.is_shared]
         tables = (*earlier[-_REFRESHES_KEPT:], version.but(replaces=self.ids))
-        steps = self.steps if version.trained else _counting_refreshes(self.steps, 1)
+        steps = _counting_refreshes(self.steps, 1)
         return self.but(tables=tables, steps=steps, next_table=None, undone_until=None)
 
     def with_no_past(self) -> Self:
@@ -224,15 +236,28 @@ class Deployment(Record):
         return self.but(
             name=name,
             members=members,
-            models=[model.but(usual=None) for model in self.models],
-            tables=[table.but(usual=None) for table in self.tables],
+            refreshing=Refreshing(),
+            training=Training(),
+            tables=[table.but(learner="", log=None) for table in self.tables],
             experiments=(),
             events=(),
         )
 
-    def noting(self, event: Event) -> Self:
-        """Adds to the history."""
-        return self.but(events=(*self.events, event)[-_EVENTS_KEPT:])
+    def noting(self, *events: Event) -> Self:
+        """Adds to the history. Of refreshes that follow each other, it keeps the last."""
+        history = sorted({*self.events, *events}, key=lambda event: event.time)
+        kept = [one for one, later in zip_longest(history, history[1:]) if not (later and _are_refreshes(one, later))]
+        return self.but(events=kept[-_EVENTS_KEPT:])
+
+    def with_clicks_of(self, other: "Deployment") -> Self:
+        """Takes all that refreshes change from another copy."""
+        same_steps = [step.but(refreshes=0) for step in self.steps] == [step.but(refreshes=0) for step in other.steps]
+        changes = {name: getattr(other, name) for name in _OF_REFRESHES} | (
+            {"steps": other.steps} if same_steps else {}
+        )
+        return self.but(**changes).noting(
+            *(event for event in other.events if event.action in ("refreshed", "refused"))
+        )
 
     def starting(self, experiment: Experiment) -> Self:
         """Starts an experiment. Raises if one is running, or if its name has been used."""
@@ -303,9 +328,6 @@ class Deployment(Record):
         later_refreshes = sum(step.refreshes for step in self.steps) - sum(step.refreshes for step in earlier)
         steps = _counting_refreshes(earlier, later_refreshes)
         model = self.model(restored.model).but(weight=restored.weight)
-        came_with_it = change == "training" and any(table.trained == undone.model for table in self.tables[-1:])
-        if came_with_it and (len(self.tables) > 1 or model.has_clicks):
-            deployment = deployment._without_latest_table()
         return deployment._replacing(model).but(steps=steps, ranking=restored.ranking)._with_holdout_following()
 
     def without(self, id: str) -> Self:
@@ -322,7 +344,7 @@ class Deployment(Record):
     @property
     def _can_undo_refresh(self) -> bool:
         has_earlier_clicks = len(self.tables) > 1 or all(model.has_clicks for model in self.current)
-        return bool(self.tables) and not self.tables[-1].trained and has_earlier_clicks
+        return bool(self.tables) and has_earlier_clicks
 
     def _without_refresh(self) -> Self:
         if not self._can_undo_refresh:
@@ -331,7 +353,7 @@ class Deployment(Record):
 
     def _without_latest_table(self) -> Self:
         *earlier, undone = self.tables
-        ends = filter(None, [self.undone_until, undone.usual.read_until if undone.usual else None])
+        ends = filter(None, [self.undone_until, undone.log.last if undone.log else None])
         return self.but(tables=earlier, undone_until=max(ends, default=None))
 
     def _with_holdout_following(self) -> Self:
@@ -360,6 +382,10 @@ class Deployment(Record):
     def _replacing(self, *models: DeployedModel) -> Self:
         changed = {model.id: model for model in models}
         return self.but(models=[changed.get(model.id, model) for model in self.models])
+
+
+def _are_refreshes(*events: Event) -> bool:
+    return all(event.action == "refreshed" for event in events)
 
 
 def _counting_refreshes(steps: Sequence[Step], more: int) -> list[Step]:

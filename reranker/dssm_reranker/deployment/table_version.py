@@ -8,9 +8,9 @@ from typing import Self
 from pydantic import Field
 
 from dssm_encoder.clicks.part import Part
-from dssm_encoder.clicks.table import Keying
+from dssm_encoder.clicks.table import UNFADED, Keying, Scales, Speeds
 from dssm_encoder.formats.manifest import Period, content_id
-from dssm_reranker.deployment.parts import Record, UsualTraffic
+from dssm_reranker.deployment.parts import Record
 
 KEYS_CHECKED = 40
 
@@ -21,14 +21,15 @@ class TablePart(Record):
     id: str
     size: int
     sha256: str
-    scale: float = 1
-    """The share of its clicks that has not faded since it was written."""
+    through: int = 0
+    """How many clicks its learner had learnt when it was written."""
+    scales: Scales = UNFADED
 
     @classmethod
-    def of(cls, part: Part) -> Self:
+    def of(cls, part: Part, through: int = 0) -> Self:
         """Describes a new part."""
         sha256 = hashlib.sha256(part.content).hexdigest()
-        return cls(id=f"clicks-{sha256[:16]}", size=len(part.content), sha256=sha256)
+        return cls(id=f"clicks-{sha256[:16]}", size=len(part.content), sha256=sha256, through=through)
 
 
 class TableVersion(Record):
@@ -37,22 +38,22 @@ class TableVersion(Record):
     id: str
     keying: Keying
     parts: tuple[TablePart, ...]
+    speeds: Speeds = Speeds()
     pairs: int
-    context: str | None = None
-    """The log's column that its contexts are from."""
-    as_of: datetime | None = None
-    """The time at which a click counts in full. None for a log with no times."""
+    """In its base."""
+    learner: str = ""
+    """The id of the state that it was counted from. Only that one can add a delta."""
+    settings: str = ""
+    """A hash of that state's settings."""
     log: Period | None = None
+    """Its end is the time at which a click counts in full."""
     made: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    usual: UsualTraffic | None = None
     most_clicked: tuple[str, ...] = ()
     """Some keys, by which `status` sees whether the index still has them."""
-    trained: str | None = None
-    """The model that was promoted with it. None for a refresh."""
     replaces: tuple[str, ...] = ()
     """The models whose own clicks it takes the place of."""
 
 
-def version_id(keying: Keying, parts: Sequence[TablePart]) -> str:
+def version_id(keying: Keying, speeds: Speeds, parts: Sequence[TablePart]) -> str:
     """Names a version by a hash of all that decides how it ranks."""
-    return content_id([keying.model_dump(), [(part.id, part.scale) for part in parts]])
+    return content_id([keying.model_dump(), speeds.priors, [(part.id, part.scales) for part in parts]])

@@ -7,7 +7,7 @@ from datetime import date, datetime
 import numpy as np
 
 from dssm_encoder.progress import Progress
-from dssm_reranker.clicks.judging import log_times
+from dssm_reranker.clicks.period import log_times
 from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.experiments.analysis import MIN_CLIENTS, ArmOutcomes, Outcomes

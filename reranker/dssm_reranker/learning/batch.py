@@ -16,12 +16,10 @@ from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.clicks.period import log_times
 from dssm_reranker.clicks.reformulations import find_reformulations
+from dssm_reranker.clicks.usage import MAX_UNITS
 from dssm_reranker.data.database import Database, count_rows, create_table, delete_rows, read_column
 from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.state import Ledger
-
-MAX_UNITS = 100
-"""A row that counts many clicks stands for at most so many clients."""
 
 _WITNESSES = 5
 _LEEWAY_SECONDS = 3600
@@ -126,7 +124,7 @@ def _span(db: Database, ledger: Ledger) -> tuple[int, int]:
     """Finds the log's start, and its clock. A click that is stamped later than that counts as made at that time."""
     now = int(time.time())
     if ledger.log:
-        first, clock, limit = int(ledger.log.first.timestamp()), int(ledger.log.last.timestamp()), now + DAY_SECONDS
+        first, clock, limit = int(ledger.log.first.timestamp()), ledger.clock, now + DAY_SECONDS
     else:
         first, last = log_times(db, "(SELECT logged AS time FROM searches)") or (0, 0)
         clock, limit = min(first, now), min(last, now + DAY_SECONDS)

@@ -70,8 +70,10 @@ def _best_speeds(db: Database) -> Speeds:
             chances = (of_pair + prior * chances) / (of_query + prior)
         return float(np.log(chances + _LEAST_CHANCE).sum()) + _LEAST_GAIN * (speeds == default)
 
-    tried = product(_SLOW_DAYS, _MEDIUM_PRIORS, _FAST_PRIORS)
-    return max((Speeds(half_life_days=(slow, *faster), priors=priors) for slow, *priors in tried), key=log_likelihood)
+    medium, fast = faster
+    priors = list(product(_MEDIUM_PRIORS, _FAST_PRIORS))
+    tried = (Speeds(half_life_days=(slow, medium, fast), priors=one) for slow, one in product(_SLOW_DAYS, priors))
+    return max(tried, key=log_likelihood)
 
 
 def _faded_before(groups: NDArray[np.int64], days: _Doubles, half_life: float) -> _Doubles:

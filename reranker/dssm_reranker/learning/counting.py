@@ -22,7 +22,7 @@ _FEWEST_DAYS_TO_CAP = 7
 _COUNTS = f"""
 CREATE OR REPLACE TEMP TABLE counts AS
 WITH counted AS NOT MATERIALIZED (
-    FROM state.sums ANTI JOIN state.held USING (query, tenant, key, day) WHERE day < $clock / {DAY_SECONDS}
+    FROM state.sums ANTI JOIN state.held USING (query, tenant, key, day) WHERE day <= $clock / {DAY_SECONDS}
 ),
 changed AS (SELECT DISTINCT query, key, tenant, context FROM state.sums WHERE through > $since),
 days AS (
@@ -95,7 +95,7 @@ ORDER BY round(sum(at_0), 3) DESC, query LIMIT {MAX_QUERIES}
 
 
 def count_clicks(db: Database, speeds: Speeds, clock: float, *, since: int = 0) -> Part:
-    """Counts the clicks before a time, as they stand then. With `since`, it is a delta: what later clicks changed."""
+    """Counts the clicks up to the day of a time, as they stand then. With `since`, it is a delta: what later clicks changed."""
     db.execute(_COUNTS, {"clock": clock + 0.0, "half_lives": list(speeds.half_life_days), "since": since})
     keys = read_column(db, "SELECT DISTINCT key FROM counts ORDER BY key")
     columns = {name: np.asarray(column) for name, column in db.execute(_NUMBERED).fetchnumpy().items()}

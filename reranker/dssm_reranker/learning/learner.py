@@ -18,6 +18,7 @@ from dssm_reranker.learning import screening, state
 from dssm_reranker.learning.arrivals import keep_arrivals, read_arrivals
 from dssm_reranker.learning.batch import date_searches, list_new_clicks, moment
 from dssm_reranker.learning.bursts import hold_bursts
+from dssm_reranker.learning.calibration import calibrate
 from dssm_reranker.learning.findings import DAY_SECONDS, Burst
 from dssm_reranker.learning.state import Ledger
 from dssm_reranker.learning.sums import add_to_sums, prepare_sums
@@ -77,10 +78,9 @@ class Learner:
         return self._with_clicks(db, ledger, cleaned, log, force=force)
 
     def _without_clicks(self, db: Database, ledger: Ledger, cleaned: Cleaned) -> Learnt:
-        assert ledger.log  # A whole log has clicks.
-        ledger.flaw = ledger.flaw or screening.missing_clicks(db, ledger.log)
+        ledger.flaw = ledger.flaw or screening.missing_clicks(db, ledger.clock)
         with state.changing(db, ledger):
-            keep_arrivals(db, int(ledger.log.last.timestamp()))
+            keep_arrivals(db, ledger.clock)
         return Learnt(cleaned)
 
     def _with_clicks(self, db: Database, ledger: Ledger, cleaned: Cleaned, log: Period, *, force: bool) -> Learnt:
@@ -89,14 +89,12 @@ class Learner:
         if not force:
             shifted = None if ledger.log or accepted else screening.shifted_clicks(db)
             broken |= {log: shifted} if shifted else {}
-            ledger.flaw = shifted or ledger.flaw or screening.missing_clicks(db, log)
+            ledger.flaw = shifted or ledger.flaw or screening.missing_clicks(db, log.last.timestamp())
         db.execute("CREATE TABLE screened AS SELECT id, second FROM batch UNION ALL SELECT id, second FROM observed")
         self._note_gaps(db, ledger)
         delete_rows(db, "batch", screening.within_sql(broken))
 
         if ledger.log is None:
-            from dssm_reranker.learning.calibration import calibrate  # It loads SciPy, which a refresh can do without.
-
             ledger.calibration = calibrate(db, is_shared=self.is_shared)
         prepare_sums(db, ledger.calibration)
 
@@ -120,7 +118,7 @@ class Learner:
     def _note_gaps(self, db: Database, ledger: Ledger) -> None:
         """A file may have been rotated away before it was read."""
         clicks_by_day = dict(db.execute("SELECT day, count(*) FROM batch GROUP BY day").fetchall())
-        earlier = [int(ledger.log.last.timestamp()) // DAY_SECONDS] if ledger.log else []
+        earlier = [ledger.clock // DAY_SECONDS] if ledger.log else []
         for day, following in pairwise(sorted({*earlier, *clicks_by_day})):
             if following - day > _GAP_DAYS and clicks_by_day.get(following, 0) >= _CLICKS_OF_A_BUSY_DAY:
                 start, end = (moment(one * DAY_SECONDS).date() for one in (day, following))

@@ -117,14 +117,16 @@ def within_sql(periods: Collection[Period], second: str = "second") -> str:
     return " OR ".join(ranges) or "false"
 
 
-def missing_clicks(db: Database, log: Period) -> str | None:
+def missing_clicks(db: Database, clock: float) -> str | None:
     """Says so if searches go on long after the last click."""
-    since = f"searches WHERE epoch(logged) > {log.last.timestamp()}"
+    since = f"searches WHERE epoch(logged) > {clock}"
     searches = count_rows(db, since)
     a_day_later = count_rows(db, f"{since} + {DAY_SECONDS} AND logged < now()")
     if min(searches, 10 * a_day_later) < _FEWEST_UNCLICKED:
         return None
-    return f"The {searches:,} searches since {log.last:%Y-%m-%d %H:%M} have no click. The tracker may have stopped."
+    return (
+        f"The {searches:,} searches since {moment(clock):%Y-%m-%d %H:%M} have no click. The tracker may have stopped."
+    )
 
 
 def shifted_clicks(db: Database) -> str | None:

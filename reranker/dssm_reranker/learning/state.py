@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 from pydantic import BaseModel, Field
 
-from dssm_encoder.formats.manifest import Period
+from dssm_encoder.formats.manifest import Period, content_id
 from dssm_reranker.data.database import Database, read_column, sql_string
 from dssm_reranker.learning.findings import Burst, Calibration
 from dssm_reranker.learning.following import Cursor
@@ -43,7 +43,7 @@ class Ledger(BaseModel):
     """Says how far a state has come."""
 
     settings: str
-    """All that decides how events are read and counted. Under other settings, the state is of no use."""
+    """A hash of all that decides how events are read and counted. Under other settings, the state is of no use."""
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
     cursors: list[Cursor] = []
     marks: dict[str, int] = {}
@@ -69,26 +69,37 @@ class Ledger(BaseModel):
     flaw: str | None = None
     """Why the latest clicks can't be trusted."""
 
+    @property
+    def clock(self) -> int:
+        """The log's end, in seconds since 1970."""
+        return int(self.log.last.timestamp()) if self.log else 0
 
-def attach(db: Database, file: Path, settings: str, *, anew: bool) -> Ledger:
-    """Attaches a state as `state`. One that is damaged, or was made under other settings, starts empty."""
-    settings = f"{_FORMAT} {duckdb.__version__} {settings}"  # DuckDB's hashes may change between its releases.
-    attaching = f"ATTACH {sql_string(file)} AS state"
-    if file.exists() and not anew:
+
+def resume(db: Database, file: Path, settings: str, id: str) -> Ledger | None:
+    """Attaches a state as `state`. Returns None if it is missing or damaged, or has another id or other settings."""
+    if file.exists():
         with contextlib.suppress(duckdb.Error, ValueError):
-            db.execute(attaching)
+            db.execute(f"ATTACH {sql_string(file)} AS state")
             [content] = read_column(db, "FROM state.ledger")
-            if (ledger := Ledger.model_validate_json(content)).settings == settings:
+            ledger = Ledger.model_validate_json(content)
+            if (ledger.id, ledger.settings) == (id, _with_versions(settings)):
                 return ledger
-
     db.execute("DETACH DATABASE IF EXISTS state")
-    file.unlink(missing_ok=True)
-    Path(f"{file}.wal").unlink(missing_ok=True)
-    db.execute(attaching)
-    ledger = Ledger(settings=settings)
-    with changing(db, ledger):
-        db.execute(_SCHEMA)
-    return ledger
+    return None
+
+
+def start(db: Database, file: Path, settings: str) -> Ledger:
+    """Attaches an empty state as `state`."""
+    _delete(file)
+    db.execute(f"ATTACH {sql_string(file)} AS state; {_SCHEMA}")
+    return Ledger(settings=_with_versions(settings))
+
+
+def move(db: Database, file: Path, destination: Path) -> None:
+    """Detaches the state that is in a file, and has it take the place of another."""
+    db.execute("DETACH state")
+    _delete(destination)
+    file.replace(destination)
 
 
 @contextlib.contextmanager
@@ -98,3 +109,12 @@ def changing(db: Database, ledger: Ledger) -> Iterator[None]:
     yield
     db.execute("DELETE FROM state.ledger; INSERT INTO state.ledger VALUES (?)", [ledger.model_dump_json()])
     db.commit()
+
+
+def _with_versions(settings: str) -> str:
+    return content_id([_FORMAT, duckdb.__version__, settings])  # DuckDB's hashes may change between its releases.
+
+
+def _delete(file: Path) -> None:
+    for path in (file, Path(f"{file}.wal")):
+        path.unlink(missing_ok=True)

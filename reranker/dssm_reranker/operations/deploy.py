@@ -11,7 +11,7 @@ from dssm_reranker.backends import preflight
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import membership, registry, store
-from dssm_reranker.deployment.parts import DeployedModel, Members, Mode, UsualTraffic
+from dssm_reranker.deployment.parts import DeployedModel, Members, Mode
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
@@ -44,17 +44,18 @@ def deploy(
     index: str,
     *,
     knn: bool | None = None,
-    usual: UsualTraffic | None = None,
+    is_retrained: bool = False,
     progress: Progress = SILENT,
 ) -> Deployed:
     """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
 
     `knn` keeps its value if it is left out.
-    Retraining gives `usual`, to have it recorded.
     """
     bundle = Bundle.open(model)
     target = locate_to_change(cluster, index)
-    new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(usual=usual)
+    new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(
+        is_retrained=is_retrained
+    )
     saved, before = _starting_point(cluster, target)
     _check_keeps_tenants_apart(before, bundle.manifest)
     after = before if knn is None else before.but(knn=knn)
@@ -67,7 +68,7 @@ def deploy(
     after = backend.fitted_to(members(cluster, after) or target.indexes, after)
 
     claim = before.but(uploading=[new.id], mode=before.mode if before.models else after.mode)
-    saved = roll_out(cluster, claim, saved)
+    saved = roll_out(cluster, claim, saved, sets_clicks=not saved or before != saved.deployment)
     try:
         registry.upload(cluster, bundle, progress)
         if before.serving and before.mode != after.mode:
@@ -99,7 +100,7 @@ def with_own_deployment(cluster: Cluster, target: Target) -> Target:
     if not (target.saved and target.lacks_own_deployment(cluster)):
         return target
     saved, copy = _starting_point(cluster, target)
-    roll_out(cluster, copy, saved)
+    roll_out(cluster, copy, saved, sets_clicks=True)
     return locate_to_change(cluster, target.name)
 
 

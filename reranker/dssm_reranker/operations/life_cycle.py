@@ -154,7 +154,7 @@ def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving
 
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
     """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
-    saved = roll_out(cluster, deployment, over)
+    saved = roll_out(cluster, deployment, over, sets_clicks=deployment.tables != over.deployment.tables)
     if over.deployment.stored - deployment.stored:
         with contextlib.suppress(DssmError):  # Searches have switched, and the next deploy tries this again.
             follow_models(cluster, saved.deployment)

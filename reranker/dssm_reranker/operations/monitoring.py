@@ -1,6 +1,8 @@
 """Gives Prometheus what the plugin's nodes have counted, and the age of each serving model."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, start_http_server
@@ -27,12 +29,20 @@ def serve_metrics(cluster: Cluster, host: str, port: int, on_ready: Callable[[st
     """Answers scrapes until it is interrupted. `on_ready` is told the URL."""
     registry = CollectorRegistry()
     registry.register(_Exporter(cluster))
-    server, thread = start_http_server(port, host, registry)
+    with exporting(registry, host, port) as url:
+        on_ready(url)
+        threading.Event().wait()
+
+
+@contextlib.contextmanager
+def exporting(registry: CollectorRegistry, host: str, port: int) -> Iterator[str]:
+    """Answers scrapes in the background, until the block ends. It gives the URL."""
+    server, _ = start_http_server(port, host, registry)
     try:
-        on_ready(f"http://{host}:{server.server_port}/metrics")
-        thread.join()
+        yield f"http://{host}:{server.server_port}/metrics"
     finally:
         server.shutdown()
+        server.server_close()
 
 
 @dataclass(eq=False)

@@ -18,9 +18,28 @@ from dssm_reranker.deployment.target import fields_of_others, members
 from dssm_reranker.deployment.vector_mapping import REMOVED, mapping_for, mark_vectors
 from dssm_reranker.errors import EngineError, Overtaken
 
+_TRIES = 5
 
-def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
-    """Makes `deployment` the one that serves. Raises `Overtaken` if another command has changed it since `over`."""
+
+def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None, *, sets_clicks: bool = False) -> Saved:
+    """Makes `deployment` the one that serves. Raises `Overtaken` if another command has changed it since `over`.
+
+    A watcher refreshes the clicks all the time. So unless it `sets_clicks`, it takes the latest, and is not overtaken.
+    """
+    if sets_clicks or over is None:
+        return _write(cluster, deployment, over)
+    for _ in range(_TRIES):
+        try:
+            return _write(cluster, deployment.with_clicks_of(over.deployment), over)
+        except Overtaken:
+            latest = store.read_all(cluster).get(deployment.name)
+            if not latest or over.deployment.with_clicks_of(latest.deployment) != latest.deployment:
+                raise
+            over = latest
+    raise store.overtaken(deployment.name)
+
+
+def _write(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:
     deployment = deployment.but(indexes=[index.name for index in members(cluster, deployment)])
     saved = store.write_record(cluster, deployment, over)
     publish(cluster, deployment)
@@ -60,7 +79,8 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
     neighbour_index.drop_unused(cluster, deployment.but(models=()))
     stop_storing(cluster, deployment, members(cluster, deployment))
     # Its models go while it is still there, so that running this again finishes the work.
-    roll_out(cluster, deployment.but(models=(), steps=(), tables=(), next_table=None, uploading=()), saved)
+    emptied = deployment.with_clicks_of(Deployment(name="")).but(models=(), steps=(), uploading=())
+    roll_out(cluster, emptied, saved, sets_clicks=True)
     registry.sweep(cluster)
     store.delete(cluster, deployment.name)
     return deployment

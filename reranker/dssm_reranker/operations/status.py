@@ -28,6 +28,9 @@ from dssm_reranker.operations.migration import has_old_settings
 _OLD_FIELD = "Without the plugin nothing uses the field dssm. CHANGELOG.md says how to drop it."
 _STALE_DAYS = 15
 """By then, a weekly retraining has failed twice."""
+_STALE_DAYS_IF_WATCHED = 2
+"""A log may arrive only once a day."""
+_BURSTS_SHOWN_DAYS = 2
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         mode=mode,
         history=deployment.events,
         overrides=len(deployment.overrides),
-        notes=[*health.notes, *([_OLD_FIELD] if retired_vectors and mode == "script" else [])],
+        notes=[*health.notes, *_bursts(deployment), *([_OLD_FIELD] if retired_vectors and mode == "script" else [])],
         clicks=_table(deployment.tables[-1]) if deployment.tables else None,
     )
 
@@ -232,9 +235,26 @@ def _click_problems(
 
 
 def _retraining_problems(deployment: Deployment) -> Iterator[str]:
-    if deployment.refusal:
-        yield f"The last retraining, on {deployment.refusal.time.date()}, was refused. {deployment.refusal.detail}"
     serving = deployment.serving and deployment.as_refreshed(deployment.serving)
-    made = serving and serving.usual and (serving.refreshed or serving.trained)
-    if made and (datetime.now(UTC) - made).days >= _STALE_DAYS:
-        yield f"No retraining has been promoted since {made.date()}. Check that `retrain()` still runs, on new logs."
+    refreshing = deployment.refreshing
+    if refreshing.flaw:
+        yield f"The last retraining was refused, so the clicks are frozen. {refreshing.flaw}"
+    if deployment.training.flaw:
+        yield f"The last training failed or was refused. {deployment.training.flaw}"
+    if not serving:
+        return
+
+    made = serving.refreshed if deployment.tables else serving.is_retrained and (serving.refreshed or serving.trained)
+    if refreshing.watched_at and not refreshing.is_watched:
+        yield (
+            f"The clicks are stale: no watcher has run since {refreshing.watched_at:%Y-%m-%d %H:%M} UTC. "
+            "Start one again, or go back to a schedule with: `retrain()`"
+        )
+    elif made and (datetime.now(UTC) - made).days >= (_STALE_DAYS_IF_WATCHED if refreshing.watched_at else _STALE_DAYS):
+        yield f"The clicks are stale: none has been learnt since {made.date()}. Check that `retrain()` gets new logs."
+
+
+def _bursts(deployment: Deployment) -> list[str]:
+    ends = [table.log.last.date() for table in deployment.tables[-1:] if table.log]
+    latest = [one for one in deployment.refreshing.bursts for end in ends if (end - one.day).days < _BURSTS_SHOWN_DAYS]
+    return [f"{burst} They are not counted." for burst in latest]

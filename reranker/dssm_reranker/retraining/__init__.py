@@ -1,1 +1,1 @@
-"""The one scheduled job: read the logs, fit, check, and promote or refuse."""
+"""The one job that keeps a ranking fresh: it refreshes the clicks, and trains new towers when those are due."""

@@ -26,6 +26,8 @@ class Config(BaseModel):
     fields: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
     """Files, or patterns with `*`."""
+    state: Path = Path(".dssm")
+    """The folder in which retraining keeps what it has read of them."""
     url: str | None = None
     numeric_fields: tuple[str, ...] = ()
     teacher: str | None = None
@@ -70,6 +72,7 @@ class Config(BaseModel):
         folder = path.parent
         patterns = tuple(str(glob.escape(str(folder)) / Path(pattern).expanduser()) for pattern in config.logs)
         relative = {"query": folder / config.query.expanduser(), "logs": patterns}
+        relative["state"] = folder / config.state.expanduser()
         if config.teacher and (folder / config.teacher).is_dir():
             relative["teacher"] = str((folder / config.teacher).resolve())
         return config.model_copy(update=relative)
@@ -92,7 +95,14 @@ class Config(BaseModel):
 def files_matching(patterns: Iterable[str]) -> list[Path]:
     """Lists the files that some patterns match. An empty one, as a rotation leaves it, is left out."""
     matches = {Path(match) for pattern in patterns for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
-    return sorted(path for path in matches if path.is_file() and path.stat().st_size)
+    return sorted(path for path in matches if _has_content(path))
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        return path.is_file() and bool(path.stat().st_size)
+    except FileNotFoundError:  # It was rotated away just now.
+        return False
 
 
 def _address(url: str) -> tuple[str, str | None, int, str]:

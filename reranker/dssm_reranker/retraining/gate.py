@@ -1,18 +1,36 @@
-"""Compares a candidate with what serves, on the latest clicks and on earlier ones."""
+"""Compares a candidate with what serves, on the latest clicks, which neither of them is given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dssm_reranker.clicks.position_bias import PositionBias
+from dssm_encoder.clicks.table import UNFADED, Clicks, ClickTable, Keying
+from dssm_encoder.encoder import Encoder
+from dssm_reranker.backends.query_runner import QueryRunner
+from dssm_reranker.data.database import Database, count_rows
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.evaluation.difference import Difference, Sample
-from dssm_reranker.retraining.days import Click
-from dssm_reranker.retraining.scoreboard import Orders, Scoreboard
+from dssm_reranker.learning.batch import moment
+from dssm_reranker.learning.counting import count_clicks
+from dssm_reranker.learning.findings import DAY_SECONDS
+from dssm_reranker.learning.state import Ledger
+from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.scoreboard import Click, Scoreboard
 
-_LEAST_KEPT = 0.85
-"""Of the serving model's score on earlier clicks. Tastes drift, so some of that is rightly given up."""
-_MOST_CORRECTION = 10
+_MOST_DRAWN = 1500
+_FEWEST_DRAWN = 30
+
+# Users click what is shown first, which would favour the serving order for ever. So each click has its position's worth.
+_DRAW = f"""
+SELECT text, context_name, doc, sum(($worths)[least(coalesce(position, 1), len($worths))])::DOUBLE
+FROM (
+    FROM batch ANTI JOIN state.held USING (query, tenant, key, day)
+    WHERE day >= $day AND NOT reformulated ORDER BY id LIMIT {_MOST_DRAWN}
+)
+GROUP BY ALL ORDER BY ALL
+"""
 
 
 @dataclass(frozen=True)
@@ -29,40 +47,43 @@ class Comparison:
     """From BM25 to the candidate."""
 
 
+class Ranked(NamedTuple):
+    """A model, with the clicks that it reads and its weight."""
+
+    encoder: Encoder
+    clicks: Clicks
+    weight: float
+
+
 @dataclass(frozen=True)
-class Gate:
-    """Holds what a candidate has to beat."""
+class HeldOut:
+    """Holds some of a log's latest clicks, and the click table as it was before them."""
 
-    board: Scoreboard
-    served: Orders
-    bias: PositionBias
+    start: datetime
+    clicks: list[Click]
+    earlier: ClickTable
 
-    def on_latest(self, candidate: Orders, clicks: Sequence[Click]) -> Comparison | None:
-        """Compares by traffic. Users click what is shown first, which would favour the serving order for ever.
-
-        So a click counts for more, the less often its position is looked at.
-        """
-        weights = [click.stands_for * self._correction(click) for click in clicks]
-        return self._compare(candidate, clicks, weights)
-
-    def on_earlier(self, candidate: Orders, clicks: Sequence[Click]) -> Comparison | None:
-        """Compares with each query counted once, so that a launch which takes over a few busy ones gets through."""
-        return self._compare(candidate, clicks, [self._correction(click) for click in clicks])
-
-    def _correction(self, click: Click) -> float:
-        propensities = self.bias.propensities
-        position = min(click.position or 1, len(propensities))
-        return min(1 / propensities[position - 1], _MOST_CORRECTION)
-
-    def _compare(self, candidate: Orders, clicks: Sequence[Click], weights: Sequence[float]) -> Comparison | None:
-        if not clicks:
+    @classmethod
+    def of(cls, db: Database, ledger: Ledger, keying: Keying, start: float) -> Self | None:
+        """Splits a whole log that has just been learnt, at the midnight before `start`. None if a side is too small."""
+        day = int(start // DAY_SECONDS)
+        if min(count_rows(db, f"batch WHERE day {side} {day}") for side in ("<", ">=")) < _FEWEST_DRAWN:
             return None
-        sample = Sample.weighted(np.array(weights, np.float64))
-        bm25, before, after = (
-            self.board.scores(orders, clicks) for orders in (self.board.bm25, self.served, candidate)
-        )
+        rows = db.execute(_DRAW, {"day": day, "worths": list(ledger.calibration.worths)}).fetchall()
+        speeds = ledger.calibration.speeds
+        part = count_clicks(db, speeds, day * DAY_SECONDS - 1)
+        earlier = ClickTable([(part, UNFADED)], keying, "earlier", speeds)
+        return cls(moment(day * DAY_SECONDS), [Click(*row) for row in rows], earlier)
+
+    def compare(self, job: Job, target: Target, serving: Ranked | None, candidate: Ranked) -> Comparison:
+        """Has the node rank the clicks' searches. With nothing `serving`, that is BM25."""
+        board = Scoreboard(QueryRunner(job.cluster, target, job.template, job.progress), self.clicks, job.config.keying)
+        sample = Sample.weighted(np.array([click.worth for click in self.clicks], np.float64))
+        bm25 = board.bm25_scores()
+        before = board.scores(*serving) if serving else bm25
+        after = board.scores(*candidate)
         return Comparison(
-            clicks=len(clicks),
+            clicks=len(self.clicks),
             bm25=sample.mean(bm25),
             serving=sample.mean(before),
             candidate=sample.mean(after),
@@ -71,17 +92,10 @@ class Gate:
         )
 
 
-def objection(latest: Comparison | None, earlier: Comparison | None) -> str | None:
+def objection(latest: Comparison | None) -> str | None:
     """Says why the candidate must not serve, if it mustn't."""
     if latest and latest.gain.mean < 0:
-        return f"On the latest clicks the new model scores {latest.candidate:.3f}, below BM25's {latest.bm25:.3f}."
+        return f"On the latest clicks the new ranking scores {latest.candidate:.3f}, below BM25's {latest.bm25:.3f}."
     if latest and latest.change.high < 0:
-        return (
-            f"On the latest clicks the new model scores {latest.candidate:.2f}, below the serving {latest.serving:.2f}."
-        )
-    if earlier and earlier.change.high < 0 and earlier.candidate < _LEAST_KEPT * earlier.serving:
-        return (
-            f"On earlier clicks the new model scores {earlier.candidate:.2f}, far below the serving "
-            f"{earlier.serving:.2f}. The new clicks contradict the old ones."
-        )
+        return f"On the latest clicks the new ranking scores {latest.candidate:.3f}, below the serving {latest.serving:.3f}."
     return None

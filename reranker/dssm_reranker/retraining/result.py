@@ -1,25 +1,18 @@
 """What a retraining ends with."""
 
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Literal, Self
 
-from dssm_encoder.clicks.table import ClickTable
-from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Period
-from dssm_reranker.clicks.counting import Counted
 from dssm_reranker.clicks.judging import Judged
-from dssm_reranker.deployment.parts import Mode, UsualTraffic
+from dssm_reranker.deployment.parts import Mode
+from dssm_reranker.learning.findings import Burst
+from dssm_reranker.learning.learner import Learnt
 from dssm_reranker.retraining.gate import Comparison
 from dssm_reranker.training.on_index import Trained
 
 IF_REAL = "If the change is real, run `retrain(force=True)` once."
-
-
-def no_use(trained: Trained) -> str:
-    """Says why a model that was given weight 0 is refused."""
-    if trained.evidence == "serves_worse":
-        return "Under your whole search the new model serves worse than that search alone, so it is no use."
-    return "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."
 
 
 @dataclass(frozen=True)
@@ -28,8 +21,7 @@ class Uploaded:
 
     pairs: int
     bytes: int
-    table_pairs: int
-    """How many the whole table has."""
+    is_delta: bool
 
 
 @dataclass(frozen=True)
@@ -45,32 +37,33 @@ class Retrained:
     """The id of the model that serves now."""
     name: str | None = None
     log: Period | None = None
+    clicks: int = 0
+    """How many it has learnt that were new."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """The days that this run found broken, each with the reason."""
+    """The days of which this run found some part broken, each with the reason."""
+    bursts: tuple[Burst, ...] = ()
     judged: Judged | None = None
     trained: Trained | None = None
     latest: Comparison | None = None
-    earlier: Comparison | None = None
     retired: tuple[str, ...] = ()
+    training_error: str | None = None
+    """Why the towers stay as they are, though a training was due."""
     backfill_error: str | None = None
     """Why the k-NN index was not brought up to date, if a model was promoted all the same."""
     seconds: float = 0
     mode: Mode | None = None
     uploaded: Uploaded | None = None
 
+    @classmethod
+    def of(cls, learnt: Learnt, log: Period | None) -> Self:
+        """Reports a batch, before anything has been done with it."""
+        left_out = {
+            str(period.first.date() + timedelta(day)): reason
+            for period, reason in learnt.left_out.items()
+            for day in range((period.last.date() - period.first.date()).days + 1)
+        }
+        return cls(log=log, clicks=learnt.clicks, left_out=left_out, bursts=tuple(learnt.bursts))
+
     def refusing(self, reason: str) -> Self:
         """Makes this a refusal."""
-        return replace(self, refused=True, reason=reason)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Clicks, and perhaps new towers, that have passed every check, with all that their promotion records."""
-
-    result: Retrained
-    clicks: Counted
-    usual: UsualTraffic
-    model: Bundle | None = None
-    """None for a refresh."""
-    served: ClickTable | None = None
-    """The deployment's table, if it has been downloaded, so that only a delta need be uploaded."""
+        return replace(self, promoted=False, refused=True, reason=reason)

@@ -1,91 +1,119 @@
-"""Runs one retraining: screens the logs, makes a candidate, holds it against what serves, and promotes it or not."""
+"""Runs one retraining: it refreshes the clicks, and then trains new towers if those are due."""
 
-import hashlib
-import os
+import contextlib
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from dssm_encoder.progress import SILENT, Progress
-from dssm_reranker.backends.preflight import check_id_field
-from dssm_reranker.clicks.logs.options import Logs
-from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.deployment import registry
-from dssm_reranker.deployment.parts import DeployedModel
-from dssm_reranker.deployment.record import Deployment
-from dssm_reranker.errors import Overtaken
-from dssm_reranker.operations.locating import locate_to_change
-from dssm_reranker.query.template import QueryTemplate
-from dssm_reranker.retraining.config import Config
-from dssm_reranker.retraining.first_training import train_first
-from dssm_reranker.retraining.job import Job, can_refresh
-from dssm_reranker.retraining.promotion import promote, record_refusal
-from dssm_reranker.retraining.renewal import renew
-from dssm_reranker.retraining.result import Candidate, Retrained
+from dssm_reranker.deployment.parts import Event
+from dssm_reranker.errors import DssmError, Overtaken
+from dssm_reranker.operations.rollout import roll_out
+from dssm_reranker.operations.status import lost_clicks
+from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.promotion import keep_up_neighbours, promote
+from dssm_reranker.retraining.refresh import NOTHING_NEW, refresh
+from dssm_reranker.retraining.result import Retrained
+from dssm_reranker.retraining.schedule import Urgency, has_readers, is_switched_off, training_urgency
+from dssm_reranker.retraining.towers import Candidate, train_towers
+
+SWITCHED_OFF = "Reranking was switched off, and stays so until you run `enable()`."
 
 
-def retrain(
-    cluster: Cluster,
-    config: Config,
-    template: QueryTemplate,
-    logs: Logs,
-    *,
-    full: bool | None = None,
-    force: bool = False,
-    progress: Progress = SILENT,
-) -> Retrained:
+def retrain(job: Job, *, full: bool | None = None, force: bool = False) -> Retrained:
     """Learns from the logs, and makes the result serve if it passes every check.
 
     `full` asks for a training, or for a refresh, whichever is due. `force` takes the logs as they are.
     """
+    return reported(job, lambda: _run(job, full, force))
+
+
+def reported(job: Job, work: Callable[[], Retrained]) -> Retrained:
+    """Does some work, which may meet another run, and says what serves after it."""
     start = time.monotonic()
     try:
-        with _lock(cluster, config.index), tempfile.TemporaryDirectory(prefix="dssm-retrain-") as scratch:
-            target = locate_to_change(cluster, config.index).keyed_by(config.id_field)
-            check_id_field(cluster, target.indexes, config.id_field)
-            result = _run(Job(cluster, target, config, template, logs, Path(scratch), progress), full, force)
+        result = work()
     except Timeout:
         result = Retrained(reason="Another retraining of this index is running.")
     except Overtaken:
         result = Retrained(reason="Another command changed the deployment meanwhile. The next run starts from that.")
-    if result.refused:
-        record_refusal(cluster, config.index, result.reason)
-
-    saved = locate_to_change(cluster, config.index).saved
-    if saved and saved.deployment.serving:
-        serving = saved.deployment.serving
-        result = replace(result, model=serving.id, name=serving.name, mode=saved.deployment.mode)
+    _, deployment = job.locate()
+    if deployment.serving:
+        result = replace(result, model=deployment.serving.id, name=deployment.serving.name, mode=deployment.mode)
     return replace(result, seconds=time.monotonic() - start)
 
 
-def _lock(cluster: Cluster, index: str) -> FileLock:
-    """It only spares one machine the work of two runs. Between machines, the promotion itself finds a clash."""
-    # A connection that was made from a client has no address of its own.
-    hosts = sorted(one.host + one.url_prefix for one in cluster.client.transport.connection_pool.connections)
-    name = hashlib.sha256(f"{os.getuid()} {hosts} {index}".encode()).hexdigest()[:16]
-    return FileLock(Path(tempfile.gettempdir(), f"dssm-retrain-{name}.lock"), timeout=0)
+def train(job: Job, urgency: Urgency, *, force: bool = False, watcher: str | None = None) -> Retrained:
+    """Trains and promotes new towers. A failure is recorded, since nobody may read a scheduled job's errors."""
+    with job.lock("training", 0), tempfile.TemporaryDirectory(prefix="dssm-retrain-") as scratch:
+        target, deployment = job.locate()
+        try:
+            outcome = train_towers(job, target, deployment, Path(scratch), force=force)
+            if isinstance(outcome, Candidate):
+                return promote(job, outcome, deployment, lambda: refresh(job, force=force, watcher=watcher))
+        except (Overtaken, Timeout):
+            raise
+        except Exception as error:
+            with contextlib.suppress(DssmError):
+                _record_training(job, flaw=described(error))
+            raise
+    refused_at = outcome.log.last if outcome.log else None
+    _record_training(job, flaw=outcome.reason if urgency == "needed" else None, refused_at=refused_at)
+    return outcome
+
+
+def described(error: Exception) -> str:
+    """Words any failure. Only the project's own say enough without their kind."""
+    return str(error) if isinstance(error, DssmError) else f"{type(error).__name__}: {error}"
 
 
 def _run(job: Job, full: bool | None, force: bool) -> Retrained:
-    is_first = job.target.saved is None or job.target.lacks_own_deployment(job.cluster)
-    deployment = Deployment(name="") if is_first else job.target.require().deployment
-    serving = _model_to_beat(job, deployment)
-    if serving:
-        outcome = renew(job, deployment, deployment.as_refreshed(serving), full=full, force=force)
-    elif deployment.steps or any(model.rolled_back for model in deployment.models):
-        outcome = Retrained(reason="Reranking was switched off, and stays so until you run `enable()`.")
-    else:
-        outcome = train_first(job, force=force)
-    return promote(job, outcome) if isinstance(outcome, Candidate) else outcome
+    target, deployment = job.locate()
+    if is_switched_off(deployment):
+        return Retrained(reason=SWITCHED_OFF)
+    if not has_readers(deployment):
+        return train(job, "needed", force=force)
+
+    refreshed = refresh(job, force=force)
+    if refreshed.refused:
+        return refreshed
+    target, deployment = job.locate()
+    if refreshed.promoted:
+        refreshed = replace(refreshed, backfill_error=keep_up_neighbours(job, deployment))
+
+    urgency = training_urgency(job, deployment, full)
+    if urgency == "needed":
+        return replace(train(job, urgency, force=force), uploaded=refreshed.uploaded)
+    if urgency == "due":
+        return _with_training(job, refreshed, force=force)
+    if full:
+        return replace(refreshed, training_error="New towers must wait until the experiment is stopped.")
+    if full is None and deployment.training.flaw and not deployment.is_testing:
+        _record_training(job, flaw=None)
+    if refreshed.reason == NOTHING_NEW and deployment.serving:
+        lost = lost_clicks(job.cluster, target, deployment, deployment.serving)
+        return refreshed.refusing(lost) if lost else refreshed
+    return refreshed
 
 
-def _model_to_beat(job: Job, deployment: Deployment) -> DeployedModel | None:
-    """Picks the model that serves or, during an experiment, one of the arms' that new clicks would change."""
-    if not (deployment.experiment and deployment.is_testing):
-        return deployment.serving
-    arms = [deployment.model(arm.model) for arm in deployment.experiment.arms if arm.model]
-    with_clicks = (model for model in arms if can_refresh(registry.read_manifest(job.cluster, model.id)))
-    return next(with_clicks, arms[0] if arms else deployment.serving)
+def _with_training(job: Job, refreshed: Retrained, *, force: bool) -> Retrained:
+    """The clicks are fresh already, whatever becomes of a training that is merely due."""
+    try:
+        trained = train(job, "due", force=force)
+    except Exception as error:
+        return replace(refreshed, training_error=described(error))
+    if trained.promoted:
+        return replace(trained, uploaded=refreshed.uploaded)
+    return replace(refreshed, training_error=trained.reason, trained=trained.trained, latest=trained.latest)
+
+
+def _record_training(job: Job, flaw: str | None, **changes: object) -> None:
+    target, deployment = job.locate()
+    training = deployment.training.but(flaw=flaw, **changes)
+    if deployment.name and training != deployment.training:
+        name = deployment.serving.name if deployment.serving else None
+        events = [Event(action="refused", model=name, detail=flaw)] if flaw else []
+        roll_out(job.cluster, deployment.but(training=training).noting(*events), target.saved)

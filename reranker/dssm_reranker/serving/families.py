@@ -66,5 +66,5 @@ def _model_families(deployments: Iterable[Deployment]) -> list[Metric]:
         serving = deployment.serving and deployment.as_refreshed(deployment.serving)
         if serving and serving.fresh_as_of:
             age.add_metric((deployment.name, serving.name), (datetime.now(UTC) - serving.fresh_as_of).total_seconds())
-        refused.add_metric([deployment.name], int(deployment.refusal is not None))
+        refused.add_metric([deployment.name], int(deployment.is_refused))
     return [age, refused]

@@ -85,7 +85,8 @@ class PluginBackend:
             without_indexes = deployment.but(members=Members())
             store.publish(self.cluster, deployment, self.instructions(without_indexes))
         nodes.wait_until_loaded(self.cluster, model.id)
-        if table := deployment.table_of(model):
+        latest = store.read_all(self.cluster).get(deployment.name, saved)  # A watcher may have refreshed it since.
+        if table := latest.deployment.table_of(model):
             self.load_clicks(table)
         nodes.wait_until_warm(self.cluster, progress)
 

@@ -1,14 +1,11 @@
 """Reads User Behavior Insights queries and events, from an export or from the cluster."""
 
-from dssm_reranker.cluster.pages import written_after
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import duckdb
-from opensearchpy import OpenSearchException
-from opensearchpy.helpers import scan
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
@@ -18,13 +15,14 @@ from dssm_reranker.clicks.logs.revenue import revenue_sql
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.indexes import resolve
+from dssm_reranker.cluster.pages import written_after
 from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors, json_records_sql, without_hits_sql
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.nested import field_sql, json_columns
 from dssm_reranker.data.numbers import number_sql
 from dssm_reranker.data.tables import Table
-from dssm_reranker.errors import InvalidInput, Unavailable
+from dssm_reranker.errors import InvalidInput
 
 OBJECT_ID_ADVICE = (
     "For UBI, set ext.ubi.object_id_field to a top-level string in the _source that your searches return: "

@@ -1,8 +1,8 @@
 package org.dssm.core.deployment;
 
-import org.dssm.core.clicks.ClickPart;
 import java.util.List;
 import org.dssm.core.Json;
+import org.dssm.core.clicks.ClickPart;
 import org.dssm.core.model.Model;
 
 /**
@@ -11,7 +11,12 @@ import org.dssm.core.model.Model;
  * @param parts the base, and then each delta
  */
 public record TableVersion(
-    String id, String idField, String contextField, boolean isShared, double[] priors, List<Part> parts) {
+    String id,
+    String idField,
+    String contextField,
+    boolean isShared,
+    double[] priors,
+    List<Part> parts) {
   /** {@code scales} has, for each speed, the share of its clicks that has not faded. */
   public record Part(String id, int size, String sha256, double[] scales) {}
 

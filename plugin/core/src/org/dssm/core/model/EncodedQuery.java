@@ -1,10 +1,10 @@
 package org.dssm.core.model;
 
-import java.util.stream.Stream;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.dssm.core.clicks.Clicks.Clicked;
 
 /**
@@ -53,7 +53,8 @@ public record EncodedQuery(
 
   /** The same query, with no neighbours. */
   public EncodedQuery withoutNeighbours() {
-    return new EncodedQuery(vector, probes, titleKey, clicked, borrowed, Float.POSITIVE_INFINITY, baseScore);
+    return new EncodedQuery(
+        vector, probes, titleKey, clicked, borrowed, Float.POSITIVE_INFINITY, baseScore);
   }
 
   /** The keys that expansion adds. A signal is the root of a document's clicks. */

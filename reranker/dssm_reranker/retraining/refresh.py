@@ -1,0 +1,196 @@
+"""Learns what the logs have gained, and has every model of the deployment read it.
+
+The state is written first. So if a run is killed, or the cluster is away, the next one publishes what it learnt.
+"""
+
+import contextlib
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from dssm_encoder.clicks.part import Part
+from dssm_encoder.clicks.table import NO_CLICKS, Clicks
+from dssm_encoder.formats.manifest import Period
+from dssm_reranker.backends.preflight import check_id_field
+from dssm_reranker.backends.selection import backend_for
+from dssm_reranker.data.database import Database, temporary_database
+from dssm_reranker.deployment import registry, store
+from dssm_reranker.deployment.parts import Event
+from dssm_reranker.deployment.store import Saved
+from dssm_reranker.deployment.table_version import TableVersion
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.upkeep import LEASE, Refreshing
+from dssm_reranker.errors import DamagedModel, InvalidInput
+from dssm_reranker.learning import state
+from dssm_reranker.learning.state import Ledger
+from dssm_reranker.operations.overrides import keyed_by
+from dssm_reranker.operations.rollout import roll_out
+from dssm_reranker.retraining.deltas import next_version
+from dssm_reranker.retraining.gate import HeldOut, Ranked, objection
+from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining.result import IF_REAL, Retrained, Uploaded
+
+NOTHING_NEW = "The logs have no click that is new."
+
+_LOCK_SECONDS = 30
+_FULL_LOG = timedelta(days=28)
+_LEEWAY = timedelta(hours=12)
+
+
+def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Retrained:
+    """Learns the new clicks, and publishes them. `force` takes the logs as they are, and from their start."""
+    with job.lock("refresh", _LOCK_SECONDS), temporary_database() as db:
+        target, deployment = job.locate()
+        recorded = deployment.refreshing
+        if recorded.is_watched and recorded.watcher not in (None, watcher) and not force:
+            return Retrained(reason="A watcher keeps the clicks fresh.")
+
+        serving = deployment.tables[-1].learner if deployment.tables else None
+        ledger = state.resume(db, job.state_file, job.settings, serving) if serving and not force else None
+        if ledger:
+            ledger.calibration = deployment.training.calibration or ledger.calibration
+            return _Refresh(job, db, target, ledger, watcher).run(force=False)
+
+        check_id_field(job.cluster, target.indexes, job.config.id_field)
+        unpublished = job.state_file.with_suffix(".new")
+        ledger = state.start(db, unpublished, job.settings)
+        ledger.left_out = [] if force else list(recorded.left_out)
+        result = _Refresh(job, db, target, ledger, watcher).run(force=force)
+        if result.promoted:
+            state.move(db, unpublished, job.state_file)
+        return result
+
+
+def record(job: Job, saved: Saved, refreshing: Refreshing) -> None:
+    """Saves what a refresh has found, if that is news. A new flaw goes into the history too."""
+    deployment = saved.deployment
+    if refreshing != deployment.refreshing:
+        is_new_flaw = refreshing.flaw not in (None, deployment.refreshing.flaw)
+        name = deployment.serving.name if deployment.serving else None
+        events = [Event(action="refused", model=name, detail=refreshing.flaw or "")] if is_new_flaw else []
+        roll_out(job.cluster, deployment.but(refreshing=refreshing).noting(*events), saved, sets_clicks=True)
+
+
+class _Refresh:
+    """Holds one refresh's database, with the state attached."""
+
+    def __init__(self, job: Job, db: Database, target: Target, ledger: Ledger, watcher: str | None) -> None:
+        self._job, self._db, self._target, self._ledger = job, db, target, ledger
+        self._watcher = watcher
+        self._saved = target.require_whole()
+        self._deployment = deployment = self._saved.deployment
+        self._table = deployment.tables[-1] if deployment.tables else None
+        self._is_rebuilt = ledger.log is None
+        models = [deployment.model(id) for id in deployment.history[-1:]]
+        self._served_log = next((deployment.as_refreshed(model).log for model in models), None)
+
+    def run(self, *, force: bool) -> Retrained:
+        job, ledger = self._job, self._ledger
+        try:
+            learnt = job.learner(self._target, self._deployment).learn(self._db, ledger, force=force)
+        except InvalidInput as error:  # Nobody may read a scheduled job's errors.
+            record(job, self._saved, self._heard_from().but(flaw=str(error)))
+            raise
+        result = replace(Retrained.of(learnt, ledger.log), kind="refresh")
+
+        if force:
+            result = self._gated(result)
+        elif flaw := ledger.flaw or self._shortage():
+            result = result.refusing(f"{flaw} {IF_REAL}")
+        found = self._heard_from().but(flaw=result.reason or None)
+        if not (force and result.refused):
+            found = found.but(left_out=ledger.left_out, bursts=ledger.bursts)
+
+        if result.refused or not (force or self._has_news()):
+            record(job, self._saved, found)
+            return replace(result, reason=result.reason or NOTHING_NEW)
+        return self._published(result, found.but(accepted=self._accepted()) if force else found)
+
+    def _heard_from(self) -> Refreshing:
+        """A watcher renews its lease in good time. A single run ends one that has lapsed."""
+        recorded = self._deployment.refreshing
+        now = datetime.now(UTC)
+        if not self._watcher:
+            return recorded if recorded.watcher and recorded.is_watched else recorded.but(watcher=None, watched_at=None)
+        is_fresh = recorded.watcher == self._watcher and recorded.watched_at and now - recorded.watched_at < LEASE / 3
+        return recorded if is_fresh else recorded.but(watcher=self._watcher, watched_at=now)
+
+    def _shortage(self) -> str | None:
+        """A state that starts anew knows only what the logs have kept."""
+        log, served = self._ledger.log, self._served_log
+        if not (self._is_rebuilt and log and served):
+            return None
+        if log.last < served.last - _LEEWAY and self._ledger.latest[-1] < (served.last - _LEEWAY).timestamp():
+            return f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving clicks are from."
+        if 2 * (log.last - log.first + _LEEWAY) < min(served.last - served.first, _FULL_LOG):
+            return f"The logs run only from {log}, and the serving clicks from {served}. Keep four weeks in `logs`."
+        return None
+
+    def _has_news(self) -> bool:
+        """What has been rolled back is not new, or the next run would bring it back."""
+        ledger, table, deployment = self._ledger, self._table, self._deployment
+        if not ledger.log or (deployment.undone_until and ledger.log.last <= deployment.undone_until):
+            return False
+        if table is None or table.keying != self._job.config.keying:
+            return True
+        if self._is_rebuilt and (self._watcher or ledger.settings != table.settings):
+            return True
+        return (table.parts[-1].through, table.log) != (ledger.clicks, ledger.log)
+
+    def _accepted(self) -> Period | None:
+        """A change began when the clicks froze, or else within the last week."""
+        log, recorded = self._ledger.log, self._deployment.refreshing
+        if log is None:
+            return None
+        starts = [period.first for period in recorded.left_out[-1:] if recorded.flaw]
+        return Period(first=next(iter(starts), log.last - timedelta(weeks=1)), last=log.last)
+
+    def _gated(self, result: Retrained) -> Retrained:
+        """Learns the first half of what was forced in, and compares with the serving clicks on the second."""
+        model, served = self._deployment.serving, self._served_log
+        start = (served.last.timestamp() + self._ledger.clock) / 2 if served else 0
+        held_out = HeldOut.of(self._db, self._ledger, self._job.config.keying, start)
+        if not (model and served and held_out and held_out.start > served.last):
+            return result
+        encoder = registry.load(self._job.cluster, model.id)
+        clicks: Clicks = NO_CLICKS
+        with contextlib.suppress(DamagedModel):
+            clicks = registry.read_clicks(self._job.cluster, self._deployment, model)
+
+        before, after = Ranked(encoder, clicks, model.weight), Ranked(encoder, held_out.earlier, model.weight)
+        result = replace(result, latest=held_out.compare(self._job, self._target, before, after))
+        reason = objection(result.latest)
+        return result.refusing(reason) if reason else result
+
+    def _published(self, result: Retrained, found: Refreshing) -> Retrained:
+        job, ledger = self._job, self._ledger
+        version, part = next_version(self._db, ledger, job.config.keying, self._table)
+        try:
+            self._load(version, part)
+        except DamagedModel:
+            if len(version.parts) == 1:
+                raise
+            version, part = next_version(self._db, ledger, job.config.keying, None)
+            self._load(version, part)
+
+        deployment = keyed_by(job.cluster, self._target, self._saved.deployment, job.config.id_field)
+        detail = f"Refreshed with {result.clicks:,} new clicks, and has {ledger.clicks:,} from {ledger.log}."
+        event = Event(action="refreshed", model=deployment.serving.name if deployment.serving else None, detail=detail)
+        deployment = deployment.with_table(version).but(refreshing=found).noting(event)
+        if self._is_rebuilt:
+            deployment = deployment.but(training=deployment.training.but(calibration=ledger.calibration))
+        roll_out(job.cluster, deployment, self._saved, sets_clicks=True)
+        registry.sweep(job.cluster)
+
+        uploaded = Uploaded(part.pairs, len(part.content), is_delta=len(version.parts) > 1)
+        return replace(result, promoted=True, reason=detail, uploaded=uploaded)
+
+    def _load(self, version: TableVersion, part: Part) -> None:
+        """Returns once every node has the version, which no search reads yet."""
+        cluster, deployment = self._job.cluster, self._saved.deployment
+        claimed = deployment.but(uploading_clicks=[version.parts[-1].id])
+        saved = store.write_record(cluster, claimed, self._saved)
+        registry.upload_part(cluster, part, self._job.progress)
+        self._saved = roll_out(
+            cluster, deployment.but(uploading_clicks=(), next_table=version), saved, sets_clicks=True
+        )
+        backend_for(cluster, deployment.mode).load_clicks(version)

@@ -1,0 +1,90 @@
+"""Tells when the towers must be trained anew, and when that is merely due."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from dssm_encoder.formats.manifest import Manifest
+from dssm_reranker.deployment import registry
+from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.retraining.config import Config
+from dssm_reranker.retraining.job import Job
+
+Urgency = Literal["needed", "due"]
+
+_TRIES_IN_AN_INTERVAL = 4
+_LEEWAY = timedelta(hours=12)
+"""Logs that are a week apart may end a little less than seven days apart."""
+
+
+def is_switched_off(deployment: Deployment) -> bool:
+    """Tells whether an operator has stopped the reranking, or rolled all of it back."""
+    has_served = bool(deployment.steps) or any(model.rolled_back for model in deployment.models)
+    return has_served and not has_readers(deployment)
+
+
+def has_readers(deployment: Deployment) -> bool:
+    """Tells whether any search would get new clicks."""
+    return bool(deployment.serving or deployment.is_testing)
+
+
+def training_urgency(job: Job, deployment: Deployment, full: bool | None) -> Urgency | None:
+    """`full` asks for a training, or for none unless a refresh alone would be useless or unsafe."""
+    if deployment.is_testing:
+        return None
+    if not deployment.serving or full:
+        return "needed"
+    serving = registry.read_manifest(job.cluster, deployment.serving.id)
+    if may_leak(job.config, serving):
+        return "needed"
+
+    # What an operator has rolled back must not come back at once.
+    log = deployment.as_refreshed(deployment.serving).log
+    undone = [model.log.last for model in deployment.models if model.rolled_back and model.log]
+    last_try = max(filter(None, [*undone, deployment.training.refused_at]), default=None)
+    interval = timedelta(job.config.train_every_days) - _LEEWAY
+    pause = max(interval / _TRIES_IN_AN_INTERVAL, timedelta(days=3) if undone else timedelta())
+    if log and undone and log.last - max(undone) < pause:
+        return None
+
+    uses_clicks = bool(serving.weight and (serving.rule["clicks"] or serving.rule["popularity"]))
+    if not uses_clicks or (full is None and _is_at_odds(job, serving, deployment.training.numeric_fields)):
+        return "needed"
+    if full is not None or not log or (last_try and log.last - last_try < pause):
+        return None
+    return "due" if _age(serving, log.last) >= interval else None
+
+
+def may_leak(config: Config, model: Manifest) -> bool:
+    """Tells whether a model has learnt from clicks that tenants must not share."""
+    return not config.share_clicks and (model.has_clicks or model.towers_log is not None)
+
+
+def _age(model: Manifest, log_end: datetime) -> timedelta:
+    """It goes by the log's own times, where there are any."""
+    if model.towers_log:
+        return log_end - model.towers_log.last
+    return datetime.now(UTC) - model.trained if model.trained else timedelta.max
+
+
+def _is_at_odds(job: Job, serving: Manifest, tried_fields: Sequence[str]) -> bool:
+    return (
+        serving.query != job.template.body
+        or job.config.fields not in ((), serving.fields)
+        or _has_other_teacher(job.config.teacher, serving)
+        or _has_other_numeric_fields(set(job.config.numeric_fields), serving, tried_fields)
+    )
+
+
+def _has_other_teacher(wanted: str | None, serving: Manifest) -> bool:
+    if not wanted or not serving.teacher:
+        return bool(wanted)
+    # A folder's path has many spellings. Two names on the Hub stay as equal or unequal as they were.
+    return Path(wanted).resolve() != Path(serving.teacher).resolve()
+
+
+def _has_other_numeric_fields(wanted: set[str], serving: Manifest, tried: Sequence[str]) -> bool:
+    """A field that training has `tried`, and dropped as useless, is no reason to train again."""
+    used = {field.name for field in serving.rule.numeric}
+    return bool(wanted and (wanted.difference(used, tried) or used - wanted))
