@@ -28,6 +28,7 @@ from real_traffic import open_without_judgments
 from ruled import rows
 
 ALIAS = "stores"
+COLUMNS = ("timestamp", "client_id", "store", "query", "doc_id")
 _BATCH = 100
 _EDITION = "blu-ray"
 
@@ -95,7 +96,7 @@ class Shop:
 
 def write_log(path: Path, clicks: Iterable[Mapping[str, str]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, ["timestamp", "client_id", "store", "query", "doc_id"], delimiter="\t")
+        writer = csv.DictWriter(file, COLUMNS, delimiter="\t")
         writer.writeheader()
         writer.writerows(clicks)
 
@@ -129,13 +130,13 @@ def measure(shop: Shop) -> None:
     shop.fill_neighbours()
     show("after a rebuild with new ids", shop.scores(later, shop.search))
 
-    heading("upload", "pairs", "of", "bytes")
-    row("the first training", *(f"{first['uploaded'][key]:,}" for key in ("pairs", "table_pairs", "bytes")))
+    heading("upload", "pairs", "bytes")
+    row("the first training", *(f"{first['uploaded'][key]:,}" for key in ("pairs", "bytes")))
     day = clicks[0]["timestamp"][:10]
     for name, until in (("the next hour", f"{day}T01"), ("the rest of that day", f"{day}T24")):
         write_log(shop.folder / "log-1.tsv", (click for click in clicks if click["timestamp"] < until))
         uploaded = shop.run("retrain", "--refresh")["uploaded"]
-        row(name, *(f"{uploaded[key]:,}" for key in ("pairs", "table_pairs", "bytes")))
+        row(name, *(f"{uploaded[key]:,}" for key in ("pairs", "bytes")))
 
 
 def main() -> None:

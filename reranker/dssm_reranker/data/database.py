@@ -62,7 +62,9 @@ def create_table(db: Database, table: str, /, **columns: tuple[str, Sequence[obj
     """Makes a table of some Python lists. Each column is its SQL type, and its values."""
     # One JSON text passes to DuckDB far faster than a list of Python values does.
     selected = ", ".join(f"unnest(?::JSON::{kind}[]) AS {column}" for column, (kind, _) in columns.items())
-    db.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {selected}", [json.dumps(one) for _, one in columns.values()])
+    db.execute(
+        f"CREATE OR REPLACE TABLE {table} AS SELECT {selected}", [json.dumps(one) for _, one in columns.values()]
+    )
 
 
 def read_column(db: Database, select: str) -> list[str]:

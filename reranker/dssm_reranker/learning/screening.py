@@ -40,10 +40,10 @@ _OBSERVED = f"""
 CREATE TABLE observed AS
 WITH slots AS (
     SELECT hash(query, tenant, (second + (query & 16383)) // {_SLOT_SECONDS}, 'slot') AS id, query, tenant,
-        unnest(arg_min({{'key': key, 'second': second, 'day': day}}, (second, batch.id)))
+        arg_min({{'key': key, 'second': second, 'day': day}}, (second, batch.id)) AS first
     FROM batch WHERE NOT reformulated AND second > $since GROUP BY ALL
 )
-FROM slots ANTI JOIN state.seen USING (id) ORDER BY id LIMIT {_MOST_OBSERVED}
+SELECT id, query, tenant, first.* FROM slots ANTI JOIN state.seen USING (id) ORDER BY id LIMIT {_MOST_OBSERVED}
 """
 
 _DAYS_OF_THE_STATE = """
