@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from dssm_reranker.evaluation.metrics import PerQuery
 
@@ -105,6 +105,6 @@ def _t_test(changes: PerQuery, sample: Sample) -> tuple[float, float]:
         p_value = 1.0 if mean == 0 else 0.0
         return 0.0, p_value
 
-    critical_t = float(special.stdtrit(degrees_of_freedom, 0.975))
-    p_value = 2 * float(special.stdtr(degrees_of_freedom, -abs(mean) / standard_error))
+    critical_t = float(scipy.special.stdtrit(degrees_of_freedom, 0.975))
+    p_value = 2 * float(scipy.special.stdtr(degrees_of_freedom, -abs(mean) / standard_error))
     return critical_t * standard_error, p_value

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import optimize, special
 
 from dssm_encoder.arrays import Floats
 from dssm_reranker.evaluation.difference import Sample
@@ -76,14 +76,14 @@ class _Likelihood:
 
         def loss_and_gradient(parameters: _Doubles) -> tuple[float, _Doubles]:
             logits = (parameters.astype(np.float32) @ columns).reshape(self._targets.shape)
-            log_chances = special.log_softmax(np.where(self._is_hit, logits, np.float32(-1e4)), axis=1)
+            log_chances = scipy.special.log_softmax(np.where(self._is_hit, logits, np.float32(-1e4)), axis=1)
             excess = observations * np.exp(log_chances) - self._targets
             prior_gradient = parameters / _PRIOR_DEVIATION**2
             loss = prior_gradient @ parameters / 2 - (self._targets * log_chances).sum(dtype=np.float64)
             return float(loss), columns @ excess.ravel() + prior_gradient
 
         bounds = [(_MIN_BM25_POWER, None), *((self._lowest[name], None) for name in names)]
-        best = optimize.minimize(
+        best = scipy.optimize.minimize(
             loss_and_gradient, np.ones(len(stacked)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6
         )
         bm25_power, *others = best.x.tolist()
