@@ -93,7 +93,7 @@ final class Hits {
     return Map.of("signals", values, "merit", model.rule().merit(hit, numbers));
   }
 
-  /** The query's clicked keys, best first, with their signals; and the popularity of some keys. */
+  /** The query's clicked, borrowed and wanted keys; and the popularity of some others. */
   private static Map<String, Object> clicks(Model model, Json question) {
     Clicks clicks = clicksOf(model, question);
     String context = question.get("context").stringOrNull();
@@ -101,7 +101,9 @@ final class Hits {
     Clicks.Popularity popularity = clicks.popularity(context);
     List<String> keys = question.get("keys").strings();
     return Map.of(
-        "clicked", query.clicked().stream().map(one -> List.of(one.key(), one.signal())).toList(),
+        "clicked", listed(query.clicked()),
+        "borrowed", listed(query.borrowed()),
+        "wanted", query.wanted(),
         "popularity", keys.stream().map(key -> popularity.of(Hashes.ofDocument(key))).toList());
   }
 
@@ -113,9 +115,18 @@ final class Hits {
     List<ClickTable.Faded> latestFirst = new ArrayList<>();
     for (Json part : table.get("parts").items()) {
       ClickPart read = new ClickPart(HexFormat.of().parseHex(part.get("content").string()));
-      latestFirst.add(0, new ClickTable.Faded("part", read, part.get("scale").finite()));
+      latestFirst.add(0, ClickTable.Faded.of("part", read, numbers(part.get("scales"))));
     }
-    return new ClickTable(latestFirst, null, table.get("is_shared").bool());
+    return new ClickTable(
+        latestFirst, null, table.get("is_shared").bool(), numbers(table.get("priors")));
+  }
+
+  private static double[] numbers(Json list) {
+    return list.items().stream().mapToDouble(Json::finite).toArray();
+  }
+
+  private static List<?> listed(List<Clicks.Clicked> documents) {
+    return documents.stream().map(one -> List.of(one.key(), one.signal())).toList();
   }
 
   private static byte[] read(Path file) {

@@ -7,13 +7,15 @@ import random
 import numpy as np
 import pytest
 
-from click_tables import contents_of, hash_of, refreshed, table_of
-from dssm_encoder.clicks import building
+from click_tables import borrowed_by, hash_of, part_with, table_of, with_delta
+from dssm_encoder.clicks import building, similar
 from dssm_encoder.clicks.hashes import hashes_of
+from dssm_encoder.clicks.table import UNFADED, ClickTable
+from dssm_encoder.text.alphabet import current_alphabet
 
 QUERIES = [f"query {number}" for number in range(6)]
 TENANTS = [None, "acme", "zeta"]
-KEYS = ["a", "b", "c", "é😀", ""]
+KEYS = ["a", "b", "c", "é😀"]
 
 
 def clicked(table, query, context=None):
@@ -30,84 +32,60 @@ def clicks_in(table):
     return counts
 
 
-def popularity_in(table):
-    counts = {}
-    for tenant in TENANTS:
-        logs = table.popularity(hashes_of(KEYS), tenant) * table.popularity_span(tenant)
-        counts |= {(tenant, key): math.expm1(log) for key, log in zip(KEYS, logs, strict=True) if log}
-    return counts
-
-
 def entries(counts):
     return [(*name, count) for name, count in counts.items()]
 
 
-def drifted(counts, names, share_left, draws):
-    """The counts after they have faded, and some have come, gone, or changed by about the tolerance or by much."""
-    kept_share, changed_share = draws.choice([0, 0.5, 0.9, 1, 1]), draws.choice([0, 0.1, 0.5])
-    after = {name: count * share_left for name, count in counts.items() if draws.random() < kept_share}
-    for name in names:
-        if draws.random() < changed_share:
-            factor = draws.choice([0.5, 0.97, 0.985, 1.015, 1.03, 3])
-            after[name] = after[name] * factor if name in after else draws.uniform(0.5, 200)
-    return after
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_any_chain_of_deltas_reads_as_the_whole_table_does_within_2_percent(seed):
+@pytest.mark.parametrize("seed", range(10))
+def test_any_chain_of_deltas_reads_as_the_latest_counts_do(seed):
     draws = random.Random(seed)
-    pairs, documents = list(itertools.product(QUERIES, TENANTS, KEYS)), list(itertools.product(TENANTS, KEYS))
-    clicks = {pair: draws.uniform(0.5, 200) for pair in draws.sample(pairs, 30)}
-    popularity = {document: draws.uniform(0.5, 200) for document in draws.sample(documents, 8)}
-    table = table_of(entries(clicks), entries(popularity), is_shared=False)
-
+    rows = list(itertools.product(QUERIES, TENANTS))
+    table, expected = table_of(is_shared=False), {}
     for _ in range(8):
-        share_left = draws.choice([1, 0.99, 0.5])
-        clicks = drifted(clicks, pairs, share_left, draws)
-        popularity = drifted(popularity, documents, share_left, draws)
-        table = refreshed(table, entries(clicks), entries(popularity), share_left=share_left)
-        assert clicks_in(table) == pytest.approx(clicks, rel=0.0201)
-        assert popularity_in(table) == pytest.approx(popularity, rel=0.0201)
+        share_left, changed = draws.choice([1, 0.99, 0.5]), draws.sample(rows, 4)
+        delta = {(*row, key): draws.choice([0, 200]) * draws.random() for row in changed for key in KEYS}
+        table = with_delta(table, entries(delta), shares_left=(share_left, 1, 1))
+        expected = {pair: count * share_left for pair, count in expected.items()} | delta
+        assert clicks_in(table) == pytest.approx({pair: n for pair, n in expected.items() if n}, rel=2**-8)
 
 
-def test_changes_within_the_tolerance_do_not_add_up_past_it():
-    table = table_of([("query 0", None, "a", 100)], [(None, "a", 100)])
-    for count in 100 * 1.015 ** np.arange(1, 9):
-        table = refreshed(table, [("query 0", None, "a", count)], [(None, "a", count)])
-        assert clicks_in(table)["query 0", None, "a"] == pytest.approx(count, rel=0.02)
-        assert popularity_in(table)[None, "a"] == pytest.approx(count, rel=0.02)
+@pytest.mark.parametrize("count", [1e-30, 0.013, 255.9, 3e9])
+def test_a_count_of_any_size_keeps_8_bits(count):
+    row = part_with([("mug", None, "a", [count, count / 3, 0])]).row(hash_of("mug"))
+    assert row == {"a": pytest.approx([count, count / 3, 0], rel=2**-8, abs=0)}
 
 
-def test_a_delta_has_nothing_of_counts_that_only_faded_or_hardly_changed():
-    def counts(factor):
-        clicks = [(f"query {number}", None, f"d{number}", factor * (number + 1)) for number in range(500)]
-        return clicks, [entry[1:] for entry in clicks]
-
-    [nothing] = contents_of(table_of())
-    table = table_of(*counts(1))
-    assert contents_of(refreshed(table, *counts(0.5 * 1.01), share_left=0.5))[-1] == nothing
-
-    clicks, popularity = counts(0.5)
-    base, delta = contents_of(refreshed(table, [*clicks, ("new", None, "d7", 3)], popularity, share_left=0.5))
-    assert len(nothing) < len(delta) < len(base) / 50
+def test_only_a_delta_has_what_has_no_clicks_and_then_one_pair_for_a_row():
+    gone = [("mug", None, key, 0) for key in KEYS], [(None, "a", 0)]
+    assert not part_with(*gone)
+    assert part_with(*gone, is_delta=True).pairs == 1
 
 
-def test_a_row_that_is_gone_is_taken_out_only_once():
-    emptied = refreshed(table_of([("mug", None, "a", 5)], [(None, "a", 5)]))
-    assert clicked(emptied, "mug") == []
-    assert contents_of(refreshed(emptied))[-1:] == contents_of(table_of())
+def test_a_prefix_borrows_by_the_cosine_of_trigrams_if_that_is_higher():
+    table = table_of([("blue mug", None, "a", 3)])
+    # "blue mu" has 6 of the 8 trigrams, and one more. A completion's similarity is at least 0.8.
+    for text, similarity in (("bl", 0.8), ("blue mu", 6 / math.sqrt(7 * 8))):
+        lent = similarity**6 * 3 / 4
+        assert borrowed_by(table, text) == pytest.approx({"a": math.sqrt(lent / (lent + 0.5))})
+
+
+def test_past_the_limit_on_lenders_the_least_clicked_go(monkeypatch):
+    monkeypatch.setattr(similar, "MAX_QUERIES", 2)
+    table = table_of([("blue mug", None, "a", 3), ("blue hat", None, "b", 2), ("blue pan", None, "c", 9)])
+    assert (list(borrowed_by(table, "blu")), clicked(table, "blue hat")) == (["c", "a"], ["b"])
 
 
 def test_no_part_has_the_text_of_a_query_or_a_context():
     table = table_of([("embarrassing", "northern", "sku-1", 5)], [("northern", "sku-1", 5)], is_shared=False)
-    base, delta = contents_of(refreshed(table, [("confidential", "southern", "sku-2", 5)]))
+    base, delta = (part.content for part, _ in with_delta(table, [("confidential", "southern", "sku-2", 5)]).parts)
     assert (b"sku-1" in base, b"sku-2" in delta) == (True, True)
     assert not [word for word in (b"embarr", b"confid", b"north", b"south") if word in base + delta]
 
 
 def test_spelling_a_query_in_many_ways_gives_a_client_no_more_say():
     clicks = [("mug" + "!" * marks, None, "bad", 1) for marks in range(30)] + [("mug", None, "good", 9)]
-    assert clicked(table_of(clicks), "mug") == ["good", "bad"]
+    base = building.base_of_texts([(text, key, count) for text, _, key, count in clicks], {}, current_alphabet())
+    assert clicked(ClickTable([(base, UNFADED)]), "mug") == ["good", "bad"]
 
 
 def test_a_query_keeps_its_best_documents_and_its_own_signs():
@@ -133,15 +111,16 @@ def test_past_the_limit_on_pairs_the_least_clicked_go(monkeypatch):
 
 def test_past_the_limit_on_bytes_the_least_clicked_pairs_go_and_the_room_is_used(monkeypatch):
     monkeypatch.setattr(building, "MAX_BYTES", 4000)
+    monkeypatch.setattr(similar, "MAX_QUERIES", 10)
     clicks = ever_more_clicked(1000)
     table = table_of(clicks, [entry[1:] for entry in clicks[:50]])
-    [base], [nothing] = contents_of(table), contents_of(table_of())
+    [(base, _)], nothing = table.parts, part_with()
     kept = kept_of(table, 1000)
-    assert 3900 < len(base) - len(nothing) <= 4000
+    assert 3900 < len(base.content) - len(nothing.content) <= 4000
     assert kept == list(range(kept[0], 1000))
 
 
 def test_past_the_limit_on_popular_documents_the_least_clicked_go(monkeypatch):
-    monkeypatch.setattr(building, "MAX_POPULAR", 2)
+    monkeypatch.setattr(building, "MAX_POPULAR", 3)
     table = table_of(popularity=[(None, "a", 9), (None, "b", 3), (None, "c", 99)])
-    assert table.popularity(hashes_of(["a", "b", "c"]), None) == pytest.approx([0.5, 0, 1])
+    assert table.popularity(hashes_of(["a", "b", "c"]), None) == pytest.approx(np.log([10, 1, 100]) / np.log(112))

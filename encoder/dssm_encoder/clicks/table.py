@@ -109,7 +109,7 @@ class ClickTable:
         """A store's is smoothed by everyone's, and each tenant has only its own."""
         counts = self._popular_counts(np.append(documents, 0), self._hash_of(context))
         logs = np.log1p(counts)
-        return np.asarray(logs[:-1] / (logs[-1] or 1), np.float32).clip(max=1)
+        return np.asarray(logs[:-1] / (logs[-1] or math.inf), np.float32).clip(max=1)
 
     def popularity_span(self, context: str | None) -> float:
         """Gives log(1 + clicks) of all documents together."""
@@ -150,7 +150,7 @@ class ClickTable:
         totals = {other: sum(counts.values()) for other, counts in rows.items()}
 
         borrowed: dict[str, float] = defaultdict(float)
-        for other in sorted(rows, key=lambda other: (-similarities[other], -totals[other]))[:MOST_SIMILAR]:
+        for other in sorted(rows, key=lambda other: (-similarities[other], -totals[other], other))[:MOST_SIMILAR]:
             for key, count in rows[other].items():
                 borrowed[key] += similarities[other] ** _SIMILARITY_POWER * count / (totals[other] + 1)
         return _signals(borrowed, _PRIOR_BORROWED)

@@ -33,7 +33,7 @@ public record ClickTable(List<Faded> parts, String idField, boolean isShared, do
     }
   }
 
-  private record Lender(double similarity, Map<String, Double> counts, double total) {}
+  private record Lender(long hash, double similarity, Map<String, Double> counts, double total) {}
 
   /** A bundle's own clicks, which have one speed. */
   public static ClickTable of(ClickPart whole, String idField) {
@@ -65,7 +65,8 @@ public record ClickTable(List<Faded> parts, String idField, boolean isShared, do
         .sorted(
             Comparator.comparingDouble(Lender::similarity)
                 .thenComparingDouble(Lender::total)
-                .reversed())
+                .reversed()
+                .thenComparingLong(Lender::hash))
         .limit(QueryIndex.MOST_SIMILAR)
         .forEach(lender -> lend(lender, borrowed));
     return signals(borrowed, PRIOR_BORROWED);
@@ -93,7 +94,7 @@ public record ClickTable(List<Faded> parts, String idField, boolean isShared, do
 
   private Lender lender(Similar other, long context) {
     Map<String, Double> counts = counts(other.hash(), context);
-    return new Lender(other.similarity(), counts, sum(counts));
+    return new Lender(other.hash(), other.similarity(), counts, sum(counts));
   }
 
   private static void lend(Lender lender, Map<String, Double> borrowed) {

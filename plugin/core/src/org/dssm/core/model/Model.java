@@ -106,14 +106,14 @@ public final class Model {
     }
     String folded = fold(text);
     List<String> words = wordsOf(folded);
-    int[] probes = vectorFormat > 1 ? Signature.queryProbes(folded) : new int[0];
+    int[] probes = Signature.queryProbes(folded);
     long hash = Hashes.ofQuery(text, MAX_CHARACTERS, words);
     List<Clicks.Clicked> clicked = clicks.clicked(hash, context);
     float minCosine =
         vocabulary.isFamiliar(words) ? expansion.familiarCosine() : expansion.minCosine();
     return new EncodedQuery(
         vector,
-        probes,
+        vectorFormat > 1 ? probes : new int[0],
         titleKey(words),
         clicked,
         EncodedQuery.borrows(text, clicked) ? clicks.borrowed(hash, probes, context) : List.of(),
