@@ -1,8 +1,9 @@
 """Learns from a click log alone, and scores a real node's results for later searches against signals boosting.
 
-python benchmarks/real_traffic.py FOLDER [--no-plugin] [--numeric-fields votes,rating] [--out MODEL]
+python benchmarks/real_traffic.py FOLDER [--no-plugin] [--numeric-fields votes,rating] [--out MODEL] [--url URL]
 
 FOLDER is a dataset with log.tsv.gz in place of judgments, and wanted.tsv.gz: query, doc_id and searches.
+It learns by `retrain` or, with `--out`, by `clicks` and `train`.
 """
 
 import argparse
@@ -79,12 +80,34 @@ def mrr_at_5(wanted: Sequence[tuple[str, str, int]], rankings: Mapping[str, Sequ
     return sum(found) / sum(searches for *_, searches in wanted)
 
 
+def learn(url: str, dataset: Dataset, scratch: Path, options: argparse.Namespace) -> None:
+    log, model = dataset.folder / "log.tsv.gz", options.out
+    search = ("--index", INDEX, "--query", dataset.folder / "query.json", "--fields", ",".join(dataset.fields))
+    if model is None:
+        config = scratch / "dssm.toml"
+        dssm(url, "init", *search, "--logs", log, "--config", config)
+        with config.open("a") as file:
+            print(f"numeric_fields = {json.dumps(list(filter(None, options.numeric_fields.split(','))))}", file=file)
+        run = dssm(url, "retrain", "--config", config)
+        print(f"In {run.seconds:.0f} s: {run.result['reason']} {run.result['trained']['signals']}")
+        dssm(url, "backfill", "--index", INDEX)
+        return
+
+    if not model.exists():
+        dssm(url, "clicks", log, "--index", INDEX, "--out", scratch / "judgments.tsv")
+        files = ("--judgments", scratch / "judgments.tsv", "--out", model)
+        run = dssm(url, "train", *search, *files, "--numeric-fields", options.numeric_fields)
+        print(f"Trained in {run.seconds:.0f} s: weight {run.result['weight']}, {run.result['signals']}")
+    go_live(url, INDEX, model)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-plugin", action="store_true")
     parser.add_argument("--numeric-fields", default="")
     parser.add_argument("--out", type=Path, help="Keeps the model there, or uses the one that is there.")
+    parser.add_argument("--url", help="A node on this machine, in place of a new one.")
     options = parser.parse_args()
     folder, log = options.folder, options.folder / "log.tsv.gz"
     dataset = open_without_judgments(folder)
@@ -101,19 +124,10 @@ def main() -> None:
         print(f"| {name} | {mrr_at_5(wanted, rankings):.4f} | {mrr_at_5(unseen, rankings):.4f} |", flush=True)
 
     with contextlib.ExitStack() as stack:
-        node = stack.enter_context(LocalNode(heap="2g", plugin=not options.no_plugin))
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        cluster, model = Cluster.connect(node.url), options.out or scratch / "model"
+        url = options.url or stack.enter_context(LocalNode(heap="2g", plugin=not options.no_plugin)).url
+        cluster = Cluster.connect(url)
         dataset.load(cluster, INDEX)
-        if not model.exists():
-            dssm(node.url, "clicks", log, "--index", INDEX, "--out", scratch / "judgments.tsv")
-            files = ("--query", folder / "query.json", "--judgments", scratch / "judgments.tsv", "--out", model)
-            fields = ("--fields", ",".join(dataset.fields), "--numeric-fields", options.numeric_fields)
-            training = dssm(node.url, "train", "--index", INDEX, *fields, *files)
-            print(
-                f"Trained in {training.seconds:.0f} s: weight {training.result['weight']}, {training.result['signals']}"
-            )
-        go_live(node.url, INDEX, model)
+        learn(url, dataset, Path(stack.enter_context(tempfile.TemporaryDirectory())), options)
         force_merge(cluster, INDEX)
 
         def bm25(query: str) -> dict[str, float]:
@@ -122,7 +136,7 @@ def main() -> None:
 
         def served() -> Ranker:
             application = Application(
-                stack.enter_context(gateway(node.url)) if options.no_plugin else node.port, INDEX, dataset
+                stack.enter_context(gateway(url)) if options.no_plugin else int(url.rpartition(":")[2]), INDEX, dataset
             )
             return lambda query: [hit["_id"] for hit in json.loads(application.search(query))["hits"]["hits"]]
 
@@ -135,7 +149,7 @@ def main() -> None:
         report("signals boosting", hack.signals)
         report("dssm-rerank", served())
         report("signals boosting, adding documents", hack.signals_adding)
-        dssm(node.url, "enable", "--index", INDEX, "--expand")
+        dssm(url, "enable", "--index", INDEX, "--expand")
         report("dssm-rerank, with --expand", served())
 
 
