@@ -58,7 +58,7 @@ def read_arrivals(
             return None
         files = [*followed.files, *export]
         part = replace(logs, files=files, ubi_indexes=None, copies=followed.copies | export, with_revenue=False)
-        part = replace(part, is_partial=ledger.log is not None)
+        part = replace(part, is_followed=True, is_partial=ledger.log is not None)
         return part, read_events(db, part, cluster, ("query", "doc_id"), progress)
 
     followed = follow(logs.files, ledger.cursors, scratch_folder(db))
@@ -66,7 +66,13 @@ def read_arrivals(
         found = read(followed)
     except InvalidInput:  # Some lines alone may be ambiguous. If it is their fault, this gives the right row's number.
         followed = follow(logs.files, ledger.cursors, scratch_folder(db), whole=True)
-        found = read(followed)
+        try:
+            found = read(followed)
+        except InvalidInput as error:  # A file that has just been started may not yet show what its columns are.
+            if not (ledger.log and followed.put_off_young_files()):
+                raise
+            found = read(followed)
+            progress.note(f"A file that has only a few lines waits for more. {error}")
 
     ledger.cursors = list(followed.cursors.values())
     if found:

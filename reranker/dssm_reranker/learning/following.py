@@ -23,6 +23,8 @@ from dssm_reranker.errors import InvalidInput
 _SAMPLE_LINES = 200
 """A copy starts with these of the file's first lines, by which its header and its spellings are told."""
 _MARK_BYTES = 1024
+_OVERLAP_BYTES = 2**18
+"""Rows that have no id are told from their twins by counting them, so those of one time must be read together."""
 _SETTLED_SECONDS = 600
 """If a file has not changed for this long, a last line with no end is taken to be whole."""
 _BLOCK_BYTES = 2**20
@@ -43,6 +45,8 @@ class Cursor(BaseModel):
     """Whether its last line has been left for later."""
     roles: tuple[str, ...] = ()
     """Those of its columns."""
+    is_rotated: bool = False
+    """Whether it is followed under a name that `logs` doesn't match."""
 
 
 @dataclass
@@ -54,16 +58,29 @@ class Followed:
     copies: dict[Path, Path] = field(default_factory=dict)
     """A file that has no lines, such as a workbook, is read in place."""
 
+    def put_off_young_files(self) -> bool:
+        """Leaves for later the files that have few lines and may still grow. Tells whether there were any."""
+        young = [
+            path
+            for path in self.files
+            if path in self.copies and not _has_settled(self.cursors[path]) and _is_short(self.copies[path])
+        ]
+        for path in young:
+            self.files.remove(path)
+            del self.cursors[path]
+        return bool(young)
+
 
 def follow(files: Sequence[Path], cursors: Sequence[Cursor], scratch: Path, *, whole: bool = False) -> Followed:
     """Finds what is new in some files. With `whole`, each that has changed is taken from its start."""
-    by_path = {cursor.path: cursor for cursor in cursors}
-    unchanged = {path: by_path[path] for path in files if path in by_path and _is_unchanged(by_path[path])}
-    moved_on = [cursor for cursor in cursors if cursor.path not in unchanged and cursor.offset]
+    matched = set(files)
+    unchanged = {one.path: one for one in cursors if (one.path in matched or one.is_rotated) and _is_unchanged(one)}
+    moved_on = [one for one in cursors if one.path not in unchanged and one.offset]
+    grown = [one for one in moved_on if not _may_be_mended(one)]
     followed = Followed(cursors=dict(unchanged))
     for path in files:
         if path not in unchanged:
-            _take(followed, path, moved_on, scratch, whole=whole)
+            _take(followed, path, grown, scratch, whole=whole)
     for cursor in moved_on:
         _take_rotated(followed, cursor, scratch, whole=whole)
 
@@ -80,8 +97,19 @@ def _is_unchanged(cursor: Cursor) -> bool:
     return _stamp(cursor.path) == cursor.stamp and not (cursor.is_waiting and _has_settled(cursor))
 
 
+def _may_be_mended(cursor: Cursor) -> bool:
+    """A file that has changed and kept its size may differ only in the middle, which no checksum covers."""
+    size, changed = _stamp(cursor.path)
+    return size == cursor.stamp[0] and changed != cursor.stamp[1]
+
+
 def _has_settled(cursor: Cursor) -> bool:
     return time.time() - cursor.stamp[1] / 1e9 > _SETTLED_SECONDS
+
+
+def _is_short(path: Path) -> bool:
+    with path.open("rb") as file:
+        return len(list(islice(file, _SAMPLE_LINES))) < _SAMPLE_LINES
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -94,14 +122,17 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def _take_rotated(followed: Followed, cursor: Cursor, scratch: Path, *, whole: bool) -> None:
     """A file may get its last lines, and then a name that `logs` doesn't match, such as clicks.csv.1."""
-    if any(other.head == cursor.head and other.offset >= cursor.offset for other in followed.cursors.values()):
-        return
-    for sibling in cursor.path.parent.glob(f"{glob.escape(cursor.path.name.partition('.')[0])}*"):
-        if sibling not in followed.cursors and sibling.is_file() and _stamp(sibling)[1] >= cursor.stamp[1]:
-            with contextlib.suppress(OSError, zlib.error), _open(sibling) as file:
-                if _goes_on_from(file, cursor):
-                    _take(followed, sibling, [cursor], scratch, whole=whole)
-                    return
+    # Little more than a header would be found in other logs too.
+    prefix = cursor.path.name.partition(".")[0] if cursor.offset > _MARK_BYTES else cursor.path.name
+    for sibling in sorted(cursor.path.parent.glob(f"{glob.escape(prefix)}*")):
+        is_dropped = sibling == cursor.path and not cursor.is_rotated
+        if sibling in followed.cursors or is_dropped or not sibling.is_file() or _stamp(sibling)[1] < cursor.stamp[1]:
+            continue
+        with contextlib.suppress(OSError, zlib.error), _open(sibling) as file:
+            if _goes_on_from(file, cursor):
+                _take(followed, sibling, [cursor], scratch, whole=whole)
+        if sibling in followed.cursors:
+            followed.cursors[sibling].is_rotated = True
 
 
 def _take(followed: Followed, path: Path, known: Sequence[Cursor], scratch: Path, *, whole: bool) -> None:
@@ -117,6 +148,8 @@ def _take(followed: Followed, path: Path, known: Sequence[Cursor], scratch: Path
         return
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InvalidInput(f"{path} is damaged: {error}. Mend that.") from error
+    except PermissionError as error:
+        raise InvalidInput(f"{path} can't be read: {error.strerror}.") from error
     followed.cursors[path] = cursor
     if path not in followed.copies or copy.stat().st_size:
         followed.files.append(path)
@@ -128,8 +161,9 @@ def _open(path: Path) -> io.BufferedIOBase:
 
 def _has_lines(path: Path, start: bytes) -> bool:
     """False for Parquet, a workbook, UTF-16, zstd, and JSON that is not one record on each line."""
-    first_line = start.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0].rstrip()
-    is_one_value = first_line.startswith(b"[") or first_line == b"{"
+    first_line, line_end, _ = start.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")
+    is_open = first_line.startswith(b"{") and line_end and not first_line.rstrip().endswith(b"}")
+    is_one_value = first_line.startswith(b"[") or is_open
     is_binary = b"\0" in start or start.startswith(b"PAR1") or path.suffix.lower() == ".zst"
     return not (is_one_value or is_binary)
 
@@ -158,7 +192,7 @@ def _copy_lines(
         if earlier:
             with contextlib.suppress(EOFError):
                 out.writelines(line for line in islice(file, _SAMPLE_LINES) if line.endswith(b"\n"))
-        offset = max(earlier.offset if earlier else 0, out.tell())
+        offset = max(_start_of_rest(file, earlier) if earlier else 0, out.tell())
         file.seek(offset)
 
         unfinished = b""
@@ -174,6 +208,13 @@ def _copy_lines(
     is_waiting = bool(unfinished) and not takes_last and not _has_settled(cursor)
     progress = {"offset": offset, "head": head, "tail": tail, "is_waiting": is_waiting}
     return cursor.model_copy(update=progress | {"roles": earlier.roles if earlier else ()})
+
+
+def _start_of_rest(file: io.BufferedIOBase, earlier: Cursor) -> int:
+    if not {"query_id", "client_id"}.isdisjoint(earlier.roles):
+        return earlier.offset
+    file.seek(max(earlier.offset - _OVERLAP_BYTES, 0))
+    return file.tell() + len(file.readline()) if file.tell() else 0
 
 
 def _blocks(file: io.BufferedIOBase) -> Iterator[bytes]:

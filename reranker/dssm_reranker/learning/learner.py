@@ -28,6 +28,10 @@ _NOTED = 20
 _GAP_DAYS = 3
 _CLICKS_OF_A_BUSY_DAY = 20
 
+_REMEMBER = """
+INSERT INTO state.seen SELECT id, second, NULL FROM batch UNION ALL SELECT id, second, NULL FROM observed
+"""
+
 
 @dataclass(frozen=True)
 class Learnt:
@@ -78,21 +82,18 @@ class Learner:
         return self._with_clicks(db, ledger, cleaned, log, force=force)
 
     def _without_clicks(self, db: Database, ledger: Ledger, cleaned: Cleaned) -> Learnt:
-        ledger.flaw = ledger.flaw or screening.missing_clicks(db, ledger.clock)
         with state.changing(db, ledger):
             keep_arrivals(db, ledger.clock)
+            ledger.flaw = ledger.flaw or screening.missing_clicks(db, ledger.clock)
         return Learnt(cleaned)
 
     def _with_clicks(self, db: Database, ledger: Ledger, cleaned: Cleaned, log: Period, *, force: bool) -> Learnt:
         accepted = log if force else self.accepted
         broken = screening.screen(db, ledger, log, accepted, lambda keys: find_keys(self.cluster, self.target, keys))
-        if not force:
-            shifted = None if ledger.log or accepted else screening.shifted_clicks(db)
-            broken |= {log: shifted} if shifted else {}
-            ledger.flaw = shifted or ledger.flaw or screening.missing_clicks(db, log.last.timestamp())
-        db.execute("CREATE TABLE screened AS SELECT id, second FROM batch UNION ALL SELECT id, second FROM observed")
+        if not (ledger.log or accepted) and (shifted := screening.shifted_clicks(db)):
+            broken[log] = ledger.flaw = shifted
         self._note_gaps(db, ledger)
-        delete_rows(db, "batch", screening.within_sql(broken))
+        _leave_out(db, [*ledger.left_out, *broken])
 
         if ledger.log is None:
             ledger.calibration = calibrate(db, is_shared=self.is_shared)
@@ -101,7 +102,9 @@ class Learner:
         clock = int(log.last.timestamp())
         with state.changing(db, ledger):
             keep_arrivals(db, clock)
-            db.execute("INSERT INTO state.seen SELECT id, second, NULL FROM screened")
+            if not force:
+                ledger.flaw = ledger.flaw or screening.missing_clicks(db, clock)
+            db.execute(_REMEMBER)
             add_to_sums(db, ledger, clock)
             bursts = hold_bursts(db, int(accepted.last.timestamp()) // DAY_SECONDS if accepted else 0)
             ledger.log = log
@@ -123,3 +126,10 @@ class Learner:
             if following - day > _GAP_DAYS and clicks_by_day.get(following, 0) >= _CLICKS_OF_A_BUSY_DAY:
                 start, end = (moment(one * DAY_SECONDS).date() for one in (day, following))
                 self.progress.note(f"The logs have no click between {start} and {end}. A file may be missing.")
+
+
+def _leave_out(db: Database, periods: Sequence[Period]) -> None:
+    """The state keeps nothing of their events, so a file that is mended is read as if it were new."""
+    if periods:
+        delete_rows(db, "batch", screening.within_sql(periods))
+        delete_rows(db, "arrivals", screening.within_sql(periods, "epoch(time)"))

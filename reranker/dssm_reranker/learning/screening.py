@@ -13,7 +13,7 @@ from statistics import fmean, median_high
 from typing import NamedTuple
 
 from dssm_encoder.formats.manifest import Period
-from dssm_reranker.data.database import Database, count_rows
+from dssm_reranker.data.database import Database
 from dssm_reranker.learning.batch import moment
 from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.state import Ledger
@@ -32,10 +32,12 @@ _WHEN_BROKEN = 0.4
 _EVIDENCE = 12.0
 """The log-likelihood ratio that it takes to freeze, or to thaw."""
 
+_LATE_SECONDS = 3600
 _FEWEST_UNCLICKED = 100
 _FEWEST_QUERIES = 100
 
-# Each query's slots start at another time, or the busy ones would all be observed at once.
+# Each query's slots start at another time, or the busy ones would all be observed at once. A late file may be from
+# another tracker than the one that was observed in its slots.
 _OBSERVED = f"""
 CREATE TABLE observed AS
 WITH slots AS (
@@ -43,11 +45,14 @@ WITH slots AS (
         arg_min({{'key': key, 'second': second, 'day': day}}, (second, batch.id)) AS first
     FROM batch WHERE NOT reformulated AND second > $since GROUP BY ALL
 )
-SELECT id, query, tenant, first.* FROM slots ANTI JOIN state.seen USING (id) ORDER BY id LIMIT {_MOST_OBSERVED}
+SELECT id, query, tenant, first.* FROM slots
+WHERE first.second < $late OR id NOT IN (SELECT id FROM state.seen SEMI JOIN slots USING (id))
+ORDER BY id LIMIT {_MOST_OBSERVED}
 """
 
 _DAYS_OF_THE_STATE = """
-SELECT query, tenant, key, day, sum(clients) AS clients FROM state.sums ANTI JOIN state.held USING (query, tenant, key, day)
+SELECT query, tenant, key, day, sum(clients) AS clients
+FROM state.sums ANTI JOIN state.held USING (query, tenant, key, day)
 WHERE speed = 0 AND NOT of_popularity AND query IN (SELECT query FROM observed) GROUP BY ALL
 """
 _DAYS_OF_THE_BATCH = """
@@ -64,6 +69,15 @@ of_other_days AS (
 )
 SELECT second, chosen, arg_max(key, votes), coalesce(max(votes) FILTER (key = chosen), 0) >= {_FAVOURED} * max(votes)
 FROM of_other_days GROUP BY id, second, chosen HAVING max(votes) >= {_FEWEST_VOTES} ORDER BY second, id
+"""
+
+_SEARCHED_SINCE = f"""
+SELECT count(DISTINCT search), count(DISTINCT search) FILTER (epoch(logged) > $clock + {DAY_SECONDS})
+FROM (
+    SELECT search, logged FROM searches
+    UNION ALL SELECT hash(id, as_query(query)), time FROM state.events WHERE query <> '' AND NOT robot
+)
+WHERE logged > make_timestamp($clock::BIGINT * 1000000) AND logged < now()
 """
 
 _FIRST_TWO = """
@@ -85,16 +99,23 @@ def screen(
     """Gives each broken period of the batch with its reason, and updates the ledger's `flaw` and `left_out`.
 
     A whole log is held against its own other days, so the majority decides. An operator may have `accepted` a change:
-    nothing before its end is then screened, and nothing before its start has a vote.
+    nothing before its end is then screened, and nothing before its start has a vote. A period stays in `left_out`
+    until its clicks come again, and agree.
     """
     start = log.last.timestamp() - _DAYS * DAY_SECONDS
-    db.execute(_OBSERVED, {"since": max(start, accepted.last.timestamp() if accepted else 0)})
+    since = max(start, accepted.last.timestamp() if accepted else 0)
+    db.execute(_OBSERVED, {"since": since, "late": ledger.clock - _LATE_SECONDS})
     days = _DAYS_OF_THE_STATE if ledger.log else _DAYS_OF_THE_BATCH.format(is_left_out=within_sql(ledger.left_out))
     first_day = max(start, accepted.first.timestamp() if accepted else 0) // DAY_SECONDS
     rows = db.execute(_AGREEMENT.format(days=days), {"first_day": first_day}).fetchall()
     observations = [_Observation(*row) for row in rows]
 
-    baseline = _baseline(ledger, observations)
+    fresh = [one for one in observations if not any(_is_within(one, period) for period in ledger.left_out)]
+    baseline = _baseline(ledger, fresh)
+    _drop_mended(ledger, observations, baseline)
+    if ledger.log:  # Old lines are read again now and then, and say nothing of the tracker as it is now.
+        observations = fresh
+
     verdicts, doubt = _verdicts(observations, baseline, ledger.doubt)
     present: Collection[str] = ()
     if any(verdicts):  # If a favourite has left the index, users must choose another.
@@ -102,10 +123,9 @@ def screen(
         observations = [one for one in observations if one.agrees or one.leader in present]
         verdicts, doubt = _verdicts(observations, baseline, ledger.doubt)
 
-    was_frozen = (ledger.doubt or 0) > 0
     broken = _periods(observations, verdicts, baseline, present, ledger, log)
-    if was_frozen and not observations:
-        broken = {Period(first=(ledger.log or log).last, last=log.last): ledger.flaw or ""}
+    if doubt > 0 and not observations and ledger.log and log.last > ledger.log.last:
+        broken = {Period(first=ledger.log.last, last=log.last): ledger.flaw or ""}
     sound = [one for one, is_broken in zip(observations, verdicts, strict=True) if not is_broken]
     _note(ledger, sound, broken, doubt)
     return broken
@@ -117,11 +137,9 @@ def within_sql(periods: Collection[Period], second: str = "second") -> str:
     return " OR ".join(ranges) or "false"
 
 
-def missing_clicks(db: Database, clock: float) -> str | None:
-    """Says so if searches go on long after the last click."""
-    since = f"searches WHERE epoch(logged) > {clock}"
-    searches = count_rows(db, since)
-    a_day_later = count_rows(db, f"{since} + {DAY_SECONDS} AND logged < now()")
+def missing_clicks(db: Database, clock: int) -> str | None:
+    """Says so if searches go on long after the last click, in this batch and in those before it."""
+    [(searches, a_day_later)] = db.execute(_SEARCHED_SINCE, {"clock": clock}).fetchall()
     if min(searches, 10 * a_day_later) < _FEWEST_UNCLICKED:
         return None
     return (
@@ -151,6 +169,24 @@ def _baseline(ledger: Ledger, observations: Sequence[_Observation]) -> float:
     return typical if len(observations) >= 10 * len(days) else fmean(one.agrees for one in observations)
 
 
+def _evidence(observation: _Observation, baseline: float) -> float:
+    """The log-likelihood ratio that the tracker was broken."""
+    sound = min(baseline, _HIGHEST_BASELINE)
+    return math.log(_WHEN_BROKEN if observation.agrees else (1 - _WHEN_BROKEN * sound) / (1 - sound))
+
+
+def _is_within(observation: _Observation, period: Period) -> bool:
+    return period.first.timestamp() <= observation.second <= period.last.timestamp()
+
+
+def _drop_mended(ledger: Ledger, observations: Sequence[_Observation], baseline: float) -> None:
+    for period in list(ledger.left_out) if baseline else ():
+        if sum(_evidence(one, baseline) for one in observations if _is_within(one, period)) < -_EVIDENCE:
+            if period == ledger.left_out[-1]:
+                ledger.doubt = None
+            ledger.left_out.remove(period)
+
+
 def _verdicts(observations: Sequence[_Observation], baseline: float, doubt: float | None) -> tuple[list[bool], float]:
     """Finds the likeliest run of sound and broken times, by Viterbi's algorithm, if each change costs `_EVIDENCE`.
 
@@ -159,11 +195,9 @@ def _verdicts(observations: Sequence[_Observation], baseline: float, doubt: floa
     doubt = -_EVIDENCE if doubt is None else doubt
     if not baseline:
         return [False] * len(observations), doubt
-    sound = min(baseline, _HIGHEST_BASELINE)
-    evidence = {True: math.log(_WHEN_BROKEN), False: math.log((1 - _WHEN_BROKEN * sound) / (1 - sound))}
     by_time: dict[int, float] = defaultdict(float)
     for one in observations:
-        by_time[one.second] += evidence[one.agrees]
+        by_time[one.second] += _evidence(one, baseline)
 
     doubts = {}
     for second, added in by_time.items():
@@ -205,10 +239,14 @@ def _periods(
 def _reason(observations: Sequence[_Observation], baseline: float, present: Collection[str]) -> str:
     joined = fmean(one.agrees or one.key in present for one in observations)
     if joined < 0.5:
-        return f"Only {joined:.0%} of the clicks are on documents that the index has. The tracker may be logging other ids."
+        return (
+            f"Only {joined:.0%} of the clicks are on documents that the index has. "
+            "The tracker may be logging other ids."
+        )
+    agreed = fmean(one.agrees for one in observations)
     return (
-        f"Only {fmean(one.agrees for one in observations):.0%} of the clicks are on a result that users favour on other "
-        f"days, against a usual {baseline:.0%}. The tracker may be logging the wrong results, or bots may be clicking."
+        f"Only {agreed:.0%} of the clicks are on a result that users favour on other days, against a usual "
+        f"{baseline:.0%}. The tracker may be logging the wrong results, or bots may be clicking."
     )
 
 
@@ -219,17 +257,10 @@ def _note(ledger: Ledger, sound: Sequence[_Observation], broken: dict[Period, st
     ledger.doubt = doubt
     ledger.flaw = next(reversed(broken.values()), ledger.flaw) if doubt > 0 else None
 
-    # A period that was left out may come again, mended.
-    periods = [one for one in ledger.left_out if not _is_mended(one, sound)]
-    ledger.left_out = []
-    for period in sorted([*periods, *broken], key=lambda period: period.first):
+    periods, ledger.left_out = [*ledger.left_out, *broken], []
+    for period in sorted(periods, key=lambda period: period.first):
         if ledger.left_out and period.first <= ledger.left_out[-1].last:
             earlier = ledger.left_out.pop()
             ledger.left_out.append(Period(first=earlier.first, last=max(earlier.last, period.last)))
         else:
             ledger.left_out.append(period)
-
-
-def _is_mended(period: Period, sound: Sequence[_Observation]) -> bool:
-    first, last = period.first.timestamp(), period.last.timestamp()
-    return sum(first <= one.second <= last for one in sound) >= _FEWEST_FOR_A_BASELINE

@@ -29,6 +29,8 @@ class Logs:
     """Whether the amounts are read. Where they are of no use, a bad one must not stop the work."""
     copies: Mapping[Path, Path] = field(default_factory=dict)
     """For a file, a copy of some of its lines, which is read in its place."""
+    is_followed: bool = False
+    """Whether its files are read batch by batch."""
     is_partial: bool = False
     """Whether these are only the latest events of a log, which needn't have every column of it."""
 
@@ -41,8 +43,10 @@ class Logs:
 
         It seeds the split of a log with no times, so it stays the same when the logs move to another folder.
         """
-        namesakes = [other for other in self.files if other.name == file.name]
-        return f"hash({sql_string(file.name)}, {namesakes.index(file)})"
+        # A file that is followed is not read together with its namesakes in other folders.
+        kept = 2 if self.is_followed else 1
+        namesakes = [other for other in self.files if other.parts[-kept:] == file.parts[-kept:]]
+        return f"hash({sql_string('/'.join(file.parts[-kept:]))}, {namesakes.index(file)})"
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,7 @@ def _create_ubi_table(db: Database, records: str, own_fields: Mapping[str, str])
     """
     # DuckDB would parse each record again to test a WHERE here. So a bulk's action lines are deleted afterwards.
     db.execute(f"""
-        CREATE TABLE ubi AS
+        CREATE OR REPLACE TABLE ubi AS
         SELECT * REPLACE (CASE WHEN query_id IS NOT NULL THEN hash(query_id) END AS query_id),
             {action_key_sql("action")} AS action_key
         FROM (SELECT * REPLACE ({trimmed}) FROM ({flat}))
