@@ -1,15 +1,19 @@
 """What a team could do with the same clicks and no model. A model that doesn't beat these isn't worth running."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
 from dssm_encoder.clicks.hashes import hashes_of
 from dssm_encoder.clicks.table import Clicks
+from dssm_reranker.evaluation.comparison import Rankings
 
 POPULARITY = "popularity"
 SIGNALS_BOOSTING = "signals boosting"
 _POPULARITY_POWER = 0.3
+_LEAST_SIGNALS = (0, 0.3, 0.5)
+"""Stray clicks give most of a busy query's first page some signal, so the hack may do better without the weakest."""
 
 
 def by_popularity(bm25: Mapping[str, float], clicks: Clicks) -> list[str]:
@@ -20,7 +24,16 @@ def by_popularity(bm25: Mapping[str, float], clicks: Clicks) -> list[str]:
     return [keys[position] for position in np.argsort(-boosted, kind="stable")]
 
 
-def by_signals(clicked: Iterable[str], popular_first: list[str], *, adding: bool) -> list[str]:
-    """Puts a query's own clicked documents ahead of its other hits. With `adding`, even those that BM25 missed."""
-    first = [key for key in clicked if adding or key in popular_first]
-    return list(dict.fromkeys(first + popular_first))
+def by_signals(
+    clicked: Sequence[Mapping[str, float]], orders: Sequence[Rankings], *, adding: bool
+) -> Iterator[Rankings]:
+    """Yields each way to put a query's own clicked documents ahead of its other hits, which are in one of the `orders`.
+
+    A team would tune the hack, so the best of these stands for it. With `adding`, it brings in those that BM25 missed.
+    """
+    for order, least in product(orders, _LEAST_SIGNALS):
+        rankings = []
+        for signals, hits in zip(clicked, order, strict=True):
+            first = [key for key, signal in signals.items() if signal >= least and (adding or key in hits)]
+            rankings.append(list(dict.fromkeys([*first, *hits])))
+        yield rankings

@@ -199,12 +199,13 @@ class _TestSet:
         alphabet = registry.read_alphabet(cluster, model.id)
         clicked = [clicks.clicked(query_hash(query.text, alphabet), None) for query in self.queries]
         popular_first = [by_popularity({hit.id: hit.score for hit in hits}, clicks) for hits in bm25]
-        adding = deployment.ranking.expand
-        rankings = {
-            POPULARITY: popular_first,
-            SIGNALS_BOOSTING: [by_signals(*pair, adding=adding) for pair in zip(clicked, popular_first, strict=True)],
-        }
-        return {name: self.scorer.per_query(self.scored_part(ranking)) for name, ranking in rankings.items()}
+        variants = by_signals(clicked, [_ids(bm25), popular_first], adding=deployment.ranking.expand)
+        sample = sample_of(self.queries)
+        best = max(map(self._scores, variants), key=lambda scores: sample.mean(scores[PRIMARY]))
+        return {POPULARITY: self._scores(popular_first), SIGNALS_BOOSTING: best}
+
+    def _scores(self, rankings: Rankings) -> dict[str, PerQuery]:
+        return self.scorer.per_query(self.scored_part(rankings))
 
     def expansion_gain(self, ranker: Ranker, found: Rankings) -> Difference:
         """Compares what a ranker has `found` with what it finds when expansion is switched the other way."""
