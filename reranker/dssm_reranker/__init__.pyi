@@ -4,6 +4,7 @@ from .api.offline import plan_experiment, score_run, train_on_pairs
 from .api.options import LogOptions, TrainingOptions
 from .backends.activity import Activity, Cache
 from .clicks.judging import Judged
+from .demo.launch import Launch
 from .demo.whole_loop import Demo, prepare_demo, run_demo
 from .deployment.parts import Ranking
 from .errors import (
@@ -65,6 +66,7 @@ __all__ = [
     "Initialised",
     "InvalidInput",
     "Judged",
+    "Launch",
     "Listening",
     "LogOptions",
     "Metric",

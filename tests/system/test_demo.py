@@ -2,6 +2,7 @@ import functools
 import gzip
 import hashlib
 import json
+import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,11 +13,17 @@ from dssm_reranker.demo.msrd import download_msrd
 from support import dssm, refused
 
 
-def test_the_demo_runs_the_whole_loop_and_gains(version, tmp_path):
+def test_the_demo_beats_a_fair_baseline_and_a_launch_rises_to_the_top(version, tmp_path):
     result = dssm("demo", "--version", version, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
-    for words in ("generated", "nDCG@10 +0.", "Median search", "gained most", "clicks alone", "Ship: "):
+    for words in ("generated", "signals boosting: nDCG@10 +0.", "Median search", "gained most", "Ship: "):
         assert words in result.stdout
+
+    def last_number(row):
+        return float(re.findall(rf"^{row} .* ([\d.]+) *$", result.stdout, re.MULTILINE)[0])
+
+    assert last_number("signals boosting") > last_number("BM25")
+    assert last_number("at launch") > last_number("after hour 8") == 1
     assert Bundle.open(tmp_path / "model").manifest.weight > 0
 
 

@@ -43,14 +43,15 @@ class _Wish(NamedTuple):
 
     thing: str
     colour: str
-    style: str | None
+    style: str
+    names_style: bool
 
 
 def generate_shop(folder: Path) -> Dataset:
     """Writes the shop to `folder` as a dataset.
 
-    A product with all that a query asks for has grade 3. In another style it has 2. In another colour it has 1, but
-    only if the query names its style.
+    The product that a query wants has grade 3. If the query names no style, its users have a favourite, which no text
+    gives away. In another style it has 2. In another colour it has 1, but only if the query names its style.
     """
     rng = random.Random(0)
     products = list(product(_THINGS, _COLOURS, _STYLES))
@@ -58,8 +59,8 @@ def generate_shop(folder: Path) -> Dataset:
     wishes: dict[str, _Wish] = {}
     while len(wishes) < _QUERIES:
         thing, colour, style = rng.choice(products)
-        wish = _Wish(thing, colour, style if rng.random() < 0.4 else None)
-        wishes[_typed(*wish, rng)] = wish
+        wish = _Wish(thing, colour, style, names_style=rng.random() < 0.4)
+        wishes[_typed(thing, colour, style if wish.names_style else None, rng)] = wish
     judgments: dict[str, list[Judgment]] = {split: [] for split in SPLITS}
     for number, (text, wish) in enumerate(wishes.items()):
         [split] = rng.choices(SPLITS, _SHARES)
@@ -74,8 +75,8 @@ def _grade(wish: _Wish, item: tuple[str, str, str]) -> int:
     if thing != wish.thing:
         return 0
     if colour != wish.colour:
-        return 1 if style == wish.style else 0
-    return 3 if wish.style in (None, style) else 2
+        return 1 if wish.names_style and style == wish.style else 0
+    return 3 if style == wish.style else 2
 
 
 def _catalogue(products: list[tuple[str, str, str]], rng: random.Random) -> Iterator[Json]:

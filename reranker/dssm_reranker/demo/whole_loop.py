@@ -1,8 +1,12 @@
-"""Runs the whole loop on an empty cluster: clicks, training, evaluation, an A/B test, and switching on."""
+"""Runs the whole loop on an empty cluster: clicks, training, evaluation, an A/B test, and a product's launch."""
 
 import contextlib
+import csv
+import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +14,19 @@ import numpy as np
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.api.connection import Connection
+from dssm_reranker.api.index import SearchIndex
 from dssm_reranker.backends.plugin.nodes import require_plugin
 from dssm_reranker.clicks.judging import Judged
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.demo.latency import Latency, compare_latency
+from dssm_reranker.demo.launch import Launch, launch
 from dssm_reranker.demo.msrd import download_msrd
 from dssm_reranker.demo.shop import generate_shop
-from dssm_reranker.demo.simulation import Users, live, simulate_clicks
+from dssm_reranker.demo.simulation import Users, by_bm25, live, with_frequencies
+from dssm_reranker.deployment import registry
+from dssm_reranker.errors import InvalidInput
 from dssm_reranker.evaluation.comparison import Evaluation
 from dssm_reranker.evaluation.metrics import PRIMARY, Scorer
 from dssm_reranker.experiments.analysis import Report
@@ -27,9 +35,13 @@ from dssm_reranker.training.config import require_torch
 from dssm_reranker.training.on_index import Trained
 
 INDEX = "demo"
-_TIMED_SEARCHES = 1000
-_EXAMPLES = 3
-_IN_EXPERIMENT = Users(clients=4000, searches=8000, seed=1)
+_TIMED_SEARCHES = 300
+_EXAMPLES = 2
+_SEARCHES_PER_QUERY = 15
+_LATER_SEARCHES = 500
+_UNSEEN_SHARE = 0.2
+_IN_EXPERIMENT = Users(clients=10_000, searches=2000, seed=1)
+_PLANNED_CLIENTS = 1500
 
 
 @dataclass(frozen=True)
@@ -40,10 +52,13 @@ class Demo:
     clicks: Judged | None
     training: Trained
     test: Evaluation
+    """On later searches or, after training on labels, on the test queries."""
     latency: Latency
     examples: list[SideBySide]
     """The test queries that gained most."""
     experiment: Report
+    launch: Launch | None
+    """None if the model doesn't rank by clicks."""
 
 
 def prepare_demo(dataset: str | None, out: Path) -> Dataset:
@@ -62,7 +77,7 @@ def prepare_demo(dataset: str | None, out: Path) -> Dataset:
 def run_demo(
     connection: Connection, dataset: Dataset, out: Path, *, labels: bool = False, progress: Progress = SILENT
 ) -> Demo:
-    """Creates the index `demo`, and takes it from BM25 to reranked. Test queries judge the result.
+    """Creates the index `demo`, and takes it from BM25 to reranked, by `init` and `retrain`.
 
     Training sees only simulated clicks, unless it is told to use the `labels`. `progress` hears of each stage once.
     """
@@ -70,41 +85,91 @@ def run_demo(
     require_plugin(cluster)
     shop = connection.index(INDEX)
     query = dataset.folder / "query.json"
+    config, log = out / "dssm.toml", out / "clicks.csv"
+    logged = with_frequencies(read_judgments(dataset.judgments("train")))
     test_queries = read_judgments(dataset.judgments("test"))
+    launched_at = datetime.now(UTC).replace(hour=9, minute=0, second=0, microsecond=0) - timedelta(days=1)
 
     with _stage(progress, "Indexing the documents"):
         documents = dataset.load(cluster, INDEX)
 
-    clicks = None
     if labels:
-        judgments = dataset.judgments("train")
+        with _stage(progress, "Training"):
+            clicks, trained = None, _train_on_labels(shop, dataset, out / "model")
+        judgments = dataset.judgments("test")
     else:
-        judgments = out / "judgments.tsv"
         with _stage(progress, "Simulating four weeks of clicks"):
-            log = simulate_clicks(cluster, INDEX, dataset, out / "clicks.csv")
-            clicks = connection.judge_clicks(log, out=judgments, index=INDEX)
+            users = Users(
+                clients=len(logged) * _SEARCHES_PER_QUERY // 4 + 1, searches=len(logged) * _SEARCHES_PER_QUERY
+            )
+            users.write_log(log, logged, by_bm25(cluster, INDEX, dataset.template, logged), 28, launched_at)
+        with _stage(progress, "Running init and retrain"):
+            connection.init(config, index=INDEX, query=query, fields=dataset.fields, logs=log, force=True)
+            clicks, trained = _retrain(connection, config, out / "model")
+        judgments = _write_later_searches(out / "later.tsv", logged, test_queries)
 
-    with _stage(progress, "Training"):
-        dev = dataset.judgments("dev") if labels else None
-        trained = shop.train(query=query, judgments=judgments, dev=dev, fields=dataset.fields, out=out / "model")
+    with _stage(progress, "Evaluating"):
+        evaluation = shop.evaluate(query=query, judgments=judgments, html=out / "evaluation.html")
 
-    with _stage(progress, "Deploying and evaluating"):
-        shop.deploy(trained)
-        shop.backfill()
-        evaluation = shop.evaluate(query=query, judgments=dataset.judgments("test"), html=out / "evaluation.html")
-
-    with _stage(progress, "Running an A/B test"):
-        shop.start_experiment(name="demo", clients=_IN_EXPERIMENT.clients)
-        log = _IN_EXPERIMENT.write_log(out / "experiment.csv", test_queries, live(cluster, INDEX, dataset.template))
-        report = shop.report_experiment(log, html=out / "experiment.html")
-        shop.stop_experiment()
-
-    with _stage(progress, "Switching on, and timing searches"):
-        shop.enable()
+    with _stage(progress, "Running an A/B test, and timing searches"):
+        report = _experiment(connection, dataset, read_judgments(judgments), trained.model, out)
         searches = _Searches(cluster, dataset)
         examples = [shop.search(text, query=query, size=3) for text in _most_helped(searches, test_queries)]
         latency = _latency(searches, test_queries)
-    return Demo(documents, clicks, trained, evaluation, latency, examples, report)
+
+    launched = None
+    if clicks and trained.signals["clicks"]:
+        with _stage(progress, "Launching a product"):
+            launched = launch(connection, config, dataset, logged, users, launched_at)
+    return Demo(documents, clicks, trained, evaluation, latency, examples, report, launched)
+
+
+def _train_on_labels(shop: SearchIndex, dataset: Dataset, model: Path) -> Trained:
+    train, dev = dataset.judgments("train"), dataset.judgments("dev")
+    trained = shop.train(
+        query=dataset.folder / "query.json", judgments=train, dev=dev, fields=dataset.fields, out=model
+    )
+    shop.deploy(trained)
+    shop.enable()
+    return trained
+
+
+def _retrain(connection: Connection, config: Path, model: Path) -> tuple[Judged | None, Trained]:
+    """Runs the first retraining, and keeps a copy of its `model`."""
+    result = connection.retrain(config)
+    if not (result.promoted and result.trained):
+        raise InvalidInput(f"The demo has no model to show. {result.reason}")
+    registry.download(connection.cluster, result.trained.model, model)
+    return result.judged, replace(result.trained, path=str(model))
+
+
+def _write_later_searches(path: Path, logged: Sequence[JudgedQuery], unseen: Sequence[JudgedQuery]) -> Path:
+    """Draws the searches that follow the log, and writes their labels as judgments.
+
+    Most repeat a query of the log, as in real traffic. On unseen ones alone, signals boosting would have no clicks.
+    """
+    rng = random.Random(0)
+    count = round(_UNSEEN_SHARE * _LATER_SEARCHES)
+    drawn = rng.choices(logged, [query.frequency for query in logged], k=_LATER_SEARCHES - count)
+    drawn += rng.choices(unseen, k=count)
+    searches = Counter(query.text for query in drawn)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t")
+        writer.writerow(("query", "doc_id", "grade", "frequency"))
+        for text, query in {query.text: query for query in drawn}.items():
+            writer.writerows((text, id, grade, searches[text]) for id, grade in query.grades.items())
+    return path
+
+
+def _experiment(
+    connection: Connection, dataset: Dataset, queries: Sequence[JudgedQuery], model: str, out: Path
+) -> Report:
+    shop = connection.index(INDEX)
+    shop.start_experiment(["bm25", model], name="demo", clients=_PLANNED_CLIENTS)
+    log = _IN_EXPERIMENT.write_log(out / "experiment.csv", queries, live(connection.cluster, INDEX, dataset.template))
+    report = shop.report_experiment(log, html=out / "experiment.html")
+    shop.stop_experiment()
+    return report
 
 
 @dataclass(frozen=True)
@@ -142,6 +207,6 @@ def _most_helped(searches: _Searches, queries: Sequence[JudgedQuery]) -> list[st
 
 
 def _latency(searches: _Searches, queries: Sequence[JudgedQuery]) -> Latency:
+    """The A/B test has warmed the JIT for both kinds of search."""
     texts = [queries[position % len(queries)].text for position in range(_TIMED_SEARCHES)]
-    compare_latency(searches.bm25, searches.reranked, texts)  # This round only warms the JIT.
     return compare_latency(searches.bm25, searches.reranked, texts)
