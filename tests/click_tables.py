@@ -68,8 +68,9 @@ def _lenders(clicks, is_shared):
     return sorted(filter(totals.get, totals), key=totals.get, reverse=True)
 
 
-def table_of(clicks=(), popularity=(), *, is_shared=True, speeds=Speeds()):
-    return Table([(part_with(clicks, popularity, is_shared=is_shared), UNFADED)], Keying(is_shared=is_shared), speeds)
+def table_of(clicks=(), popularity=(), *, is_shared=True, speeds=None):
+    base = part_with(clicks, popularity, is_shared=is_shared)
+    return Table([(base, UNFADED)], Keying(is_shared=is_shared), speeds or Speeds())
 
 
 def with_delta(table, clicks=(), popularity=(), *, shares_left=UNFADED):

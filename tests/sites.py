@@ -4,9 +4,10 @@ import csv
 import json
 import random
 from datetime import datetime, timedelta
+from types import MappingProxyType
 
 from dssm_reranker import Connection
-from support import CATALOGUE, FIELDS, PROPERTIES, Shop, match
+from support import CATALOGUE, FIELDS, PROPERTIES, Shop, match, ranking
 
 MAPPINGS = {
     "properties": PROPERTIES | {"size": {"type": "keyword"}, "stores": {"type": "keyword"}, "number": {"type": "long"}}
@@ -107,3 +108,29 @@ class Site:
         body = {"filter": {"bool": {"filter": [{"term": {field: value}} for field, value in terms.items()]}}}
         self.shop.cluster.request("PUT", self.shop.name, "_alias", name, body=body if terms else {})
         return Shop(self.shop.cluster, name)
+
+
+class PointInTime:
+    """Opens one on an index, and pages through a query's hits."""
+
+    SORTED = MappingProxyType({"sort": ["_score", "sku", "size"], "track_scores": True})
+
+    def __init__(self, shop, query):
+        if shop.cluster.engine.name == "OpenSearch":
+            id = shop.request("POST", "_search", "point_in_time", keep_alive="5m")["pit_id"]
+        else:
+            id = shop.request("POST", "_pit", keep_alive="5m")["id"]
+        self._application = shop.application
+        self._body = {"query": query, "pit": {"id": id, "keep_alive": "5m"}, **self.SORTED}
+        self._after = {}
+
+    def first_page(self):
+        self._after = {}
+        return self.next_page(10)
+
+    def next_page(self, size, through=None):
+        """`through` is a connection to another node."""
+        body = self._body | self._after | {"size": size}
+        answer = (through or self._application).request("POST", "_search", body=body)
+        self._after = {"search_after": answer["hits"]["hits"][-1]["sort"]}
+        return ranking(answer)

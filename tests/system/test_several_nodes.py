@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -14,8 +15,8 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.operations.life_cycle import enable
 from dssm_reranker.operations.status import status
 from nodes import QUICK_START
-from sites import MAPPINGS, TEXTS, VARIANTS, Site, filtered, wishes
-from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, ranking, refused
+from sites import MAPPINGS, TEXTS, VARIANTS, PointInTime, Site, filtered, wishes
+from support import CATALOGUE, Scripted, Shop, dssm_json, eventually, match, ranking, refused
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +146,19 @@ def test_a_restarted_node_gets_the_click_table_unaided(pair, rolled_out, click_m
     wait_for_green(shop.cluster)
     eventually(lambda: scores(pair[1]) == before)
     assert (scores(pair[0]), site.index.status().problems) == (before, [])
+
+
+def test_a_point_in_time_keeps_its_clicks_on_a_node_that_has_not_seen_it(pair, rolled_out, click_model, tmp_path):
+    shop = Shop(rolled_out[1].cluster, "paged").create(VARIANTS, shards=2, mappings=MAPPINGS)
+    site = Site(shop, tmp_path, id_field="sku").serve(click_model)
+    site.log(1, wishes(4)).refresh()
+    before = ranking(shop.search(query=match(TEXTS[0]), size=40, **PointInTime.SORTED))
+    point = PointInTime(shop, match(TEXTS[0]))
+    first = point.next_page(1)
+    for week in (2, 3):
+        site.log(week, wishes(4) | wishes(6, TEXTS[:1])).refresh()
+    time.sleep(11)  # Any version that is replaced stays for ten seconds.
+    assert first + point.next_page(39, through=Cluster.connect(pair[1].url)) == before
 
 
 def test_once_the_plugin_is_gone_a_client_gives_its_scores(pair, rolled_out, model):

@@ -1,6 +1,7 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
@@ -70,6 +71,16 @@ public class EngineRequest implements Request {
   @Override
   public boolean scrolls() {
     return request.scroll() != null;
+  }
+
+  @Override
+  public PointInTime pointInTime() {
+    var point = source.pointInTimeBuilder();
+    if (point == null) {
+      return null;
+    }
+    long millis = point.getKeepAlive() == null ? 0 : point.getKeepAlive().millis();
+    return new PointInTime(Dialect.idOf(point), Duration.ofMillis(millis));
   }
 
   @Override

@@ -2,8 +2,10 @@ package org.dssm.adapter;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Base64;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executor;
 import org.dssm.core.Json;
 import org.elasticsearch.action.ActionType;
 import org.elasticsearch.action.search.SearchContextId;
@@ -15,6 +17,7 @@ import org.elasticsearch.common.Strings;
 import org.elasticsearch.common.bytes.BytesReference;
 import org.elasticsearch.common.io.stream.StreamInput;
 import org.elasticsearch.common.io.stream.StreamOutput;
+import org.elasticsearch.common.util.concurrent.EsExecutors;
 import org.elasticsearch.common.xcontent.XContentHelper;
 import org.elasticsearch.core.TimeValue;
 import org.elasticsearch.index.engine.Engine;
@@ -48,6 +51,8 @@ final class Dialect extends VersionedDialect {
   /** By default, a hit's source lacks its dense vectors. */
   static final FetchSourceContext WHOLE_SOURCE = FetchSourceContext.of(true, false, null, null);
 
+  static final Executor SAME_THREAD = EsExecutors.DIRECT_EXECUTOR_SERVICE;
+
   /** A group of the search stats, which any node takes. cluster/engine.py names it too. */
   private static final String PLAIN = "dssm-plain";
 
@@ -75,6 +80,10 @@ final class Dialect extends VersionedDialect {
     return pointInTime == null
         ? request.indices()
         : SearchContextId.decodeIndices(pointInTime.getEncodedId());
+  }
+
+  static String idOf(PointInTimeBuilder point) {
+    return Base64.getEncoder().encodeToString(BytesReference.toBytes(point.getEncodedId()));
   }
 
   static boolean mayBeFromAnotherCluster(SearchRequest request) {

@@ -30,9 +30,9 @@ import org.elasticsearch.xcontent.XContentBuilder;
 /** {@code GET _plugins/_dssm/stats}: every node's counters, models and cache. */
 public final class StatsAction
     extends TransportNodesAction<
-        VersionedRequests.OfAllNodes,
+        VersionedNodesRequest,
         StatsAction.Response,
-        VersionedRequests.OfOneNode,
+        VersionedNodeRequest,
         StatsAction.NodeStats,
         Void> {
   static final ActionType<Response> TYPE = new ActionType<>("cluster:monitor/dssm/stats");
@@ -50,19 +50,21 @@ public final class StatsAction
         cluster,
         transport,
         filters,
-        VersionedRequests.OfOneNode::new,
+        VersionedNodeRequest::new,
         transport.getThreadPool().executor(ThreadPool.Names.MANAGEMENT));
     this.node = node;
+    // The engine gives its transport only to an action.
+    new ChoiceMessages(transport, cluster, node).start();
   }
 
   @Override
-  protected NodeStats nodeOperation(VersionedRequests.OfOneNode request, Task task) {
+  protected NodeStats nodeOperation(VersionedNodeRequest request, Task task) {
     return new NodeStats(clusterService.localNode(), node.snapshot());
   }
 
   @Override
-  protected VersionedRequests.OfOneNode newNodeRequest(VersionedRequests.OfAllNodes request) {
-    return new VersionedRequests.OfOneNode();
+  protected VersionedNodeRequest newNodeRequest(VersionedNodesRequest request) {
+    return new VersionedNodeRequest();
   }
 
   @Override
@@ -72,9 +74,7 @@ public final class StatsAction
 
   @Override
   protected Response newResponse(
-      VersionedRequests.OfAllNodes request,
-      List<NodeStats> nodes,
-      List<FailedNodeException> failures) {
+      VersionedNodesRequest request, List<NodeStats> nodes, List<FailedNodeException> failures) {
     return new Response(clusterService.getClusterName(), nodes, failures);
   }
 
@@ -92,7 +92,7 @@ public final class StatsAction
     @Override
     protected RestChannelConsumer prepare(
         RestRequest request, Actions actions, ThreadContext threads) {
-      var ofAll = new VersionedRequests.OfAllNodes(TimeValue.timeValueSeconds(10));
+      var ofAll = new VersionedNodesRequest(TimeValue.timeValueSeconds(10));
       return channel ->
           actions.execute(TYPE, ofAll, new RestActions.NodesResponseRestListener<>(channel));
     }

@@ -4,8 +4,8 @@ import java.io.IOException;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.transport.TransportRequest;
 
-/** Asks one node of OpenSearch 3 for its stats. */
-final class VersionedNodeRequest extends TransportRequest {
+/** A request to one node of OpenSearch 3. */
+class VersionedNodeRequest extends TransportRequest {
   VersionedNodeRequest() {}
 
   VersionedNodeRequest(StreamInput in) throws IOException {

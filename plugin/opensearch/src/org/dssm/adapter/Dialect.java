@@ -34,6 +34,7 @@ import org.opensearch.index.shard.IndexShard;
 import org.opensearch.ingest.PipelineConfiguration;
 import org.opensearch.search.SearchHit;
 import org.opensearch.search.aggregations.metrics.TopHitsAggregationBuilder;
+import org.opensearch.search.builder.PointInTimeBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.fetch.FetchContext;
 import org.opensearch.search.fetch.subphase.FetchSourceContext;
@@ -47,6 +48,9 @@ final class Dialect {
 
   /** Asks for all that a write of the document would need. */
   static final FetchSourceContext WHOLE_SOURCE = FetchSourceContext.FETCH_SOURCE;
+
+  /** Runs a task that is too small to hand over. */
+  static final String SAME_THREAD = ThreadPool.Names.SAME;
 
   /** The security plugin opens no reader for a task that doesn't say which action it is. */
   private static final String ACTION_NAME = "_opendistro_security_action_name";
@@ -66,6 +70,10 @@ final class Dialect {
   /** The engine has filled them in from any point in time. */
   static String[] indexNames(SearchRequest request) {
     return request.indices();
+  }
+
+  static String idOf(PointInTimeBuilder point) {
+    return point.getId();
   }
 
   static boolean mayBeFromAnotherCluster(SearchRequest request) {

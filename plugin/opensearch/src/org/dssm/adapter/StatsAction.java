@@ -52,6 +52,8 @@ public final class StatsAction
         ThreadPool.Names.MANAGEMENT,
         NodeStats.class);
     this.node = node;
+    // The engine gives its transport only to an action.
+    new ChoiceMessages(transport, cluster, node).start();
   }
 
   @Override

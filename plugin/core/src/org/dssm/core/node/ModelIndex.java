@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.util.Base64;
 import java.util.HexFormat;
 import java.util.Map;
+import java.util.function.LongConsumer;
 import org.dssm.core.Json;
 import org.dssm.core.clicks.ClickPart;
 import org.dssm.core.clicks.Hashes;
@@ -18,31 +19,20 @@ public record ModelIndex(Host host) {
   private static final int MAX_ALPHABET_BYTES = 4 << 20;
   private static final Duration TIMEOUT = Duration.ofSeconds(30);
 
-  /** Refuses a model of more than {@code room} bytes before it allocates for it. */
-  Model read(String id, long room) {
+  /** Calls {@code makeRoom} with the model's size, before it allocates for it. */
+  Model read(String id, LongConsumer makeRoom) {
     Json entry = document(id);
     entry.get("format").integer(1, FORMAT);
     byte[] manifestText = entry.get("manifest").string().getBytes(StandardCharsets.UTF_8);
     Json manifest =
         parse("manifest", verified("manifest.json", manifestText, entry.get("sha256").string()));
-    checkRoom(Model.bytesOf(manifest), room);
+    makeRoom.accept(Model.bytesOf(manifest));
     Json alphabet = parse("alphabet", file(id, manifest, "alphabet.json", MAX_ALPHABET_BYTES));
     return new Model(manifest, alphabet, name -> file(id, manifest, name, Model.MAX_BYTES));
   }
 
   ClickPart read(TableVersion.Part part) {
     return new ClickPart(file(part.id(), "clicks.bin", part.size(), part.sha256()));
-  }
-
-  static void checkRoom(long size, long room) {
-    if (size > room) {
-      throw new IllegalStateException(
-          "it needs "
-              + size
-              + " bytes, and "
-              + room
-              + " are left of the quarter of the heap that models and clicks may take");
-    }
   }
 
   private byte[] file(String id, Json manifest, String name, int limit) {

@@ -8,8 +8,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.dssm.core.clicks.ClickPart;
 import org.dssm.core.clicks.ClickTable;
 import org.dssm.core.clicks.Clicks;
@@ -20,9 +20,9 @@ import org.dssm.core.deployment.TableVersion;
 import org.dssm.core.model.Model;
 
 /**
- * Holds in memory exactly the models and the versions of click tables that a deployment or an
- * ingest pipeline names. They load in the background, so no search or write ever waits for one, or
- * can cause one to be loaded.
+ * Holds in memory the models and the versions of click tables that a deployment or an ingest
+ * pipeline names. They load in the background, so no search or write ever waits for one, or can
+ * cause one to be loaded.
  */
 public final class Models {
   /** A search that began before a rollback may still be on its way to this node's shards. */
@@ -30,12 +30,11 @@ public final class Models {
 
   private final Loading<Model> models;
   private final Loading<ClickTable> tables;
-  private final Map<String, ClickTable> leaving = new ConcurrentHashMap<>();
+  private final KeptTables kept;
   private final ModelIndex index;
-  private final Host host;
 
   Models(Host host, Runnable onLoaded) {
-    this.host = host;
+    kept = new KeptTables(host);
     index = new ModelIndex(host);
     models = new Loading<>(host, index, "model", onLoaded);
     tables = new Loading<>(host, index, "click table", () -> {});
@@ -49,11 +48,24 @@ public final class Models {
   /** A version of a table or, for null, the model's own clicks. Null unless they are loaded. */
   public Clicks clicks(String table, String model) {
     if (table != null) {
-      ClickTable held = tables.get(table);
-      return held == null ? leaving.get(table) : held;
+      return table(table);
     }
     Model loaded = get(model);
     return loaded == null ? null : loaded.ownClicks();
+  }
+
+  /** Null unless it is loaded, or kept. */
+  ClickTable table(String id) {
+    ClickTable named = tables.get(id);
+    return named == null ? kept.get(id) : named;
+  }
+
+  /** Holds on to a version for a time after it is replaced, unless its room is needed. */
+  void keep(String id, Duration time) {
+    ClickTable table = table(id);
+    if (table != null) {
+      kept.keep(id, table, time);
+    }
   }
 
   /** Those of these models that are loaded. */
@@ -77,18 +89,12 @@ public final class Models {
     cluster.ingestPipelines().forEach(pipeline -> findModels(pipeline, ids));
 
     Map<String, Supplier<Model>> wantedModels = new HashMap<>();
-    ids.forEach(id -> wantedModels.put(id, () -> index.read(id, roomLeft())));
+    ids.forEach(id -> wantedModels.put(id, () -> index.read(id, this::makeRoom)));
     models.follow(wantedModels);
-    tables.ids().stream().filter(id -> !wantedTables.containsKey(id)).forEach(this::keepAWhile);
+    tables.ids().stream()
+        .filter(id -> !wantedTables.containsKey(id))
+        .forEach(id -> keep(id, GRACE));
     tables.follow(wantedTables);
-  }
-
-  private void keepAWhile(String id) {
-    ClickTable table = tables.get(id);
-    if (table != null) {
-      leaving.put(id, table);
-      host.schedule(GRACE, () -> leaving.remove(id, table));
-    }
   }
 
   /** The state of each, as the stats show it. */
@@ -101,11 +107,12 @@ public final class Models {
 
   /** Versions share their base and their earlier deltas, so only the new parts are read. */
   private ClickTable read(TableVersion version) {
-    Map<String, ClickPart> known = loadedParts();
     List<TableVersion.Part> listed = version.parts();
+    Map<String, ClickPart> known = loadedParts();
+    known.keySet().retainAll(listed.stream().map(TableVersion.Part::id).toList());
     long needed =
         listed.stream().mapToLong(part -> known.containsKey(part.id()) ? 0 : part.size()).sum();
-    ModelIndex.checkRoom(needed, roomLeft());
+    makeRoom(needed);
 
     List<ClickTable.Faded> parts = new ArrayList<>();
     for (TableVersion.Part one : listed) {
@@ -116,7 +123,7 @@ public final class Models {
   }
 
   private Map<String, ClickPart> loadedParts() {
-    return partsOf(tables.all().toList());
+    return partsOf(Stream.concat(tables.all(), kept.all().stream()).toList());
   }
 
   private static Map<String, ClickPart> partsOf(List<ClickTable> tables) {
@@ -127,6 +134,20 @@ public final class Models {
 
   private static long bytesOf(Map<String, ClickPart> parts) {
     return parts.values().stream().mapToLong(ClickPart::bytes).sum();
+  }
+
+  /** Drops kept versions until so many bytes are free. Throws if that is not enough. */
+  private void makeRoom(long bytes) {
+    while (bytes > roomLeft()) {
+      if (!kept.dropOne()) {
+        throw new IllegalStateException(
+            "it needs "
+                + bytes
+                + " bytes, and "
+                + roomLeft()
+                + " are left of the quarter of the heap that models and clicks may take");
+      }
+    }
   }
 
   /** Models and clicks may take a quarter of the heap. */

@@ -23,6 +23,7 @@ public final class NodeServices {
   private final VectorCache cache;
   private final Deployments.Reader deployments;
   private final Models models;
+  private final PointsInTime pointsInTime;
   private final Warmer warmer;
   private final KeyCache keys;
   private volatile long budgetNanos = DEFAULT_BUDGET.toNanos();
@@ -33,6 +34,7 @@ public final class NodeServices {
     cache = new VectorCache(heap);
     deployments = new Deployments.Reader(host::parseFilter, host::parseJson, stats);
     models = new Models(host, () -> warmer().reconsider());
+    pointsInTime = new PointsInTime(models);
     keys = new KeyCache(host, stats);
     warmer = new Warmer(host, this::deployments, models, cache, stats);
   }
@@ -88,6 +90,10 @@ public final class NodeServices {
 
   public Models models() {
     return models;
+  }
+
+  public PointsInTime pointsInTime() {
+    return pointsInTime;
   }
 
   public VectorCache cache() {

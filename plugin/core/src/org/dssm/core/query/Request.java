@@ -1,6 +1,7 @@
 package org.dssm.core.query;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 
 /** The parts of a search request that decide whether it can be reranked. */
@@ -14,6 +15,9 @@ public interface Request {
 
   /** An aggregation, and those inside it. Only a {@code top_hits} has a {@code sort}. */
   record Aggregation(boolean isTopHits, List<SortKey> sort, List<Aggregation> inner) {}
+
+  /** {@code keepAlive} is 0 if the search gives none. */
+  record PointInTime(String id, Duration keepAlive) {}
 
   /** Null if it has none. */
   Clause query() throws IOException;
@@ -37,6 +41,9 @@ public interface Request {
   }
 
   boolean scrolls();
+
+  /** Null if it has none. */
+  PointInTime pointInTime();
 
   /** Whether it is one of the pages that {@code search_after} joins. */
   boolean searchesAfter();

@@ -237,7 +237,7 @@ record Reranker(NodeServices node) {
       throws Skip.Signal, IOException {
     Model model = model(options);
     TableVersion table = options.tableOf(options.model());
-    String version = table == null ? null : table.id();
+    String version = table == null ? null : versionFor(search, options, table);
     Clicks clicks = loaded(node.models().clicks(version, options.model()));
     String context = options.context();
     if (context == null && table != null && table.contextField() != null) {
@@ -255,6 +255,13 @@ record Reranker(NodeServices node) {
         new Scoring.ClickSource(version, clicks.idField(), context),
         options.pin(),
         options.bury());
+  }
+
+  private String versionFor(Search search, RerankOptions options, TableVersion serving) {
+    Search.PointInTime point = search.pointInTime();
+    return point == null
+        ? serving.id()
+        : node.pointsInTime().versionFor(point, options.deployment(), serving);
   }
 
   private float weightOf(RerankOptions options) throws Skip.Signal {
