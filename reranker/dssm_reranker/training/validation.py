@@ -24,6 +24,8 @@ FOLDS = 3
 _FOLD_DEPENDENCE = 2
 """Two folds that agree by luck each flatter the other. That doubles the variance of their gain, at most."""
 _CLICK_STRENGTHS = (1.0, 2.0, 4.0, 8.0, 16.0)
+_LEAST_FOR_FRESH_CLICKS = 8.0
+"""With less, a launch could not overtake the old favourite that the towers have learnt."""
 _RULES = "rules"
 _OF_THE_TEXT = ("cosine", "coverage")
 _FEWEST_NEW = 20
@@ -82,6 +84,8 @@ class Validation:
     held_out: bool
     """Whether dev was held out at random, so that its share of new documents says nothing of the traffic's."""
     seed: int = 0
+    gets_fresh_clicks: bool = False
+    """Whether the model will read a click table that is refreshed, where validation's clicks stand still."""
 
     def run(self, fallback: Setting | None) -> ValidationResult:
         """Chooses the best setting if the gain is significant. Else it is `fallback` if that loses nothing, or BM25."""
@@ -175,7 +179,8 @@ class Validation:
             standard_error = (change.high - change.mean) / 2
             if change.mean + standard_error >= 0:
                 harmless.append(setting)
-        return harmless[-1]
+        least = settings[_CLICK_STRENGTHS.index(_LEAST_FOR_FRESH_CLICKS) if self.gets_fresh_clicks else 0]
+        return max(harmless[-1], least, key=settings.index)
 
     def _best(self, tried: Sequence[_Tried], sample: Sample, *, protect_new: bool) -> Setting:
         """The setting whose gain has the highest lower bound. With few labels, that shrinks the weight toward 0."""

@@ -99,6 +99,7 @@ class Validator:
             by_time=self._data.by_time,
             held_out=bool(self._data.held.queries),
             seed=self._config.seed,
+            gets_fresh_clicks=not self._config.keeps_clicks,
         )
         result = validation.run(self._fallback())
         setting = result.setting
