@@ -3,9 +3,14 @@
 import csv
 import json
 import random
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
-from support import CATALOGUE, ids, match
+from dssm_encoder.formats.manifest import Period
+from dssm_encoder.scoring.rule import ScoringRule
+from dssm_reranker import Connection
+from dssm_reranker.retraining import towers
+from support import CATALOGUE, FIELDS, QUERY, ids, match
 
 TEXTS = sorted({" ".join(source["title"].split()[::2]) for source in CATALOGUE.values()})
 START = datetime(2026, 3, 2)
@@ -18,6 +23,7 @@ class Weeks:
     def __init__(self, shop, folder, search=lambda text: {"query": match(text)}):
         self.shop, self.folder, self.config = shop, folder, folder / "dssm.toml"
         self.search = search
+        self.index = Connection(shop.cluster).index(shop.name)
         self.pages = {text: ids(shop.bm25(**search(text))) for text in TEXTS}
         self.wanted = {text: page[1 + number % 4] for number, (text, page) in enumerate(self.pages.items())}
         (folder / "logs").mkdir()
@@ -43,11 +49,52 @@ class Weeks:
             csv.writer(file).writerows([_COLUMNS, *rows])
         return self
 
+    def configure(self, *lines):
+        self.config.write_text("\n".join([self.config.read_text(), *lines, ""]))
+        return self
+
+    def serve(self, model):
+        """Has a model that was made by hand serve, refreshed with two weeks."""
+        self.shop.deploy(model).enable()
+        assert self.write(1).write(2).retrain().promoted
+        return self
+
+    def retrain(self, cluster=None, **options):
+        return Connection(cluster or self.shop.cluster).retrain(self.config, **options)
+
+    def change_a_wish(self):
+        """From now on, the users of the busiest text want another result. Returns the two."""
+        text, old = TEXTS[0], self.wanted[TEXTS[0]]
+        self.wanted[text] = self.pages[text][self.pages[text].index(old) + 1]
+        return old, self.wanted[text]
+
+    def first_hit(self, **body):
+        return ids(self.shop.search(**self.search(TEXTS[0]), **body))[0]
+
     def served(self):
         return {text: ids(self.shop.search(**self.search(text))) for text in TEXTS}
 
     def first_hits(self):
         return {text: page[0] for text, page in self.served().items()}
+
+
+def train_at_once(monkeypatch, trained_towers):
+    """Makes a training take no time, and find only the clicks of use. Returns the list of what each was given."""
+    from dssm_encoder.training.export import export  # Here, so that the unit tests run without torch.
+
+    trainings = []
+
+    def fit(job, deployment, judged, serving, out):
+        trainings.append(judged)
+        weeks = len(job.config.log_files)
+        start = START.replace(tzinfo=UTC)
+        log = Period(first=start, last=start + timedelta(weeks=weeks)) if job.config.share_clicks else None
+        rule = ScoringRule(cosine=0.001 * len(trainings), clicks=2)
+        model = export(trained_towers, out, fields=FIELDS, weight=2, neutral=0, query=QUERY, rule=rule, log=log)
+        return SimpleNamespace(weight=2), model
+
+    monkeypatch.setattr(towers, "fit", fit)
+    return trainings
 
 
 def with_clicks(rows, clicks):
@@ -80,7 +127,3 @@ def flood(searches):
             renamed = [[row[0], f"bot-{row[2]}-{copy}", f"{row[2]}-{copy}", *row[3:]] for row in rows]
             bots.append(with_clicks(renamed, [row is rows[-1] for row in rows]))
     return searches + bots
-
-
-def a_twentieth(searches):
-    return list(searches)[::20]

@@ -32,7 +32,7 @@ CREATE TABLE state.sums (
     clicks DOUBLE,                                  -- Their worth at the start of the day.
     top DOUBLE,                                     -- That of the one client who counts most.
     clients INTEGER, regulars INTEGER,              -- Those who had not made this choice before.
-    through BIGINT                                  -- The ledger's `clicks` when it last changed.
+    through BIGINT                                  -- The ledger's count of clicks when it last changed.
 );
 
 CREATE TABLE state.held (query BIGINT, tenant BIGINT, key VARCHAR, day INTEGER);
@@ -75,14 +75,17 @@ class Ledger(BaseModel):
         return int(self.log.last.timestamp()) if self.log else 0
 
 
-def resume(db: Database, file: Path, settings: str, id: str) -> Ledger | None:
-    """Attaches a state as `state`. Returns None if it is missing or damaged, or has another id or other settings."""
+def resume(db: Database, file: Path, settings: str, id: str, clicks: int = 0) -> Ledger | None:
+    """Attaches a state as `state`.
+
+    Returns None if it is missing or damaged, has another id or other settings, or has learnt fewer `clicks`.
+    """
     if file.exists():
         with contextlib.suppress(duckdb.Error, ValueError):
             db.execute(f"ATTACH {sql_string(file)} AS state")
             [content] = read_column(db, "FROM state.ledger")
             ledger = Ledger.model_validate_json(content)
-            if (ledger.id, ledger.settings) == (id, _with_versions(settings)):
+            if (ledger.id, ledger.settings) == (id, _with_versions(settings)) and ledger.clicks >= clicks:
                 return ledger
     db.execute("DETACH DATABASE IF EXISTS state")
     return None

@@ -44,8 +44,8 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
         if recorded.is_watched and recorded.watcher not in (None, watcher) and not force:
             return Retrained(reason="A watcher keeps the clicks fresh.")
 
-        serving = deployment.tables[-1].learner if deployment.tables else None
-        ledger = state.resume(db, job.state_file, job.settings, serving) if serving and not force else None
+        serving = deployment.tables[-1] if deployment.tables and not force else None
+        ledger = serving and state.resume(db, job.state_file, job.settings, serving.learner, serving.parts[-1].through)
         if ledger:
             ledger.calibration = deployment.training.calibration or ledger.calibration
             return _Refresh(job, db, target, ledger, watcher).run(force=False)
@@ -96,6 +96,8 @@ class _Refresh:
             result = self._gated(result)
         elif flaw := ledger.flaw or self._shortage():
             result = result.refusing(f"{flaw} {IF_REAL}")
+        if self._is_rebuilt:
+            self._catch_up(force=force)
         found = self._heard_from().but(flaw=result.reason or None)
         if not (force and result.refused):
             found = found.but(left_out=ledger.left_out, bursts=ledger.bursts)
@@ -104,6 +106,13 @@ class _Refresh:
             record(job, self._saved, found)
             return replace(result, reason=result.reason or NOTHING_NEW)
         return self._published(result, found.but(accepted=self._accepted()) if force else found)
+
+    def _catch_up(self, *, force: bool) -> None:
+        """A rebuild is too slow to be lost to each command, or to each of a watcher's writes."""
+        target, latest = self._job.locate()
+        if not force and (latest.tables, latest.refreshing) != (self._deployment.tables, self._deployment.refreshing):
+            raise store.overtaken(latest.name)
+        self._saved, self._deployment = target.require_whole(), latest
 
     def _heard_from(self) -> Refreshing:
         """A watcher renews its lease in good time. A single run ends one that has lapsed."""
@@ -119,6 +128,8 @@ class _Refresh:
         log, served = self._ledger.log, self._served_log
         if not (self._is_rebuilt and log and served):
             return None
+        if not self._ledger.clicks:
+            return "The logs have only clicks that were left out as broken."
         if log.last < served.last - _LEEWAY and self._ledger.latest[-1] < (served.last - _LEEWAY).timestamp():
             return f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving clicks are from."
         if 2 * (log.last - log.first + _LEEWAY) < min(served.last - served.first, _FULL_LOG):

@@ -1,6 +1,7 @@
 """Retrains until it is stopped: it refreshes the clicks every few seconds, and trains beside that when it is due."""
 
 import contextlib
+import functools
 import math
 import threading
 import time
@@ -24,6 +25,8 @@ PAUSE_SECONDS = 15
 _SLOW_WORK_SECONDS = 3600
 """How long it waits after a training, or a backfill, before it starts another."""
 _STOP_SECONDS = 20
+_NOTES_REMEMBERED = 100
+"""Each batch of a log may give rise to the same note."""
 
 
 class _Stopped(BaseException):
@@ -33,14 +36,14 @@ class _Stopped(BaseException):
 class _UntilStopped(Progress):
     def __init__(self, stop: threading.Event, notes: Progress) -> None:
         self._stop = stop
-        self._notes = notes
+        self._note_once = functools.lru_cache(_NOTES_REMEMBERED)(notes.note)
 
     def advance(self, step: str, done: int, total: int | None) -> None:
         if self._stop.is_set():
             raise _Stopped
 
     def note(self, message: str) -> None:
-        self._notes.note(message)
+        self._note_once(message)
 
 
 class Watcher:
