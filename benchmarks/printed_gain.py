@@ -2,12 +2,13 @@
 
 python benchmarks/printed_gain.py FOLDER [--rules NAME...] [--url URL]
 
-FOLDER has a log. The served gain is in mean reciprocal rank, over every click of the log's last week, and corrected
-for position as the printed one is. The last columns are MRR@5 of the wanted document, over later searches.
+FOLDER has a log, whose last two days `retrain` isn't given. The served gain is in mean reciprocal rank, over every click
+of those, and corrected for position. The last columns are MRR@5 of the wanted document, over later searches.
 """
 
 import argparse
 import contextlib
+import csv
 import json
 import subprocess
 import tempfile
@@ -19,33 +20,41 @@ from pathlib import Path
 from costs.bench import heading, row
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster, Json
+from dssm_reranker.deployment import store
 from harness import command, dssm
 from ruled import BY_VOTES, RULES, Marked, Rule, rows
 
 _RULES = RULES | {"sqrt of votes": BY_VOTES}
 _DEPTH = 50
-_MOST_CORRECTION = 10
+_HELD_BACK = timedelta(days=2)
 Clicks = Mapping[tuple[str, str], float]
 
 
-def retrain(marked: Marked, url: str, rule: Rule, folder: Path) -> Json:
-    assert marked.log
+def retrain(marked: Marked, url: str, rule: Rule, log: Path, folder: Path) -> Json:
     marked.write_search(rule, folder / "query.json")
-    keys = {"index": marked.index, "fields": marked.dataset.fields, "logs": [str(marked.log.resolve())]}
+    keys = {"index": marked.index, "fields": marked.dataset.fields, "logs": [str(log)]}
     keys |= {"id_field": marked.id_field} if marked.id_field else {}
     (folder / "dssm.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
     printed = subprocess.run(command(url, "retrain"), cwd=folder, capture_output=True, check=False).stdout
     return dict(json.loads(printed))
 
 
-def last_week(log: Path, propensities: Sequence[float]) -> Clicks:
-    clicks = [row for row in rows(log) if row.get("clicked", "1") == "1"]
-    start = datetime.fromisoformat(clicks[-1]["timestamp"]) - timedelta(weeks=1)
+def split(log: Path, earlier: Path) -> list[dict[str, str]]:
+    """Writes all but the last days, and returns those."""
+    events = list(rows(log))
+    start = datetime.fromisoformat(events[-1]["timestamp"]) - _HELD_BACK
+    with earlier.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, events[0], delimiter="\t")
+        writer.writeheader()
+        writer.writerows(event for event in events if datetime.fromisoformat(event["timestamp"]) <= start)
+    return [event for event in events if datetime.fromisoformat(event["timestamp"]) > start]
+
+
+def corrected(events: Sequence[Mapping[str, str]], worths: Sequence[float]) -> Clicks:
     weights: dict[tuple[str, str], float] = Counter()  # type: ignore[assignment]
-    for click in clicks:
-        if datetime.fromisoformat(click["timestamp"]) > start:
-            position = min(int(click.get("position", 1)), len(propensities))
-            weights[click["query"], click["doc_id"]] += min(1 / propensities[position - 1], _MOST_CORRECTION)
+    for event in events:
+        if event.get("clicked", "1") == "1":
+            weights[event["query"], event["doc_id"]] += worths[min(int(event.get("position", 1)), len(worths)) - 1]
     return weights
 
 
@@ -66,18 +75,22 @@ def main() -> None:
         url = options.url or stack.enter_context(LocalNode(heap="2g")).url
         marked = Marked.load(Cluster.connect(url), options.folder, f"retrained-{options.folder.name}")
         assert marked.log
+        log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log.tsv")
+        held_back = split(marked.log, log)
         _, wanted = marked.later_searches()
         later = {(query, key): count for query, counts in wanted.items() for key, count in counts.items()}
         heading("rule", "printed (95% interval)", "served", "later: the search alone", "later: served")
         for name in options.rules:
             rule = _RULES[name]
             dssm(url, "remove", "--all", "--index", marked.index)
-            result = retrain(marked, url, rule, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            result = retrain(marked, url, rule, log, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             if not result.get("promoted"):
                 row(name, f"refused: {result.get('reason') or result}", "", "", "")
                 continue
             gain = result["latest"]["gain"]
-            clicks = last_week(marked.log, result["judged"]["bias"]["propensities"])
+            calibration = store.read_all(Cluster.connect(url))[marked.index].deployment.training.calibration
+            assert calibration
+            clicks = corrected(held_back, calibration.worths)
             before, after = (reciprocal_rank(marked, rule, clicks, _DEPTH, enabled=on) for on in (False, True))
             of_later = [f"{reciprocal_rank(marked, rule, later, 5, enabled=on):.3f}" for on in (False, True)]
             row(

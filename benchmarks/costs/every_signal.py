@@ -36,7 +36,7 @@ def write_with_every_signal(trained: Path, dataset: Dataset, out: Path) -> None:
         for name, value in first_source.items()
         if isinstance(value, int | float)
     ]
-    coefficients = dict.fromkeys(("coverage", "clicks", "popularity", "exact"), _COEFFICIENT)
+    coefficients = dict.fromkeys(("coverage", "clicks", "similar", "popularity", "exact"), _COEFFICIENT)
     export(
         load_towers(bundle),
         out,
