@@ -47,20 +47,34 @@ record QueryIndex(LongBuffer hashes, IntBuffer trigrams, CharBuffer owners, Char
     mark(marks, text.ending, 1);
 
     int completed = Math.max(text.opening.length, 1);
-    double fewestShared = LEAST_SIMILARITY * LEAST_SIMILARITY * text.size();
     List<Similar> best = new ArrayList<>();
-    for (int query = 0; query < marks.length; query++) {
+    double least = LEAST_SIMILARITY;
+    int query = next(marks, 0, leastMark(text, least));
+    for (; query < marks.length; query = next(marks, query + 1, leastMark(text, least))) {
       int mark = marks[query] & 0xFF;
-      int shared = (mark + 1) / 2;
-      if (shared >= fewestShared && hashes.get(query) != but) {
-        double cosine = shared / Math.sqrt(text.size() * (double) sizes.get(query));
-        double similarity = Math.max(cosine, mark / 2 == completed ? OF_A_COMPLETION : 0);
-        if (similarity >= LEAST_SIMILARITY) {
-          offer(best, new Similar(hashes.get(query), similarity));
-        }
+      double cosine = (mark + 1) / 2 / Math.sqrt(text.size() * (double) sizes.get(query));
+      double similarity = Math.max(cosine, mark / 2 == completed ? OF_A_COMPLETION : 0);
+      if (similarity >= least && hashes.get(query) != but) {
+        offer(best, new Similar(hashes.get(query), similarity));
+        least = best.size() < MOST_SIMILAR ? least : best.get(MOST_SIMILAR - 1).similarity;
       }
     }
     return best;
+  }
+
+  /** A query with a lower mark shares too few trigrams to be this similar, even by completing. */
+  private static int leastMark(Text text, double similarity) {
+    int shared = (int) Math.min(similarity * similarity * text.size(), text.opening.length);
+    return Math.max(2 * shared - 1, 1);
+  }
+
+  private static int next(byte[] marks, int from, int leastMark) {
+    for (int query = from; query < marks.length; query++) {
+      if ((marks[query] & 0xFF) >= leastMark) {
+        return query;
+      }
+    }
+    return marks.length;
   }
 
   private static void offer(List<Similar> best, Similar found) {
@@ -75,6 +89,14 @@ record QueryIndex(LongBuffer hashes, IntBuffer trigrams, CharBuffer owners, Char
   }
 
   private void mark(byte[] marks, int trigram, int amount) {
+    int first = firstFrom(trigram);
+    int end = firstFrom(trigram + 1);
+    for (int at = first; at < end; at++) {
+      marks[owners.get(at)] += (byte) amount;
+    }
+  }
+
+  private int firstFrom(int trigram) {
     int low = 0;
     for (int high = trigrams.limit(); low < high; ) {
       int middle = (low + high) >>> 1;
@@ -84,8 +106,6 @@ record QueryIndex(LongBuffer hashes, IntBuffer trigrams, CharBuffer owners, Char
         high = middle;
       }
     }
-    for (int at = low; at < trigrams.limit() && trigrams.get(at) == trigram; at++) {
-      marks[owners.get(at)] += (byte) amount;
-    }
+    return low;
   }
 }
