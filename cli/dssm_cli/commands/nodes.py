@@ -17,6 +17,9 @@ plugin = typer.Typer(help="Build the plugin.", no_args_is_help=True, rich_markup
 
 Version = Annotated[str, Option(help="Of OpenSearch, as conda-forge has it: 3.5.0 or 2.19.1.")]
 
+_SHORT_LIVED = ("-XX:TieredStopAtLevel=1", "-XX:-AlwaysPreTouch")
+"""The demo ends before Java's optimising compiler could repay its work."""
+
 
 def demo(
     dataset: Annotated[
@@ -40,7 +43,7 @@ def demo(
         with contextlib.ExitStack() as stack:
             if not on:
                 progress.advance("Starting OpenSearch", 0, None)
-                on = stack.enter_context(LocalNode(version)).url
+                on = stack.enter_context(LocalNode(version, java_options=_SHORT_LIVED)).url
                 progress.advance("Starting OpenSearch", 1, 1)
             result = dssm.run_demo(dssm.connect(on), data, folder, labels=labels, progress=progress)
     console.show(result, as_json, lambda result: views.demo(result, dataset, out))
