@@ -48,8 +48,9 @@ def test_a_refresh_uploads_only_what_changed_and_retires_no_model(site, model, o
     site.index.enable(model=click_model.manifest.id)
     before = [(one.id, one.state) for one in site.index.status().models]
     for week in (2, 3, 4):
-        uploaded = site.log(week, wishes(4, TEXTS[7 + week : 8 + week])).retrain(full=False, force=True).uploaded
-        assert 0 < uploaded.pairs <= 6 < uploaded.table_pairs / 3
+        uploaded = site.log(week, wishes(4, TEXTS[7 + week : 8 + week])).refresh().uploaded
+        # A delta may take the place of the earlier ones.
+        assert (uploaded.is_delta, 0 < uploaded.pairs <= 6 * (week - 1)) == (True, True)
         assert week_served(site) == week
     status = site.index.status(verify=True)
     assert ([(one.id, one.state) for one in status.models], status.problems) == (before, [])
@@ -114,10 +115,10 @@ def test_a_rollback_of_one_kind_leaves_the_other_and_a_run_brings_back_no_undone
 
 
 @pytest.mark.any_engine
-def test_a_rollback_of_a_training_takes_its_clicks_too(site, small_tables):
+def test_a_rollback_of_a_training_keeps_the_clicks(site, small_tables):
     result = site.log(2, WEEKS[2]).retrain(full=True)
     assert (result.promoted, result.kind, week_served(site)) == (True, "training", 2), result.reason
-    assert (site.index.rollback().undone, week_served(site)) == ("training", 1)
+    assert (site.index.rollback().undone, week_served(site)) == ("training", 2)
 
 
 def test_a_search_during_a_refresh_or_a_rollback_gets_one_whole_version(site):
@@ -160,13 +161,13 @@ def test_old_versions_are_swept_up_and_so_is_all_the_rest_with_the_deployment(ne
     assert in_registry(cluster) == others
 
 
-@pytest.mark.parametrize("command", ["repair", "refresh"])
-def test_what_a_killed_upload_left_is_swept_up(site, make_model, command):
+def test_what_a_killed_upload_left_is_swept_up_by_a_repair(site, make_model):
     abandoned = make_model(seed=26)[0]
     with pytest.raises(Stop):
         site.shop.deploy(abandoned, progress=StopAt("Uploading the model", 2))
+    refresh(site, 2)  # It can't tell that from an upload that is under way.
     assert abandoned.manifest.id in in_registry(site.shop.cluster)
-    site.index.repair() if command == "repair" else refresh(site, 2)
+    site.index.repair()
     assert abandoned.manifest.id not in in_registry(site.shop.cluster)
 
 

@@ -14,7 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 import dssm_reranker
 from dssm_plugin.conda import install
 from dssm_plugin.node import free_port
-from dssm_reranker.retraining.promotion import record_refusal
+from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.upkeep import Training
+from dssm_reranker.operations.rollout import roll_out
 from support import ROOT, dssm_command, eventually, match
 
 pytestmark = pytest.mark.modes("plugin", "script")
@@ -73,7 +75,8 @@ def ask(port, path, **params):
 @pytest.mark.any_engine
 def test_prometheus_scrapes_it_and_every_alert_and_panel_has_data(shop, node, learnt_model, tmp_path):
     shop.go_live(learnt_model)
-    record_refusal(shop.cluster, shop.name, "A test.")
+    saved = Target.find(shop.cluster, shop.name).require()
+    roll_out(shop.cluster, saved.deployment.but(training=Training(flaw="A test.")), saved)
     target, port = free_port(), free_port()
     path = "/_dssm/metrics" if shop.scripted else "/metrics"
     job = {"job_name": "dssm", "metrics_path": path, "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]}

@@ -32,10 +32,10 @@ def merit(model, id, source, words="blue cup"):
     coverage = sum(trigram in present for trigram in trigrams(words)) / len(trigrams(words))
     clicks = CLICKED.get(words, {})
     own = math.sqrt(clicks.get(id, 0) / (max(clicks.values(), default=0) + 4))
-    popularity = math.log1p(POPULAR.get(id, 0)) / math.log1p(max(POPULAR.values()))
+    popularity = math.log1p(POPULAR.get(id, 0)) / math.log1p(sum(POPULAR.values()))
     [price] = rule.numeric
     cheapness = min(max((math.log1p(source["price"]) - price.worst) / (price.best - price.worst), 0), 1)
-    parts = (1 + cosine, coverage, own, popularity, 0, cheapness)
+    parts = (1 + cosine, coverage, own, 0, popularity, 0, cheapness)
     return sum(coefficient * part for coefficient, part in zip(rule.coefficients.values(), parts, strict=True))
 
 

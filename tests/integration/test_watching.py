@@ -13,6 +13,7 @@ from datetime import timedelta
 import pytest
 
 from dssm_reranker import Config, Connection
+from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import store, upkeep
 from dssm_reranker.retraining import refresh, towers, watch
 from learners import append, as_csv, search
@@ -152,6 +153,42 @@ def test_it_starts_from_nothing_and_clicks_go_on_while_it_trains(shop, make_mode
     assert (weeks.first_hits(), weeks.index.status().problems) == (weeks.wanted, [])
 
 
+class Interleaving(Cluster):
+    """Has `other` run to its end before its write number `write` to the deployment."""
+
+    def __init__(self, cluster, write, other):
+        super().__init__(cluster.client)
+        self.writes_left, self.other = write, other
+
+    def request(self, method, *path, **options):
+        if method == "PUT" and path[0] in (store.INDEX, "_component_template"):
+            self.writes_left -= 1
+            if self.writes_left == -1:
+                self.other()
+        return super().request(method, *path, **options)
+
+
+def test_a_command_and_a_refresh_both_hold_whichever_write_of_one_the_other_comes_before(weeks):
+    cluster, key = weeks.shop.cluster, weeks.wanted[TEXTS[0]]
+    clicks, weights = deployment_of(weeks).tables[-1].parts[-1].through, itertools.count(3)
+
+    def assert_both_hold(weight):
+        deployment = deployment_of(weeks)
+        assert (deployment.serving.weight, deployment.tables[-1].parts[-1].through) == (weight, clicks)
+
+    for write, weight in zip(range(3), weights, strict=False):
+        click(weeks, key, 1)
+        clicks += 1
+        Connection(Interleaving(cluster, write, weeks.retrain)).index(weeks.shop.name).enable(weight=weight)
+        assert_both_hold(weight)
+    for write, weight in zip(range(7), weights, strict=False):
+        click(weeks, key, 1)
+        clicks += 1
+        weeks.retrain(Interleaving(cluster, write, lambda weight=weight: weeks.index.enable(weight=weight)))
+        weeks.retrain()
+        assert_both_hold(weight)
+
+
 @pytest.mark.modes("plugin", "script")
 def test_an_operators_commands_succeed_while_it_publishes_and_bring_back_no_old_clicks(weeks, other_model):
     operator, key = weeks.index, weeks.wanted[TEXTS[0]]
@@ -161,8 +198,7 @@ def test_an_operators_commands_succeed_while_it_publishes_and_bring_back_no_old_
         lambda: operator.start_experiment(),
         lambda: operator.stop_experiment(),
         lambda: operator.enable(model="v2"),
-        lambda: operator.rollback("training"),
-        *(lambda weight=weight: operator.enable(model="v1", weight=weight) for weight in (2.1, 2.2, 2.3)),
+        lambda: operator.rollback(),
     ]
 
     def latest_clicks():
@@ -177,5 +213,5 @@ def test_an_operators_commands_succeed_while_it_publishes_and_bring_back_no_old_
             assert latest_clicks() >= before
             eventually(lambda before=before: latest_clicks() == before + 1)
     status = operator.status(verify=True)
-    assert (status.models[0].weight, status.overrides, status.problems) == (2.3, 1, [])
+    assert (status.serving, status.overrides, status.problems) == (status.models[0].id, 1, [])
     assert not any(result.refused for result in results)

@@ -10,13 +10,14 @@ from dssm_encoder.training.export import export
 from dssm_reranker import Connection
 from dssm_reranker.backends.client.backend import ClientBackend
 from dssm_reranker.demo.dataset import index_documents
-from dssm_reranker.retraining.job import Job
+from dssm_reranker.retraining import towers
 from support import CATALOGUE, FIELDS, ids, match
 from weeks import TEXTS, Weeks
 
 pytestmark = [pytest.mark.modes("plugin", "script"), pytest.mark.any_engine, pytest.mark.usefixtures("small_tables")]
-DRAWN = 0.04
-"""How far the gate's scores may be from those of every click, since it draws one for each query and day."""
+HELD_OUT_FROM = "2026-03-14"
+ESTIMATED = 0.02
+"""How far the gate's scores may be from those worked out here, since it has its own estimate of the position bias."""
 
 
 def retrain(weeks):
@@ -36,9 +37,9 @@ def collapsed(text):
 
 
 def mean_reciprocal_rank(weeks, result, search, group_of=lambda id: id):
-    """Of the second week's clicks, on a real search. A click counts for more where users seldom look."""
+    """Of the last two days' clicks, on a real search. A click counts for more where users seldom look."""
     orders = {text: list(map(group_of, ids(search(**weeks.search(text), size=50)))) for text in weeks.pages}
-    clicks = [row[3:6] for rows in weeks.searches(2) for row in rows if row[6]]
+    clicks = [row[3:6] for rows in weeks.searches(2) for row in rows if row[6] and row[0] >= HELD_OUT_FROM]
     total = weights = 0
     for text, position, id in clicks:
         weight = min(1 / result.judged.bias.propensities[position - 1], 10)
@@ -54,7 +55,7 @@ def train_to(make_model, tmp_path, monkeypatch):
 
     def train_to(rule, weight):
         model = export(make_model()[1], tmp_path / "model", fields=FIELDS, weight=weight, neutral=0, rule=rule)
-        monkeypatch.setattr(Job, "train", lambda *_: (SimpleNamespace(weight=weight), model))
+        monkeypatch.setattr(towers, "fit", lambda *_: (SimpleNamespace(weight=weight), model))
 
     return train_to
 
@@ -101,7 +102,7 @@ def test_under_a_rule_the_gain_that_is_printed_is_the_one_that_is_served(shop, t
     result = retrain(weeks.write(1).write(2))
     assert result.promoted, result.reason
     before, after = (mean_reciprocal_rank(weeks, result, search) for search in (shop.bm25, shop.search))
-    assert (result.latest.bm25, result.latest.candidate) == pytest.approx((before, after), abs=DRAWN)
+    assert (result.latest.bm25, result.latest.candidate) == pytest.approx((before, after), abs=ESTIMATED)
     assert 0 < result.latest.gain.low < after - before < result.latest.gain.high
     retrained(result, shop.name)
     assert f"serves {result.latest.gain.mean:+.3f} over your search" in " ".join(capsys.readouterr().out.split())
@@ -148,5 +149,5 @@ def test_under_a_collapse_the_gate_takes_a_hit_for_its_whole_group(shop, tmp_pat
     assert result.promoted, result.reason
     assert weeks.first_hits() == variants
     served = [mean_reciprocal_rank(weeks, result, search, brand) for search in (shop.bm25, shop.search)]
-    assert [result.latest.bm25, result.latest.candidate] == pytest.approx(served, abs=DRAWN)
+    assert [result.latest.bm25, result.latest.candidate] == pytest.approx(served, abs=ESTIMATED)
     assert result.latest.candidate > 0.8

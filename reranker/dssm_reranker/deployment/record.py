@@ -294,10 +294,10 @@ class Deployment(Record):
 
     @property
     def latest_change(self) -> Change:
-        """What a rollback undoes, unless it is told otherwise."""
+        """What a rollback undoes, unless it is told otherwise. A watcher would redo a refresh within seconds."""
         if self.is_testing:
             return "experiment"
-        if self.steps and self.steps[-1].refreshes and self._can_undo_refresh:
+        if self.steps and self.steps[-1].refreshes and self._can_undo_refresh and not self.refreshing.watcher:
             return "refresh"
         return "settings" if len(self.steps) > 1 and self.history[-2] == self.history[-1] else "training"
 

@@ -33,10 +33,15 @@ def roll_out(cluster: Cluster, deployment: Deployment, over: Saved | None, *, se
             return _write(cluster, deployment.with_clicks_of(over.deployment), over)
         except Overtaken:
             latest = store.read_all(cluster).get(deployment.name)
-            if not latest or over.deployment.with_clicks_of(latest.deployment) != latest.deployment:
+            # A refresh that has read it just after it was published has kept this very change.
+            if not latest or not any(_differ_in_clicks_only(one, latest) for one in (over.deployment, deployment)):
                 raise
             over = latest
     raise store.overtaken(deployment.name)
+
+
+def _differ_in_clicks_only(deployment: Deployment, latest: Saved) -> bool:
+    return deployment.with_clicks_of(latest.deployment).but(indexes=latest.deployment.indexes) == latest.deployment
 
 
 def _write(cluster: Cluster, deployment: Deployment, over: Saved | None) -> Saved:

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from dssm_reranker.deployment.parts import Event
+from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import DssmError, Overtaken
 from dssm_reranker.operations.rollout import roll_out
 from dssm_reranker.operations.status import lost_clicks
@@ -65,6 +66,12 @@ def train(job: Job, urgency: Urgency, *, force: bool = False, watcher: str | Non
     return outcome
 
 
+def clear_training_flaw(job: Job, deployment: Deployment) -> None:
+    """Forgets why the last training failed, now that none is due."""
+    if deployment.training.flaw and not deployment.is_testing:
+        _record_training(job, flaw=None)
+
+
 def described(error: Exception) -> str:
     """Words any failure. Only the project's own say enough without their kind."""
     return str(error) if isinstance(error, DssmError) else f"{type(error).__name__}: {error}"
@@ -91,8 +98,8 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
         return _with_training(job, refreshed, force=force)
     if full:
         return replace(refreshed, training_error="New towers must wait until the experiment is stopped.")
-    if full is None and deployment.training.flaw and not deployment.is_testing:
-        _record_training(job, flaw=None)
+    if full is None:
+        clear_training_flaw(job, deployment)
     if refreshed.reason == NOTHING_NEW and deployment.serving:
         lost = lost_clicks(job.cluster, target, deployment, deployment.serving)
         return refreshed.refusing(lost) if lost else refreshed

@@ -18,7 +18,7 @@ from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.promotion import keep_up_neighbours
 from dssm_reranker.retraining.refresh import record, refresh
 from dssm_reranker.retraining.result import Retrained
-from dssm_reranker.retraining.run import SWITCHED_OFF, described, reported, train
+from dssm_reranker.retraining.run import SWITCHED_OFF, clear_training_flaw, described, reported, train
 from dssm_reranker.retraining.schedule import has_readers, is_switched_off, training_urgency
 
 PAUSE_SECONDS = 15
@@ -97,6 +97,8 @@ class Watcher:
             return
         job = self._job
         urgency = training_urgency(job, deployment, None)
+        if not urgency:
+            clear_training_flaw(job, deployment)
 
         def work() -> None:
             with contextlib.suppress(_Stopped):
