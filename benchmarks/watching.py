@@ -71,7 +71,7 @@ def watch(shop: Shop, log: Path, clicks: Iterator[Click], rate: int, seconds: in
         watcher.stdout.readline()
         threading.Thread(target=write, daemon=True).start()
         start, learnt = time.monotonic(), 0
-        while learnt < 0.999 * rate * seconds:
+        while learnt < rate * (seconds - 1):  # A few clicks are repeats, which count once.
             result: Mapping[str, float] = json.loads(watcher.stdout.readline())
             assert not result["refused"], result["reason"]
             now = time.monotonic() - start
