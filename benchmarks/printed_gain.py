@@ -2,8 +2,8 @@
 
 python benchmarks/printed_gain.py FOLDER [--rules NAME...] [--url URL]
 
-FOLDER has a log, whose last two days `retrain` isn't given. The served gain is in mean reciprocal rank, over every click
-of those, and corrected for position. The last columns are MRR@5 of the wanted document, over later searches.
+FOLDER has a log, whose last two days `retrain` isn't given. The served gain is in mean reciprocal rank, over every
+click of those, and corrected for position. The last columns are MRR@5 of the wanted document, over later searches.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Lists the clicks among some searches that the state has never met, in the table `batch`.
 
-Its columns are `id`, `search`, `query`, `tenant` and `context` (hashes), `text`, `context_name`, `doc`, `key`, `chooser`,
-`second`, `day`, `position`, `earned` and `reformulated`. A *chooser* is a client, or what stands for one.
+Its columns are `id`, `search`, `query`, `tenant` and `context` (hashes), `text`, `context_name`, `doc`, `key`,
+`chooser`, `second`, `day`, `position`, `earned` and `reformulated`. A *chooser* is a client, or what stands for one.
 """
 
 import time

@@ -33,7 +33,7 @@ GROUP BY batch.query, key, chooser ORDER BY day, hash(chooser)
 
 
 def calibrate(db: Database, *, is_shared: bool) -> Calibration:
-    """Reads the tables `searches`, `results` and `batch`. Tenants get the defaults, since a fit would mix their clicks."""
+    """Reads the tables `searches`, `results` and `batch`. Tenants get the defaults, which mix no clicks."""
     found = estimate(db)
     speeds = _best_speeds(db) if is_shared else Speeds()
     return Calibration(speeds=speeds, worths=_worths(found), reformulation_worth=found.reformulation_worth)

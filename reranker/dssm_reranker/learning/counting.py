@@ -71,7 +71,8 @@ every_count AS (
     UNION ALL SELECT 0, NULL, within, {sql_string(ALL_DOCUMENTS)}, speed, 0, count FROM totals
     -- A row whose every click is held back must still take the place of the one that was uploaded.
     UNION ALL SELECT DISTINCT unnest([query, 0]), tenant, within, key, 0, 0, 0 FROM (
-        SELECT *, unnest([tenant, context]) AS within FROM state.sums SEMI JOIN state.held USING (query, tenant, key, day)
+        SELECT *, unnest([tenant, context]) AS within
+        FROM state.sums SEMI JOIN state.held USING (query, tenant, key, day)
         WHERE through > $since
     )
 )
@@ -81,8 +82,8 @@ FROM every_count GROUP BY query, within, key
 """
 
 _NUMBERED = """
-SELECT query = 0 AS is_popularity, xor(query, within) AS row, (dense_rank() OVER (ORDER BY key) - 1)::UINTEGER AS document,
-    COLUMNS('^at_')
+SELECT query = 0 AS is_popularity, xor(query, within) AS row,
+    (dense_rank() OVER (ORDER BY key) - 1)::UINTEGER AS document, COLUMNS('^at_')
 FROM counts ORDER BY row, document
 """
 
@@ -95,7 +96,7 @@ ORDER BY round(sum(at_0), 3) DESC, query LIMIT {MAX_QUERIES}
 
 
 def count_clicks(db: Database, speeds: Speeds, clock: float, *, since: int = 0) -> Part:
-    """Counts the clicks up to the day of a time, as they stand then. With `since`, it is a delta: what later clicks changed."""
+    """Counts the clicks up to the day of a time, as they stand then. With `since`, it is a delta of later ones."""
     db.execute(_COUNTS, {"clock": clock + 0.0, "half_lives": list(speeds.half_life_days), "since": since})
     keys = read_column(db, "SELECT DISTINCT key FROM counts ORDER BY key")
     columns = {name: np.asarray(column) for name, column in db.execute(_NUMBERED).fetchnumpy().items()}

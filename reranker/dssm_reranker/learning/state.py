@@ -63,7 +63,7 @@ class Ledger(BaseModel):
     agreed: float = 0
     observed: float = 0
     doubt: float | None = None
-    """These three are the screening's: how well sound clicks agree with earlier ones, and how broken the latest look."""
+    """The screening's three: how well sound clicks agree with earlier ones, and how broken the latest look."""
     left_out: list[Period] = []
     bursts: list[Burst] = []
     flaw: str | None = None

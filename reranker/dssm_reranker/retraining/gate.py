@@ -22,7 +22,7 @@ from dssm_reranker.retraining.scoreboard import Click, Scoreboard
 _MOST_DRAWN = 1500
 _FEWEST_DRAWN = 30
 
-# Users click what is shown first, which would favour the serving order for ever. So each click has its position's worth.
+# Users click what is shown first, which would favour the serving order for ever. So a click has its position's worth.
 _DRAW = f"""
 SELECT text, context_name, doc, sum(($worths)[least(coalesce(position, 1), len($worths))])::DOUBLE
 FROM (
@@ -97,5 +97,6 @@ def objection(latest: Comparison | None) -> str | None:
     if latest and latest.gain.mean < 0:
         return f"On the latest clicks the new ranking scores {latest.candidate:.3f}, below BM25's {latest.bm25:.3f}."
     if latest and latest.change.high < 0:
-        return f"On the latest clicks the new ranking scores {latest.candidate:.3f}, below the serving {latest.serving:.3f}."
+        scores = f"{latest.candidate:.3f}, below the serving {latest.serving:.3f}"
+        return f"On the latest clicks the new ranking scores {scores}."
     return None

@@ -20,7 +20,8 @@ CREATE OR REPLACE TABLE events (
     context VARCHAR     -- A store, a country or a tenant.
 );
 
-CREATE OR REPLACE MACRO is_robot(agent) AS coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);
+CREATE OR REPLACE MACRO is_robot(agent) AS
+    coalesce(regexp_matches(agent, '(?i)bot([/;)-]|$)|crawl|spider|headless'), false);
 
 -- A placeholder would make one client of everyone who isn't known.
 CREATE OR REPLACE MACRO as_client(text) AS

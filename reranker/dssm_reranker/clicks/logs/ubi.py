@@ -143,7 +143,7 @@ def export_ubi(cluster: Cluster, indexes: str, logs: Logs, out: Path, after: Mar
     reached = {}
     done = 0
     with out.open("w") as file:
-        for index, shard in ((index, shard) for index in members.values() for shard in range(index.shards)):
+        for index, shard in ((one, shard) for one in members.values() for shard in range(one.shards)):
             name = f"{index.uuid}/{shard}"
             reached[name] = after.get(name, -1)
             for hits in written_after(cluster, indexes, index, shard, reached[name], fields):
