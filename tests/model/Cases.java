@@ -125,7 +125,7 @@ final class Cases {
             .map(Json::items)
             .map(pair -> new Clicked(pair.get(0).string(), 0, number(pair.get(1))))
             .toList();
-    return new EncodedQuery(new float[0], new int[0], 0, clicked, 1, 1).wanted();
+    return new EncodedQuery(new float[0], new int[0], 0, clicked, List.of(), 1, 1).wanted();
   }
 
   private static String extend(Json question) {
