@@ -69,7 +69,7 @@ class Clicks:
         chosen = (firsts[:, None] + np.arange(PER_ROW)).ravel() % documents
 
         def counts(size: int) -> np.ndarray:
-            return rng.uniform(10, 50, (size, 1)).astype(np.float32) * np.float32([1, 0.1, 0.01])
+            return np.outer(rng.uniform(10, 50, size), [1, 0.1, 0.01]).astype(np.float32)
 
         pairs = Pairs(hashes.repeat(PER_ROW), chosen.astype(np.uint32), counts(len(chosen)))
         each = counts(documents)
@@ -83,7 +83,7 @@ def publish(url: str, index: str, content: bytes, *, is_delta: bool = False) -> 
     cluster, part = Cluster.connect(url), Part(content)
     saved = Target.find(cluster, index).require()
     deployment = saved.deployment
-    parts = [*(deployment.tables[-1].parts[:MAX_DELTAS] if is_delta else ()), TablePart.of(part)]
+    parts = (*(deployment.tables[-1].parts[:MAX_DELTAS] if is_delta else ()), TablePart.of(part))
     version = TableVersion(id=version_id(Keying(), Speeds(), parts), keying=Keying(), parts=parts, pairs=part.pairs)
     saved = store.write_record(cluster, deployment.but(uploading_clicks=[parts[-1].id]), saved)
     registry.upload_part(cluster, part)
@@ -114,14 +114,14 @@ def write_model(documents: Sequence[Sequence[str]], dataset: Dataset, out: Path)
     from dssm_encoder.training.trainer import untrained
 
     towers = untrained(RECIPES["bag"], documents[:1000], seed=0)
-    rule = ScoringRule(**dict.fromkeys(SIGNALS, 0.3))
+    rule = ScoringRule.model_validate(dict.fromkeys(SIGNALS, 0.3))
     return export(towers, out, fields=dataset.fields, weight=1, neutral=0, rule=rule).path
 
 
 def live_bytes(node: LocalNode, cluster: Cluster) -> int:
     """Of the heap, after a full collection."""
     [described] = cluster.request("GET", "_nodes", "process")["nodes"].values()
-    command = [node.distribution.jdk() / "bin/jcmd", str(described["process"]["id"]), "GC.class_histogram"]
+    command = [str(node.distribution.jdk() / "bin/jcmd"), str(described["process"]["id"]), "GC.class_histogram"]
     return int(subprocess.check_output(command).split()[-1])
 
 

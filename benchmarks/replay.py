@@ -72,7 +72,7 @@ class Replay:
         self._bm25: dict[str, dict[str, float]] = {}
         self._seen: set[str] = set()
         self._hacks = {days: SignalsBoosting(days, time_of(earlier[0])) for days in _HALF_LIVES}
-        self.sums: Counter[tuple[str, str]] = Counter()
+        self.sums: dict[tuple[str, str], float] = defaultdict(float)
         self.counts: Counter[str] = Counter()
         self.learn(earlier)
 
@@ -119,7 +119,7 @@ def without_each_part(shop: Shop, model: str) -> dict[str, Json]:
         "without the towers": {"rule": manifest["rule"] | {"cosine": 0}, "expansion": no_neighbours},
         **{f"without {name}": {"rule": manifest["rule"] | {name: 0}} for name in ("similar", "popularity", "coverage")},
     }
-    variants = {"without contexts": {"context": None}, "without expansion": {"expand": False}}
+    variants: dict[str, Json] = {"without contexts": {"context": None}, "without expansion": {"expand": False}}
     for name, change in changes.items():
         copy = Bundle.write(shop.folder / name, contents, manifest | change)
         variants[name] = {"model": shop.run("deploy", copy.path)["model"]}
@@ -141,7 +141,7 @@ def measure(shop: Shop, options: argparse.Namespace) -> None:
         earlier, later = [one for one in earlier if time_of(one) < cut], [one for one in earlier if time_of(one) >= cut]
     else:
         later = list(rows(shop.dataset.folder / "later.tsv.gz"))
-    search = shop.dataset.template.body if options.rules else shop.search
+    search = dict(shop.dataset.template.body) if options.rules else shop.search
     log = shop.folder / "log.tsv"
     write_log(log, earlier)
     shop.build(f"{ALIAS}-1", lambda id: id)
@@ -149,7 +149,8 @@ def measure(shop: Shop, options: argparse.Namespace) -> None:
     first = shop.run("retrain")
     shop.run("enable", "--expand")
     print(f"Weight {first['trained']['weight']}, with the signals {first['trained']['signals']}.")
-    variants = {"dssm-rerank": {}} | (without_each_part(shop, first["model"]) if options.parts else {})
+    variants: dict[str, Json] = {"dssm-rerank": {}}
+    variants |= without_each_part(shop, first["model"]) if options.parts else {}
     if options.one_speed:
         keep_one_speed(shop)
 

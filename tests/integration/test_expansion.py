@@ -16,6 +16,8 @@ from support import CATALOGUE, CLICKED, cluster_settings, eventually, ids, match
 pytestmark = [pytest.mark.modes("plugin", "script"), pytest.mark.usefixtures("can_backfill")]
 UNKNOWN = "cup"
 """No document has it, and the model has learnt that it is a mug."""
+BORROWED = "p0"
+"""The favourite of a logged query that is like it."""
 EXPANDED = {"ext": {"dssm": {"expand": True}}}
 GAINING = {"expand": True, "words": UNKNOWN}
 """With these options, the search for blue things gains mugs of other colours."""
@@ -31,14 +33,17 @@ def neighbours(model, words):
     return {id for id, margin in zip(CATALOGUE, margins, strict=True) if margin > 0}
 
 
+def gained(model):
+    return neighbours(model, UNKNOWN) | {BORROWED}
+
+
 def added(response):
     return {hit["_id"] for hit in response["hits"]["hits"] if "dssm_added" in hit.get("matched_queries", ())}
 
 
 def test_a_search_gains_its_clicked_documents_and_neighbours_and_they_are_marked(learnt, learnt_model):
-    near = neighbours(learnt_model, UNKNOWN)
-    assert near
-    assert all("mug" in CATALOGUE[id]["title"] for id in near)
+    near = gained(learnt_model)
+    assert {CATALOGUE[id]["title"].split()[-1] for id in near - {BORROWED}} == {"mug"}
     assert ids(learnt.search(query=match(UNKNOWN))) == []
     found = learnt.search(query=match(UNKNOWN), size=100, **EXPANDED)
     assert set(ids(found)) == added(found) == near
@@ -103,7 +108,7 @@ WRAPPED = {
 )
 @pytest.mark.parametrize("how", [EXPANDED, RESCUED], ids=["expanded", "rescued"])
 def test_every_filter_holds(learnt, learnt_model, request_, how):
-    near = neighbours(learnt_model, UNKNOWN)
+    near = gained(learnt_model)
     cheap = {id for id in near if CATALOGUE[id]["price"] < 500}
     assert set() < cheap < near
     assert set(ids(learnt.search(**request_, size=100, **how))) == cheap
@@ -117,7 +122,7 @@ def test_a_search_pipelines_filter_holds_whether_it_is_named_or_inline(learnt, l
     named = learnt.search({"search_pipeline": "only-cheap"}, query=TEXT, size=100, **how)
     inline = learnt.search(query=TEXT, size=100, search_pipeline=pipeline, **how)
     learnt.cluster.delete("_search", "pipeline", "only-cheap")
-    cheap = {id for id in neighbours(learnt_model, UNKNOWN) if CATALOGUE[id]["price"] < 500}
+    cheap = {id for id in gained(learnt_model) if CATALOGUE[id]["price"] < 500}
     assert set(ids(named)) == set(ids(inline)) == cheap
 
 
@@ -128,7 +133,7 @@ def test_an_alias_filters_what_is_added_and_another_index_gains_nothing(learnt, 
     lines = ndjson({"index": "learnt-cheap"}, search, {"index": f"{learnt.name},{other.name}"}, search)
     cheap, both = learnt.request("POST", "_msearch", body=lines)["responses"]
     learnt.request("DELETE", "_alias", "learnt-cheap")
-    assert set(ids(cheap)) == {id for id in neighbours(learnt_model, UNKNOWN) if CATALOGUE[id]["price"] < 500}
+    assert set(ids(cheap)) == {id for id in gained(learnt_model) if CATALOGUE[id]["price"] < 500}
     assert ids(both) == []
 
 
@@ -203,7 +208,7 @@ def test_a_rescue_is_for_a_search_with_no_hits_and_finds_a_typo(learnt):
 
 def test_where_fuzzy_queries_are_forbidden_a_rescue_adds_the_rest(learnt, learnt_model):
     with cluster_settings(learnt.cluster, {"search.allow_expensive_queries": False}):
-        assert set(ids(learnt.search(query=TEXT, size=100, **RESCUED))) == neighbours(learnt_model, UNKNOWN)
+        assert set(ids(learnt.search(query=TEXT, size=100, **RESCUED))) == gained(learnt_model)
 
 
 def test_a_nested_clause_is_widened_as_a_whole_and_keeps_its_inner_hits(new_shop, make_model):
@@ -235,7 +240,7 @@ def test_a_large_shard_finds_its_clear_neighbours_by_their_sketches(new_shop, le
 
 @pytest.mark.modes("script")
 def test_neighbours_come_with_a_backfill_and_a_stale_vector_adds_nothing(shop, learnt_model):
-    near = neighbours(learnt_model, UNKNOWN)
+    near = gained(learnt_model)
     shop.deploy(learnt_model).enable(expand=True)
     assert (ids(shop.search(query=TEXT)), ids(shop.search(query=match("mw3")))) == ([], list(CLICKED["mw3"]))
     shop.backfill()
