@@ -242,11 +242,11 @@ def test_a_large_shard_finds_its_clear_neighbours_by_their_sketches(new_shop, le
 def test_neighbours_come_with_a_backfill_and_a_stale_vector_adds_nothing(shop, learnt_model):
     near = gained(learnt_model)
     shop.deploy(learnt_model).enable(expand=True)
-    assert (ids(shop.search(query=TEXT)), ids(shop.search(query=match("mw3")))) == ([], list(CLICKED["mw3"]))
+    assert (ids(shop.search(query=TEXT)), ids(shop.search(query=match("mw3")))) == ([BORROWED], list(CLICKED["mw3"]))
     shop.backfill()
     assert set(ids(shop.search(query=TEXT, size=100))) == near
 
-    changed = min(near)
+    changed = min(near - {BORROWED})
     shop.put(changed, CATALOGUE["p0"])
     shop.put("new", CATALOGUE[changed])
     assert set(ids(shop.search(query=TEXT, size=100))) == near - {changed}
