@@ -213,7 +213,8 @@ def test_a_command_takes_a_watchers_clicks_and_keeps_its_own_change():
 def test_a_command_that_adds_no_step_leaves_a_watchers_refresh_as_the_latest_change():
     read = trained(NEW, "a")
     merged = read.with_model(model_of("b")).with_clicks_of(watched(read))
-    assert (merged.ids, merged.latest_change) == (["a", "b"], "refresh")
+    assert (merged.ids, merged.but(refreshing=Refreshing()).latest_change) == (["a", "b"], "refresh")
+    assert merged.latest_change == "training", "a watcher would redo the refresh"
 
 
 def test_taking_the_clicks_makes_two_copies_equal_only_if_nothing_else_has_changed():
