@@ -26,6 +26,8 @@ _FOLD_DEPENDENCE = 2
 _CLICK_STRENGTHS = (1.0, 2.0, 4.0, 8.0, 16.0)
 _LEAST_FOR_FRESH_CLICKS = 8.0
 """With less, a launch could not overtake the old favourite that the towers have learnt."""
+BORROWED_SHARE = 0.15
+"""The least that borrowed clicks count for, against a query's own. Few held-out queries borrow, too few for a fit."""
 _RULES = "rules"
 _OF_THE_TEXT = ("cosine", "coverage")
 _FEWEST_NEW = 20
@@ -168,7 +170,7 @@ class Validation:
         without = Setting.of(share, others, template)
         if self.template is None or not self.signals[share]["clicks"].any():
             return without
-        settings = [Setting.of(share, {**others, "clicks": strength}, template) for strength in _CLICK_STRENGTHS]
+        settings = [Setting.of(share, self._and_clicks(others, strength), template) for strength in _CLICK_STRENGTHS]
         scores = [self._ndcg(setting) for setting in settings]
         best = max(scores, key=objective.mean)
         if objective.mean(best) < objective.mean(self._ndcg(without)):
@@ -181,6 +183,12 @@ class Validation:
                 harmless.append(setting)
         least = settings[_CLICK_STRENGTHS.index(_LEAST_FOR_FRESH_CLICKS) if self.gets_fresh_clicks else 0]
         return max(harmless[-1], least, key=settings.index)
+
+    def _and_clicks(self, others: Mapping[str, float], strength: float) -> dict[str, float]:
+        strengths = {**others, "clicks": strength}
+        if self.gets_fresh_clicks:
+            strengths["similar"] = max(others.get("similar", 0), BORROWED_SHARE * strength)
+        return strengths
 
     def _best(self, tried: Sequence[_Tried], sample: Sample, *, protect_new: bool) -> Setting:
         """The setting whose gain has the highest lower bound. With few labels, that shrinks the weight toward 0."""

@@ -34,12 +34,12 @@ from dssm_reranker.training.served import Served
 from dssm_reranker.training.setting import Setting, numeric_fields
 from dssm_reranker.training.spread import measure_spread
 from dssm_reranker.training.training_data import TrainingData
-from dssm_reranker.training.validation import LABEL_SHARES, Validation, ValidationResult
+from dssm_reranker.training.validation import BORROWED_SHARE, LABEL_SHARES, Validation, ValidationResult
 from dssm_reranker.training.window import smallest_window
 
 _WITH_A_TEACHER = {"cosine": 1.5, "coverage": 0.75}
 """Each signal's strength. It is near the best on the dev queries of films, products, abstracts and captions alike."""
-_FOR_TENANTS = {"coverage": 3.0, "popularity": 3.0, "clicks": 16.0}
+_FOR_TENANTS = {"coverage": 3.0, "popularity": 3.0, "clicks": 16.0, "similar": 16.0 * BORROWED_SHARE}
 """A fit to all tenants' clicks would give each a part in the others' ranking. So these are assumed."""
 
 
