@@ -22,11 +22,12 @@ from dssm_reranker.cluster.documents import read_texts
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.target import Target
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PRIMARY, PerQuery, Scorer
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.hold_out import HoldOut
-from dssm_reranker.training.training_data import TrainingData, check_index, gather, read_labels
+from dssm_reranker.training.training_data import TrainingData, gather, read_labels
 from harness import INDEX, TEACHER
 
 Rows = NDArray[np.int64]
@@ -115,7 +116,7 @@ class Searched:
         """Loads the dataset into `INDEX`, and leaves it there."""
         cluster.delete(INDEX)
         dataset.load(cluster, INDEX)
-        target = check_index(cluster, INDEX, dataset.fields, ())
+        target = Target.to_read(cluster, INDEX)
         runner = QueryRunner(cluster, target, dataset.template)
         labels = read_labels(cluster, target, dataset.judgments("train"), dataset.judgments("dev"), SILENT)
         data = gather(runner, dataset.fields, labels, TrainingConfig(), DEFAULT_WINDOW)

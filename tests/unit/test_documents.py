@@ -11,11 +11,11 @@ KEYS = [str(number) for number in range(1500)]
 
 
 def selection(indexes, max_hits=10_000, id_field=None):
-    return Selection("shop-*", [SimpleNamespace(max_hits=max_hits)] * indexes, id_field=id_field)
+    return Selection("shop-*", [SimpleNamespace(name="shop", max_hits=max_hits)] * indexes, id_field=id_field)
 
 
 def answering(hits):
-    return SimpleNamespace(plain_search=lambda *_, **params: {"hits": {"hits": hits}})
+    return SimpleNamespace(plain_search=lambda *_, **params: {"hits": {"hits": hits}}, request=lambda *_: {})
 
 
 class Copies:

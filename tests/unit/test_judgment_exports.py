@@ -68,7 +68,8 @@ def test_judgments_by_query_id_take_their_text_from_topics(name, expected):
 
 def test_train_takes_the_text_of_its_judgments_and_of_dev_from_topics(monkeypatch, saved, tmp_path):
     monkeypatch.setattr(config, "require_torch", lambda: None)  # The run ends before it would need PyTorch.
-    monkeypatch.setattr(on_index, "check_index", lambda *_: Target("shop", [], None))
+    monkeypatch.setattr(Target, "to_read", lambda *_: Target("shop", [], None))
+    monkeypatch.setattr(on_index, "check_index", lambda *_: None)
     index = dssm_reranker.connect().index("shop")
     query = {"query": {"match": {"title": "%SearchText%"}}}
     # The two files name one query by different ids, which only its text can show.

@@ -23,6 +23,8 @@ def initialised(result: dssm.Initialised) -> None:
         f"  key     {result.id_field or '_id'}",
         "",
     )
+    for note in result.notes:
+        say(note)
     if result.wrote_query:
         say(f"{result.query} is a guess. Put your application's search there, with %SearchText% for the user's words.")
     if not result.has_logs:

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.engine import ElasticsearchEngine
 from dssm_reranker.cluster.indexes import Index, joined
-from dssm_reranker.cluster.mappings import walk_mapping
+from dssm_reranker.cluster.mappings import read_mappings, walk_mapping
 from dssm_reranker.cluster.roles import Permission, names_for, read_permissions
-from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import DssmError, NotPermitted, WouldHarm
 
 _log = logging.getLogger("dssm")

@@ -1,13 +1,14 @@
 """Reasons to leave an index alone, found before anything is written."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
+from difflib import get_close_matches
 
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined, read_settings
-from dssm_reranker.cluster.mappings import key_fields, walk_mapping
-from dssm_reranker.deployment.vector_mapping import VECTORS, marks_in, read_mappings
+from dssm_reranker.cluster.mappings import key_fields, nested_prefixes, read_mappings, walk_mapping
+from dssm_reranker.cluster.schema import Schema
+from dssm_reranker.deployment.vector_mapping import VECTORS, marks_in
 from dssm_reranker.errors import EngineError, InvalidInput, WouldHarm
 
 EXCLUDES_VECTORS = "index.mapping.exclude_source_vectors"
@@ -18,22 +19,32 @@ _APPEND_ONLY = "index.append_only.enabled"
 
 
 def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
-    """Raises `InvalidInput` unless each of `fields` can be in the documents of one of the indexes."""
-    mappings = read_mappings(cluster, indexes).values()
-    if any(not mapping.get("properties") or _ignores_new_fields(mapping) for mapping in mappings):
-        return  # Its documents can have any field.
-    known: set[str] = set()
-    for mapping in mappings:
-        known.update(_source_paths(mapping))
-    # A mapping says nothing of what lies inside an object that isn't indexed.
-    unindexed_prefixes = tuple(path.removesuffix("*") for path in known if path.endswith(".*"))
+    """Raises `InvalidInput` unless each of `fields` can be in the documents of some index, and be read from there."""
+    schema = Schema.read(cluster, indexes)
     for field in fields:
-        if field not in known and not field.startswith(unindexed_prefixes):
-            choices = sorted(path for path in known if "*" not in path and path.partition(".")[0] != VECTORS)
+        if not schema.may_hold(field):
+            choices = [path for path in schema.paths() if path.partition(".")[0] != VECTORS]
             raise InvalidInput(
                 f"{joined(indexes)} has no field {field!r} in its documents. Train with `fields` from these: "
                 f"{', '.join(choices[:40])}."
             )
+        if not schema.can_read(field):
+            raise InvalidInput(
+                f"{joined(indexes)} has {field!r} neither in its _source nor as a stored field to encode it from. "
+                "Rebuild the index with that field in one of those, or train with other `fields`."
+            )
+
+
+def check_context_field(cluster: Cluster, indexes: Sequence[Index], context_field: str) -> None:
+    """Raises `InvalidInput` unless a search can filter on `context_field`, since only that gives it a context."""
+    schema = Schema.read(cluster, indexes)
+    if not schema.can_filter_on(context_field):
+        usable = list(filter(schema.can_filter_on, schema.names()))
+        choices = get_close_matches(context_field, usable) or usable[:40]
+        raise InvalidInput(
+            f"context_field is {context_field!r}, but {joined(indexes)} has no such field outside nested documents, so "
+            f"no search would get a context. Set that key to the field that searches filter on: {', '.join(choices)}."
+        )
 
 
 def check_numeric_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str]) -> None:
@@ -43,9 +54,8 @@ def check_numeric_fields(cluster: Cluster, indexes: Sequence[Index], fields: Seq
     usable: set[str] = set()
     unusable: set[str] = set()
     for mapping in read_mappings(cluster, indexes).values():
-        paths = dict(walk_mapping(mapping))
-        nested = tuple(f"{path}." for path, field in paths.items() if field.get("type") == "nested")
-        for path, field in paths.items():
+        nested = nested_prefixes(mapping)
+        for path, field in walk_mapping(mapping):
             is_number = field.get("type") in _NUMERIC_TYPES and field.get("doc_values") is not False
             (usable if is_number and not path.startswith(nested) else unusable).add(path)
     for name in fields:
@@ -72,24 +82,13 @@ def usable_id_fields(cluster: Cluster, indexes: Sequence[Index]) -> list[str]:
     return sorted({name for mapping in read_mappings(cluster, indexes).values() for name in key_fields(mapping)})
 
 
-def check_text_is_stored(
-    cluster: Cluster, indexes: Sequence[Index], fields: Sequence[str], *, may_be_derived: bool = False
-) -> None:
-    """Raises `InvalidInput` unless `_source` holds each of `fields`, since a hit is encoded from there.
-
-    A search can read a source that is derived from the index's columns, and a shard's own reader can't.
-    """
-    derived = set() if may_be_derived else _with_derived_source(cluster, indexes)
-    for name, mapping in read_mappings(cluster, indexes).items():
-        source = mapping.get("_source", {})
-        for field in fields:
-            included = not source.get("includes") or _selects(source["includes"], field)
-            excluded = source.get("enabled") is False or _selects(source.get("excludes", ()), field)
-            if name in derived or excluded or not included:
-                raise InvalidInput(
-                    f"{name!r} does not store {field!r} in its _source, from which documents are encoded. "
-                    "Rebuild the index with that field in a stored _source, or train with other `fields`."
-                )
+def check_source_is_stored(cluster: Cluster, indexes: Sequence[Index]) -> None:
+    """Raises `InvalidInput` if an index derives its `_source`. A search can read that, and a shard's reader can't."""
+    if derived := _with_derived_source(cluster, indexes):
+        raise InvalidInput(
+            f"{min(derived)!r} does not store its _source, from which documents are encoded. "
+            "Rebuild the index with a stored _source."
+        )
 
 
 def check_rewritable(cluster: Cluster, indexes: Sequence[Index]) -> None:
@@ -159,25 +158,3 @@ def _vectors_name_is_taken(mapping: Json) -> bool:
         return False
     managed_fields = marks_in(mapping)
     return not managed_fields or len(managed_fields) != len(vectors_object.get("properties", ()))
-
-
-def _selects(patterns: Iterable[str], field: str) -> bool:
-    """Tells whether one of `_source`'s includes or excludes reaches the field, an object around it, or a part of it."""
-    return any(
-        fnmatchcase(field, pattern) or fnmatchcase(field, f"{pattern}.*") or pattern.startswith(f"{field}.")
-        for pattern in patterns
-    )
-
-
-def _source_paths(mapping: Json) -> Iterator[str]:
-    """Yields each path that `_source` can have. One that ends in `.*` stands for anything inside an object."""
-    for path, field in walk_mapping(mapping):
-        if field.get("type") != "alias":
-            yield path
-        unindexed = field.get("enabled") is False or _ignores_new_fields(field)
-        if unindexed or field.get("type") in ("flat_object", "flattened"):
-            yield f"{path}.*"
-
-
-def _ignores_new_fields(mapping: Json) -> bool:
-    return str(mapping.get("dynamic")).lower() == "false"

@@ -11,9 +11,8 @@ from dssm_reranker.backends.preflight import EXCLUDES_VECTORS
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, read_settings
-from dssm_reranker.cluster.mappings import walk_mapping
+from dssm_reranker.cluster.mappings import nested_prefixes, read_mappings, walk_mapping
 from dssm_reranker.cluster.pages import Page, pages, search_every_shard
-from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import WouldHarm
 
 _KEEP_VECTORS_OUT = ("index.knn.derived_source.enabled", EXCLUDES_VECTORS)
@@ -34,7 +33,7 @@ def check_terms_survive(cluster: Cluster, indexes: Sequence[Index]) -> None:
         has_vectors = any(type in _VECTOR_TYPES for type in types.values())
         if not (keeps_vectors_out and has_vectors):
             continue
-        nested = tuple(f"{path}." for path, type in types.items() if type == "nested")
+        nested = nested_prefixes(mappings[index.name])
         string_fields = [path for path, type in types.items() if type in _STRING_TYPES and not path.startswith(nested)]
         counting.refresh(cluster, [index])
         if string_fields:

@@ -16,6 +16,7 @@ from dssm_reranker.backends.client.scoring import Nearest, Scoring
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.documents import rekeyed
+from dssm_reranker.cluster.schema import Layout, Schema
 from dssm_reranker.deployment.record import Deployment
 
 _LEEWAY = 0.02
@@ -41,7 +42,7 @@ class Trial:
         ranking = self.deployment.ranking
         nearest = self._nearest_by(encoder) if expand else None
         scoring = Scoring.of(self.deployment, runner.target.indexes, encoder, clicks, nearest)
-        scoring = replace(scoring, place=runner.template.place())
+        scoring = replace(scoring, place=runner.template.place(layout=self.layout_of(encoder.manifest.fields)))
         ranker = ClientRanker(
             encoder.manifest.id,
             weight,
@@ -55,6 +56,10 @@ class Trial:
         )
         step = f"Searching with model {encoder.manifest.id}{', expanded' if expand else ''}"
         return [[hit.id for hit in hits] for hits in runner.search(bodies, ranker, depth, step)]
+
+    def layout_of(self, fields: Sequence[str]) -> Layout:
+        """Says how the index holds a model's fields, as `deploy` would record it."""
+        return Schema.read(self.runner.cluster, self.runner.target.indexes).layout(fields)
 
     def _nearest_by(self, encoder: Encoder) -> Nearest:
         """Models with one vector field have one document tower, so a refresh encodes nothing again."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from dssm_encoder.progress import SILENT, Progress
-from dssm_encoder.text.field_text import field_texts
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Selection
 from dssm_reranker.cluster.keys import having_keys, key_of, showing_keys
+from dssm_reranker.cluster.schema import IN_SOURCE, Schema
 from dssm_reranker.errors import InvalidInput
 
 _BATCH = 1000
@@ -22,8 +22,9 @@ def read_texts(
     cluster: Cluster, target: Selection, keys: Iterable[str], fields: Sequence[str], progress: Progress = SILENT
 ) -> dict[str, list[str]]:
     """Reads the text of each of `fields`, by key. A key that no document has is left out."""
-    hits = _hits(cluster, target, keys, source=fields, progress=progress)
-    return {key: field_texts(hit.get("_source", {}), fields) for key, hit in hits}
+    layout = Schema.read(cluster, target.indexes).layout(fields) if fields else IN_SOURCE
+    hits = _hits(cluster, target, keys, showing=layout.showing(fields), progress=progress)
+    return {key: layout.texts_in(hit, fields) for key, hit in hits}
 
 
 def read_numbers(
@@ -65,10 +66,14 @@ def find_keys(cluster: Cluster, target: Selection, names: Iterable[str]) -> dict
     return keys
 
 
-def sample_keys(cluster: Cluster, target: Selection, size: int) -> set[str]:
-    """Draws the keys of `size` documents at random. They are the same each time, while the index doesn't change."""
+def sample_keys(cluster: Cluster, target: Selection, size: int, among: Json | None = None) -> set[str]:
+    """Draws the keys of `size` documents at random, of all or `among` a query's matches.
+
+    They are the same each time, while the index doesn't change.
+    """
     keys: set[str] = set()
-    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}}
+    at_random = {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}
+    shuffled = {"function_score": {"query": among or {"match_all": {}}, **at_random}}
     body: Json = {"query": shuffled, "sort": ["_score", "_doc"], "_source": False, "track_total_hits": False}
     body |= showing_keys(target.id_field)
     for drawn in range(0, size, min(_BATCH, target.max_hits)):
@@ -109,7 +114,7 @@ def _hits(
     target: Selection,
     keys: Iterable[str],
     *,
-    source: Sequence[str] = (),
+    showing: Json | None = None,
     doc_values: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Iterator[tuple[str, Json]]:
@@ -117,7 +122,7 @@ def _hits(
     id_field = target.id_field
     wanted = sorted(set(keys))
     size = min(_MAX_HITS, target.max_hits)
-    shown = {"_source": list(source) or False, "docvalue_fields": sorted({*doc_values, *filter(None, [id_field])})}
+    shown = {"_source": False, "docvalue_fields": sorted({*doc_values, *filter(None, [id_field])})} | (showing or {})
     batch_size = _KEYS_IN_A_BATCH if id_field else _BATCH
     for start in range(0, len(wanted), batch_size):
         batch = wanted[start : start + batch_size]

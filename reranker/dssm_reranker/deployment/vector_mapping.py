@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.indexes import Index, joined
+from dssm_reranker.cluster.indexes import Index
+from dssm_reranker.cluster.mappings import read_mappings
 from dssm_reranker.deployment.record import Deployment
 
 VECTORS = "dssm"
@@ -33,12 +34,6 @@ def key_of(field: str) -> str:
 def fields_of(deployment: Deployment) -> set[str]:
     """Lists the vector fields of a deployment's models."""
     return {model.vector_field for model in deployment.models}
-
-
-def read_mappings(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Json]:
-    """Reads the whole mapping of each index, by its name."""
-    found = cluster.request("GET", joined(indexes), "_mapping") if indexes else {}
-    return {name: index["mappings"] for name, index in found.items()}
 
 
 def read_marks(cluster: Cluster, indexes: Sequence[Index]) -> dict[str, Marks]:

@@ -134,7 +134,8 @@ def _fill_neighbours(
             raise WouldHarm(message) from obstacle
         return replace(result, not_filled=f"{message} Until then, expansion adds no neighbours.")
     for model in towers:
-        filler = Filler(cluster, registry.load(cluster, model.id), backend.neighbours_of(deployment, model))
+        encoder = registry.load(cluster, model.id)
+        filler = Filler(cluster, encoder, model.place.layout, backend.neighbours_of(deployment, model))
         if dry_run:
             result = replace(result, remaining=max(result.remaining, filler.count(target.indexes)))
             continue

@@ -10,6 +10,7 @@ from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends import preflight
 from dssm_reranker.backends.selection import backend_for, in_best_mode
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.cluster.schema import Schema
 from dssm_reranker.deployment import membership, registry, store
 from dssm_reranker.deployment.parts import DeployedModel, Members, Mode
 from dssm_reranker.deployment.record import Deployment
@@ -62,7 +63,6 @@ def deploy(
     after = in_best_mode(cluster, after).with_model(new).but(uploading=())
     after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
     backend = backend_for(cluster, after.mode)
-    preflight.check_fields(cluster, target.indexes, new.fields)
     preflight.check_id_field(cluster, target.indexes, bundle.manifest.id_field)
     backend.check_indexes(target.indexes, after, new)
     after = backend.fitted_to(members(cluster, after) or target.indexes, after)
@@ -113,8 +113,11 @@ def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest) -> No
 
 
 def _place_of_text(cluster: Cluster, target: Target, manifest: Manifest) -> TextPlace:
-    facets = sorted(find_facets(cluster, target) - set(manifest.fields[:1]))
-    return QueryTemplate(manifest.query).place(facets) if manifest.query else TextPlace(facets=tuple(facets))
+    layout = Schema.read(cluster, target.indexes).layout(manifest.fields)
+    facets = sorted(find_facets(cluster, target).difference(layout.names_of(manifest.fields[0])))
+    if manifest.query:
+        return QueryTemplate(manifest.query).place(facets, layout)
+    return TextPlace(facets=tuple(facets), layout=layout)
 
 
 def _starting_point(cluster: Cluster, target: Target) -> tuple[Saved | None, Deployment]:

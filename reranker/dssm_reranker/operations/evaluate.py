@@ -107,7 +107,7 @@ def evaluate(
         id = model.id
         known = registry.read_known(cluster, id)
         compared = compare(id, ranker.weight, queries, found[id], scores[id], scores["bm25"], baseline_ndcg, known)
-        if ranker.weight and template.can_widen(model.fields):
+        if ranker.weight and template.can_widen(model.fields, model.place.layout):
             gain = test_set.expansion_gain(ranker, found[id])
             compared = replace(compared, expands=ranker.expand, expansion_gain=gain)
         comparisons.append(replace(compared, name=model.name))

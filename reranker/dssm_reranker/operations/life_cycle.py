@@ -172,7 +172,7 @@ def check_ready(cluster: Cluster, target: Target, deployment: Deployment, model:
     if query:
         template = QueryTemplate(query, f"The query.json of model {model.id}")
         template.check_rerankable(model.fields)
-        if deployment.ranking.adds_documents and not template.can_widen(model.fields):
+        if deployment.ranking.adds_documents and not template.can_widen(model.fields, model.place.layout):
             raise InvalidInput(
                 f"{template.name} could gain no documents. It must have no min_score, and seek the user's words in "
                 f"{model.fields[0]!r}, with no query_string syntax around them. Or add `force=True`."

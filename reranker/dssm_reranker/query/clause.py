@@ -23,6 +23,8 @@ _OTHER_SCORING_KEY = {
     "pinned": "organic",
     "rule": "organic",
 }
+_JOINS = ("nested", "has_child", "has_parent")
+_OPTIONS_OF_JOINS = ("path", "type", "parent_type", "ignore_unmapped")
 _ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
 _ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", "query_string", "simple_query_string")
 _OPTIONS_OF_TERMS = ("boost", "_name", "value_type")
@@ -43,7 +45,10 @@ class Text(NamedTuple):
 
 
 class Clause:
-    """One clause. A `wrapper` is read as the clause that it encodes."""
+    """One clause. A `wrapper` is read as the clause that it encodes.
+
+    A `has_child` or a `has_parent` is of the kind `nested`, since what it wraps runs on other documents too.
+    """
 
     __slots__ = ("json", "kind", "options")
 
@@ -52,6 +57,7 @@ class Clause:
             written = json.loads(base64.b64decode(written["wrapper"]["query"]))
         self.json: Json = written or {"match_all": {}}
         [(kind, options)] = self.json.items()
+        kind = "nested" if kind in _JOINS else kind
         self.kind: str = ADDED if isinstance(written, Added) else kind
         self.options: Any = options
 
@@ -78,6 +84,13 @@ class Clause:
             return []
         left_out: list[object] = [{}] if key == "query" else []  # A `function_score` then wraps a `match_all`.
         return [Clause(inner) for inner in listed(self.options.get(key)) or left_out]
+
+    @property
+    def joins(self) -> list["Clause"]:
+        """Itself if it is `nested`, or else the outermost such clauses in it that score."""
+        if self.kind == "nested":
+            return [self]
+        return [join for inner in self.must + self.other_scoring for join in inner.joins]
 
     @property
     def has_functions(self) -> bool:
@@ -150,6 +163,16 @@ class Clause:
         else:
             bare = {"bool": {"boost": boost}}
         return Clause(bare).with_scoring(must, other_scoring)
+
+    def joining(self, inner: "Clause") -> "Clause":
+        """Makes a filter that joins documents as this `nested` clause does, and matches them by another clause."""
+        [kind] = self.json
+        options = {key: value for key, value in self.options.items() if key in _OPTIONS_OF_JOINS}
+        return Clause({kind: options | {"query": unnamed(inner.json)}})
+
+    def filtered_by(self, filter: "Clause") -> "Clause":
+        """Makes a clause that scores as this one, and must match a filter too."""
+        return Clause({"bool": {"must": self.json, "filter": filter.json}})
 
     @property
     def _settings(self) -> Json:

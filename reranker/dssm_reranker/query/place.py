@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from dssm_reranker.cluster.schema import IN_SOURCE, Layout
 from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.sought import Sought, overlap, sought_in
 
@@ -43,9 +44,10 @@ class TextPlace(BaseModel):
     constants: tuple[Constant, ...] = ()
     facets: tuple[str, ...] = ()
     """Fields in which a search picks a value, such as a brand. What is sought only there is not the query text."""
+    layout: Layout = IN_SOURCE
 
     @classmethod
-    def of(cls, probed: Clause, facets: Iterable[str] = ()) -> Self:
+    def of(cls, probed: Clause, facets: Iterable[str] = (), layout: Layout = IN_SOURCE) -> Self:
         """Learns from a query that was filled with `PROBE`. `facets` are those that the index's documents show."""
         texts = list(sought_in(probed))
         probes = [text for text in texts if any(word in text.text for word in PROBE_WORDS)]
@@ -66,6 +68,7 @@ class TextPlace(BaseModel):
             after=after,
             constants=tuple(_as_constant(other) for other in others),
             facets=tuple(sorted(facet_fields)),
+            layout=layout,
         )
 
     @property

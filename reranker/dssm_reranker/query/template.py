@@ -1,16 +1,16 @@
 """query.json: the team's own search body, with a placeholder for the query text."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.cluster.schema import IN_SOURCE, Layout
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.clause import MALFORMED, Clause
-from dssm_reranker.query.place import PROBE, TextPlace
+from dssm_reranker.query.place import PROBE, PROBE_WORDS, TextPlace
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
 from dssm_reranker.query.skip import REMEDIES, Skip, skip_if
@@ -68,12 +68,12 @@ class QueryTemplate:
         """
         return dict(_filled(self.body, text, None))
 
-    def place(self, facets: Iterable[str] = ()) -> TextPlace:
-        """Say where this request, which is known to be valid, has the query text. `facets` are the index's."""
+    def place(self, facets: Iterable[str] = (), layout: Layout = IN_SOURCE) -> TextPlace:
+        """Say where this request, which is known to be valid, has the query text. The arguments are the index's."""
         try:
-            return TextPlace.of(Clause(self.fill(PROBE)["query"]), facets)
+            return TextPlace.of(Clause(self.fill(PROBE)["query"]), facets, layout)
         except Skip:
-            return TextPlace(facets=tuple(facets))
+            return TextPlace(facets=tuple(facets), layout=layout)
 
     def check_rerankable(self, model_fields: Sequence[str]) -> None:
         """Check that this request would be reranked. Raises `InvalidInput`, saying why, if it would be skipped."""
@@ -85,15 +85,18 @@ class QueryTemplate:
             message = f"{self.name} is not a valid search. Send it to _search to see what is wrong."
             raise InvalidInput(message) from error
 
-    def can_widen(self, model_fields: Sequence[str]) -> bool:
+    def can_widen(self, model_fields: Sequence[str], layout: Layout) -> bool:
         """Tell whether this request, which is known to be valid, could gain documents."""
         body = self.fill(PROBE)
-        widening = Widening(self._probed_text(model_fields).parts, model_fields[0], lambda clause, _: clause)
+        parts = self._probed_text(model_fields).parts
+        widening = Widening(parts, model_fields[0], self.place(layout=layout), lambda clause, _: clause)
         return allows_widening(body) and widening.apply(Clause(body["query"])) is not None
 
-    def names_field(self, field: str) -> bool:
-        """Tell whether the query has a field's name in it, alone or with a boost or a multi-field."""
-        return re.search(rf'"{re.escape(field)}["^.]', json.dumps(self.body["query"], ensure_ascii=False)) is not None
+    def joins(self) -> list[Json]:
+        """Lists filters for the documents that this request finds by the text of their children, or of their parent."""
+        joins = Clause(self.fill(PROBE)["query"]).joins
+        of_text = [join for join in joins if "nested" not in join.json and PROBE_WORDS[0] in json.dumps(join.json)]
+        return [join.joining(Clause({})).json for join in of_text]
 
     def _probed_text(self, model_fields: Sequence[str]) -> QueryText:
         try:

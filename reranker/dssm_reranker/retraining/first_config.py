@@ -4,28 +4,20 @@ import glob
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 
+from dssm_reranker.backends.preflight import check_fields
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster, Json
-from dssm_reranker.cluster.documents import read_texts, sample_keys
 from dssm_reranker.cluster.indexes import read_indexes
-from dssm_reranker.cluster.mappings import walk_mapping
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.deployment.vector_mapping import read_mappings
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.operations.facets import holds_text
 from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
 from dssm_reranker.retraining.config import files_matching
 from dssm_reranker.retraining.id_field import find_id_field
+from dssm_reranker.training.fields import Chosen, fields_behind, fields_for_search
 
-_SAMPLE = 200
-_MOST_FIELDS = 8
-_MOST_CANDIDATES = 100
-_LEAST_FILLED = 0.1
-_TITLES = ("title", "name", "product_name", "product_title", "headline", "subject", "label")
 _UBI_INDEXES = {"ubi_queries", "ubi_events"}
 _USUAL_LOGS = ("logs/*", "log.*", "clicks.*")
 
@@ -45,6 +37,8 @@ class Initialised:
     has_logs: bool
     id_field: str | None = None
     """The field that holds a document's key, if that isn't its `_id`."""
+    notes: list[str] = field(default_factory=list)
+    """Each names some text that the search seeks in, and that the model won't read."""
 
 
 def init(
@@ -63,7 +57,9 @@ def init(
         raise InvalidInput(f"{path} exists already. Edit it, or add `force=True` to write it anew.")
     folder = path.parent
     target = Target.to_read(cluster, index or _only_index(cluster))
-    fields = list(fields) or _text_fields(cluster, target, template)
+    if fields:
+        check_fields(cluster, target.indexes, fields_behind(cluster, target, fields))
+    fields, notes = Chosen(list(fields), []) if fields else fields_for_search(cluster, target, template)
     if template:
         template.check_rerankable(fields)
 
@@ -94,6 +90,7 @@ def init(
         ubi=ubi,
         has_logs=bool(ubi or found),
         id_field=id_field,
+        notes=notes,
     )
 
 
@@ -113,43 +110,6 @@ def _only_index(cluster: Cluster) -> str:
     if len(names) != 1:
         raise InvalidInput(f"Give `index` the one to rerank. {cluster.address} has: {', '.join(names[:40]) or 'none'}.")
     return str(names[0])
-
-
-def _text_fields(cluster: Cluster, target: Target, template: QueryTemplate | None) -> list[str]:
-    """Lists the fields that hold words, the title first. If the search names any of them, it lists only those."""
-    mapped = set()
-    for mapping in read_mappings(cluster, target.indexes).values():
-        for path, field in walk_mapping(mapping):
-            if holds_text(field):
-                mapped.add(path)
-    searched = {name for name in mapped if template and template.names_field(name)}
-    candidates = sorted(searched or mapped)[:_MOST_CANDIDATES]
-    documents = read_texts(cluster, target, sample_keys(cluster, target, _SAMPLE), candidates).values()
-
-    values = {}
-    for position, name in enumerate(candidates):
-        with_words = [document[position] for document in documents if _has_words(document[position])]
-        if with_words and len(with_words) >= _LEAST_FILLED * len(documents):
-            values[name] = with_words
-    if not values:
-        raise InvalidInput(f"No document in {target.name!r} has words in a text field. Give `fields` those to read.")
-
-    def unlike_a_title(name: str) -> tuple[bool, bool, bool, float]:
-        words = fmean(len(value.split()) for value in values[name])
-        is_distinct = len(set(values[name])) > len(documents) / 2
-        return (
-            name.lower() not in _TITLES,
-            name.rpartition(".")[2].lower() not in _TITLES,
-            not is_distinct or words < 1.5,
-            words,
-        )
-
-    return sorted(values, key=unlike_a_title)[:_MOST_FIELDS]
-
-
-def _has_words(text: str) -> bool:
-    """An id, a date or an address has none."""
-    return any(word.strip(".,;:!?()'\"。、").isalpha() for word in text.split()) or not text.isascii()
 
 
 def _plain_search(fields: Sequence[str]) -> Json:

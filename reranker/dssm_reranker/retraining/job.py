@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from dssm_encoder.progress import Progress
 from dssm_encoder.text.alphabet import Alphabet, current_alphabet
+from dssm_reranker.backends.preflight import check_context_field
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry
@@ -42,6 +43,11 @@ class Job:
         target = locate_to_change(self.cluster, self.config.index).keyed_by(self.config.id_field)
         has_own = target.saved and not target.lacks_own_deployment(self.cluster)
         return target, target.require().deployment if has_own else Deployment(name="")
+
+    def check_context(self, target: Target) -> None:
+        """Raises `InvalidInput` if the configuration names a field that a search can't get its context from."""
+        if self.config.context_field:
+            check_context_field(self.cluster, target.indexes, self.config.context_field)
 
     def learner(self, target: Target, deployment: Deployment) -> Learner:
         """Makes what reads and counts the logs, as they are now."""

@@ -79,6 +79,7 @@ def described(error: Exception) -> str:
 
 def _run(job: Job, full: bool | None, force: bool) -> Retrained:
     target, deployment = job.locate()
+    job.check_context(target)
     if is_switched_off(deployment):
         return Retrained(reason=SWITCHED_OFF)
     if not has_readers(deployment):

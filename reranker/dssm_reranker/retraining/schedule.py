@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from dssm_encoder.formats.manifest import Manifest
+from dssm_reranker.cluster.schema import Schema
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.retraining.config import Config
 from dssm_reranker.retraining.job import Job
+from dssm_reranker.training.fields import stand_for
 
 Urgency = Literal["needed", "due"]
 
@@ -71,10 +73,17 @@ def _age(model: Manifest, log_end: datetime) -> timedelta:
 def _is_at_odds(job: Job, serving: Manifest, tried_fields: Sequence[str]) -> bool:
     return (
         serving.query != job.template.body
-        or job.config.fields not in ((), serving.fields)
+        or _has_other_fields(job, serving)
         or _has_other_teacher(job.config.teacher, serving)
         or _has_other_numeric_fields(set(job.config.numeric_fields), serving, tried_fields)
     )
+
+
+def _has_other_fields(job: Job, serving: Manifest) -> bool:
+    names = job.config.fields
+    if names in ((), serving.fields):
+        return False
+    return not stand_for(Schema.read(job.cluster, job.locate()[0].indexes), names, serving.fields)
 
 
 def _has_other_teacher(wanted: str | None, serving: Manifest) -> bool:

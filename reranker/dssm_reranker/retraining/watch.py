@@ -79,7 +79,8 @@ class Watcher:
                 record(self._job, target.require(), deployment.refreshing.but(watcher=None))
 
     def _refresh(self) -> Retrained:
-        _, deployment = self._job.locate()
+        target, deployment = self._job.locate()
+        self._job.check_context(target)
         if is_switched_off(deployment):
             return Retrained(reason=SWITCHED_OFF)
         if not has_readers(deployment):

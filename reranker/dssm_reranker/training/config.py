@@ -140,8 +140,8 @@ class TrainingConfig:
             return replace(self, teacher=None)
         return self
 
-    def check(self, out: Path, fields: Sequence[str]) -> Sequence[str]:
-        """Check that training can run and write to `out`. Returns the fields to embed: the parent's, if there is one.
+    def check(self, out: Path) -> None:
+        """Check that training can run and write to `out`.
 
         Raises `Unsupported` if a package is missing, and `InvalidInput` if the settings don't go together.
         """
@@ -151,14 +151,17 @@ class TrainingConfig:
         check_destination(out)
         if self.checkpoint and self.checkpoint.resolve().is_relative_to(out.resolve()):
             raise InvalidInput(f"{out} will hold the model alone. Give `checkpoint` a folder outside it.")
-        if self.parent:
-            self._check_agrees_with(self.parent.manifest, fields)
-            return self.parent.manifest.fields
-        if self.freeze_documents:
+        if self.freeze_documents and not self.parent:
             raise InvalidInput(
                 "`freeze_documents` keeps the document tower of an earlier model. Give `start_from` that model."
             )
-        return fields
+
+    def fields_to_embed(self, fields: Sequence[str]) -> Sequence[str]:
+        """Gives the parent's fields, if there is one. Raises `InvalidInput` if the settings contradict that model."""
+        if not self.parent:
+            return fields
+        self._check_agrees_with(self.parent.manifest, fields)
+        return self.parent.manifest.fields
 
     @contextlib.contextmanager
     def running(self, progress: Progress, *inputs: object) -> Iterator["Loop"]:

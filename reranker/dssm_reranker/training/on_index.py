@@ -22,6 +22,7 @@ from dssm_reranker.evaluation.comparison import Segment
 from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.training.config import TrainingConfig
+from dssm_reranker.training.fields import fields_behind
 from dssm_reranker.training.training_data import Labels, TrainingData, check_index, gather, read_labels
 from dssm_reranker.training.validation import Evidence
 
@@ -100,11 +101,13 @@ def train(
     start = time.monotonic()
     if judgments:
         config = config.for_labels(progress)
-    fields = config.check(Path(out), fields)
+    config.check(Path(out))
     if not (judgments or config.teacher or config.for_tenants):
         raise InvalidInput("There is nothing to learn from. Give `judgments`, `teacher` or both.")
     template.check_rerankable(fields)
-    target = check_index(cluster, index, fields, config.numeric_signals)
+    target = Target.to_read(cluster, index)
+    fields = config.fields_to_embed(fields_behind(cluster, target, fields))
+    check_index(cluster, target, fields, config.numeric_signals)
     if not config.allows_every_signal:
         progress.note(
             f"The stored vectors of {config.start_from} give only the cosine. For clicks, coverage and numeric fields, "

@@ -66,7 +66,8 @@ def train_pairs(
     """
     start = time.monotonic()
     config = config.for_labels(progress)
-    fields = config.check(Path(out), fields)
+    config.check(Path(out))
+    fields = config.fields_to_embed(fields)
     if config.numeric_fields:
         raise InvalidInput("A pair has no numbers. Leave out `numeric_fields`.")
     if len(fields) > 1 and not config.parent:

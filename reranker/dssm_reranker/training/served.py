@@ -68,7 +68,8 @@ class Served:
             found = trial.rank(encoder, encoder.own_clicks, encoder.manifest.weight, bodies, depth, expand=expand)
             return metrics(as_judged(found))
 
-        expanded = by_model(expand=True) if runner.template.can_widen(encoder.manifest.fields) else None
+        fields = encoder.manifest.fields
+        expanded = by_model(expand=True) if runner.template.can_widen(fields, trial.layout_of(fields)) else None
         return cls(sample, dev, metrics(bm25), by_model(expand=False), expanded, trial.deployment.ranking.expand)
 
     @property

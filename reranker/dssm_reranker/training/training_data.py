@@ -35,6 +35,7 @@ _TRAINING_DEPTH = 30
 _ENOUGH_DEV = 500
 """A smaller dev is joined by held-out queries."""
 _STAND_INS = 200
+_METADATA = ("_id", "_index", "_routing", "_source")
 
 
 @dataclass(frozen=True)
@@ -128,13 +129,11 @@ class TrainingData:
         return scored
 
 
-def check_index(cluster: Cluster, index: str, fields: Sequence[str], numeric_fields: Sequence[str]) -> Target:
-    """Check that an index can be read, and that it has fields of these kinds. Returns what its name stands for."""
+def check_index(cluster: Cluster, target: Target, fields: Sequence[str], numeric_fields: Sequence[str]) -> None:
+    """Check that an index has fields of these kinds, and that they can be read."""
     check_names(fields)
-    target = Target.to_read(cluster, index)
     check_fields(cluster, target.indexes, fields)
     check_numeric_fields(cluster, target.indexes, numeric_fields)
-    return target
 
 
 def check_names(fields: Sequence[str]) -> None:
@@ -143,7 +142,7 @@ def check_names(fields: Sequence[str]) -> None:
     if has_repeats or not 1 <= len(fields) <= MAX_FIELDS:
         raise InvalidInput(f"Give `fields` from 1 to {MAX_FIELDS} different fields, such as title,brand.")
     for field in fields:
-        if field.startswith("_") or field.partition(".")[0] == VECTORS or "*" in field:
+        if field in _METADATA or field.partition(".")[0] == VECTORS or "*" in field:
             raise InvalidInput(
                 f"{field!r} can't be embedded. Give `fields` the full names of the documents' own fields."
             )
@@ -221,7 +220,7 @@ def gather(
     texts |= read_texts(cluster, target, needed_ids - texts.keys(), fields, runner.progress)
     for position, field in enumerate(fields):
         if not any(document[position] for document in texts.values()):
-            raise InvalidInput(f"No document that was found has {field!r} in its _source. Leave it out of `fields`.")
+            raise InvalidInput(f"No document that was found has text in {field!r}. Leave it out of `fields`.")
     return TrainingData(
         documents=dict(sorted(texts.items())),
         sample=sample,

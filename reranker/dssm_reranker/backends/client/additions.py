@@ -49,7 +49,7 @@ class Additions:
         fields = encoder.manifest.fields
         whole_query = Clause(body["query"])
         found = find_query_text(whole_query, fields, scoring.place)
-        widening = Widening(found.parts, fields[0], lambda clause, _: clause)
+        widening = Widening(found.parts, fields[0], scoring.place, lambda clause, _: clause)
         skip_if(widening.apply(whole_query) is None, "no_words")
         query = scoring.query(encoder, found.text if query_text is None else query_text)
         skip_if(not query.vector.any(), "no_features")
@@ -70,12 +70,12 @@ class Additions:
         """Builds the caller's search, which now matches the additions too. With None, those are an override's alone."""
         scored = self._scored(neighbours)
         title = self.encoder.manifest.fields[0]
+        place = self.scoring.place
 
         def widen(clause: Clause, searched_fields: Collection[str]) -> Clause:
             # An added hit would tell what its title is about, to a user whose role hides that field.
-            may_see_title: Json = {"exists": {"field": holding(searched_fields, [title])[0]}}
-            if clause.kind == "nested":
-                may_see_title = {"nested": {"path": clause.options["path"], "query": may_see_title}}
+            name = holding(searched_fields, [title], place.layout)[0]
+            may_see_title = _here_or_joined({"exists": {"field": name}}, clause)
             added: list[Json] = (
                 [{"bool": {"must": {"dis_max": {"queries": scored}}, "filter": may_see_title}}] if scored else []
             )
@@ -88,7 +88,7 @@ class Additions:
 
         if not scored and not by_spelling:
             return self.body
-        widened = Widening(self.parts, title, widen).apply(Clause(self.body["query"]))
+        widened = Widening(self.parts, title, place, widen).apply(Clause(self.body["query"]))
         return self.body | {"query": widened.json} if widened else self.body
 
     def _checked(self, nearest: Nearest, caller: Caller) -> Steps[dict[str, float]]:
@@ -114,8 +114,14 @@ class Additions:
         return near + [_scoring(having_keys(id_field, keys), base_score) for id_field, keys in chosen if keys]
 
     def _spelling(self, searched_fields: Collection[str]) -> Json:
-        fields = holding(searched_fields, self.encoder.manifest.fields)
+        fields = holding(searched_fields, self.encoder.manifest.fields, self.scoring.place.layout)
         return {"multi_match": {"query": self.query.text[:_MAX_FUZZY_CHARACTERS], "fields": fields, **_FUZZY}}
+
+
+def _here_or_joined(condition: Json, clause: Clause) -> Json:
+    """Builds the filter for a condition on a hit itself, or on any document that the clause joins to it."""
+    joined = [join.joining(Clause(_here_or_joined(condition, *join.other_scoring))).json for join in clause.joins]
+    return {"bool": {"should": [condition, *joined]}} if joined else condition
 
 
 def _scoring(filter: Json, score: float) -> Json:

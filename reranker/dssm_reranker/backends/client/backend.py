@@ -38,7 +38,7 @@ class ClientBackend:
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
         """Raises unless a search can read the model's text, and the cluster has k-NN if that is asked for."""
-        preflight.check_text_is_stored(self.cluster, indexes, model.fields, may_be_derived=True)
+        preflight.check_fields(self.cluster, indexes, model.fields)
         if deployment.knn and not self.has_knn():
             raise Unsupported(f"{NO_KNN} Leave out `knn`.")
 
@@ -85,7 +85,7 @@ class ClientBackend:
         stored = neighbour_index.size_of(self.cluster, neighbours) if neighbours else 0
         if not verify:
             return VectorCounts(stored)
-        filler = Filler(self.cluster, registry.load(self.cluster, model.id), neighbours)
+        filler = Filler(self.cluster, registry.load(self.cluster, model.id), model.place.layout, neighbours)
         are_missing = [document.is_missing for document in filler.outdated(indexes)]
         return VectorCounts(stored, missing=sum(are_missing), stale=are_missing.count(False))
 

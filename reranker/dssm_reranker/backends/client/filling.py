@@ -13,6 +13,7 @@ from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.pages import SIZE, Page, pages, search_every_shard
+from dssm_reranker.cluster.schema import Layout
 from dssm_reranker.errors import EngineError
 
 
@@ -30,6 +31,7 @@ class Filler:
 
     cluster: Cluster
     encoder: Encoder
+    layout: Layout
     neighbours: Index | None
     """None if it has yet to be created. It can then only be counted."""
     max_passes: int = 1
@@ -78,8 +80,9 @@ class Filler:
         counting.refresh(self.cluster, [self.neighbours])
 
     def _outdated_in(self, page: Page) -> list[Outdated]:
-        hits = self._hits(page, {"_source": list(self.encoder.manifest.fields)})
-        texts = {entry_of(page.index, hit["_id"]): self.encoder.texts_of(hit.get("_source", {})) for hit in hits}
+        fields = self.encoder.manifest.fields
+        hits = self._hits(page, self.layout.showing(fields))
+        texts = {entry_of(page.index, hit["_id"]): self.layout.texts_in(hit, fields) for hit in hits}
         stored = self._stored_hashes(list(texts))
         return [
             Outdated(entry, own, is_missing=entry not in stored)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dssm_reranker.cluster import counting
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index, joined
-from dssm_reranker.cluster.mappings import key_fields
-from dssm_reranker.deployment.vector_mapping import read_mappings
+from dssm_reranker.cluster.mappings import key_fields, read_mappings
 
 _SAMPLE = 1000
 _MOST_CANDIDATES = 50

@@ -18,6 +18,7 @@ from dssm_reranker.backends.client.scoring import Caller, Scoring
 from dssm_reranker.backends.client.steps import Lookup, Steps
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.keys import key_of
+from dssm_reranker.cluster.schema import Layout
 
 _ID = "_id"
 _SEQ_NO = "_seq_no"
@@ -95,13 +96,14 @@ class Reader:
             return {}
         manifests = [scoring.encoder.manifest for scoring in self._scorings if scoring.encoder]
         fields = {field for manifest in manifests for field in manifest.fields}
+        layout = Layout.of_all([scoring.place.layout for scoring in self._scorings])
         numeric_fields = {field.name for manifest in manifests for field in manifest.rule.numeric}
         id_fields = filter(None, (scoring.clicks.keying.id_field for scoring in self._scorings))
         indexes = [index for scoring in self._scorings for index in scoring.indexes]
         body = {
             "query": {"constant_score": {"filter": {"terms": {key_field: [_value(hit, key_field) for hit in hits]}}}},
             "size": min(len(hits) * len(indexes), *(index.max_hits for index in indexes)),
-            "_source": sorted(fields),
+            **layout.showing(fields),
         }
         sources = yield Lookup(
             body | _LEAN | _doc_values(key_field, {*numeric_fields, *id_fields}), skips_pipeline=True
@@ -120,15 +122,15 @@ class Reader:
         for scoring in self._scorings:
             positions = [at for at, hit in enumerate(hits) if self.scoring_of(hit["_index"]) is scoring]
             if scoring.encoder:
-                vectors = self._vectors(scoring.encoder, [hits[at] for at in positions])
+                vectors = self._vectors(scoring.encoder, scoring.place.layout, [hits[at] for at in positions])
                 for at, vector in zip(positions, vectors, strict=True):
                     key = key_of(hits[at], scoring.clicks.keying.id_field)
                     documents[at] = Document(hits[at]["_id"], key, vector, _numbers(scoring.encoder, hits[at]), now)
         return documents
 
-    def _vectors(self, encoder: Encoder, hits: Sequence[Json]) -> list[bytes]:
+    def _vectors(self, encoder: Encoder, layout: Layout, hits: Sequence[Json]) -> list[bytes]:
         """A document whose text is the same as when anyone last read it is not encoded again."""
-        texts = [encoder.texts_of(hit.get("_source", {})) for hit in hits]
+        texts = [layout.texts_in(hit, encoder.manifest.fields) for hit in hits]
         tower = encoder.manifest.vector_field
         keys = [(tower, text_hash(text)) for text in texts]
         vectors = self._caches.vectors.get_all(keys)

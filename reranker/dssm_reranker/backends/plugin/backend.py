@@ -46,7 +46,8 @@ class PluginBackend:
 
     def check_indexes(self, indexes: Sequence[Index], deployment: Deployment, model: DeployedModel) -> None:
         """Raises unless the shards can read the model's text, and can tell who may not see it."""
-        preflight.check_text_is_stored(self.cluster, indexes, model.fields)
+        preflight.check_fields(self.cluster, indexes, model.fields)
+        preflight.check_source_is_stored(self.cluster, indexes)
         check_masks_can_be_noticed(self.cluster, indexes, model.fields)
 
     def fitted_to(self, indexes: Sequence[Index], deployment: Deployment) -> Deployment:

@@ -23,7 +23,6 @@ import org.opensearch.index.query.MatchPhrasePrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhraseQueryBuilder;
 import org.opensearch.index.query.MatchQueryBuilder;
 import org.opensearch.index.query.MultiMatchQueryBuilder;
-import org.opensearch.index.query.NestedQueryBuilder;
 import org.opensearch.index.query.PrefixQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryStringQueryBuilder;
@@ -62,7 +61,7 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
 
   @Override
   public String kind() {
-    return query.getName();
+    return Joins.KINDS.contains(query.getName()) ? "nested" : query.getName();
   }
 
   @Override
@@ -97,8 +96,8 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
       return clauses(List.of(script.query()));
     } else if (query instanceof BoostingQueryBuilder boosting) {
       return clauses(List.of(boosting.positiveQuery()));
-    } else if (query instanceof NestedQueryBuilder nested) {
-      return clauses(List.of(nested.query()));
+    } else if (Joins.KINDS.contains(query.getName())) {
+      return clauses(List.of(Joins.inside(query)));
     }
     return clauses(Dialect.queriesInside(query));
   }
@@ -191,6 +190,16 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
             ? new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker())
             : new BoolQueryBuilder();
     return new EngineClause(bare.boost(boost), registry).withScoring(must, otherScoring);
+  }
+
+  @Override
+  public Clause joining(Clause inner) throws IOException {
+    return new EngineClause(Joins.filter(query, queryOf(inner), registry), registry);
+  }
+
+  @Override
+  public Clause filteredBy(Clause filter) {
+    return new EngineClause(new BoolQueryBuilder().must(query).filter(queryOf(filter)), registry);
   }
 
   /** Read from its JSON, because only recent versions have its class. */

@@ -62,7 +62,7 @@ final class StoreVectors implements IndexEventListener, IndexingOperationListene
   private record Parsed(ParsedDocument document) implements Embedder.Document {
     @Override
     public List<String> text(List<String> fields) throws IOException {
-      return EngineSegments.textsIn(Dialect.sourceOf(document), fields);
+      return StoredText.of(Dialect.sourceOf(document), document.rootDoc().getFields(), fields);
     }
 
     @Override

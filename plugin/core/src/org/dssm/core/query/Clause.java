@@ -19,7 +19,10 @@ public interface Clause {
   /** What a clause seeks, as it is written, and in which fields. With none, it looks in all. */
   record Text(Object value, Collection<String> fields) {}
 
-  /** Its name in the query language, such as {@code bool}. */
+  /**
+   * Its name in the query language, such as {@code bool}. A {@code has_child} or a {@code
+   * has_parent} is of the kind {@code nested}, since what it wraps runs on other documents too.
+   */
   String kind();
 
   /** What it multiplies its score by. */
@@ -66,4 +69,10 @@ public interface Clause {
 
   /** Joins some clauses as this one would, without its filters, functions or name. */
   Clause group(List<Clause> must, List<Clause> otherScoring, float boost);
+
+  /** Joins documents as this {@code nested} clause does, and matches them by another clause. */
+  Clause joining(Clause inner) throws IOException;
+
+  /** Scores as this clause, and must match a filter too. */
+  Clause filteredBy(Clause filter);
 }

@@ -1,6 +1,8 @@
 package org.dssm.core.query;
 
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import org.dssm.core.Json;
 
@@ -10,7 +12,8 @@ import org.dssm.core.Json;
  */
 public final class TextPlace {
   public static final TextPlace UNKNOWN =
-      new TextPlace(new Sought("", Set.of(), 1, true, false), "", "", List.of(), List.of());
+      new TextPlace(
+          new Sought("", Set.of(), 1, true, false), "", "", List.of(), List.of(), Map.of());
 
   /** How the query text is sought, over all of its clauses. */
   final Sought sought;
@@ -19,14 +22,21 @@ public final class TextPlace {
   final String after;
   final List<Sought> constants;
   final List<String> facets;
+  private final Map<String, List<String>> searchedAs;
 
   private TextPlace(
-      Sought sought, String before, String after, List<Sought> constants, List<String> facets) {
+      Sought sought,
+      String before,
+      String after,
+      List<Sought> constants,
+      List<String> facets,
+      Map<String, List<String>> searchedAs) {
     this.sought = sought;
     this.before = before;
     this.after = after;
     this.constants = constants;
     this.facets = facets;
+    this.searchedAs = searchedAs;
   }
 
   public static TextPlace parse(Json written) {
@@ -36,7 +46,23 @@ public final class TextPlace {
         written.get("before").string(),
         written.get("after").string(),
         constants.stream().map(one -> soughtAs(one, one.get("text").string())).toList(),
-        written.get("facets").strings());
+        written.get("facets").strings(),
+        searchedAs(written.get("layout")));
+  }
+
+  /** The names by which a search finds the words of one of the model's fields. */
+  List<String> namesOf(String field) {
+    return searchedAs.getOrDefault(field, List.of(field));
+  }
+
+  /** An earlier release recorded no layout. */
+  private static Map<String, List<String>> searchedAs(Json layout) {
+    Map<String, List<String>> names = new HashMap<>();
+    if (!layout.isNull()) {
+      Json byField = layout.get("searched_as");
+      byField.keys().forEach(field -> names.put(field, byField.get(field).strings()));
+    }
+    return names;
   }
 
   private static Sought soughtAs(Json written, String text) {

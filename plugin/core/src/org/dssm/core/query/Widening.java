@@ -2,16 +2,28 @@ package org.dssm.core.query;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.stream.Stream;
 
 /**
  * Finds the clauses that may let more documents through: those that seek the query text in the
- * model's first field. Any other clause may be a filter, and so may one with syntax of its own. The
- * twin of query/widening.py.
+ * model's first field, by any of its names. Any other clause may be a filter, and so may one with
+ * syntax of its own. The twin of query/widening.py.
  */
-public record Widening(Set<String> parts, String title, Widen widen) {
+public record Widening(Set<String> parts, String title, TextPlace place, Widen widen) {
+  /** For a model whose fields are searched only by their own names. */
+  public Widening(Set<String> parts, String title, Widen widen) {
+    this(parts, title, TextPlace.UNKNOWN, widen);
+  }
+
+  /** For a model whose fields are searched only by their own names. */
+  public static List<String> holding(Iterable<String> searched, List<String> modelFields) {
+    return holding(searched, modelFields, TextPlace.UNKNOWN);
+  }
+
   /** Makes the replacement of such a clause, given the fields that it searches. */
   public interface Widen {
     Clause apply(Clause clause, Set<String> fields) throws IOException;
@@ -22,12 +34,33 @@ public record Widening(Set<String> parts, String title, Widen widen) {
    * clauses that is each, and of optional ones the first.
    */
   public Clause apply(Clause query) throws IOException {
-    // What it wraps runs on nested documents, so it is widened as a whole.
+    return widened(query, place.namesOf(title), widen);
+  }
+
+  /**
+   * Those of the searched fields that hold one of the model's. A pattern gives one name for each
+   * field that it covers. If none does, as in a search of children, it gives the model's own.
+   */
+  public static List<String> holding(
+      Iterable<String> searched, List<String> modelFields, TextPlace place) {
+    Set<String> fields = new TreeSet<>();
+    for (String sought : searched) {
+      for (String field : modelFields) {
+        place.namesOf(field).stream()
+            .filter(name -> Sought.covers(sought, name))
+            .findFirst()
+            .ifPresent(name -> fields.add(sought.contains("*") ? name : sought));
+      }
+    }
+    return fields.isEmpty() ? modelFields : List.copyOf(fields);
+  }
+
+  private Clause widened(Clause query, List<String> names, Widen how) throws IOException {
     if (query.kind().equals("nested")) {
-      return widenedText(query, query.otherScoring().get(0));
+      return widenedJoin(query, names, how);
     }
     if (query.text() != null) {
-      return widenedText(query, query);
+      return widenedText(query, names, how);
     }
     if (query.hasMinScore()) { // That is a bar for BM25's own scores.
       return null;
@@ -36,46 +69,60 @@ public record Widening(Set<String> parts, String title, Widen widen) {
     List<Clause> others = new ArrayList<>(query.otherScoring());
     boolean changed = false;
     for (int i = 0; i < must.size(); i++) {
-      changed |= widenAt(must, i);
+      changed |= replace(must, i, widened(must.get(i), names, how));
     }
     for (int i = 0; i < others.size() && !changed; i++) {
-      changed = widenAt(others, i);
+      changed = replace(others, i, widened(others.get(i), names, how));
     }
     return changed ? query.withScoring(must, others) : null;
   }
 
-  /** Those of the searched fields that hold one of the model's. A pattern gives those it covers. */
-  public static List<String> holding(Iterable<String> searched, List<String> modelFields) {
-    Set<String> fields = new TreeSet<>();
-    for (String sought : searched) {
-      for (String field : modelFields) {
-        if (Sought.covers(sought, field)) {
-          fields.add(sought.contains("*") ? field : sought);
-        }
-      }
-    }
-    return List.copyOf(fields);
-  }
-
-  private boolean widenAt(List<Clause> clauses, int i) throws IOException {
-    Clause widened = apply(clauses.get(i));
+  private static boolean replace(List<Clause> clauses, int i, Clause widened) {
     if (widened != null) {
       clauses.set(i, widened);
     }
     return widened != null;
   }
 
-  private Clause widenedText(Clause whole, Clause seeking) throws IOException {
-    if (QuerySyntax.KINDS.contains(seeking.kind())
-        && QuerySyntax.hasSyntax(String.valueOf(seeking.text().value()))) {
+  /**
+   * What it wraps runs on other documents. So it is widened as a whole, and all but its text stays
+   * as a filter.
+   */
+  private Clause widenedJoin(Clause join, List<String> names, Widen how) throws IOException {
+    Set<String> searched = new HashSet<>();
+    Widen orAnything =
+        (clause, fields) -> {
+          searched.addAll(fields);
+          Clause anything = clause.group(List.of(), List.of(), 1);
+          return clause.group(List.of(), List.of(clause, anything), 1);
+        };
+    // A search that finds its hits only by their children's text has no clause on the title.
+    Set<String> usual = place.sought.fields();
+    List<String> inside =
+        Sought.overlap(usual, names)
+            ? names
+            : Stream.concat(names.stream(), usual.stream()).toList();
+    Clause withoutText = widened(join.otherScoring().get(0), inside, orAnything);
+    return withoutText == null
+        ? null
+        : how.apply(join, searched).filteredBy(join.joining(withoutText));
+  }
+
+  private Clause widenedText(Clause clause, List<String> names, Widen how) throws IOException {
+    if (QuerySyntax.KINDS.contains(clause.kind())
+        && QuerySyntax.hasSyntax(String.valueOf(clause.text().value()))) {
       return null;
     }
-    for (Sought text : Sought.by(seeking)) {
-      boolean seeksTitle = text.fields().stream().anyMatch(field -> Sought.covers(field, title));
-      if (seeksTitle && parts.contains(text.key())) {
-        return widen.apply(whole, text.fields());
+    for (Sought text : Sought.by(clause)) {
+      if (parts.contains(text.key()) && coverAny(text.fields(), names)) {
+        return how.apply(clause, text.fields());
       }
     }
     return null;
+  }
+
+  private static boolean coverAny(Set<String> searched, List<String> names) {
+    return searched.stream()
+        .anyMatch(one -> names.stream().anyMatch(name -> Sought.covers(one, name)));
   }
 }
