@@ -79,11 +79,9 @@ def arms_of(experiment, model_id):
 
 
 def query_string_of(case):
-    """A case may start with a very long word, which is excluded so that it stays out of the answer."""
-    if "after_excluded_word" not in case:
-        return case["written"]
-    word = case["after_excluded_word"]
-    return "-" + word["letter"] * word["times"] + case["written"]
+    """The clause of a case, whose text may be wrapped or repeated to reach a limit."""
+    written = "(" * case.get("groups", 0) + case["written"] * case.get("times", 1) + ")" * case.get("groups", 0)
+    return {case.get("kind", "query_string"): {"query": written, **case.get("options", {})}}
 
 
 def page_of(case, picks):

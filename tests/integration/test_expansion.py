@@ -54,6 +54,24 @@ def test_a_search_gains_its_clicked_documents_and_neighbours_and_they_are_marked
     assert added(found) == near - own != set()
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"query_string": {"query": "blue~ cup~", "fields": ["title"], "default_operator": "AND"}},
+        {"query_string": {"query": "blue* AND cup*", "fields": ["title"], "analyze_wildcard": True}},
+        {"query_string": {"query": r"descr\*:(blue cup) OR tit\*:(blue cup)^2", "default_operator": "AND"}},
+        {"query_string": {"query": "blue (cup", "fields": ["title"], "escape": True, "default_operator": "AND"}},
+        {"simple_query_string": {"query": "blue* + cup*", "fields": ["title"]}},
+    ],
+    ids=lambda query: next(iter(query.values()))["query"],
+)
+def test_a_query_string_that_is_only_words_gains_what_plain_words_do(learnt, learnt_model, query):
+    own = set(ids(learnt.bm25(query=query, size=200)))
+    assert (
+        added(learnt.search(query=query, size=200, **EXPANDED)) == neighbours(learnt_model, "blue cup") - own != set()
+    )
+
+
 def test_totals_facets_pages_and_sorts_agree_with_the_hits(learnt):
     gaining = {"ext": {"dssm": GAINING}}
     facets = {"aggs": {"brands": {"terms": {"field": "brand"}}}} | gaining
@@ -141,6 +159,7 @@ def test_an_alias_filters_what_is_added_and_another_index_gains_nothing(learnt, 
         {"query": {"bool": {"filter": TEXT}}},
         {"query": {"function_score": {"query": TEXT, "min_score": 0.001}}},
         {"query": {"query_string": {"query": "cup AND brand:brand1"}}},
+        {"query": {"query_string": {"query": "title:cup brand:cup", "default_operator": "and"}}},
         {"query": {"simple_query_string": {"query": "cup -mug", "default_operator": "and"}}},
         {"query": {"match": {"sku": UNKNOWN}}},
         {"query": match("!!!")},

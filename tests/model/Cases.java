@@ -85,8 +85,7 @@ final class Cases {
       case "query_text" -> queryText(question);
       case "rules" -> rules(question);
       case "context" -> context(question);
-      case "query_string" ->
-          QuerySyntax.textsByField(question.get("written").string(), question.get("fields").bool());
+      case "query_string" -> queryString(question);
       case "reasons" -> Arrays.stream(Skip.values()).map(Skip::label).toList();
       case "route" -> route(question);
       case "draft" -> draft(question);
@@ -125,7 +124,7 @@ final class Cases {
             .map(Json::items)
             .map(pair -> new Clicked(pair.get(0).string(), 0, number(pair.get(1))))
             .toList();
-    return new EncodedQuery(new float[0], new int[0], 0, clicked, 1, 1).wanted();
+    return new EncodedQuery(new float[0], new int[0], 0, clicked, List.of(), 1, 1).wanted();
   }
 
   private static String extend(Json question) {
@@ -167,6 +166,12 @@ final class Cases {
     } catch (Skip.Signal skip) {
       return Map.of("skipped", skip.reason.label());
     }
+  }
+
+  private static Map<String, Object> queryString(Json question) throws IOException {
+    var terms = new EngineSearch(request(question), REGISTRY, null, null).query().terms();
+    return Map.of(
+        "texts", QuerySyntax.textsByField(terms), "only_words", QuerySyntax.isOnlyWords(terms));
   }
 
   private static QueryText textOf(Search search, Json question) throws Skip.Signal, IOException {

@@ -18,7 +18,6 @@ import org.dssm.core.model.FieldText;
 import org.dssm.core.model.Model;
 import org.dssm.core.model.Signal;
 import org.dssm.core.model.StoredVector;
-import org.dssm.core.query.QuerySyntax;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
 
@@ -37,16 +36,12 @@ final class Parity {
       List<String> texts =
           FieldText.of((Map<?, ?>) parse(line).get("source").value(), model.fields());
       System.out.printf(
-          "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s, \"words\": %s,"
+          "{\"rows\": %s, \"field_rows\": %s, \"query\": %s, \"document\": %s,"
               + " \"signals\": %s}%n",
           Arrays.toString(model.features(query)),
           texts.stream().map(model::features).map(Arrays::toString).toList(),
           Arrays.toString(model.encodeQuery(query)),
           Arrays.toString(model.encodeDocument(texts)),
-          Arrays.toString(
-              String.join(" ", QuerySyntax.textsByField(query, true).values())
-                  .codePoints()
-                  .toArray()),
           signals(model, query, texts));
     }
   }

@@ -5,8 +5,12 @@ import hashlib
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from java_programs import java_program
 
+from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.syntax import is_only_words, texts_by_field
 from shared_cases import (
     arms_of,
     click_signals_of,
@@ -134,8 +138,37 @@ def test_the_context_that_a_search_filters_on(case, java):
 
 @each_case("query_text", "query_strings")
 def test_a_query_string_without_its_syntax(case, java):
-    assert java(rule="query_string", written=query_string_of(case), fields=True) == case["query_string"]
-    assert java(rule="query_string", written=query_string_of(case), fields=False) == case["simple_query_string"]
+    found = java(rule="query_string", body=json.dumps({"query": query_string_of(case)}))
+    assert found == {"texts": case["texts"], "only_words": case["only_words"]}
+
+
+words = st.sampled_from(["blue", "cup", "t-shirt", "o'neil", "'90s", r"a\:b", r"\(2\)", "東京", "1.5", "a&b", "TO"])
+leaves = st.builds("{}{}".format, words, st.sampled_from(["", "", "*", "~", "~1"])) | words.map('"{} cup"'.format)
+
+
+def query_strings(before, between, after):
+    def clauses(inner):
+        clause = st.builds("{}{}{}".format, st.sampled_from(before), inner, st.sampled_from(after))
+        return st.builds(str.join, st.sampled_from(between), st.lists(clause, min_size=1, max_size=3))
+
+    return clauses(st.recursive(leaves, lambda inner: clauses(inner).map("({})".format), max_leaves=4))
+
+
+@settings(max_examples=300)
+@given(
+    written=query_strings(
+        ["", "", "", "+", "-", "!", "NOT ", "title:", r"name.\*:", "-title:"],
+        [" ", " ", " AND ", " OR ", " && ", " || ", " - ", "\t"],
+        ["", "", "", "^2"],
+    ),
+    simple=query_strings(["", "", "", "-"], [" ", " ", " + ", " | ", "|", " - "], [""]),
+    escape=st.booleans(),
+)
+def test_python_reads_generated_query_strings_as_lucene_does(java, written, simple, escape):
+    for query in ({"query_string": {"query": written, "escape": escape}}, {"simple_query_string": {"query": simple}}):
+        terms = Clause(query).terms
+        found = java(rule="query_string", body=json.dumps({"query": query}))
+        assert found == {"texts": texts_by_field(terms), "only_words": is_only_words(terms)}
 
 
 @each_case("request_shapes", where=in_mode("plugin"))

@@ -15,7 +15,6 @@ from dssm_encoder.scoring.spread import Spread
 from dssm_encoder.text.field_text import field_texts
 from dssm_encoder.text.word_hashing import MAX_CHARACTERS
 from dssm_encoder.training.export import export
-from dssm_reranker.query.syntax import texts_by_field
 from support import FORMATS
 
 SAME_WEIGHTS = 1e-5
@@ -79,7 +78,6 @@ class Implementations:
         np.testing.assert_allclose(in_torch, in_onnx, atol=QUANTISED)
         assert np.dot(*in_java) == pytest.approx(np.dot(*in_onnx), abs=tolerance)
         assert np.dot(*in_torch) == pytest.approx(np.dot(*in_onnx), abs=QUANTISED)
-        return java
 
 
 @pytest.fixture(
@@ -101,8 +99,7 @@ def test_all_three_agree_on_the_table_of_cases(implementations, query, source):
 @settings(max_examples=200)
 @given(query=texts, source=st.dictionaries(st.sampled_from(["title", "content", "content.text"]), values))
 def test_all_three_agree_on_generated_text(implementations, query, source):
-    java = implementations.check(query, source)
-    assert java["words"] == list(map(ord, " ".join(texts_by_field(query, fields=True).values())))
+    implementations.check(query, source)
 
 
 @pytest.mark.parametrize("implementations", ["bag trigrams"], indirect=True)

@@ -22,7 +22,7 @@ from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.context import context_of
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.skip import Skip
-from dssm_reranker.query.syntax import texts_by_field
+from dssm_reranker.query.syntax import is_only_words, texts_by_field
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.query.text import find_query_text
 from dssm_reranker.serving.counts import Counts
@@ -162,8 +162,8 @@ def test_the_context_that_a_search_filters_on(case):
 
 @each_case("query_text", "query_strings")
 def test_a_query_string_without_its_syntax(case):
-    assert texts_by_field(query_string_of(case), fields=True) == case["query_string"]
-    assert texts_by_field(query_string_of(case), fields=False) == case["simple_query_string"]
+    terms = Clause(query_string_of(case)).terms
+    assert (texts_by_field(terms), is_only_words(terms)) == (case["texts"], case["only_words"])
 
 
 @each_case("request_shapes", where=in_mode("script"))

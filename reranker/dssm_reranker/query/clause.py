@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.query_strings import Term, simple_terms_of, terms_of
 
 ADDED = "dssm_added"
 """The kind of an `Added` clause. A hit that it adds has this among its `matched_queries`."""
@@ -26,6 +27,7 @@ _OTHER_SCORING_KEY = {
 _ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
 _ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", "query_string", "simple_query_string")
 _OPTIONS_OF_TERMS = ("boost", "_name", "value_type")
+_NOT_FLAG = 2
 PATTERNS = ("prefix", "wildcard", "fuzzy")
 """The kinds of clause that seek a part of one word, or one like it."""
 
@@ -118,6 +120,24 @@ class Clause:
         return Text(value, [field])
 
     @property
+    def terms(self) -> Sequence[Term] | None:
+        """What its query string holds. None unless it has one."""
+        if self.kind == "query_string":
+            return terms_of(str(self.options["query"]), escape=is_true(self.options.get("escape")))
+        if self.kind == "simple_query_string":
+            flags = str(self.options.get("flags", "ALL")).upper()
+            negates = (
+                bool(int(flags) & _NOT_FLAG) if flags.lstrip("-").isdecimal() else "ALL" in flags or "NOT" in flags
+            )
+            return simple_terms_of(str(self.options["query"]), negates=negates)
+        return None
+
+    @property
+    def is_phrase(self) -> bool:
+        """Whether it seeks its words only side by side."""
+        return self.kind == "match_phrase" or (self.kind == "multi_match" and self.options.get("type") == "phrase")
+
+    @property
     def value(self) -> Text | None:
         """The one value that it seeks. None unless it is a `term`, a `match` or the like."""
         if self.kind == "terms":
@@ -169,6 +189,11 @@ def listed(value: object) -> list[object]:
     if isinstance(value, list | tuple):
         return list(value)
     return [value]
+
+
+def is_true(option: object) -> bool:
+    """Read a switch, which the query language also takes as a string."""
+    return option in (True, "true")
 
 
 def unnamed(query: Any) -> Any:

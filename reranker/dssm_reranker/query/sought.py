@@ -23,6 +23,7 @@ class Sought(NamedTuple):
     """Of the clause, and of all those around it."""
     required: bool = True
     is_pattern: bool = False
+    is_phrase: bool = False
 
     @property
     def key(self) -> str:
@@ -66,11 +67,12 @@ def sought_by(clause: Clause) -> list[Sought]:
     if text is None or not isinstance(text.value, str):
         return []
     fields = frozenset(text.fields)
-    if clause.kind not in ("query_string", "simple_query_string"):
-        return [Sought(text.value, fields, is_pattern=clause.kind in PATTERNS)]
-    by_field = texts_by_field(text.value, fields=clause.kind == "query_string")
+    terms = clause.terms
+    if terms is None:
+        return [Sought(text.value, fields, is_pattern=clause.kind in PATTERNS, is_phrase=clause.is_phrase)]
+    by_field = texts_by_field(terms)
     # Beside words for its own fields, those for other fields are filters.
-    own_words = [words for field, words in by_field.items() if not field or fields == {field}]
+    own_words = dict.fromkeys(words for field, words in by_field.items() if not field or fields == {field})
     if own_words:
         return [Sought(" ".join(own_words), fields)]
     return [Sought(words, frozenset([field])) for field, words in by_field.items()]

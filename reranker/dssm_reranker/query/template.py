@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
-from dssm_reranker.query.clause import MALFORMED, Clause
+from dssm_reranker.query.clause import MALFORMED, Clause, is_true
 from dssm_reranker.query.place import PROBE, TextPlace
+from dssm_reranker.query.query_strings import escaped
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
 from dssm_reranker.query.skip import REMEDIES, Skip, skip_if
 from dssm_reranker.query.sought import Sought
-from dssm_reranker.query.syntax import escaped
 from dssm_reranker.query.text import QueryText, find_query_text
 from dssm_reranker.query.widening import Widening
 
@@ -139,7 +139,7 @@ def _filled(value: Any, text: str, word: str | None) -> Any:
     if isinstance(value, Mapping):
         filled = {}
         for key, item in value.items():
-            if key == "query_string":
+            if key == "query_string" and not (isinstance(item, Mapping) and is_true(item.get("escape"))):
                 filled[key] = _filled(item, escaped(text), word and escaped(word))
             else:
                 filled[key] = _filled(item, text, word)

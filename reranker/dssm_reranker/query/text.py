@@ -27,6 +27,7 @@ class _Candidate:
 
     sought: Sought
     parts: frozenset[str]
+    clauses: int = 1
 
     def plus(self, other: "_Candidate", text: str | None = None) -> "_Candidate":
         own, more = self.sought, other.sought
@@ -36,8 +37,9 @@ class _Candidate:
             boost=max(own.boost, more.boost),
             required=own.required or more.required,
             is_pattern=own.is_pattern and more.is_pattern,
+            is_phrase=own.is_phrase or more.is_phrase,
         )
-        return _Candidate(merged, self.parts | other.parts)
+        return _Candidate(merged, self.parts | other.parts, self.clauses + other.clauses)
 
     @property
     def words(self) -> set[str]:
@@ -54,7 +56,8 @@ def find_query_text(query: Clause, model_fields: Sequence[str], place: TextPlace
     candidates = _candidates(_without_constants(sought_in(query), place), model_fields, place)
     skip_if(all(candidate.sought.is_pattern for candidate in candidates), "no_words")
     if len(candidates) > 1:
-        candidates = [joined for joined in _with_words_joined(candidates) if not joined.sought.is_pattern]
+        joined = _with_words_joined(_with_the_rest_joined(candidates))
+        candidates = [one for one in joined if not one.sought.is_pattern]
     chosen = candidates[0] if len(candidates) == 1 else _likeliest(candidates, model_fields, place)
     synonyms: set[str] = set()
     for other in candidates:
@@ -97,6 +100,24 @@ def _picks_a_value(text: Sought, place: TextPlace) -> bool:
     return all("*" not in field and any(covers(field, facet) for facet in place.facets) for field in text.fields)
 
 
+def _with_the_rest_joined(candidates: Sequence[_Candidate]) -> Sequence[_Candidate]:
+    """An application may require the first word, and leave the rest optional."""
+    for first in candidates:
+        rest = [other for other in candidates if _continues(first, other)]
+        if rest:
+            whole = first
+            for other in rest:
+                whole = whole.plus(other, f"{whole.sought.text} {other.sought.text}")
+            return [whole, *(other for other in candidates if other is not first and other not in rest)]
+    return candidates
+
+
+def _continues(first: _Candidate, rest: _Candidate) -> bool:
+    word, later = first.sought, rest.sought
+    is_alike = later.has_place_of(word._replace(required=False)) and later.is_phrase == word.is_phrase
+    return word.required and is_alike and " " not in word.key and word.key not in rest.words
+
+
 def _with_words_joined(candidates: Sequence[_Candidate]) -> list[_Candidate]:
     """Single words that are sought alike are one text, which an application has split."""
     phrases = [candidate for candidate in candidates if " " in candidate.sought.key]
@@ -124,19 +145,20 @@ def _with_words_joined(candidates: Sequence[_Candidate]) -> list[_Candidate]:
 
 def _are_alike(one: Sought, other: Sought) -> bool:
     share_most_fields = 2 * len(one.fields & other.fields) > len(one.fields | other.fields)
-    return share_most_fields and one.weighs_as(other)
+    return share_most_fields and one.weighs_as(other) and one.is_phrase == other.is_phrase
 
 
 def _likeliest(candidates: Sequence[_Candidate], model_fields: Sequence[str], place: TextPlace) -> _Candidate:
-    """The one in query.json's own place; or else one that has an advantage over each other, and they none over it."""
+    """The one in query.json's own place; or else one that beats each other."""
     candidates = _preferring(candidates, lambda text: text.has_place_of(place.sought))
     candidates = _preferring(candidates, lambda text: overlap(text.fields, place.fields))
 
-    def beats(one: Sought, other: Sought) -> bool:
-        return _has_advantage(one, other, model_fields) and not _has_advantage(other, one, model_fields)
+    def beats(one: _Candidate, other: _Candidate) -> bool:
+        is_ahead = _has_advantage(one.sought, other.sought, model_fields) or one.clauses > other.clauses
+        return is_ahead and not _has_advantage(other.sought, one.sought, model_fields)
 
     for candidate in candidates:
-        if all(other is candidate or beats(candidate.sought, other.sought) for other in candidates):
+        if all(other is candidate or beats(candidate, other) for other in candidates):
             return candidate
     raise Skip("ambiguous_words")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.sought import covers, sought_by
-from dssm_reranker.query.syntax import has_syntax
+from dssm_reranker.query.syntax import is_only_words
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Widening:
         return widened is not None
 
     def _widened_text(self, whole: Clause, seeking: Clause) -> Clause | None:
-        if seeking.kind in ("query_string", "simple_query_string") and has_syntax(str(seeking.options["query"])):
+        if seeking.terms is not None and not is_only_words(seeking.terms):
             return None
         for text in sought_by(seeking):
             if text.key in self.parts and any(covers(field, self.title) for field in text.fields):

@@ -7,6 +7,8 @@ import java.util.List;
 import java.util.Set;
 import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
+import org.dssm.core.query.QuerySyntax;
+import org.dssm.lucene.QueryStrings;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
@@ -28,6 +30,7 @@ import org.opensearch.index.query.PrefixQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryStringQueryBuilder;
 import org.opensearch.index.query.SimpleQueryStringBuilder;
+import org.opensearch.index.query.SimpleQueryStringFlag;
 import org.opensearch.index.query.TermQueryBuilder;
 import org.opensearch.index.query.TermsQueryBuilder;
 import org.opensearch.index.query.WildcardQueryBuilder;
@@ -149,6 +152,29 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
       return new Text(string.queryString(), fields);
     }
     return kind().equals("combined_fields") ? combinedFields() : null;
+  }
+
+  @Override
+  public List<QuerySyntax.Term> terms() {
+    if (query instanceof QueryStringQueryBuilder string) {
+      return QueryStrings.termsOf(string.queryString(), string.escape());
+    } else if (query instanceof SimpleQueryStringBuilder string) {
+      return QueryStrings.simpleTermsOf(string.value(), string.value().contains("-") && negates());
+    }
+    return null;
+  }
+
+  /** Its flags are slow to read, and left out if it has them all. */
+  private boolean negates() {
+    Object flags = optionsOf(query).get("flags").value();
+    return !(flags instanceof Integer bits) || (bits & SimpleQueryStringFlag.NOT.value()) != 0;
+  }
+
+  @Override
+  public boolean isPhrase() {
+    return query instanceof MultiMatchQueryBuilder match
+        ? match.type() == MultiMatchQueryBuilder.Type.PHRASE
+        : query instanceof MatchPhraseQueryBuilder;
   }
 
   @Override

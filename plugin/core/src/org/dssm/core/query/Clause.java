@@ -52,6 +52,12 @@ public interface Clause {
   /** Null unless it is a full-text clause, or one of {@link #PATTERNS}. */
   Text text();
 
+  /** What its query string holds. Null unless it has one. */
+  List<QuerySyntax.Term> terms();
+
+  /** Whether it seeks its words only side by side. */
+  boolean isPhrase();
+
   /** The one value that it seeks. Null unless it is a {@code term}, a {@code match} or the like. */
   Text value();
 

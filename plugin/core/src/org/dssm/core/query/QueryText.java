@@ -21,7 +21,7 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
   private static final int EVERY_FIELD = 1000;
 
   /** A text that may be the user's, over all the clauses that seek it. */
-  private record Candidate(Sought sought, Set<String> parts) {
+  private record Candidate(Sought sought, Set<String> parts, int clauses) {
     Candidate plus(Candidate other) {
       return plus(other, sought.isPattern() ? other.sought.text() : sought.text());
     }
@@ -34,8 +34,9 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
               union(sought.fields(), more.fields()),
               Math.max(sought.boost(), more.boost()),
               sought.required() || more.required(),
-              sought.isPattern() && more.isPattern());
-      return new Candidate(merged, union(parts, other.parts));
+              sought.isPattern() && more.isPattern(),
+              sought.isPhrase() || more.isPhrase());
+      return new Candidate(merged, union(parts, other.parts), clauses + other.clauses);
     }
 
     List<String> words() {
@@ -50,8 +51,8 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
     List<Candidate> candidates = candidates(texts, modelFields, place);
     Skip.NO_WORDS.when(candidates.stream().allMatch(candidate -> candidate.sought.isPattern()));
     if (candidates.size() > 1) {
-      candidates =
-          withWordsJoined(candidates).stream().filter(one -> !one.sought.isPattern()).toList();
+      List<Candidate> joined = withWordsJoined(withTheRestJoined(candidates));
+      candidates = joined.stream().filter(one -> !one.sought.isPattern()).toList();
     }
     Candidate chosen =
         candidates.size() == 1 ? candidates.get(0) : likeliest(candidates, modelFields, place);
@@ -97,7 +98,7 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
     Map<String, Candidate> byKey = new LinkedHashMap<>();
     for (Sought text : texts) {
       boolean isStrayPattern = text.isPattern() && !Sought.overlap(text.fields(), usualFields);
-      Candidate candidate = new Candidate(withoutWordsAround(text, place), Set.of(text.key()));
+      Candidate candidate = new Candidate(withoutWordsAround(text, place), Set.of(text.key()), 1);
       String key = candidate.sought.key();
       if (!key.isEmpty() && !text.isExactValue() && !isStrayPattern) {
         byKey.merge(key, candidate, Candidate::plus);
@@ -123,6 +124,32 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
       }
     }
     return true;
+  }
+
+  /** An application may require the first word, and leave the rest optional. */
+  private static List<Candidate> withTheRestJoined(List<Candidate> candidates) {
+    for (Candidate first : candidates) {
+      List<Candidate> rest = candidates.stream().filter(other -> continues(first, other)).toList();
+      if (!rest.isEmpty()) {
+        Candidate whole = first;
+        for (Candidate other : rest) {
+          whole = whole.plus(other, whole.sought.text() + " " + other.sought.text());
+        }
+        List<Candidate> joined = new ArrayList<>(List.of(whole));
+        candidates.stream().filter(one -> one != first && !rest.contains(one)).forEach(joined::add);
+        return joined;
+      }
+    }
+    return candidates;
+  }
+
+  private static boolean continues(Candidate first, Candidate rest) {
+    Sought word = first.sought;
+    return word.required()
+        && rest.sought.hasPlaceOf(word.weighed(word.boost(), false))
+        && rest.sought.isPhrase() == word.isPhrase()
+        && first.words().size() == 1
+        && !rest.words().contains(word.key());
   }
 
   /** Single words that are sought alike are one text, which an application has split. */
@@ -168,13 +195,12 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
 
   private static boolean areAlike(Sought one, Sought other) {
     long shared = one.fields().stream().filter(other.fields()::contains).count();
-    return 2 * shared > union(one.fields(), other.fields()).size() && one.weighsAs(other);
+    return 2 * shared > union(one.fields(), other.fields()).size()
+        && one.weighsAs(other)
+        && one.isPhrase() == other.isPhrase();
   }
 
-  /**
-   * The one in query.json's own place; or else one that has an advantage over each other, and they
-   * none over it.
-   */
+  /** The one in query.json's own place; or else one that beats each other. */
   private static Candidate likeliest(List<Candidate> all, List<String> modelFields, TextPlace place)
       throws Skip.Signal {
     List<Candidate> inPlace = preferring(all, text -> text.hasPlaceOf(place.sought));
@@ -183,7 +209,7 @@ public record QueryText(String text, Set<String> parts, Set<String> synonyms) {
     for (Candidate one : candidates) {
       Predicate<Candidate> isBeaten =
           other ->
-              hasAdvantage(one.sought, other.sought, modelFields)
+              (hasAdvantage(one.sought, other.sought, modelFields) || one.clauses > other.clauses)
                   && !hasAdvantage(other.sought, one.sought, modelFields);
       if (candidates.stream().filter(other -> other != one).allMatch(isBeaten)) {
         return one;

@@ -3,6 +3,7 @@ package org.dssm.core.query;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -15,8 +16,19 @@ import org.dssm.core.Wildcard;
  *
  * @param boost of the clause, and of all those around it
  */
-record Sought(String text, Set<String> fields, double boost, boolean required, boolean isPattern) {
+record Sought(
+    String text,
+    Set<String> fields,
+    double boost,
+    boolean required,
+    boolean isPattern,
+    boolean isPhrase) {
   static final int MAX_DEPTH = 20;
+
+  /** As plain words. */
+  Sought(String text, Set<String> fields, double boost, boolean required) {
+    this(text, fields, boost, required, false, false);
+  }
 
   /** What a query seeks in its clauses that score, in the order in which it is written. */
   static List<Sought> in(Clause query) throws Skip.Signal, IOException {
@@ -32,25 +44,25 @@ record Sought(String text, Set<String> fields, double boost, boolean required, b
       return List.of();
     }
     Set<String> fields = text.fields().isEmpty() ? Set.of("*") : Set.copyOf(text.fields());
-    if (!QuerySyntax.KINDS.contains(clause.kind())) {
-      return List.of(new Sought(written, fields, 1, true, Clause.PATTERNS.contains(clause.kind())));
+    List<QuerySyntax.Term> terms = clause.terms();
+    if (terms == null) {
+      boolean isPattern = Clause.PATTERNS.contains(clause.kind());
+      return List.of(new Sought(written, fields, 1, true, isPattern, clause.isPhrase()));
     }
-    boolean hasFields = clause.kind().equals("query_string");
-    List<String> ownWords = new ArrayList<>();
+    Set<String> ownWords = new LinkedHashSet<>();
     List<Sought> elsewhere = new ArrayList<>();
-    for (Map.Entry<String, String> words :
-        QuerySyntax.textsByField(written, hasFields).entrySet()) {
+    for (Map.Entry<String, String> words : QuerySyntax.textsByField(terms).entrySet()) {
       Set<String> named = Set.of(words.getKey());
       if (words.getKey().isEmpty() || named.equals(fields)) {
         ownWords.add(words.getValue());
       } else {
-        elsewhere.add(new Sought(words.getValue(), named, 1, true, false));
+        elsewhere.add(new Sought(words.getValue(), named, 1, true));
       }
     }
     // Beside words for its own fields, those for other fields are filters.
     return ownWords.isEmpty()
         ? elsewhere
-        : List.of(new Sought(String.join(" ", ownWords), fields, 1, true, false));
+        : List.of(new Sought(String.join(" ", ownWords), fields, 1, true));
   }
 
   /** Whether a clause's field, or pattern of fields, is this field or one of its multi-fields. */
@@ -95,7 +107,11 @@ record Sought(String text, Set<String> fields, double boost, boolean required, b
   }
 
   Sought withText(String other) {
-    return new Sought(other, fields, boost, required, isPattern);
+    return new Sought(other, fields, boost, required, isPattern, isPhrase);
+  }
+
+  Sought weighed(double otherBoost, boolean isRequired) {
+    return new Sought(text, fields, otherBoost, isRequired, isPattern, isPhrase);
   }
 
   /** Whether both are sought in the same way. */
@@ -115,7 +131,7 @@ record Sought(String text, Set<String> fields, double boost, boolean required, b
     Skip.TOO_DEEP.when(depth > MAX_DEPTH);
     double boost = outerBoost * clause.boost();
     for (Sought own : by(clause)) {
-      found.add(new Sought(own.text, own.fields, boost, required, own.isPattern));
+      found.add(own.weighed(boost, required));
     }
     List<Clause> must = clause.must();
     for (Clause inner : must) {

@@ -10,7 +10,7 @@ import org.dssm.core.Json;
  */
 public final class TextPlace {
   public static final TextPlace UNKNOWN =
-      new TextPlace(new Sought("", Set.of(), 1, true, false), "", "", List.of(), List.of());
+      new TextPlace(new Sought("", Set.of(), 1, true), "", "", List.of(), List.of());
 
   /** How the query text is sought, over all of its clauses. */
   final Sought sought;
@@ -41,7 +41,6 @@ public final class TextPlace {
 
   private static Sought soughtAs(Json written, String text) {
     Set<String> fields = Set.copyOf(written.get("fields").strings());
-    return new Sought(
-        text, fields, written.get("boost").finite(), written.get("required").bool(), false);
+    return new Sought(text, fields, written.get("boost").finite(), written.get("required").bool());
   }
 }

@@ -66,8 +66,8 @@ public record Widening(Set<String> parts, String title, Widen widen) {
   }
 
   private Clause widenedText(Clause whole, Clause seeking) throws IOException {
-    if (QuerySyntax.KINDS.contains(seeking.kind())
-        && QuerySyntax.hasSyntax(String.valueOf(seeking.text().value()))) {
+    List<QuerySyntax.Term> terms = seeking.terms();
+    if (terms != null && !QuerySyntax.isOnlyWords(terms)) {
       return null;
     }
     for (Sought text : Sought.by(seeking)) {
