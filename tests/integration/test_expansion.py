@@ -33,8 +33,8 @@ def neighbours(model, words):
     return {id for id, margin in zip(CATALOGUE, margins, strict=True) if margin > 0}
 
 
-def gained(model):
-    return neighbours(model, UNKNOWN) | {BORROWED}
+def gained(model, words=UNKNOWN):
+    return neighbours(model, words) | {BORROWED}
 
 
 def added(response):
