@@ -11,7 +11,7 @@ from dssm_reranker.cluster.schema import Layout
 from dssm_reranker.query.clause import Clause
 from dssm_reranker.query.place import TextPlace
 from dssm_reranker.query.sought import covers, overlap, sought_by
-from dssm_reranker.query.syntax import has_syntax
+from dssm_reranker.query.syntax import is_only_words
 
 Widen = Callable[[Clause, Collection[str]], Clause]
 """Makes the replacement of such a clause, given the fields that it searches."""
@@ -73,7 +73,7 @@ class Widening:
         return widen(join, searched).filtered_by(join.joining(without_text)) if without_text else None
 
     def _widened_text(self, clause: Clause, names: Sequence[str], widen: Widen) -> Clause | None:
-        if clause.kind in ("query_string", "simple_query_string") and has_syntax(str(clause.options["query"])):
+        if clause.terms is not None and not is_only_words(clause.terms):
             return None
         for text in sought_by(clause):
             if text.key in self.parts and any(covers(field, name) for field in text.fields for name in names):

@@ -109,8 +109,8 @@ public record Widening(Set<String> parts, String title, TextPlace place, Widen w
   }
 
   private Clause widenedText(Clause clause, List<String> names, Widen how) throws IOException {
-    if (QuerySyntax.KINDS.contains(clause.kind())
-        && QuerySyntax.hasSyntax(String.valueOf(clause.text().value()))) {
+    List<QuerySyntax.Term> terms = clause.terms();
+    if (terms != null && !QuerySyntax.isOnlyWords(terms)) {
       return null;
     }
     for (Sought text : Sought.by(clause)) {
