@@ -19,7 +19,7 @@ class Shape:
     documents: list
     search: dict
     fields: list
-    """Those that a model should read: the title, and then any description."""
+    """Those that a model should read: the title first."""
 
     @classmethod
     def read(cls, name, fields):
@@ -29,9 +29,6 @@ class Shape:
 
     def asking(self, text):
         return json.loads(json.dumps(self.search).replace(_WORDS, text))
-
-    def searched_by(self, query):
-        return Shape(self.mappings, self.documents, {"query": query}, self.fields)
 
     def create(self, new_shop, shards=1):
         shop = new_shop(documents={}, shards=shards, mappings=self.mappings)
@@ -72,7 +69,9 @@ _FAMILY = {
         "relation": {"type": "join", "relations": {"product": "offer"}},
     }
 }
-_LANGUAGES = ["resourceTitleObject.default", "resourceAbstractObject.default"]
+_LANGUAGES = [
+    f"resource{part}Object.{language}" for part in ("Title", "Abstract") for language in ("default", "langeng")
+]
 
 SHAPES = {
     "copy-to": Shape.read("copy-to", ["title", "shop_productpage__body"]),
@@ -80,7 +79,7 @@ SHAPES = {
     "source-excludes": Shape.read("source-excludes", ["title", "description"]),
     "has-child": Shape.read("has-child", ["title"]),
     "nested": Shape.read("nested", ["offers.title"]),
-    "pattern-of-copies": Shape.read("query-string-field-pattern", _LANGUAGES).searched_by(_in("any.d*")["query"]),
+    "query-string-field-pattern": Shape.read("query-string-field-pattern", _LANGUAGES),
     "alias-of-a-copy-of-unindexed-fields": Shape(
         {
             "properties": {

@@ -17,6 +17,7 @@ from generated_rules import RULE, times
 from sites import MAPPINGS, VARIANTS, Site, wishes
 from support import (
     CATALOGUE,
+    PROPERTIES,
     Shop,
     assert_same_order,
     dssm_command,
@@ -84,6 +85,18 @@ def assert_no_user_is_ranked_by_what_another_has_read(shop_as, model):
     expected = admin.search(query={"bool": {"must": query, "filter": CHEAP}}, **small_window)
     assert ids(admin.search(query=query, **small_window)) != ids(expected)
     assert_same_order(shop_as("sees_cheap").search(query=query, **small_window), expected)
+
+
+def assert_no_copy_or_stored_field_gives_hidden_text_away(admin, shop_as, model):
+    """The search names only the copy, and the description is stored, but not in the source."""
+    copied = {"type": "text", "copy_to": "all"}
+    properties = PROPERTIES | {"title": copied, "description": copied | {"store": True}, "all": {"type": "text"}}
+    admin.destroy()
+    admin.create(mappings={"_source": {"excludes": ["description"]}, "properties": properties}).deploy(model).enable()
+    search = BY_TITLE | {"query": {"match": {"all": "blue"}}}
+    with shop_as() as as_user:
+        for user, seen in (("admin", WHOLE), ("hides_description", TITLES), ("admin", WHOLE)):
+            assert as_user(user).factors(model=model, **search) == expected_factors(model, seen, "useful cup"), user
 
 
 def assert_nothing_hidden_is_added(shop_as):

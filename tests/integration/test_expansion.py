@@ -72,9 +72,7 @@ def test_a_search_gains_its_clicked_documents_and_neighbours_and_they_are_marked
 )
 def test_a_query_string_that_is_only_words_gains_what_plain_words_do(learnt, learnt_model, query):
     own = set(ids(learnt.bm25(query=query, size=200)))
-    assert (
-        added(learnt.search(query=query, size=200, **EXPANDED)) == gained(learnt_model, "blue cup") - own != set()
-    )
+    assert added(learnt.search(query=query, size=200, **EXPANDED)) == gained(learnt_model, "blue cup") - own != set()
 
 
 def test_totals_facets_pages_and_sorts_agree_with_the_hits(learnt):

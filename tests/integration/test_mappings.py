@@ -12,8 +12,9 @@ from dssm_encoder.scoring.expansion import Expansion
 from dssm_encoder.scoring.rule import ScoringRule
 from dssm_encoder.text.alphabet import current_alphabet
 from dssm_reranker import Connection
+from dssm_reranker.operations.removal import remove_all
 from index_shapes import FILTERED_JOINS, SHAPES, TEXT, Shape
-from support import CATALOGUE, PROPERTIES, expected_factors, ids, ranking, refused
+from support import CATALOGUE, PROPERTIES, Shop, expected_factors, ids, ranking, refused
 from weeks import TEXTS, Weeks
 
 pytestmark = pytest.mark.modes("plugin", "script")
@@ -62,6 +63,8 @@ def test_init_and_retrain_need_no_option_and_their_gain_is_served_and_expands(ne
     assert result.trained.gain.low > 0
     assert result.trained.expansion_gain.mean > 0
     assert weeks.first_hits() == weeks.wanted
+    assert weeks.index.search(TEXTS[0]).reranked[0].id == weeks.wanted[TEXTS[0]]
+    assert weeks.index.why(TEXTS[0], weeks.wanted[TEXTS[0]])
 
     assert ids(shop.search(**shape.asking(ABBREVIATION))) == []
     shop.enable(expand=True)
@@ -70,7 +73,7 @@ def test_init_and_retrain_need_no_option_and_their_gain_is_served_and_expands(ne
     assert (weeks.first_hits(), weeks.index.status().problems) == (weeks.wanted, [])
 
 
-@pytest.mark.parametrize("shape", each(SHAPES, but=["parents-with-no-text"]))
+@pytest.mark.parametrize("shape", each(SHAPES, but=["parents-with-no-text", "query-string-field-pattern"]))
 def test_a_hit_is_scored_by_the_text_that_it_has_now(new_shop, make_model, tmp_path, shape):
     model = shape.model(make_model, tmp_path)
     shop = shape.create(new_shop, shards=2)
@@ -151,6 +154,24 @@ def test_a_name_in_fields_stands_for_the_text_behind_it(new_shop, small_tables, 
     assert weeks.retrain().promoted
     assert [list(model.fields) for model in weeks.index.status().models] == [shape.fields]
     assert weeks.write(3).retrain().kind == "refresh"
+
+
+def test_retrain_follows_an_index_that_is_rebuilt_with_a_stored_title(new_shop, model, click_model, tmp_path):
+    shape = SHAPES["source-excludes"]
+    old, rebuilt = new_shop(), shape.create(new_shop)
+    alias = Shop(old.cluster, f"{old.name}-alias")
+    old.cluster.request("PUT", old.name, "_alias", alias.name)
+    weeks = Weeks(alias, tmp_path).serve(click_model)
+    alias.deploy(model)
+    moves = [
+        {"remove": {"index": old.name, "alias": alias.name}},
+        {"add": {"index": rebuilt.name, "alias": alias.name}},
+    ]
+    old.cluster.request("POST", "_aliases", body={"actions": moves})
+    assert weeks.retrain(full=False).kind == "refresh"
+    search = shape.asking("blue") | {"ext": {"dssm": {"words": "blue cup", "model": model.manifest.id}}}
+    assert alias.factors(model=model, **search) == expected_factors(model, BLUE)
+    remove_all(old.cluster, alias.name)
 
 
 @pytest.mark.modes("plugin")

@@ -3,6 +3,7 @@
 Only one holds data, so the other has to get its models from that one.
 """
 
+import contextlib
 import json
 
 import pytest
@@ -120,6 +121,14 @@ def test_the_documented_roles_can_refresh_a_filtered_alias(nodes, click_model, t
     restricted_users.assert_a_manager_can_refresh_a_filtered_alias(admin, manager, click_model, tmp_path)
 
 
+def test_no_copy_or_stored_field_gives_hidden_text_away(nodes, model):
+    wait_for_both(nodes[0])
+    admin = shop_of(nodes[1], "admin")
+    users = contextlib.nullcontext(lambda user: shop_of(nodes[1], user))
+    restricted_users.assert_no_copy_or_stored_field_gives_hidden_text_away(admin, lambda: users, model)
+    admin.destroy()
+
+
 def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, learnt_model):
     wait_for_both(nodes[0])
     admin, cheap, no_description = (shop_of(nodes[1], user) for user in ("admin", "sees_cheap", "hides_description"))
@@ -168,6 +177,13 @@ def test_without_the_plugin_each_command_works_under_its_roles_and_each_user_is_
         restricted_users.assert_no_user_is_ranked_by_what_another_has_read(shop_as, model)
     remove_all(manager.cluster, "shop")
     assert not scripted.cluster.find("dssm-neighbours-*", "_settings", expand_wildcards="all")
+
+
+def test_no_copy_or_stored_field_gives_hidden_text_away_in_client_mode(nodes, scripted, model):
+    application = shop_of(nodes[1], "application")
+    restricted_users.assert_no_copy_or_stored_field_gives_hidden_text_away(
+        scripted, lambda: restricted_users.one_wrapped_client(application), model
+    )
 
 
 def test_a_client_notices_that_a_role_has_changed(nodes, scripted, model, monkeypatch):

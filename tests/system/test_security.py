@@ -36,6 +36,7 @@ from support import (
     PROPERTIES,
     QUERY,
     Shop,
+    assert_same_order,
     cluster_settings,
     eventually,
     expected_factors,
@@ -219,13 +220,41 @@ def test_document_level_security_ranks_as_the_same_filter_in_the_query(
 ):
     if mode == "script":
         go_live_with_neighbours(shop_of, learnt_model)
-        way = restricted_users.one_wrapped_client(shop_of("application"))
     else:
         admin.deploy(learnt_model).enable()
-        way = contextlib.nullcontext(functools.cache(shop_of))
-    with way as shop_as:
+    with ways_in(shop_of, mode) as shop_as:
         restricted_users.assert_hidden_documents_are_ranked_as_a_filter_would_be(shop_as)
         restricted_users.assert_nothing_hidden_is_added(shop_as)
+
+
+def ways_in(shop_of, mode):
+    """Returns a context manager, which gives the index as each user reaches it."""
+    if mode == "script":
+        return restricted_users.one_wrapped_client(shop_of("application"))
+    return contextlib.nullcontext(functools.cache(shop_of))
+
+
+@pytest.mark.modes("plugin", "script")
+def test_no_copy_or_stored_field_gives_hidden_text_away(shop_of, admin, model, mode):
+    restricted_users.assert_no_copy_or_stored_field_gives_hidden_text_away(admin, lambda: ways_in(shop_of, mode), model)
+
+
+@pytest.mark.modes("plugin", "script")
+def test_a_child_that_a_role_hides_has_no_part_in_its_parents_rank(shop_of, admin, model, mode):
+    admin.destroy()
+    relation = {"relation": {"type": "join", "relations": {"product": "offer"}}}
+    parents = {id: source | {"price": 1, "relation": "product"} for id, source in WHOLE.items()}
+    admin.create(parents, mappings={"properties": PROPERTIES | relation})
+    for id in parents:
+        child = {"relation": {"name": "offer", "parent": id}}
+        admin.put(f"{id}-cheap", child | {"title": "blue", "price": 1}, routing=id)
+    admin.put("dear", child | {"title": "secret", "description": "useful mug", "price": 900}, routing=id)
+    admin.deploy(model).enable()
+    search = BY_TITLE | {"query": {"has_child": {"type": "offer", "query": BY_TITLE["query"], "score_mode": "max"}}}
+    with ways_in(shop_of, mode) as shop_as:
+        whole = shop_as("admin")
+        assert whole.factors(model=model, **search) == expected_factors(model, WHOLE, "useful cup")
+        assert_same_order(shop_as("sees_cheap").search(**search, size=60), whole.search(**search, size=60))
 
 
 @pytest.mark.modes("script")

@@ -7,6 +7,7 @@ import pytest
 import dssm_reranker as dssm
 from dssm_cli.main import app
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.retraining import first_config
 from support import refused
 
 
@@ -74,6 +75,7 @@ def test_a_file_with_a_typo_does_not_let_the_variable_through(cluster_of, tmp_pa
 @pytest.mark.parametrize("login", ["", "admin:secret@"])
 def test_init_writes_even_the_default_address_and_no_credentials(login, tmp_path, monkeypatch):
     monkeypatch.setattr(Target, "to_read", lambda _, name: Target(name, [], None))
+    monkeypatch.setattr(first_config, "check_fields", lambda *_: None)
     config = tmp_path / "dssm.toml"
     dssm.connect(f"http://{login}localhost:9200").init(config, index="shop", fields="title", logs="logs/*")
     assert dssm.Config.read(config).url == "http://localhost:9200"

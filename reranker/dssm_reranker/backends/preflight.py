@@ -38,7 +38,7 @@ def check_fields(cluster: Cluster, indexes: Sequence[Index], fields: Sequence[st
 def check_context_field(cluster: Cluster, indexes: Sequence[Index], context_field: str) -> None:
     """Raises `InvalidInput` unless a search can filter on `context_field`, since only that gives it a context."""
     schema = Schema.read(cluster, indexes)
-    if not schema.can_filter_on(context_field):
+    if not schema.can_filter_on(context_field.removesuffix(".keyword")):
         usable = list(filter(schema.can_filter_on, schema.names()))
         choices = get_close_matches(context_field, usable) or usable[:40]
         raise InvalidInput(

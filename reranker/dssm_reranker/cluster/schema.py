@@ -15,8 +15,8 @@ from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.cluster.mappings import nested_prefixes, read_mappings, walk_mapping
 
-_TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
-_STRING_TYPES = (*_TEXT_TYPES, "keyword")
+TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
+_STRING_TYPES = (*TEXT_TYPES, "keyword")
 _FLAT_TYPES = ("flat_object", "flattened")
 
 
@@ -133,8 +133,9 @@ class Schema:
         return sorted({name for index in self._indexes for name in index.names})
 
     def fields_of(self, types: Collection[str]) -> set[str]:
-        """Finds the fields of some types."""
-        return {path for index in self._indexes for path, field in index.paths.items() if field.get("type") in types}
+        """Finds the fields that are of some types, or have a multi-field that is."""
+        names = (name for index in self._indexes for name in index.names.values())
+        return {name.fields[0] for name in names if name.definition["type"] in types}
 
     def aliases_of(self, fields: Collection[str]) -> set[str]:
         """Finds the aliases of some fields."""
@@ -243,7 +244,7 @@ def _names_in(paths: dict[str, Json]) -> dict[str, _Name]:
 
 
 def _is_text(name: _Name) -> bool:
-    return name.definition.get("type") in _TEXT_TYPES
+    return name.definition.get("type") in TEXT_TYPES
 
 
 def _selects(patterns: Iterable[str], field: str) -> bool:

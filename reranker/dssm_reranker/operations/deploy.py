@@ -104,6 +104,17 @@ def with_own_deployment(cluster: Cluster, target: Target) -> Target:
     return locate_to_change(cluster, target.name)
 
 
+def follow_mappings(cluster: Cluster, target: Target, deployment: Deployment) -> None:
+    """Records anew how the indexes hold each model's fields, which a rebuild or a new alias may have changed."""
+    schema = Schema.read(cluster, target.indexes)
+    renewed = deployment
+    for model in deployment.models:
+        place = model.place.model_copy(update={"layout": schema.layout(model.fields)})
+        renewed = renewed.with_model(model.but(place=place))
+    if renewed != deployment:
+        roll_out(cluster, renewed, target.saved)
+
+
 def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest) -> None:
     if deployment.is_for_tenants and (manifest.has_clicks or manifest.towers_log):
         raise InvalidInput(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.schema import Schema
+from dssm_reranker.cluster.schema import TEXT_TYPES, Schema
 from dssm_reranker.deployment.target import Target
 
 _VALUE_TYPES = ("keyword", "constant_keyword", "boolean")
@@ -20,12 +20,12 @@ _SHUFFLED = {"function_score": {"random_score": {}, "boost_mode": "replace"}}
 def find_facets(cluster: Cluster, target: Target) -> set[str]:
     """Finds the fields that hold whole values, and the text fields whose values are short and keep coming back."""
     schema = Schema.read(cluster, target.indexes)
-    of_text = schema.behind(["*"], text_only=True).readable
+    of_text = schema.fields_of(TEXT_TYPES)
     first_values = _values(cluster, target, schema, sorted(of_text)[:_MAX_FIELDS], _FIRST_LOOK)
     short = [field for field, values in first_values.items() if all(len(v.split()) <= 4 * _MAX_WORDS for v in values)]
     sampled = _values(cluster, target, schema, short, _SAMPLE)
     repeating = {field for field, values in sampled.items() if _are_labels(values)}
-    labels = repeating | set(sorted(schema.fields_of(_VALUE_TYPES) - set(of_text))[:_MAX_FIELDS])
+    labels = repeating | set(sorted(schema.fields_of(_VALUE_TYPES) - of_text)[:_MAX_FIELDS])
     return labels | schema.aliases_of(labels)
 
 

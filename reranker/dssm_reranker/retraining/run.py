@@ -12,6 +12,7 @@ from filelock import Timeout
 from dssm_reranker.deployment.parts import Event
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import DssmError, Overtaken
+from dssm_reranker.operations.deploy import follow_mappings
 from dssm_reranker.operations.rollout import roll_out
 from dssm_reranker.operations.status import lost_clicks
 from dssm_reranker.retraining.job import Job
@@ -85,6 +86,7 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
     if not has_readers(deployment):
         return train(job, "needed", force=force)
 
+    follow_mappings(job.cluster, target, deployment)
     refreshed = refresh(job, force=force)
     if refreshed.refused:
         return refreshed

@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from dssm_encoder.progress import Progress
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import DssmError
+from dssm_reranker.operations.deploy import follow_mappings
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.promotion import keep_up_neighbours
 from dssm_reranker.retraining.refresh import record, refresh
@@ -97,6 +98,7 @@ class Watcher:
         if self._slow_work.is_alive() or time.monotonic() - self._slow_work_ended < _SLOW_WORK_SECONDS:
             return
         job = self._job
+        follow_mappings(job.cluster, *job.locate())
         urgency = training_urgency(job, deployment, None)
         if not urgency:
             clear_training_flaw(job, deployment)

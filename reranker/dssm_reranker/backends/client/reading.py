@@ -160,9 +160,8 @@ def _what_is_read(scoring: Scoring) -> str:
     if scoring.encoder is None:
         return ""
     manifest = scoring.encoder.manifest
-    return str(
-        [manifest.vector_field, scoring.clicks.keying.id_field, *(field.name for field in manifest.rule.numeric)]
-    )
+    numeric_fields = [field.name for field in manifest.rule.numeric]
+    return str([manifest.vector_field, scoring.place.layout.stored, scoring.clicks.keying.id_field, numeric_fields])
 
 
 def _numbers(encoder: Encoder, hit: Json) -> bytes:

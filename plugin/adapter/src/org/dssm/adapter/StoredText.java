@@ -29,6 +29,9 @@ final class StoredText extends StoredFieldVisitor {
   private final Map<String, Set<String>> stored = new HashMap<>();
   private BytesReference source;
 
+  /** Only a document that can be a hit stores its id. A nested one has no text of its own. */
+  private boolean isRoot;
+
   StoredText(List<String> fields) {
     this.fields = fields;
   }
@@ -38,6 +41,7 @@ final class StoredText extends StoredFieldVisitor {
       throws IOException {
     StoredText text = new StoredText(fields);
     text.source = source;
+    text.isRoot = true;
     for (IndexableField value : values) {
       if (value.fieldType().stored() && fields.contains(value.name())) {
         var bytes = value.binaryValue();
@@ -49,6 +53,7 @@ final class StoredText extends StoredFieldVisitor {
 
   @Override
   public Status needsField(FieldInfo field) {
+    isRoot |= field.name.equals("_id");
     return field.name.equals(SOURCE) || fields.contains(field.name) ? Status.YES : Status.NO;
   }
 
@@ -69,7 +74,7 @@ final class StoredText extends StoredFieldVisitor {
 
   List<String> texts() throws IOException {
     List<String> texts = FieldText.of(source == null ? Map.of() : wantedOfSource(), fields);
-    for (int i = 0; i < texts.size(); i++) {
+    for (int i = 0; isRoot && i < texts.size(); i++) {
       if (texts.get(i).isEmpty()) {
         texts.set(i, String.join(" ", stored.getOrDefault(fields.get(i), Set.of())));
       }
