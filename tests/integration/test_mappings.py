@@ -47,7 +47,6 @@ def init(shop, folder, search, **options):
 BLUE = {id: product for id, product in CATALOGUE.items() if "blue" in product["title"]}
 
 
-@pytest.mark.modes("script")
 @pytest.mark.parametrize("shape", each(SHAPES))
 def test_init_and_retrain_need_no_option_and_their_gain_is_served_and_expands(new_shop, small_tables, tmp_path, shape):
     shop = shape.create(new_shop)
@@ -85,7 +84,6 @@ def test_a_hit_is_scored_by_the_text_that_it_has_now(new_shop, make_model, tmp_p
     assert factors(shop, shape, model) == expected_factors(model, as_read(shape, BLUE | changed))
 
 
-@pytest.mark.modes("script")
 @pytest.mark.parametrize("shape", each(FILTERED_JOINS))
 @pytest.mark.parametrize("how", ["expand", "rescue"])
 def test_a_filter_inside_a_join_holds_for_added_documents(new_shop, make_model, tmp_path, shape, how):

@@ -14,16 +14,6 @@ import java.util.stream.Stream;
  * syntax of its own. The twin of query/widening.py.
  */
 public record Widening(Set<String> parts, String title, TextPlace place, Widen widen) {
-  /** For a model whose fields are searched only by their own names. */
-  public Widening(Set<String> parts, String title, Widen widen) {
-    this(parts, title, TextPlace.UNKNOWN, widen);
-  }
-
-  /** For a model whose fields are searched only by their own names. */
-  public static List<String> holding(Iterable<String> searched, List<String> modelFields) {
-    return holding(searched, modelFields, TextPlace.UNKNOWN);
-  }
-
   /** Makes the replacement of such a clause, given the fields that it searches. */
   public interface Widen {
     Clause apply(Clause clause, Set<String> fields) throws IOException;

@@ -4,6 +4,7 @@ import java.util.List;
 import org.dssm.core.clicks.Keys;
 import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.Model;
+import org.dssm.core.query.TextPlace;
 import org.dssm.core.query.Widening;
 
 /**
@@ -26,10 +27,10 @@ public record Additions(
     private static final int MAX_CHARACTERS = 100;
 
     /** Of the {@code searched} fields, it looks in those that hold the model's text. */
-    static Spelling of(String text, Iterable<String> searched, Model model) {
+    static Spelling of(String text, Iterable<String> searched, Model model, TextPlace place) {
       int characters = Math.min(text.codePointCount(0, text.length()), MAX_CHARACTERS);
       String start = text.substring(0, text.offsetByCodePoints(0, characters));
-      return new Spelling(start, Widening.holding(searched, model.fields()));
+      return new Spelling(start, Widening.holding(searched, model.fields(), place));
     }
   }
 }

@@ -90,9 +90,10 @@ record Reranker(NodeServices node) {
   }
 
   /** A copy of the query whose text clause is replaced, or null if it has none to widen. */
-  static Clause widened(Search search, Model model, QueryText text, Widening.Widen widen)
+  static Clause widened(
+      Search search, Model model, TextPlace place, QueryText text, Widening.Widen widen)
       throws IOException {
-    return new Widening(text.parts(), model.fields().get(0), widen).apply(search.query());
+    return new Widening(text.parts(), model.fields().get(0), place, widen).apply(search.query());
   }
 
   /** Returns the query as the first of the models has encoded it. */
@@ -218,14 +219,15 @@ record Reranker(NodeServices node) {
     EncodedQuery adding = onlyFirst ? scoring.query().withoutNeighbours() : scoring.query();
     Keys clicked = new Keys(scoring.clicks().idField(), onlyFirst ? List.of() : adding.wanted());
     List<Keys> chosen = List.of(clicked, new Keys(options.idField(), first));
+    TextPlace place = options.placeOf(options.model());
     Widening.Widen widen =
         (clause, fields) -> {
           var spelling =
-              search.isRescue() ? Additions.Spelling.of(text.text(), fields, model) : null;
+              search.isRescue() ? Additions.Spelling.of(text.text(), fields, model, place) : null;
           var additions = new Additions(scoring.vectors(), adding, chosen, spelling);
           return search.withAdditions(clause, additions);
         };
-    Clause query = widened(search, model, text, widen);
+    Clause query = widened(search, model, place, text, widen);
     if (query != null) {
       search.bypassRequestCache();
       search.replaceQuery(query);
