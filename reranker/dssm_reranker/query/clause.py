@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dssm_reranker.cluster.connection import Json
+from dssm_reranker.query.query_strings import Term, simple_terms_of, terms_of
 
 ADDED = "dssm_added"
 """The kind of an `Added` clause. A hit that it adds has this among its `matched_queries`."""
@@ -23,9 +24,12 @@ _OTHER_SCORING_KEY = {
     "pinned": "organic",
     "rule": "organic",
 }
+_JOINS = ("nested", "has_child", "has_parent")
+_OPTIONS_OF_JOINS = ("path", "type", "parent_type", "ignore_unmapped")
 _ON_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
 _ON_SEVERAL_FIELDS = ("multi_match", "combined_fields", "query_string", "simple_query_string")
 _OPTIONS_OF_TERMS = ("boost", "_name", "value_type")
+_NOT_FLAG = 2
 PATTERNS = ("prefix", "wildcard", "fuzzy")
 """The kinds of clause that seek a part of one word, or one like it."""
 
@@ -43,7 +47,10 @@ class Text(NamedTuple):
 
 
 class Clause:
-    """One clause. A `wrapper` is read as the clause that it encodes."""
+    """One clause. A `wrapper` is read as the clause that it encodes.
+
+    A `has_child` or a `has_parent` is of the kind `nested`, since what it wraps runs on other documents too.
+    """
 
     __slots__ = ("json", "kind", "options")
 
@@ -52,6 +59,7 @@ class Clause:
             written = json.loads(base64.b64decode(written["wrapper"]["query"]))
         self.json: Json = written or {"match_all": {}}
         [(kind, options)] = self.json.items()
+        kind = "nested" if kind in _JOINS else kind
         self.kind: str = ADDED if isinstance(written, Added) else kind
         self.options: Any = options
 
@@ -78,6 +86,13 @@ class Clause:
             return []
         left_out: list[object] = [{}] if key == "query" else []  # A `function_score` then wraps a `match_all`.
         return [Clause(inner) for inner in listed(self.options.get(key)) or left_out]
+
+    @property
+    def joins(self) -> list["Clause"]:
+        """Itself if it is `nested`, or else the outermost such clauses in it that score."""
+        if self.kind == "nested":
+            return [self]
+        return [join for inner in self.must + self.other_scoring for join in inner.joins]
 
     @property
     def has_functions(self) -> bool:
@@ -118,6 +133,24 @@ class Clause:
         return Text(value, [field])
 
     @property
+    def terms(self) -> Sequence[Term] | None:
+        """What its query string holds. None unless it has one."""
+        if self.kind == "query_string":
+            return terms_of(str(self.options["query"]), escape=is_true(self.options.get("escape")))
+        if self.kind == "simple_query_string":
+            flags = str(self.options.get("flags", "ALL")).upper()
+            negates = (
+                bool(int(flags) & _NOT_FLAG) if flags.lstrip("-").isdecimal() else "ALL" in flags or "NOT" in flags
+            )
+            return simple_terms_of(str(self.options["query"]), negates=negates)
+        return None
+
+    @property
+    def is_phrase(self) -> bool:
+        """Whether it seeks its words only side by side."""
+        return self.kind == "match_phrase" or (self.kind == "multi_match" and self.options.get("type") == "phrase")
+
+    @property
     def value(self) -> Text | None:
         """The one value that it seeks. None unless it is a `term`, a `match` or the like."""
         if self.kind == "terms":
@@ -151,6 +184,16 @@ class Clause:
             bare = {"bool": {"boost": boost}}
         return Clause(bare).with_scoring(must, other_scoring)
 
+    def joining(self, inner: "Clause") -> "Clause":
+        """Makes a filter that joins documents as this `nested` clause does, and matches them by another clause."""
+        [kind] = self.json
+        options = {key: value for key, value in self.options.items() if key in _OPTIONS_OF_JOINS}
+        return Clause({kind: options | {"query": unnamed(inner.json)}})
+
+    def filtered_by(self, filter: "Clause") -> "Clause":
+        """Makes a clause that scores as this one, and must match a filter too."""
+        return Clause({"bool": {"must": self.json, "filter": filter.json}})
+
     @property
     def _settings(self) -> Json:
         if self.kind not in _ON_ONE_FIELD and self.kind not in PATTERNS:
@@ -169,6 +212,11 @@ def listed(value: object) -> list[object]:
     if isinstance(value, list | tuple):
         return list(value)
     return [value]
+
+
+def is_true(option: object) -> bool:
+    """Read a switch, which the query language also takes as a string."""
+    return option in (True, "true")
 
 
 def unnamed(query: Any) -> Any:

@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from dssm_encoder.progress import Progress
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import DssmError
+from dssm_reranker.operations.deploy import follow_mappings
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.promotion import keep_up_neighbours
 from dssm_reranker.retraining.refresh import record, refresh
@@ -79,7 +80,8 @@ class Watcher:
                 record(self._job, target.require(), deployment.refreshing.but(watcher=None))
 
     def _refresh(self) -> Retrained:
-        _, deployment = self._job.locate()
+        target, deployment = self._job.locate()
+        self._job.check_context(target)
         if is_switched_off(deployment):
             return Retrained(reason=SWITCHED_OFF)
         if not has_readers(deployment):
@@ -96,6 +98,7 @@ class Watcher:
         if self._slow_work.is_alive() or time.monotonic() - self._slow_work_ended < _SLOW_WORK_SECONDS:
             return
         job = self._job
+        follow_mappings(job.cluster, *job.locate())
         urgency = training_urgency(job, deployment, None)
         if not urgency:
             clear_training_flaw(job, deployment)

@@ -7,6 +7,8 @@ import java.util.List;
 import java.util.Set;
 import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
+import org.dssm.core.query.QuerySyntax;
+import org.dssm.lucene.QueryStrings;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
@@ -23,11 +25,11 @@ import org.opensearch.index.query.MatchPhrasePrefixQueryBuilder;
 import org.opensearch.index.query.MatchPhraseQueryBuilder;
 import org.opensearch.index.query.MatchQueryBuilder;
 import org.opensearch.index.query.MultiMatchQueryBuilder;
-import org.opensearch.index.query.NestedQueryBuilder;
 import org.opensearch.index.query.PrefixQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryStringQueryBuilder;
 import org.opensearch.index.query.SimpleQueryStringBuilder;
+import org.opensearch.index.query.SimpleQueryStringFlag;
 import org.opensearch.index.query.TermQueryBuilder;
 import org.opensearch.index.query.TermsQueryBuilder;
 import org.opensearch.index.query.WildcardQueryBuilder;
@@ -62,7 +64,7 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
 
   @Override
   public String kind() {
-    return query.getName();
+    return Joins.KINDS.contains(query.getName()) ? "nested" : query.getName();
   }
 
   @Override
@@ -97,8 +99,8 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
       return clauses(List.of(script.query()));
     } else if (query instanceof BoostingQueryBuilder boosting) {
       return clauses(List.of(boosting.positiveQuery()));
-    } else if (query instanceof NestedQueryBuilder nested) {
-      return clauses(List.of(nested.query()));
+    } else if (Joins.KINDS.contains(query.getName())) {
+      return clauses(List.of(Joins.inside(query)));
     }
     return clauses(Dialect.queriesInside(query));
   }
@@ -152,6 +154,29 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
   }
 
   @Override
+  public List<QuerySyntax.Term> terms() {
+    if (query instanceof QueryStringQueryBuilder string) {
+      return QueryStrings.termsOf(string.queryString(), string.escape());
+    } else if (query instanceof SimpleQueryStringBuilder string) {
+      return QueryStrings.simpleTermsOf(string.value(), string.value().contains("-") && negates());
+    }
+    return null;
+  }
+
+  /** Its flags are slow to read, and left out if it has them all. */
+  private boolean negates() {
+    Object flags = optionsOf(query).get("flags").value();
+    return !(flags instanceof Integer bits) || (bits & SimpleQueryStringFlag.NOT.value()) != 0;
+  }
+
+  @Override
+  public boolean isPhrase() {
+    return query instanceof MultiMatchQueryBuilder match
+        ? match.type() == MultiMatchQueryBuilder.Type.PHRASE
+        : query instanceof MatchPhraseQueryBuilder;
+  }
+
+  @Override
   public Text value() {
     if (query instanceof TermQueryBuilder term) {
       return new Text(term.value(), List.of(term.fieldName()));
@@ -191,6 +216,16 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
             ? new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker())
             : new BoolQueryBuilder();
     return new EngineClause(bare.boost(boost), registry).withScoring(must, otherScoring);
+  }
+
+  @Override
+  public Clause joining(Clause inner) throws IOException {
+    return new EngineClause(Joins.filter(query, queryOf(inner), registry), registry);
+  }
+
+  @Override
+  public Clause filteredBy(Clause filter) {
+    return new EngineClause(new BoolQueryBuilder().must(query).filter(queryOf(filter)), registry);
   }
 
   /** Read from its JSON, because only recent versions have its class. */

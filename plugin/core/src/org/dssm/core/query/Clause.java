@@ -19,7 +19,10 @@ public interface Clause {
   /** What a clause seeks, as it is written, and in which fields. With none, it looks in all. */
   record Text(Object value, Collection<String> fields) {}
 
-  /** Its name in the query language, such as {@code bool}. */
+  /**
+   * Its name in the query language, such as {@code bool}. A {@code has_child} or a {@code
+   * has_parent} is of the kind {@code nested}, since what it wraps runs on other documents too.
+   */
   String kind();
 
   /** What it multiplies its score by. */
@@ -52,6 +55,12 @@ public interface Clause {
   /** Null unless it is a full-text clause, or one of {@link #PATTERNS}. */
   Text text();
 
+  /** What its query string holds. Null unless it has one. */
+  List<QuerySyntax.Term> terms();
+
+  /** Whether it seeks its words only side by side. */
+  boolean isPhrase();
+
   /** The one value that it seeks. Null unless it is a {@code term}, a {@code match} or the like. */
   Text value();
 
@@ -66,4 +75,10 @@ public interface Clause {
 
   /** Joins some clauses as this one would, without its filters, functions or name. */
   Clause group(List<Clause> must, List<Clause> otherScoring, float boost);
+
+  /** Joins documents as this {@code nested} clause does, and matches them by another clause. */
+  Clause joining(Clause inner) throws IOException;
+
+  /** Scores as this clause, and must match a filter too. */
+  Clause filteredBy(Clause filter);
 }
