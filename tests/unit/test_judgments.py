@@ -5,9 +5,11 @@ import gzip
 
 import duckdb
 import numpy as np
+import openpyxl
 import pytest
 from scipy import stats
 
+from dssm_encoder.formats.known import Known
 from dssm_reranker.data.judgments import JudgedQuery, read_judgments
 from dssm_reranker.evaluation.comparison import head_and_tail
 from dssm_reranker.evaluation.difference import Difference
@@ -144,3 +146,21 @@ def test_the_head_makes_half_of_the_searches():
 def test_the_interval_of_very_few_queries_holds_only_changes_that_are_possible(before, after, interval):
     gain = Difference.between(np.array(before), np.array(after))
     assert (gain.low, gain.high) == pytest.approx(interval, abs=0.0001)
+
+
+def test_spellings_that_differ_in_case_or_spacing_are_one_query(tmp_path):
+    rows = "GRAVITY  well,a,3,5\ngravity well,b,1,2\ngravity well,a,1,2\n"
+    (tmp_path / "judgments.csv").write_text("query,doc_id,grade,frequency\n" + rows)
+    [query] = read_judgments(tmp_path / "judgments.csv")
+    assert (query.text, query.grades, query.frequency) == ("GRAVITY well", {"a": 2, "b": 1}, 7)
+    assert Known().plus([], [query.text]).has_query("Gravity Well")
+
+
+def test_thousands_of_empty_columns_change_nothing(tmp_path):
+    (tmp_path / "wide.csv").write_text(CSV.replace("\n", "," * 16_000 + "\n"))
+    book = openpyxl.Workbook()
+    for row in csv.reader(CSV.splitlines()):
+        book.active.append(row)
+    book.active["XFD2"] = book.active["XFC90"] = "a note"
+    book.save(tmp_path / "wide.xlsx")
+    assert grades(tmp_path / "wide.csv") == grades(tmp_path / "wide.xlsx") == EXPECTED

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from dssm_encoder.text.query_key import query_key
+
 _BYTES = 8
 
 
@@ -31,11 +33,12 @@ class Known:
 
     def plus(self, ids: Iterable[str], queries: Iterable[str] = ()) -> Self:
         """Make a copy that also knows these documents and queries."""
-        return type(self)(self.hashes.union(map(_hash, ids), map(_query_hash, queries)))
+        keys = map(query_key, queries)
+        return type(self)(self.hashes.union(map(_hash, ids), map(_query_hash, keys)))
 
     def has_query(self, query: str) -> bool:
-        """Tell whether the model was trained on this query text."""
-        return _query_hash(query) in self.hashes
+        """Tell whether the model was trained on this query. An older bundle knows each one only as it was spelt."""
+        return _query_hash(query_key(query)) in self.hashes or _query_hash(query) in self.hashes
 
     def __contains__(self, id: str) -> bool:
         return _hash(id) in self.hashes

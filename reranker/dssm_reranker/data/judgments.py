@@ -10,6 +10,7 @@ from statistics import fmean
 
 from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import SILENT, Progress
+from dssm_encoder.text.query_key import query_key
 from dssm_reranker.data.judgment_files import Row, Usage, read_rows
 from dssm_reranker.errors import InvalidInput
 
@@ -49,8 +50,9 @@ def read_judgments(
 ) -> list[JudgedQuery]:
     """Reads a judgments file into its queries, in the file's order.
 
-    A pair that is graded twice gets the mean. One with no grade is unjudged, and a negative grade counts as 0.
-    Judgments that name queries by id take their text from `topics`, unless `need_query_text` is false.
+    Spellings with one `query_key` are one query. A pair that is graded twice gets the mean. One with no grade is
+    unjudged, and a negative grade counts as 0. Judgments that name queries by id take their text from `topics`, unless
+    `need_query_text` is false.
 
     Raises `InvalidInput` if the file is malformed, or names no relevant document.
     """
@@ -94,7 +96,8 @@ class _QueryRows:
 
     text: str
     grades: dict[str, list[float]] = field(default_factory=dict)
-    frequency: float | None = None
+    frequencies: dict[str, float] = field(default_factory=dict)
+    """Of each of its spellings."""
     from_clicks: bool = False
     usage: dict[str, Usage] = field(default_factory=dict)
     log_times: Sequence[float] = ()
@@ -102,7 +105,7 @@ class _QueryRows:
 
     def judged(self, query_id: str) -> JudgedQuery:
         mean_grades = {document: fmean(grades) for document, grades in self.grades.items()}
-        frequency = 1 if self.frequency is None else self.frequency
+        frequency = sum(self.frequencies.values()) if self.frequencies else 1
         return JudgedQuery(
             query_id,
             self.text,
@@ -134,8 +137,10 @@ def _graded_rows(rows: Iterable[Row], path: Path, progress: Progress) -> Iterato
 
 def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> list[JudgedQuery]:
     queries: dict[str, _QueryRows] = {}
+    first_spellings: dict[str, str] = {}
     for row, grade in graded_rows:
-        text = " ".join(unicodedata.normalize("NFC", str(row.query)).split())
+        spelling = " ".join(unicodedata.normalize("NFC", str(row.query)).split())
+        text = first_spellings.setdefault(query_key(spelling), spelling)
         query_id = row.query_id or text
         if query_id not in queries:
             queries[query_id] = _QueryRows(text)
@@ -155,8 +160,8 @@ def _group_by_query(graded_rows: Iterable[tuple[Row, float]], path: Path) -> lis
             used = _usage(row.usage, query.usage.get(str(row.doc_id)))
             if grade or used.earlier_grade or used.recent_clicks:
                 query.usage[str(row.doc_id)] = used
-        if query.frequency is None:
-            query.frequency = row.frequency
+        if row.frequency is not None:
+            query.frequencies.setdefault(spelling, row.frequency)
     return [query.judged(query_id) for query_id, query in queries.items()]
 
 

@@ -29,12 +29,14 @@ class Column:
     """Its value, as text."""
     is_list: bool = False
     """Whether that text may be a JSON list."""
+    is_of_objects: bool = False
+    """Whether that list has a value for each of some objects, and so is not itself the value of one field."""
 
 
-def json_columns(db: Database, records: str) -> dict[str, Column]:
-    """Finds the fields of the column `json` in the SQL table `records`, in their usual order."""
+def json_columns(db: Database, records: str, record: str = "json") -> dict[str, Column]:
+    """Finds the fields of the SQL value `record` in the SQL table `records`, in their usual order."""
     shapes = f"""
-        SELECT json_structure(json) AS shape FROM {records} WHERE json IS NOT NULL
+        SELECT json_structure({record}) AS shape FROM {records} WHERE {record} IS NOT NULL
         GROUP BY shape ORDER BY count(*) DESC, shape LIMIT {_MAX_SHAPES}
     """
     # A field's shape may differ between records, so each of its shapes is kept.
@@ -50,9 +52,9 @@ def json_columns(db: Database, records: str) -> dict[str, Column]:
         objects = [element for element in elements if isinstance(element, dict)]
         is_null_object = path in parents and all(shape == "NULL" for shape in field_shapes)
         if objects:
-            columns |= _columns_of_list(db, records, path, objects)
+            columns |= _columns_of_list(db, records, record, path, objects)
         elif not is_null_object:
-            columns[".".join(path)] = Column(field_sql("json", path), is_list=bool(elements))
+            columns[".".join(path)] = Column(field_sql(record, path), is_list=bool(elements))
     return columns
 
 
@@ -74,8 +76,10 @@ def _fields(shape: Any, path: _Path = ()) -> Iterator[tuple[_Path, Any]]:
         yield path, shape
 
 
-def _columns_of_list(db: Database, records: str, path: _Path, objects: list[dict[str, Any]]) -> dict[str, Column]:
-    elements = f"json_extract(json_extract(json, {_pointer_sql(path)}), '$[*]')"
+def _columns_of_list(
+    db: Database, records: str, record: str, path: _Path, objects: list[dict[str, Any]]
+) -> dict[str, Column]:
+    elements = f"json_extract(json_extract({record}, {_pointer_sql(path)}), '$[*]')"
     keys = {key for shape in objects for key in shape}
     key_name = next((name for name in _KEY_NAMES if {name, "value"} <= keys), None)
     columns = _columns_of_keys(db, records, path, elements, key_name) if key_name else {}
@@ -85,7 +89,9 @@ def _columns_of_list(db: Database, records: str, path: _Path, objects: list[dict
     for shape in objects:
         for inner_path, _ in _fields(shape):
             values = f"list_transform({elements}, lambda element: {field_sql('element', inner_path)})"
-            columns[".".join((*path, *inner_path))] = Column(f"to_json({values})::VARCHAR", is_list=True)
+            columns[".".join((*path, *inner_path))] = Column(
+                f"to_json({values})::VARCHAR", is_list=True, is_of_objects=True
+            )
     return columns
 
 

@@ -1,10 +1,10 @@
 """The SQL that parses each format of table: Parquet, JSON, and delimited text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dssm_reranker.data.database import Database, sql_string
+from dssm_reranker.data.database import Database, read_column, sql_string
 from dssm_reranker.data.files import Source, json_records_sql
 from dssm_reranker.data.headers import HeaderLine, Roles, find_header_line, header_key, match_roles
 from dssm_reranker.data.nested import Column, json_columns
@@ -12,6 +12,10 @@ from dssm_reranker.errors import InvalidInput
 
 TOTAL_LABELS = ("total", "totals", "grand total")
 """What a report calls the row that sums the others."""
+
+_ROWS_TO_FIND_JSON = 1000
+_MOST_COLUMNS_CHECKED = 1000
+"""Each takes memory, and a spreadsheet may save 16,384 that are empty."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,9 @@ def delimited_parsers(source: Source, roles: Roles, *, prose: bool) -> list[Pars
     spare = f"c{len(names)}"
     # GA4 labels its row of totals there, in the user's language, and leaves that row's first cells empty.
     overflows = f"(lower(trim({spare})) NOT IN {('', *TOTAL_LABELS)} AND coalesce(c0, c1) IS NOT NULL)"
-    swallows = [_swallows_rows(name, header_line) for name in names]
-    misread = " OR ".join([overflows, *swallows])
+    swallows = [_swallows_rows(name, header_line) for name in names[:_MOST_COLUMNS_CHECKED]]
+    # DuckDB takes quadratic time to plan a chain of ORs, and heeds no signal meanwhile.
+    misread = f"greatest({', '.join([overflows, *swallows])})"
 
     all_names = [*names, spare]
     strict = _read_csv(source, header_line, all_names, quote='"', strict=True)
@@ -90,6 +95,28 @@ def delimited_parsers(source: Source, roles: Roles, *, prose: bool) -> list[Pars
         Parser(strict, columns, overflows if prose else misread, cross_check=lenient),
         Parser(lenient, columns, misread),
     ]
+
+
+def with_json_cells(db: Database, parsers: Sequence[Parser], roles: Roles) -> list[Parser]:
+    """Replaces each column that has no role, and whose cells hold JSON objects, by those objects' fields."""
+    # The last parser is the one that stops at the least.
+    rows, columns = parsers[-1].rows, dict(parsers[-1].columns)
+    with_a_role = match_roles(columns, roles).values()
+    others = [header for header, column in columns.items() if header not in with_a_role and not column.is_list]
+    cells = ", ".join(columns[header].sql for header in others)
+    holding_json = f"""
+        SELECT DISTINCT place FROM (
+            SELECT unnest(cells) AS cell, generate_subscripts(cells, 1) AS place
+            FROM (SELECT [{cells}]::VARCHAR[] AS cells FROM {rows} LIMIT {_ROWS_TO_FIND_JSON})
+        )
+        WHERE starts_with(ltrim(cell), '{{') AND json_valid(cell) ORDER BY place
+    """
+    for place in read_column(db, holding_json):
+        header = others[int(place) - 1]
+        cell = columns.pop(header).sql
+        fields = json_columns(db, rows, f"if(starts_with(ltrim({cell}), '{{'), {cell}, NULL)")
+        columns |= {f"{header}.{path}": column for path, column in fields.items()}
+    return [replace(parser, columns=columns) for parser in parsers]
 
 
 def _check_no_repeats(path: Path, headers: Sequence[str], roles: Roles) -> None:

@@ -19,6 +19,9 @@ ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#
 
 _MAX_CELLS = 100_000_000
 
+_Row = dict[int, str]
+"""The cells that are filled, by column."""
+
 
 def copy_as_csv(path: Path, out: Path, roles: Roles) -> None:
     """Copies a workbook's table. If several sheets are filled, it is the one whose header has some of the `roles`.
@@ -36,15 +39,13 @@ def copy_as_csv(path: Path, out: Path, roles: Roles) -> None:
             "archive. Save its table as .xlsx or CSV."
         ) from error
 
-    # Unless the header is as wide as every row, a note beside the table would pass for a stray separator.
-    width = max(map(len, rows))
+    # A column that is empty as far down as a header can be has no name. One stray cell could make thousands of those.
+    columns = sorted({column for row in rows[:HEAD_LINES] for column in row})
     with out.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerows(row + [""] * (width - len(row)) for row in rows[:HEAD_LINES])
-        writer.writerows(rows[HEAD_LINES:])
+        csv.writer(file).writerows([row.get(column, "") for column in columns] for row in rows)
 
 
-def _read_table(path: Path, roles: Roles) -> list[list[str]]:
+def _read_table(path: Path, roles: Roles) -> list[_Row]:
     # It is slow to import. The quicker calamine won't do, since it gives a failed formula as an empty cell.
     import openpyxl
 
@@ -62,7 +63,7 @@ def _check_size(path: Path) -> None:
 
 
 def _sheet_with_the_table(sheets: list[Any], roles: Roles, path: Path) -> Any:
-    filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(map(any, _rows(sheet, path)))]
+    filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(_rows(sheet, path))]
     with_a_header = [sheet for sheet in filled if _has_header(_rows(sheet, path), roles)]
     candidates = with_a_header or filled
     if not candidates:
@@ -73,11 +74,11 @@ def _sheet_with_the_table(sheets: list[Any], roles: Roles, path: Path) -> Any:
     return candidates[0]
 
 
-def _has_header(rows: Iterator[list[str]], roles: Roles) -> bool:
-    return any(len(match_roles(row, roles)) >= 2 for row in islice(rows, HEAD_LINES))
+def _has_header(rows: Iterator[_Row], roles: Roles) -> bool:
+    return any(len(match_roles(row.values(), roles)) >= 2 for row in islice(rows, HEAD_LINES))
 
 
-def _rows(sheet: Any, path: Path) -> Iterator[list[str]]:
+def _rows(sheet: Any, path: Path) -> Iterator[_Row]:
     # Some programs state a sheet's size wrongly, and the library would stop there.
     sheet.reset_dimensions()
     cells = 0
@@ -85,12 +86,10 @@ def _rows(sheet: Any, path: Path) -> Iterator[list[str]]:
         cells += len(row) + 1
         if cells > _MAX_CELLS:
             raise InvalidInput(f"{path} has over {_MAX_CELLS:,} cells on a sheet. Save its table as CSV.")
-        yield [_cell_text(value) for value in row]
+        yield {column: _cell_text(value) for column, value in enumerate(row) if value not in (None, "")}
 
 
 def _cell_text(value: object) -> str:
-    if value is None:
-        return ""
     # A spreadsheet keeps every number as a float, and so would make the id 7 into 7.0.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))

@@ -1,6 +1,5 @@
 """The parts that a deployment's record is made of."""
 
-import unicodedata
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dssm_encoder.formats.manifest import Manifest, Period
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW, MAX_WEIGHT, MAX_WINDOW
+from dssm_encoder.text.query_key import query_key
 from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 Mode = Literal["plugin", "script"]
@@ -127,12 +127,8 @@ class Override(Record):
 
     @staticmethod
     def key(query_text: str) -> str:
-        """Gives the form in which a query text is looked up.
-
-        >>> Override.key(" Blue  CUP")
-        'blue cup'
-        """
-        return " ".join(unicodedata.normalize("NFC", query_text).lower().split())
+        """Gives the form in which a query text is looked up."""
+        return query_key(query_text)
 
     def without(self, id: str) -> Self:
         """Leaves one document to the model again."""

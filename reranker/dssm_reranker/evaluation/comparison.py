@@ -136,8 +136,7 @@ def compare(
     gains = {metric: Difference.between(bm25[metric], scores[metric], sample) for metric in scores}
     groups = head_and_tail(queries)
     if known is not None:
-        # A log's queries are put in lower case.
-        seen = np.array([known.has_query(query.text) or known.has_query(query.text.lower()) for query in queries])
+        seen = np.array([known.has_query(query.text) for query in queries])
         seeks_new = np.array([known.seeks_new(query.grades) for query in queries])
         groups |= {"seen": seen, "unseen": ~seen, "known": ~seeks_new, "new": seeks_new}
     return ModelResult(
