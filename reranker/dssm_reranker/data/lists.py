@@ -33,6 +33,12 @@ def spread_lists(db: Database, table: Table, as_text: Collection[str], with_comm
     return set(lists)
 
 
+def join_words(db: Database, table: Table, column: str) -> None:
+    """Makes one text of each list in a column."""
+    words = f"nullif(array_to_string({_as_list_sql(column, f'[{column}]')}, ' '), '')"
+    db.execute(f"UPDATE {table.name} SET {column} = {words} WHERE starts_with({column}, '[')")
+
+
 def _has_brackets(db: Database, table: Table, column: str) -> bool:
     return count_rows(db, f"(FROM {table.name} WHERE starts_with({column}, '[') LIMIT 1)") > 0
 

@@ -86,11 +86,15 @@ def follow(files: Sequence[Path], cursors: Sequence[Cursor], scratch: Path, *, w
 
     # Searches and their clicks may be in files of two kinds, neither of which can be read without the other.
     kinds = {followed.cursors[path].roles for path in followed.files}
-    others = {cursor.roles: cursor for cursor in unchanged.values() if "query_id" in cursor.roles}
+    others = {cursor.roles: cursor for cursor in unchanged.values() if _may_need_another(cursor)}
     for roles, cursor in others.items():
         if kinds and roles not in kinds:
             _take(followed, cursor.path, [cursor], scratch, whole=False)
     return followed
+
+
+def _may_need_another(cursor: Cursor) -> bool:
+    return "query_id" in cursor.roles or ("query" in cursor.roles) != ("doc_id" in cursor.roles)
 
 
 def _is_unchanged(cursor: Cursor) -> bool:

@@ -16,7 +16,7 @@ from dssm_reranker.data.database import Database, read_column, sql_string
 from dssm_reranker.learning.findings import Burst, Calibration
 from dssm_reranker.learning.following import Cursor
 
-_FORMAT = 1
+_FORMAT = 2
 _SCHEMA = """
 CREATE TABLE state.ledger (content VARCHAR);
 

@@ -10,14 +10,18 @@ from dssm_reranker.data.database import Database, sql_string
 from dssm_reranker.errors import InvalidInput
 
 _NAMES = {
-    "impression": ("result_impression", "view_item_list", "content_impression"),
+    "impression": ("result_impression", "view_item_list", "content_impression", "product_list_viewed"),
     "click": (
         *("clicked", "item_click", "item_clicked", "result_click", "result_clicked", "product_click"),
         *("product_clicked", "click_through", "search_click", "search_result_click", "select_item"),
+        *("search_result_clicked", "search_clicked", "link_click", "visit_page"),
     ),
-    "add_to_cart": ("cart", "added_to_cart", "add_to_basket"),
-    "purchase": ("buy", "order", "conversion"),
-    "search": ("view_search_results",),
+    "add_to_cart": ("cart", "added_to_cart", "add_to_basket", "product_added"),
+    "purchase": ("buy", "order", "conversion", "order_completed"),
+    "search": (
+        *("query", "searched", "site_search", "search_performed", "search_submitted", "products_searched"),
+        *("view_search_results", "search_result_page"),
+    ),
     "ignore": (),
 }
 """For each kind of action, its other names."""

@@ -15,6 +15,8 @@ CREATE OR REPLACE TABLE events (
     listed BOOLEAN DEFAULT false,   -- From a search's list of hits.
     counted BOOLEAN DEFAULT false,  -- The sum of many searches.
     alone BOOLEAN DEFAULT false,    -- It has no id, so it is known only by its place in its file.
+    unjoined BOOLEAN DEFAULT false, -- It names no search, by an id or by its text.
+    page UBIGINT,       -- A hash of the page that it happened on.
     robot BOOLEAN DEFAULT false,
     experiment VARCHAR, arm VARCHAR, team VARCHAR,
     context VARCHAR     -- A store, a country or a tenant.
@@ -27,6 +29,7 @@ CREATE OR REPLACE MACRO is_robot(agent) AS
 CREATE OR REPLACE MACRO as_client(text) AS
     CASE WHEN lower(text) NOT IN ('', '-', 'null', 'undefined', 'unknown', 'anonymous', 'guest') THEN text END;
 
+-- This is query_key, but that it drops invisible characters too.
 -- Most text is printable ASCII with single spaces, and is spared the slow way.
 CREATE OR REPLACE MACRO as_query(text) AS CASE
     WHEN regexp_full_match(text, '[!-~]+( [!-~]+)*') THEN lower(text)

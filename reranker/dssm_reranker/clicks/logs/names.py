@@ -12,11 +12,11 @@ ROLES = {
     "client_id": ("client_id", "user_pseudo_id", "user_token", "user_id", "visitor_id", "session_id"),
     "query": (
         *("query", "user_query", "query_text", "search_term", "search_query", "search_keyword", "keyword"),
-        "event_params.search_term",
+        *("search_terms", "search_text", "search_string", "terms"),
     ),
     "doc_id": (
         *("doc_id", "document_id", "object_id", "product_id", "item_id", "object_ids", "items.item_id"),
-        *("content_piece", "event_attributes.object.object_id"),
+        *("content_piece", "event_attributes.object.object_id", "article_id", "result_id", "element_id"),
     ),
     "position": (
         *("position", "rank", "ordinal", "avg_position", "average_position", "positions", "item_list_index"),
@@ -40,16 +40,26 @@ ROLES = {
     "action": ("action", "action_name", "event_action", "event_type", "event_name", "event"),
     "count": ("event_count", "count", "events", "total_events", "nb_events"),
     "hits": ("hit_ids", "search.results.items.document.id"),
-    "page": ("page_location", "event_params.page_location"),
+    "page": ("page_location", "page_view_id", "contexts_com_snowplowanalytics_snowplow_web_page_1.id"),
     "page_number": ("search.page.current",),
     "page_size": ("search.page.size",),
-    "timestamp": ("timestamp", "event_timestamp", "time", "datetime", "date", "event_date"),
+    "timestamp": (
+        *("timestamp", "event_timestamp", "time", "datetime", "date", "event_date", "event_time", "signal_time"),
+        *("derived_tstamp", "collector_tstamp"),
+    ),
     "user_agent": ("user_agent", "user_agent.original"),
-    "experiment": ("experiment", "dssm_experiment", "event_params.dssm_experiment"),
-    "arm": ("arm", "dssm_arm", "variant", "event_params.dssm_arm"),
+    "experiment": ("experiment", "dssm_experiment"),
+    "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
     "context": (),
 }
+_DEVICE_IDS = ("anonymous_id", "distinct_id", "domain_userid", "device_id", "user")
+"""These tell the clients apart who have no other id, since they have not signed in."""
+_MAY_BE_NESTED = ("query_id", "client_id", "query", "doc_id", "position", "page", "timestamp", "user_agent")
+_OWN_NAMES = {"experiment": ("dssm_experiment",), "arm": ("dssm_arm",), "team": ("dssm_team",)}
+"""Nested among a product's fields, `variant` would be its colour."""
+_OF_A_SIGNAL = {"target": ("target",), "action": ("type", "signal_type")}
+"""A signal's target is a search's query text, or else a document."""
 TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
 FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
 
@@ -63,8 +73,6 @@ class Tool:
     headers: Roles = field(default_factory=dict)
     """For a role, the header that takes the place of its usual ones, and perhaps another for rows that lack it."""
     actions: Meanings = field(default_factory=dict)
-    blank: str | None = None
-    """What it writes in an empty cell."""
     placeholders: Sequence[str] = ("(not set)", "(other)", "(not provided)")
     """What it writes, in lower case, where it has no value or has merged rare ones. The usual ones are GA4's."""
 
@@ -103,8 +111,7 @@ MATOMO_REPORT = Tool(
     signs=[("Label", "Content Piece"), ("Label", "Event Name")],
     placeholders=("others", "content name not defined", "content piece not defined", "event name not defined"),
 )
-KIBANA = Tool(signs=[("event.action", "search.query")], blank="-")
-_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT, KIBANA)
+_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT)
 
 
 def roles_with(own_headers: Mapping[str, str]) -> Roles:
@@ -131,7 +138,8 @@ def find_tool(headers: Sequence[str]) -> Tool:
 
 def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[str, str]) -> dict[str, list[str]]:
     """Returns each role's headers in a file: the user's if it is there, or else the tool's, or else a usual one."""
-    usual = match_roles(headers, roles_with(own_headers))
+    roles = roles_with(own_headers)
+    usual = match_roles(headers, roles)
     own = match_roles(headers, {role: [header] for role, header in own_headers.items()})
     columns = {}
     for role in ROLES:
@@ -141,8 +149,32 @@ def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[s
         else:
             columns[role] = [usual[role]] if role in usual else []
 
+    taken = {header for used in columns.values() for header in used}
+    free = [header for header in headers if header not in taken]
+    for role, names in ({role: roles[role] for role in _MAY_BE_NESTED} | _OWN_NAMES).items():
+        columns[role] = columns[role] or _nested(free, names)
+    if "client_id" not in own:
+        columns["client_id"] += _nested(free, _DEVICE_IDS)[:1]
+
+    signal = match_roles(headers, _OF_A_SIGNAL)
+    if "target" in signal and all(columns[role] in ([], [signal["target"]]) for role in ("query", "doc_id")):
+        columns["action"] = columns["action"] or ([signal["action"]] if "action" in signal else [])
+        if columns["action"]:
+            columns["query"] = columns["doc_id"] = [signal["target"]]
+
     # Beside an action, a count is of that action. By itself, it sums up a table of clicks.
     has_bare_count = "count" not in own and list(map(header_key, columns["count"])) == ["count"]
     if has_bare_count and not (columns["action"] or columns["clicked"] or columns["clicks"]):
         columns["clicks"], columns["count"] = columns["count"], []
     return columns
+
+
+def _nested(headers: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Lists the fields that have the first of some names as their last part, as `properties.query` has.
+
+    Each kind of event may keep it in another place. The least deep comes first.
+    """
+    by_name: dict[str, list[str]] = {}
+    for header in sorted(headers, key=lambda header: header.count(".")):
+        by_name.setdefault(header_key(header.rpartition(".")[2]), []).append(header)
+    return next((by_name[key] for key in map(header_key, names) if key in by_name), [])

@@ -1,11 +1,12 @@
 """Reads a table with a row for each shown result, click, event or search; or with counts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs import row_kinds, table_rows
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.missing_values import clear_missing_values
 from dssm_reranker.clicks.logs.names import FALSE, MATOMO_VISITS, TRUE, Tool, find_tool, match_log_columns, roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.revenue import revenue_sql
@@ -13,10 +14,13 @@ from dssm_reranker.clicks.logs.row_kinds import RowKind
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.clicks.logs.unused_columns import check_no_column_counts_events, check_no_column_tells_of_clicks
 from dssm_reranker.data.database import Database, count_rows, delete_rows
-from dssm_reranker.data.files import Source
+from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import header_key
+from dssm_reranker.data.lists import join_words
 from dssm_reranker.data.numbers import number_sql, thousands_separator
+from dssm_reranker.data.parsers import with_json_cells
 from dssm_reranker.data.tables import Layout, Table, check_values, copy_table, find_layout
+from dssm_reranker.errors import InvalidInput
 
 _COUNT_ROLES = ("clicked", "clicks", "impressions", "carted", "purchased", "count")
 _SMALL_NUMBER_ROLES = ("position", "page_number", "page_size")
@@ -50,7 +54,10 @@ class LogTable:
 
 def open_log_table(db: Database, source: Source, own_headers: Mapping[str, str]) -> LogTable:
     """Finds a table's columns. `own_headers` gives the header of any role, ahead of its usual ones."""
-    layout = find_layout(db, source, roles_with(own_headers))
+    roles = roles_with(own_headers)
+    layout = find_layout(db, source, roles)
+    with explain_read_errors(source):
+        layout = Layout(source, with_json_cells(db, layout.parsers, roles))
     tool = find_tool(layout.headers)
     return LogTable(layout, tool, match_log_columns(layout.headers, tool, own_headers))
 
@@ -71,10 +78,17 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     if kind == "events" and not tells_searches_apart:
         check_no_column_counts_events(path, unused)
 
+    has_targets = bool(columns["query"]) and columns["query"] == columns["doc_id"]
+    if has_targets and not columns["action"]:
+        raise InvalidInput(
+            f"{path} has both queries and documents in {columns['query'][0]}. Name the column that tells a search "
+            'from a click, as in `headers={"action": "HEADER"}`.'
+        )
+
     actions = Actions({**log.tool.actions, **logs.actions})
     table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
-    if log.tool.blank:
-        table_rows.clear_blanks(db, table, log.tool.blank)
+    if has_targets:
+        table_rows.split_targets(db, table, actions)
     if kind in ("counts", "counted events") and "doc_id" in table.headers:
         table_rows.drop_totals(db, table)
     rows = count_rows(db, f"{table.name} WHERE place = 1")
@@ -84,7 +98,7 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     if assumes_clicks and not tells_searches_apart:
         row_kinds.check_sales_are_not_totals(db, table, values)
     if kind in ("events", "counted events"):
-        _prepare_events(db, table, log.tool, values["time"], actions, progress)
+        _prepare_events(db, table, log.tool, actions, progress)
 
     origin = logs.origin_sql(path)
     _add_to_events(db, table, kind, values, actions, origin)
@@ -100,11 +114,20 @@ def _copy_results(
 ) -> Table:
     """Copies a file into the database, with a row for each result that it names."""
     first_choices = {role: headers[0] if headers else None for role, headers in columns.items()}
-    second_choices = {f"other_{role}": headers[1] for role, headers in columns.items() if len(headers) > 1}
-    table = copy_table(db, layout, first_choices | second_choices)
-    lists = table_rows.spread_results(db, table)
-    for column in second_choices:
-        table_rows.fill_from(db, table, column.removeprefix("other_"), column)
+    other_choices = {
+        f"{role}_{number}": header for role, headers in columns.items() for number, header in enumerate(headers[1:])
+    }
+    table = copy_table(db, layout, first_choices | other_choices)
+
+    # A list in a query's own field is of its words, and not of several searches.
+    fields = layout.parsers[0].columns
+    words = {name for name, header in table.headers.items() if header in columns["query"]}
+    words = {name for name in words if not fields[table.headers[name]].is_of_objects}
+    lists = table_rows.spread_results(db, replace(table, lists=table.lists - words))
+    clear_missing_values(db, table)
+    for column in other_choices:
+        table_rows.fill_from(db, table, column.rpartition("_")[0], column)
+    join_words(db, table, "query")
 
     has_one_answer_for_all = kind in ("counts", "shown results") and lists.isdisjoint(("clicked", "clicks"))
     if "doc_id" in lists and (assumes_clicks or has_one_answer_for_all):
@@ -142,11 +165,9 @@ def _count_sql(db: Database, table: Table, role: str) -> str:
     return f"({count})::BIGINT"
 
 
-def _prepare_events(db: Database, table: Table, tool: Tool, time: str, actions: Actions, progress: Progress) -> None:
+def _prepare_events(db: Database, table: Table, tool: Tool, actions: Actions, progress: Progress) -> None:
     if tool is MATOMO_VISITS:
         table_rows.number_matomo_pages(db, table)
-    if tool is MATOMO_VISITS or "page" in table.headers:
-        table_rows.copy_queries_within_pages(db, table, time, actions)
 
     may_be_clicks = f"{table.name} WHERE doc_id IS NOT NULL" if "doc_id" in table.headers else table.name
     actions.note_unknown(db, may_be_clicks, table.path, progress)
@@ -167,6 +188,7 @@ def _add_to_events(
         {_search_id_sql(kind, table, origin)} AS id, {origin} AS origin, query, parsed_time AS time,
         {"NULL" if is_counted else "as_client(client_id)"} AS client, {is_counted} AS counted,
         {is_counted} OR (query_id IS NULL AND client_id IS NULL) AS alone,
+        query_id IS NULL AND query IS NULL AS unjoined, if(page IS NULL, NULL, hash(page)) AS page,
         is_robot(user_agent) AS robot, experiment, arm, team, context
     """
     # An experiment's log need not name documents. Positions then tell a search's results apart.

@@ -6,12 +6,13 @@ loose_click, loose_cart, loose_purchase and loose_revenue, for events that name 
 """
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.clicks.logs.events import create_events
+from dssm_reranker.clicks.logs.last_search import join_to_last_searches
 from dssm_reranker.clicks.logs.names import roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.plain import LogTable, open_log_table, read_plain
@@ -25,6 +26,7 @@ from dssm_reranker.data.tables import list_headers
 from dssm_reranker.errors import InvalidInput
 
 _MIN_CLICKS_TO_CHECK_LISTS = 10
+_JOINS = ({"query_id"}, {"client_id", "timestamp"})
 
 _JOIN_EVENTS = """
 -- An event may leave out the query text, and an application may keep one query_id while the user types on.
@@ -108,7 +110,8 @@ def read_events(
     has_ubi = bool(logs.ubi_indexes) or len(tables) < len(sources)
     if not (has_ubi or logs.is_partial):
         _check_own_headers_exist(list(tables.values()), logs.columns)
-    kinds = {source: _row_kind(table, list(tables.values()), required) for source, table in tables.items()}
+    role_sets = {frozenset(table.roles) for table in tables.values()}
+    kinds = {source: _row_kind(table, role_sets, required) for source, table in tables.items()}
 
     reads = []
     for source in sources:
@@ -127,19 +130,19 @@ def read_events(
 
 def join_events(db: Database, progress: Progress) -> None:
     """Turns the table `events` into `searches` and `results`."""
-
+    join_to_last_searches(db)
     _drop_foreign_hit_lists(db, progress)
     progress.advance("Joining events", 0, None)
     db.execute(_JOIN_EVENTS)
     progress.advance("Joining events", 1, 1)
 
 
-def _row_kind(table: LogTable, tables: Sequence[LogTable], required: Sequence[str]) -> RowKind:
+def _row_kind(table: LogTable, role_sets: Collection[frozenset[str]], required: Sequence[str]) -> RowKind:
     """Tells what a table's rows are. Raises `InvalidInput` if it lacks a `required` role.
 
-    Searches and their events may be in separate files, which `query_id` joins.
+    Searches and their events may be in separate files, which `query_id` joins, or else the client and the time.
     """
-    joined = [other.roles for other in tables if "query_id" in other.roles and "query_id" in table.roles]
+    joined = [roles for roles in role_sets if any(join <= roles & table.roles for join in _JOINS)]
     lists_searches = any("query" not in roles for roles in joined) and table.roles.isdisjoint(("doc_id", "position"))
     elsewhere = {"query"} if any("query" in roles for roles in joined) else set()
     if lists_searches and "query" in table.roles:

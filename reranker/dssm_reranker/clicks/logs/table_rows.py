@@ -1,4 +1,4 @@
-"""Tidies a log's table in the database, so that each row names one result and has its search's query text."""
+"""Tidies a log's table in the database, so that each row names one result."""
 
 from collections.abc import Sequence
 
@@ -23,10 +23,10 @@ def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
     db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {role} IS NULL")
 
 
-def clear_blanks(db: Database, table: Table, blank: str) -> None:
-    """Empties the cells that hold a tool's mark for an empty cell."""
-    cleared = ", ".join(f"{column} = nullif({column}, {sql_string(blank)})" for column in table.headers)
-    db.execute(f"UPDATE {table.name} SET {cleared}")
+def split_targets(db: Database, table: Table, actions: Actions) -> None:
+    """Where one column is both `query` and `doc_id`, it is the first in a search, and the second in any other event."""
+    is_search = actions.is_of_kind_sql(action_key_sql("action"), "search")
+    db.execute(f"UPDATE {table.name} SET query = if({is_search}, query, NULL), doc_id = if({is_search}, NULL, doc_id)")
 
 
 def drop_totals(db: Database, table: Table) -> None:
@@ -65,24 +65,5 @@ def number_matomo_pages(db: Database, table: Table) -> None:
         SELECT * REPLACE (
             concat(row, ':', {page_views_so_far}) AS page, if(action = 'action', 'page_view', action) AS action
         )
-        FROM {table.name}
-    """)
-
-
-def copy_queries_within_pages(db: Database, table: Table, time: str, actions: Actions) -> None:
-    """Gives an event with no query text that of its client's last search on the same page.
-
-    A page's impressions may be logged before its search. They get its text too, if the page has had no other.
-    """
-    is_impression = actions.is_of_kind_sql(action_key_sql("action"), "impression")
-    db.execute(f"""
-        CREATE OR REPLACE TABLE {table.name} AS
-        SELECT * REPLACE (CASE WHEN client_id IS NULL OR page IS NULL THEN query ELSE coalesce(
-            last_value(query IGNORE NULLS) OVER so_far,
-            CASE WHEN {is_impression} AND min(query) OVER same_page = max(query) OVER same_page
-                THEN min(query) OVER same_page END
-        ) END AS query)
-        FROM {table.name}
-        WINDOW same_page AS (PARTITION BY client_id, page),
-            so_far AS (PARTITION BY client_id, page ORDER BY {time}, query IS NULL, row, place)
+        FROM {table.name} ORDER BY row, place
     """)

@@ -211,7 +211,8 @@ def _add_to_events(db: Database, time: str, revenue: str, actions: Actions, is_e
     # Without a query_id, a client's events for the same query text belong together.
     search = f"""
         coalesce(query_id, hash(as_client(client_id), as_query(query))) AS id,
-        origin, query, as_client(client_id) AS client, {time} AS time, is_robot(user_agent) AS robot, context
+        origin, query, as_client(client_id) AS client, {time} AS time, is_robot(user_agent) AS robot, context,
+        query_id IS NULL AND query IS NULL AS unjoined
     """
     counts = ", ".join(f"{count} AS {name}" for name, count in actions.counts_sql("action_key").items())
     position = f"try_cast({number_sql('position')} AS INTEGER)"
