@@ -13,9 +13,9 @@ from dssm_encoder.clicks.table import UNFADED, ClickTable
 from dssm_encoder.text.alphabet import current_alphabet
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.database import temporary_database
+from dssm_reranker.data.places import files_matching
 from dssm_reranker.learning import learner, state
 from dssm_reranker.learning.counting import count_clicks
-from dssm_reranker.retraining.config import files_matching
 from support import Notes
 
 START = datetime(2026, 3, 2)
@@ -35,16 +35,16 @@ def without_a_node(monkeypatch):
 class Reader:
     """Learns the files that a pattern matches in a folder, with a state of its own."""
 
-    def __init__(self, folder, pattern="*", *, name="state", cluster=None, target=None, **options):
+    def __init__(self, folder, pattern="*", *, name="state", cluster=None, target=None, find_logs=None, **options):
         self.folder, self.pattern, self.options = folder, pattern, options
         self.cluster, self.target = cluster, target or learner.Selection("shop", [])
         self.file = folder.with_name(f"{folder.name}-{name}.duckdb")
         self.ledger, self.accepted, self.notes = None, None, Notes()
+        self.find_logs = find_logs or (lambda: Logs(files_matching([str(self.folder / self.pattern)]), **self.options))
 
     def learn(self, *, force=False, left_out=()):
-        logs = Logs(files_matching([str(self.folder / self.pattern)]), **self.options)
         reading = learner.Learner(
-            self.cluster, self.target, logs, current_alphabet, True, False, self.accepted, self.notes
+            self.cluster, self.target, self.find_logs(), current_alphabet, True, False, self.accepted, self.notes
         )
         with temporary_database() as db:
             if self.ledger and self.ledger.log and not force:

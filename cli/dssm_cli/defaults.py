@@ -62,7 +62,9 @@ def _load(context: typer.Context, path: Path | None) -> None:
         "action": [f"{name}={meaning}" for name, meaning in config.actions.items()],
         "only_clicks": config.only_clicks,
         "dates": config.dates,
-        "files": config.log_files,
+        "search_url": config.search_url,
+        "document_url": config.document_url,
+        "files": config.log_names,
         "ubi": config.ubi,
         "ubi_indexes": config.ubi_indexes,
     }

@@ -69,6 +69,8 @@ def _flag(argument: str, value: str | None) -> str:
         return flag
     if value == "False":
         return "--no-" + flag.removeprefix("--")
+    if value and value.startswith('"') and "{" in value:  # A shell would take a URL's pattern for its own.
+        return f"{flag} {shlex.quote(value[1:-1])}"
     # A list is a flag that is repeated, and so is a dict, as KEY=VALUE.
     items = re.sub(r"""["']""", "", str(value)).strip("[]{}").split(", ")
     return " ".join(f"{flag} {item.replace(': ', '=')}" for item in items)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
 import dssm_reranker as dssm
 
-Files = Annotated[list[Path] | None, Argument(metavar="[LOG]...", help="UBI exports, or tables.")]
+Files = Annotated[
+    list[str] | None,
+    Argument(metavar="[LOG]...", help="Files, folders, s3:// or gs:// URLs, index:PATTERN, or - for standard input."),
+]
+SearchUrl = Annotated[str | None, Option(help="For a web server's log, such as '/search?q={query}'.")]
+DocumentUrl = Annotated[str | None, Option(help="Such as '/product/{id}'.")]
 Ubi = Annotated[bool, Option("--ubi", help="Read the cluster's ubi_queries and ubi_events.")]
 UbiIndexes = Annotated[str | None, Option(help="Read UBI from these indexes instead, comma-separated.")]
 Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="Such as doc_id=item.sku; repeatable.")]
@@ -28,6 +32,8 @@ def log_options(
     dates: Dates,
     actions: Actions,
     only_clicks: bool,
+    search_url: str | None,
+    document_url: str | None,
 ) -> dssm.LogOptions:
     """Checks them, and gives them as the API takes them."""
     if not (files or ubi or ubi_indexes):
@@ -39,6 +45,8 @@ def log_options(
         "dates": dates,
         "actions": _pairs(actions, "--action", "tile_tap=click"),
         "only_clicks": only_clicks,
+        "search_url": search_url,
+        "document_url": document_url,
     }
 
 

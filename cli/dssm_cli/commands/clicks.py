@@ -8,7 +8,18 @@ from typer import BadParameter, Context, Option
 
 import dssm_reranker as dssm
 from dssm_cli import console
-from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
+from dssm_cli.log_options import (
+    Actions,
+    Columns,
+    Dates,
+    DocumentUrl,
+    Files,
+    OnlyClicks,
+    SearchUrl,
+    Ubi,
+    UbiIndexes,
+    log_options,
+)
 from dssm_cli.options import LOCAL, AsJson, IdField, Url, connected
 from dssm_cli.views import clicks as views
 
@@ -23,6 +34,8 @@ def clicks(
         datetime | None, Option(metavar="DATE", help="Searches from this day (UTC) on go to NAME.later.tsv.")
     ] = None,
     keep_bots: Annotated[bool, Option("--keep-bots", help="Drop no client as a bot.")] = False,
+    search_url: SearchUrl = None,
+    document_url: DocumentUrl = None,
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
@@ -40,7 +53,7 @@ def clicks(
         raise dssm.InvalidInput(
             "Judgments would mix the tenants' clicks, which share_clicks keeps apart. Run: `retrain()`"
         )
-    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
+    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
     with connected(url) as cluster:
         result = cluster.judge_clicks(
             files or (), out=out, index=index, id_field=id_field, split=split, keep_bots=keep_bots, **options

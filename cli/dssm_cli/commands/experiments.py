@@ -8,7 +8,18 @@ from typer import BadParameter, Option
 import dssm_reranker as dssm
 from dssm_cli import console
 from dssm_cli.defaults import Configured
-from dssm_cli.log_options import Actions, Columns, Dates, Files, OnlyClicks, Ubi, UbiIndexes, log_options
+from dssm_cli.log_options import (
+    Actions,
+    Columns,
+    Dates,
+    DocumentUrl,
+    Files,
+    OnlyClicks,
+    SearchUrl,
+    Ubi,
+    UbiIndexes,
+    log_options,
+)
 from dssm_cli.options import LOCAL, AsJson, Html, Index, Url, connected
 from dssm_cli.views import experiments as views
 from dssm_cli.views.deployment import serving, warn_of_weight
@@ -58,6 +69,8 @@ def report(
     files: Files = None,
     name: Annotated[str | None, Option(help="The experiment. [default: the latest]")] = None,
     html: Html = None,
+    search_url: SearchUrl = None,
+    document_url: DocumentUrl = None,
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
@@ -68,7 +81,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Say ship, stop or keep going. Safe to read every day."""
-    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
+    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
     with connected(url) as cluster:
         result = cluster.index(index).report_experiment(files or (), name=name, html=html, **options)
     console.show(result, as_json, lambda result: views.report(result, index))
@@ -90,6 +103,8 @@ def plan(
     baseline: Annotated[float | None, Option(min=0, max=1, help="With no log: the metric's mean today.")] = None,
     clients_per_day: Annotated[float | None, Option(min=0.01, help="New ones. [default: from the log]")] = None,
     share: Annotated[list[int] | None, Option(min=1, help="Of each arm, the control first. [default: 1, 1]")] = None,
+    search_url: SearchUrl = None,
+    document_url: DocumentUrl = None,
     ubi: Ubi = False,
     ubi_indexes: UbiIndexes = None,
     column: Columns = None,
@@ -106,7 +121,7 @@ def plan(
         raise BadParameter("Give either a recent log, or --baseline.")
     shares = share or (1, 1)
     if baseline is None:
-        options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks)
+        options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
         with connected(url) as cluster:
             result = cluster.plan_experiment(
                 files or (), metric=metric, effect=effect, shares=shares, clients_per_day=clients_per_day, **options

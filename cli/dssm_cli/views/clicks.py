@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
+from itertools import groupby
 
 import dssm_reranker as dssm
 from dssm_cli.console import listed, say
 
 _MAX_UNUSED = 20
+_MAX_FILES = 10
 
 
 def judged(result: dssm.Judged, *, is_kept: bool = True) -> None:
-    for read, following in zip_longest(result.read, result.read[1:]):
-        say(f"Read     {read.source}: {listed(read.records)}")
-        if following and (following.columns, following.unused) == (read.columns, read.unused):
-            continue
+    for _, group in groupby(result.read, lambda read: (read.columns, read.unused)):
+        alike = list(group)
+        for read in alike[:_MAX_FILES]:
+            say(f"Read     {read.source}: {listed(read.records)}")
+        if len(alike) > _MAX_FILES:
+            say(f"         and {len(alike) - _MAX_FILES:,} more like those, which --json lists")
         taken = [role if header == role else f"{role} from {header}" for role, header in read.columns.items()]
         say(f"  used   {', '.join(taken)}", f"  unused {_first_of(read.unused)}")
     say(

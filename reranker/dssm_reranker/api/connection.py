@@ -1,6 +1,7 @@
 """`connect`, where the API starts, and the calls that are not about one index."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -109,23 +110,22 @@ class Connection:
         from dssm_reranker.operations.monitoring import exporting
         from dssm_reranker.retraining.watch import Watcher
 
-        watcher = Watcher(self._job(config), on_result, stop or threading.Event())
+        watcher = Watcher(self._job(config, is_watched=True), on_result, stop or threading.Event())
         with contextlib.ExitStack() as stack:
             if metrics_port is not None:
                 url = stack.enter_context(exporting(watcher.metrics, host, metrics_port))
                 self._progress.note(f"Serving metrics at {url}")
             watcher.run()
 
-    def _job(self, config: "File | Config") -> "Job":
+    def _job(self, config: "File | Config", *, is_watched: bool = False) -> "Job":
         from dssm_reranker.retraining.config import Config
         from dssm_reranker.retraining.job import Job
 
         read = config if isinstance(config, Config) else Config.read(config)
         if self._is_default:
             read.check_cluster(self.cluster.address)
-        return Job(
-            self.cluster, read, template_of(self.cluster, read.query), lambda: configured_logs(read), self._progress
-        )
+        find_logs = functools.partial(configured_logs, read, waits=not is_watched)
+        return Job(self.cluster, read, template_of(self.cluster, read.query), find_logs, self._progress)
 
     def metrics(self) -> str:
         """Gives the plugin's searches by index and model, and each model's age, as text for Prometheus."""
@@ -154,6 +154,8 @@ class Connection:
         **options: Unpack[LogOptions],
     ) -> "Judged":
         """Turns click logs into a file of judgments.
+
+        A log is a file, a folder, a pattern, a URL with `s3://` or `gs://`, `index:PATTERN`, or `-` for standard input.
 
         With `index`, documents that the index doesn't have are dropped. If the log names documents by a field other
         than `_id`, give that field as `id_field`. Searches made on or after `split` go to a second file, which is

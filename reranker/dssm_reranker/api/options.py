@@ -1,10 +1,12 @@
 """The types of arguments that several calls share, and the functions that check and convert them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data import places
+from dssm_reranker.data.places import INDEX_PREFIX, STANDARD_INPUT, find_files
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.operations.search_templates import rendered
 from dssm_reranker.query.template import QueryTemplate, read_search
@@ -37,6 +39,10 @@ class LogOptions(TypedDict, total=False):
     """Whether each row is a click, in a table that has no column to say so."""
     dates: Literal["day-first", "month-first"] | None
     """How to read a date such as 01/02/2026."""
+    search_url: str | None
+    """For a web server's log, what the URL of a search looks like, as in `/search?q={query}`."""
+    document_url: str | None
+    """What the URL of a document looks like, as in `/product/{id}`."""
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -63,27 +69,29 @@ def template_of(cluster: Cluster, query: Query) -> QueryTemplate:
     return QueryTemplate.checked(rendered(cluster, written, name), name)
 
 
-def logs_of(files: Files, options: LogOptions) -> "Logs":
-    """Combines log files and their options into one `Logs`. Raises `InvalidInput` if there is nothing to read."""
-    from dssm_reranker.clicks.logs.options import Logs
-
+def logs_of(names: Files, options: LogOptions) -> "Logs":
+    """Finds some logs, and combines them with their options. Raises `InvalidInput` if one is missing."""
     _check_known(options, LogOptions)
-    paths = [Path(file) for file in as_list(files)]
-    ubi_indexes = options.get("ubi_indexes") or (_UBI_INDEXES if options.get("ubi") else None)
-    return Logs(
-        paths,
-        ubi_indexes,
-        columns=options.get("headers", {}),
-        dates=options.get("dates"),
-        actions=options.get("actions", {}),
-        only_clicks=options.get("only_clicks", False),
-    )
+    files: list[places.File] = []
+    for name in map(str, as_list(names)):
+        if Path(name).is_file() and name not in STANDARD_INPUT:
+            files.append(Path(name))
+        elif not name.startswith(INDEX_PREFIX):
+            found = find_files(name)
+            if not found:
+                raise InvalidInput(f"There is no file {'in ' if Path(name).is_dir() else ''}{name}.")
+            files += found
+    return _logs(files, map(str, as_list(names)), options)
 
 
-def configured_logs(config: "Config") -> "Logs":
-    """Finds the logs that a configuration names. Raises `InvalidInput` if there are none."""
-    files = config.log_files
-    if not (files or config.ubi or config.ubi_indexes):
+def configured_logs(config: "Config", *, waits: bool = True) -> "Logs":
+    """Finds the logs that a configuration names. Raises `InvalidInput` if there are none.
+
+    Unless it `waits` for the end of standard input, it gives what has come so far.
+    """
+    of_files = [name for name in config.logs if not name.startswith(INDEX_PREFIX)]
+    files = sorted({file for name in of_files for file in find_files(name, waits=waits)}, key=str)
+    if not (files or len(of_files) < len(config.logs) or config.ubi or config.ubi_indexes):
         where = f"No click log matches {', '.join(config.logs)}" if config.logs else "The configuration names no logs"
         raise InvalidInput(f"{where}. Set the key logs, or ubi = true. docs/clicks.md says what a log must have.")
     options: LogOptions = {
@@ -93,8 +101,26 @@ def configured_logs(config: "Config") -> "Logs":
         "actions": config.actions,
         "only_clicks": config.only_clicks,
         "dates": config.dates,
+        "search_url": config.search_url,
+        "document_url": config.document_url,
     }
-    return logs_of(files, options)
+    return _logs(files, config.logs, options)
+
+
+def _logs(files: Sequence[places.File], names: Iterable[str], options: LogOptions) -> "Logs":
+    from dssm_reranker.clicks.logs.options import Logs
+
+    return Logs(
+        files,
+        options.get("ubi_indexes") or (_UBI_INDEXES if options.get("ubi") else None),
+        columns=options.get("headers", {}),
+        dates=options.get("dates"),
+        actions=options.get("actions", {}),
+        only_clicks=options.get("only_clicks", False),
+        indexes=[name.removeprefix(INDEX_PREFIX) for name in names if name.startswith(INDEX_PREFIX)],
+        search_url=options.get("search_url"),
+        document_url=options.get("document_url"),
+    )
 
 
 def training_config_of(options: TrainingOptions) -> "TrainingConfig":

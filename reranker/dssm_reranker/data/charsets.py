@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 MAX_BYTES = 200_000_000
@@ -36,7 +37,7 @@ def is_utf_8(path: Path) -> bool:
             return False
 
 
-def copy_as_utf_8(path: Path, out: Path, name: Path) -> None:
+def copy_as_utf_8(path: Path, out: Path, name: File) -> None:
     """Copies a file that is not valid UTF-8. Raises `InvalidInput` unless it is in UTF-16 or Windows-1252."""
     content = path.read_bytes()
     # JSON's rule goes by the first bytes alone. Libraries that guess from the letters are often wrong about a table.

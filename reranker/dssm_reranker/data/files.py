@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import duckdb
 from dssm_reranker.data import charsets, workbooks
 from dssm_reranker.data.database import Database, read_column, scratch_folder, sql_string
 from dssm_reranker.data.headers import HEAD_LINES, Roles
+from dssm_reranker.data.places import File, RemoteFile
 from dssm_reranker.errors import InvalidInput
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
@@ -29,7 +31,7 @@ _ENVELOPES = {
 class Source:
     """A file that DuckDB can read."""
 
-    path: Path
+    path: File
     """As the user gave it."""
     readable: Path
     """The same file, or a copy of it in UTF-8."""
@@ -65,13 +67,13 @@ class Source:
         return f"{self.arguments}, compression = '{compression}'"
 
 
-def open_source(db: Database, path: Path, roles: Roles | None = None, copy: Path | None = None) -> Source:
+def open_source(db: Database, path: File, roles: Roles | None = None, copy: Path | None = None) -> Source:
     """Makes a file readable for as long as the database is open. `roles` tell which sheet of a workbook is meant.
 
     Given a `copy` of some of its lines, that is read in its place.
     Raises `InvalidInput` for a file that is missing, empty, or neither text, Parquet nor a workbook.
     """
-    content = copy or path
+    content = copy or local_copy(db, path)
     if not content.is_file():
         raise InvalidInput(f"There is no file {path}.")
     with content.open("rb") as file:
@@ -90,16 +92,26 @@ def open_source(db: Database, path: Path, roles: Roles | None = None, copy: Path
 
     source = Source(path, readable, is_workbook=is_workbook)
     with explain_read_errors(source):
-        head = read_column(db, f"{_select_lines(source)} LIMIT {HEAD_LINES}")
+        head = read_column(db, f"{lines_sql(source)} LIMIT {HEAD_LINES}")
     if not any(line.strip() for line in head):
         raise InvalidInput(f"{path} is empty.")
     return replace(source, head=tuple(head))
 
 
+def local_copy(db: Database, file: File) -> Path:
+    """Gives a path at which a file can be read for as long as the database is open."""
+    if not isinstance(file, RemoteFile):
+        return file
+    copy = scratch_folder(db) / f"{uuid.uuid4().hex}{file.suffix}"
+    with file.open("rb") as content, copy.open("wb") as out:
+        shutil.copyfileobj(content, out)
+    return copy
+
+
 def read_lines(db: Database, source: Source) -> list[str]:
     """Returns every line of a text file, without its line end."""
     with explain_read_errors(source):
-        return read_column(db, _select_lines(source))
+        return read_column(db, lines_sql(source))
 
 
 def json_records_sql(source: Source) -> str:
@@ -145,10 +157,11 @@ def _cause(report: str) -> str:
     return one_line[:400].rstrip(".")
 
 
-def _select_lines(source: Source) -> str:
+def lines_sql(source: Source) -> str:
+    """Returns the SQL that selects each `line` of a text file."""
     # With no quote, and a separator that text doesn't have, each line is one value.
     return (
-        f"SELECT coalesce(line, '') FROM read_csv({source.text_arguments}, columns = {{line: 'VARCHAR'}}, "
+        f"SELECT coalesce(line, '') AS line FROM read_csv({source.text_arguments}, columns = {{line: 'VARCHAR'}}, "
         "delim = chr(1), quote = '', escape = '', "
         "header = false, auto_detect = false, strict_mode = false, max_line_size = 16000000)"
     )

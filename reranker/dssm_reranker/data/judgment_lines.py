@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 _QREL = re.compile(r"\s*(?P<topic>\S+)\s+(?:[\d.]+|Q0)\s+(?P<document>\S+)\s+(?P<grade>-?[\d.,]+)\s*", re.IGNORECASE)
@@ -37,7 +37,7 @@ def is_ranklib(head: Sequence[str]) -> bool:
     return any(_RANKLIB_START.match(line) for line in head)
 
 
-def parse_qrels(lines: Sequence[str], path: Path) -> list[Line]:
+def parse_qrels(lines: Sequence[str], path: File) -> list[Line]:
     """Parses lines of a topic, a round of judging, a document and a grade."""
     parsed = []
     for number, line in enumerate(lines, 1):
@@ -52,7 +52,7 @@ def parse_qrels(lines: Sequence[str], path: Path) -> list[Line]:
     return parsed
 
 
-def parse_ranklib(lines: Sequence[str], path: Path, *, infer_text: bool) -> list[Line]:
+def parse_ranklib(lines: Sequence[str], path: File, *, infer_text: bool) -> list[Line]:
     """Parses lines such as `3 qid:1 1:0.5 # sku-1 blue cup`, whose features are ignored.
 
     The query text comes from comments such as `# qid:1: blue cup`. With none of those, `infer_text` takes what

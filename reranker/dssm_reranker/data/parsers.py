@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from dssm_reranker.data.database import Database, read_column, sql_string
 from dssm_reranker.data.files import Source, json_records_sql
 from dssm_reranker.data.headers import HeaderLine, Roles, find_header_line, header_key, match_roles
 from dssm_reranker.data.nested import Column, json_columns
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 TOTAL_LABELS = ("total", "totals", "grand total")
@@ -119,7 +119,7 @@ def with_json_cells(db: Database, parsers: Sequence[Parser], roles: Roles) -> li
     return [replace(parser, columns=columns) for parser in parsers]
 
 
-def _check_no_repeats(path: Path, headers: Sequence[str], roles: Roles) -> None:
+def _check_no_repeats(path: File, headers: Sequence[str], roles: Roles) -> None:
     keys = [header_key(header) for header in headers]
     for header in match_roles(headers, roles).values():
         if keys.count(header_key(header)) > 1:

@@ -6,7 +6,6 @@ Every value is read as text, so that ids such as `007`, `1e5` and `NA` survive.
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import duckdb
 
@@ -14,6 +13,7 @@ from dssm_reranker.data.database import Database, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import Roles, guess_headers, match_roles
 from dssm_reranker.data.parsers import Parser, delimited_parsers, json_parser, parquet_parser
+from dssm_reranker.data.places import File
 from dssm_reranker.data.workbooks import ERRORS
 from dssm_reranker.errors import InvalidInput
 
@@ -57,7 +57,7 @@ class Table:
     """
 
     name: str
-    path: Path
+    path: File
     headers: Mapping[str, str]
     """For each column that the file has, its name there."""
     lists: frozenset[str]
@@ -137,7 +137,7 @@ def list_headers(headers: Sequence[str]) -> str:
     return ", ".join(headers[:12])[:300]
 
 
-def _fill(db: Database, table: str, columns: Columns, path: Path, parsers: Iterable[Parser]) -> None:
+def _fill(db: Database, table: str, columns: Columns, path: File, parsers: Iterable[Parser]) -> None:
     """Creates the table from the first parser that reads the whole file properly. If none does, the first says why."""
     failures: list[Exception] = []
     for parser in parsers:

@@ -7,7 +7,6 @@ knows each event by its own content.
 import contextlib
 import glob
 import gzip
-import io
 import time
 import uuid
 import zlib
@@ -15,9 +14,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import IO, cast
 
 from pydantic import BaseModel
 
+from dssm_reranker.clicks.logs.requests import FIELDS_DIRECTIVE
+from dssm_reranker.data.places import File, RemoteFile
 from dssm_reranker.errors import InvalidInput
 
 _SAMPLE_LINES = 200
@@ -33,7 +35,7 @@ _BLOCK_BYTES = 2**20
 class Cursor(BaseModel):
     """Says how far one file has been read."""
 
-    path: Path
+    path: File
     stamp: tuple[int, int]
     """Its size, and the time of its last change in nanoseconds."""
     offset: int = 0
@@ -47,15 +49,17 @@ class Cursor(BaseModel):
     """Those of its columns."""
     is_rotated: bool = False
     """Whether it is followed under a name that `logs` doesn't match."""
+    fields: str = ""
+    """In a W3C log, the last line that named the fields. It holds for those that follow."""
 
 
 @dataclass
 class Followed:
     """The files to read, and the cursors to keep if that goes well."""
 
-    cursors: dict[Path, Cursor] = field(default_factory=dict)
-    files: list[Path] = field(default_factory=list)
-    copies: dict[Path, Path] = field(default_factory=dict)
+    cursors: dict[File, Cursor] = field(default_factory=dict)
+    files: list[File] = field(default_factory=list)
+    copies: dict[File, Path] = field(default_factory=dict)
     """A file that has no lines, such as a workbook, is read in place."""
 
     def put_off_young_files(self) -> bool:
@@ -71,9 +75,12 @@ class Followed:
         return bool(young)
 
 
-def follow(files: Sequence[Path], cursors: Sequence[Cursor], scratch: Path, *, whole: bool = False) -> Followed:
+def follow(files: Sequence[File], cursors: Sequence[Cursor], scratch: Path, *, whole: bool = False) -> Followed:
     """Finds what is new in some files. With `whole`, each that has changed is taken from its start."""
-    matched = set(files)
+    # A remote file has the stamp of its listing, so a cursor needs the one that was listed just now.
+    matched = {path: path for path in files}
+    cursors = [one for one in cursors if one.path in matched or isinstance(one.path, Path)]
+    cursors = [one.model_copy(update={"path": matched.get(one.path, one.path)}) for one in cursors]
     unchanged = {one.path: one for one in cursors if (one.path in matched or one.is_rotated) and _is_unchanged(one)}
     moved_on = [one for one in cursors if one.path not in unchanged and one.offset]
     grown = [one for one in moved_on if not _may_be_mended(one)]
@@ -108,7 +115,8 @@ def _may_be_mended(cursor: Cursor) -> bool:
 
 
 def _has_settled(cursor: Cursor) -> bool:
-    return time.time() - cursor.stamp[1] / 1e9 > _SETTLED_SECONDS
+    has_ended = isinstance(cursor.path, RemoteFile) and cursor.path.has_ended
+    return has_ended or time.time() - cursor.stamp[1] / 1e9 > _SETTLED_SECONDS
 
 
 def _is_short(path: Path) -> bool:
@@ -116,7 +124,9 @@ def _is_short(path: Path) -> bool:
         return len(list(islice(file, _SAMPLE_LINES))) < _SAMPLE_LINES
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _stamp(path: File) -> tuple[int, int]:
+    if isinstance(path, RemoteFile):
+        return path.stamp
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -126,6 +136,8 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def _take_rotated(followed: Followed, cursor: Cursor, scratch: Path, *, whole: bool) -> None:
     """A file may get its last lines, and then a name that `logs` doesn't match, such as clicks.csv.1."""
+    if isinstance(cursor.path, RemoteFile):
+        return
     # Little more than a header would be found in other logs too.
     prefix = cursor.path.name.partition(".")[0] if cursor.offset > _MARK_BYTES else cursor.path.name
     for sibling in sorted(cursor.path.parent.glob(f"{glob.escape(prefix)}*")):
@@ -139,7 +151,7 @@ def _take_rotated(followed: Followed, cursor: Cursor, scratch: Path, *, whole: b
             followed.cursors[sibling].is_rotated = True
 
 
-def _take(followed: Followed, path: Path, known: Sequence[Cursor], scratch: Path, *, whole: bool) -> None:
+def _take(followed: Followed, path: File, known: Sequence[Cursor], scratch: Path, *, whole: bool) -> None:
     cursor = Cursor(path=path, stamp=_stamp(path))
     copy = scratch / uuid.uuid4().hex
     try:
@@ -159,27 +171,29 @@ def _take(followed: Followed, path: Path, known: Sequence[Cursor], scratch: Path
         followed.files.append(path)
 
 
-def _open(path: Path) -> io.BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+@contextlib.contextmanager
+def _open(path: File) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        yield cast(IO[bytes], gzip.open(file)) if path.suffix.lower() == ".gz" else file  # noqa: SIM115
 
 
-def _has_lines(path: Path, start: bytes) -> bool:
+def _has_lines(path: File, start: bytes) -> bool:
     """False for Parquet, a workbook, UTF-16, zstd, and JSON that is not one record on each line."""
     first_line, line_end, _ = start.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")
     is_open = first_line.startswith(b"{") and line_end and not first_line.rstrip().endswith(b"}")
     is_one_value = first_line.startswith(b"[") or is_open
-    is_binary = b"\0" in start or start.startswith(b"PAR1") or path.suffix.lower() == ".zst"
+    is_binary = b"\0" in start or start.startswith(b"PAR1") or path.suffix.lower() in (".zst", ".bz2", ".xz")
     return not (is_one_value or is_binary)
 
 
-def _goes_on_from(file: io.BufferedIOBase, cursor: Cursor) -> bool:
+def _goes_on_from(file: IO[bytes], cursor: Cursor) -> bool:
     return (
         zlib.crc32(_bytes_before(file, min(cursor.offset, _MARK_BYTES))) == cursor.head
         and zlib.crc32(_bytes_before(file, cursor.offset)) == cursor.tail
     )
 
 
-def _bytes_before(file: io.BufferedIOBase, offset: int) -> bytes:
+def _bytes_before(file: IO[bytes], offset: int) -> bytes:
     start = max(offset - _MARK_BYTES, 0)
     with contextlib.suppress(EOFError):
         file.seek(start)
@@ -187,9 +201,7 @@ def _bytes_before(file: io.BufferedIOBase, offset: int) -> bytes:
     return b""
 
 
-def _copy_lines(
-    file: io.BufferedIOBase, copy: Path, cursor: Cursor, earlier: Cursor | None, *, takes_last: bool
-) -> Cursor:
+def _copy_lines(file: IO[bytes], copy: Path, cursor: Cursor, earlier: Cursor | None, *, takes_last: bool) -> Cursor:
     """Copies the whole lines that come after an `earlier` cursor, and returns one that is past them."""
     with copy.open("wb") as out:
         file.seek(0)
@@ -198,11 +210,14 @@ def _copy_lines(
                 out.writelines(line for line in islice(file, _SAMPLE_LINES) if line.endswith(b"\n"))
         offset = max(_start_of_rest(file, earlier) if earlier else 0, out.tell())
         file.seek(offset)
+        fields = earlier.fields if earlier else ""
+        out.write(fields.encode())
 
         unfinished = b""
         for block in _blocks(file):
             lines, line_end, unfinished = (unfinished + block).rpartition(b"\n")
             offset += out.write(lines + line_end)
+            fields = _last_fields(lines) or fields
         # With no line feed at all, it is one JSON value, or has the line ends of an old Mac.
         takes_last = takes_last or (not offset and (b"\r" in unfinished or unfinished.rstrip().endswith(b"}")))
         if takes_last:
@@ -210,19 +225,26 @@ def _copy_lines(
 
     head, tail = (zlib.crc32(_bytes_before(file, end)) for end in (min(offset, _MARK_BYTES), offset))
     is_waiting = bool(unfinished) and not takes_last and not _has_settled(cursor)
-    progress = {"offset": offset, "head": head, "tail": tail, "is_waiting": is_waiting}
+    progress = {"offset": offset, "head": head, "tail": tail, "is_waiting": is_waiting, "fields": fields}
     return cursor.model_copy(update=progress | {"roles": earlier.roles if earlier else ()})
 
 
-def _start_of_rest(file: io.BufferedIOBase, earlier: Cursor) -> int:
+def _last_fields(lines: bytes) -> str:
+    start = lines.rfind(FIELDS_DIRECTIVE.encode())
+    starts_a_line = start == 0 or (start > 0 and lines[start - 1 : start] == b"\n")
+    return lines[start:].partition(b"\n")[0].decode(errors="replace") + "\n" if starts_a_line else ""
+
+
+def _start_of_rest(file: IO[bytes], earlier: Cursor) -> int:
     if not {"query_id", "client_id"}.isdisjoint(earlier.roles):
         return earlier.offset
     file.seek(max(earlier.offset - _OVERLAP_BYTES, 0))
     return file.tell() + len(file.readline()) if file.tell() else 0
 
 
-def _blocks(file: io.BufferedIOBase) -> Iterator[bytes]:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
     """A gzip stream that is still being written ends early."""
+    read = file.read1 if isinstance(file, gzip.GzipFile) else file.read
     with contextlib.suppress(EOFError):
-        while block := file.read1(_BLOCK_BYTES):
+        while block := read(_BLOCK_BYTES):
             yield block

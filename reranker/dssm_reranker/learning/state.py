@@ -4,6 +4,7 @@ It is a cache. Without it, the logs are read from their start.
 """
 
 import contextlib
+import secrets
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,9 +46,11 @@ class Ledger(BaseModel):
     settings: str
     """A hash of all that decides how events are read and counted. Under other settings, the state is of no use."""
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
+    salt: str = Field(default_factory=secrets.token_hex)
+    """For pseudonyms. Unlike the id, it never leaves the state."""
     cursors: list[Cursor] = []
     marks: dict[str, int] = {}
-    """How far the UBI indexes have been read."""
+    """How far the logs in the cluster have been read."""
     safe_marks: dict[str, int] = {}
     """Where the next reading of them starts. A shard may show its writes out of order, so that is a little earlier."""
 

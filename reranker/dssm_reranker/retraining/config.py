@@ -2,7 +2,6 @@
 
 import glob
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -11,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from dssm_encoder.clicks.table import Keying
 from dssm_encoder.errors import first_problem
+from dssm_reranker.data.places import files_matching as files_matching
+from dssm_reranker.data.places import is_local
 from dssm_reranker.errors import InvalidInput
 
 CONFIG = Path("dssm.toml")
@@ -25,7 +26,9 @@ class Config(BaseModel):
     query: Path = Path("query.json")
     fields: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
-    """Files, or patterns with `*`."""
+    """Files, folders, patterns with `*`, URLs of buckets, `index:PATTERN`, or `-`."""
+    search_url: str | None = None
+    document_url: str | None = None
     state: Path = Path(".dssm")
     """The folder in which retraining keeps what it has read of them."""
     url: str | None = None
@@ -70,7 +73,8 @@ class Config(BaseModel):
         except ValueError as error:
             raise InvalidInput(f"{path} is not valid TOML in UTF-8: {error}.") from error
         folder = path.parent
-        patterns = tuple(str(glob.escape(str(folder)) / Path(pattern).expanduser()) for pattern in config.logs)
+        escaped = glob.escape(str(folder))
+        patterns = tuple(str(escaped / Path(name).expanduser()) if is_local(name) else name for name in config.logs)
         relative = {"query": folder / config.query.expanduser(), "logs": patterns}
         relative["state"] = folder / config.state.expanduser()
         if config.teacher and (folder / config.teacher).is_dir():
@@ -88,21 +92,13 @@ class Config(BaseModel):
 
     @property
     def log_files(self) -> list[Path]:
-        """The files that `logs` matches now."""
-        return files_matching(self.logs)
+        """The files on this machine that `logs` matches now."""
+        return files_matching(filter(is_local, self.logs))
 
-
-def files_matching(patterns: Iterable[str]) -> list[Path]:
-    """Lists the files that some patterns match. An empty one, as a rotation leaves it, is left out."""
-    matches = {Path(match) for pattern in patterns for match in glob.glob(pattern, recursive=True)}  # noqa: PTH207
-    return sorted(path for path in matches if _has_content(path))
-
-
-def _has_content(path: Path) -> bool:
-    try:
-        return path.is_file() and bool(path.stat().st_size)
-    except FileNotFoundError:  # It was rotated away just now.
-        return False
+    @property
+    def log_names(self) -> list[str]:
+        """Those, and the names of the logs that are elsewhere."""
+        return [*map(str, self.log_files), *(name for name in self.logs if not is_local(name))]
 
 
 def _address(url: str) -> tuple[str, str | None, int, str]:

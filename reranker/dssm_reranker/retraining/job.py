@@ -24,7 +24,10 @@ from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
 
-_DECIDE_THE_COUNTS = {"id_field", "context", "share_clicks", "keep_bots", "columns", "actions", "only_clicks", "dates"}
+_DECIDE_THE_COUNTS = {
+    *("id_field", "context", "share_clicks", "keep_bots", "columns", "actions", "only_clicks", "dates"),
+    *("search_url", "document_url"),
+}
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.data.database import Database, sql_string
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 _NAMES = {
@@ -78,7 +78,7 @@ class Actions:
         purchase_credit = max(self._by_key[_key("purchase")].weight - 1, 0)
         return f"greatest({clicks}, {carts}, {purchases}) + {cart_credit} * {carts} + {purchase_credit} * {purchases}"
 
-    def note_unknown(self, db: Database, rows: str, path: Path, progress: Progress) -> None:
+    def note_unknown(self, db: Database, rows: str, path: File, progress: Progress) -> None:
         """Names the commonest unknown values of `action` in the SQL `rows`, since one may be the word for a click."""
         commonest = db.execute(f"""
             SELECT action, count(*) AS events FROM {rows} GROUP BY action

@@ -17,6 +17,7 @@ CREATE OR REPLACE TABLE events (
     alone BOOLEAN DEFAULT false,    -- It has no id, so it is known only by its place in its file.
     unjoined BOOLEAN DEFAULT false, -- It names no search, by an id or by its text.
     page UBIGINT,       -- A hash of the page that it happened on.
+    site VARCHAR,       -- The host of the search that a click came from, where that may be another site.
     robot BOOLEAN DEFAULT false,
     experiment VARCHAR, arm VARCHAR, team VARCHAR,
     context VARCHAR     -- A store, a country or a tenant.

@@ -53,6 +53,22 @@ ROLES = {
     "team": ("team", "dssm_team"),
     "context": (),
 }
+REQUEST_ROLES = {
+    "url": (
+        *("url.original", "request_uri", "client_request_uri", "request_url", "cs-uri", "cs-uri-stem", "url", "uri"),
+        *("url.path", "path"),
+    ),
+    "parameters": ("cs-uri-query", "url.query", "query_string", "args"),
+    "referrer": ("cs(Referer)", "cs(Referrer)", "http_referer", "client_request_referer", "referer", "referrer"),
+    "address": ("c-ip", "client_ip", "remote_addr", "remote_ip", "source.ip", "source.address", "ip"),
+    "forwarded_for": ("x-forwarded-for", "cs(X-Forwarded-For)", "http_x_forwarded_for"),
+    "user_agent": ("cs(User-Agent)", "http_user_agent", "client_request_user_agent", *ROLES["user_agent"]),
+    "method": ("cs-method", "request_method", "client_request_method", "method"),
+    "status": ("sc-status", "edge_response_status", "status", "status_code"),
+    "timestamp": ("timestamp", "time_iso8601", "time_local", "edge_start_timestamp", "time", "ts"),
+    "date": ("date",),
+}
+"""The columns of a web server's log."""
 _DEVICE_IDS = ("anonymous_id", "distinct_id", "domain_userid", "device_id", "user")
 """These tell the clients apart who have no other id, since they have not signed in."""
 _MAY_BE_NESTED = ("query_id", "client_id", "query", "doc_id", "position", "page", "timestamp", "user_agent")
@@ -116,9 +132,9 @@ _TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT)
 
 def roles_with(own_headers: Mapping[str, str]) -> Roles:
     """Returns `ROLES`, where each of the user's headers comes first for its own role, and stands for no other."""
-    unknown = own_headers.keys() - ROLES.keys()
+    unknown = own_headers.keys() - ROLES.keys() - REQUEST_ROLES.keys()
     if unknown:
-        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES)}, not {min(unknown)}.")
+        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES | REQUEST_ROLES)}, not {min(unknown)}.")
     taken = {header_key(header) for header in own_headers.values()}
     roles = {}
     for role, usual_headers in ROLES.items():
@@ -167,6 +183,13 @@ def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[s
     if has_bare_count and not (columns["action"] or columns["clicked"] or columns["clicks"]):
         columns["clicks"], columns["count"] = columns["count"], []
     return columns
+
+
+def match_request_columns(headers: Sequence[str], own_headers: Mapping[str, str]) -> dict[str, str]:
+    """Returns the header of each role that a table of requests has."""
+    roles = {role: [own_headers.get(role, names[0]), *names] for role, names in REQUEST_ROLES.items()}
+    nested = {role: found[0] for role, names in roles.items() if (found := _nested(headers, names))}
+    return nested | match_roles(headers, roles)
 
 
 def _nested(headers: Sequence[str], names: Sequence[str]) -> list[str]:

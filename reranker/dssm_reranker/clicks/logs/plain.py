@@ -13,6 +13,7 @@ from dssm_reranker.clicks.logs.revenue import revenue_sql
 from dssm_reranker.clicks.logs.row_kinds import RowKind
 from dssm_reranker.clicks.logs.times import time_sql
 from dssm_reranker.clicks.logs.unused_columns import check_no_column_counts_events, check_no_column_tells_of_clicks
+from dssm_reranker.clicks.logs.urls import UrlPattern
 from dssm_reranker.data.database import Database, count_rows, delete_rows
 from dssm_reranker.data.files import Source, explain_read_errors
 from dssm_reranker.data.headers import header_key
@@ -89,6 +90,8 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
     if has_targets:
         table_rows.split_targets(db, table, actions)
+    if logs.document_url:
+        table_rows.take_ids_from_urls(db, table, UrlPattern.parse(logs.document_url, "id"))
     if kind in ("counts", "counted events") and "doc_id" in table.headers:
         table_rows.drop_totals(db, table)
     rows = count_rows(db, f"{table.name} WHERE place = 1")

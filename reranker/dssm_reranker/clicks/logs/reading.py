@@ -5,22 +5,23 @@ loose_click, loose_cart, loose_purchase and loose_revenue, for events that name 
 `results` has search, doc, position (from 1), shown, clicks, carts, purchases, revenue, earned and team.
 """
 
-import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from dssm_encoder.progress import Progress
+from dssm_reranker.clicks.logs.access import drop_other_sites, read_access_logs
 from dssm_reranker.clicks.logs.events import create_events
+from dssm_reranker.clicks.logs.indexes import export_indexes
 from dssm_reranker.clicks.logs.last_search import join_to_last_searches
-from dssm_reranker.clicks.logs.names import roles_with
+from dssm_reranker.clicks.logs.names import match_request_columns, roles_with
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.plain import LogTable, open_log_table, read_plain
+from dssm_reranker.clicks.logs.requests import is_access_log
 from dssm_reranker.clicks.logs.row_kinds import RowKind, row_kind
-from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE, export_ubi, is_ubi, read_ubi
+from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE, is_ubi, read_ubi
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data.database import Database, count_rows
-from dssm_reranker.data.files import open_source
+from dssm_reranker.data.database import Database, count_rows, scratch_folder
+from dssm_reranker.data.files import local_copy, open_source
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.tables import list_headers
 from dssm_reranker.errors import InvalidInput
@@ -90,25 +91,30 @@ DROP TABLE events;
 def read_logs(db: Database, logs: Logs, cluster: Cluster, required: tuple[str, ...], progress: Progress) -> list[Read]:
     """Reads all the logs into the tables `searches` and `results`, and returns what each of them held.
 
-    A table must have the `required` columns. `cluster` is used only for `logs.ubi_indexes`.
+    A table must have the `required` columns. `cluster` is used only for logs that are in it.
     Raises `InvalidInput` if a log is malformed.
     """
-    reads = read_events(db, logs, cluster, required, progress)
+    exported = export_indexes(cluster, logs, scratch_folder(db), {}, progress).copies
+    reads = read_events(db, replace(logs, files=[*logs.files, *exported], copies=exported), required, progress)
     join_events(db, progress)
     return reads
 
 
-def read_events(
-    db: Database, logs: Logs, cluster: Cluster, required: tuple[str, ...], progress: Progress
-) -> list[Read]:
-    """Does the first half of `read_logs`, and leaves the table `events`."""
+def read_events(db: Database, logs: Logs, required: tuple[str, ...], progress: Progress) -> list[Read]:
+    """Reads the files of some logs into the table `events`."""
     create_events(db)
 
+    # An object in a bucket is fetched once.
+    contents = {file: logs.copies.get(file) or local_copy(db, file) for file in logs.files}
+    access_logs = {file: content for file, content in contents.items() if is_access_log(content)}
     roles = roles_with(logs.columns)
-    sources = [open_source(db, path, roles, logs.copies.get(path)) for path in dict.fromkeys(logs.files)]
+    sources = [open_source(db, file, roles, content) for file, content in contents.items() if file not in access_logs]
     tables = {source: open_log_table(db, source, logs.columns) for source in sources if not is_ubi(source, logs)}
-    has_ubi = bool(logs.ubi_indexes) or len(tables) < len(sources)
-    if not (has_ubi or logs.is_partial):
+    of_requests = {source: table.layout for source, table in tables.items() if _lists_requests(table, logs)}
+    sources = [source for source in sources if source not in of_requests]
+    tables = {source: table for source, table in tables.items() if source not in of_requests}
+
+    if len(tables) == len(contents) and not logs.is_partial:
         _check_own_headers_exist(list(tables.values()), logs.columns)
     role_sets = {frozenset(table.roles) for table in tables.values()}
     kinds = {source: _row_kind(table, role_sets, required) for source, table in tables.items()}
@@ -121,8 +127,10 @@ def read_events(
         else:
             reads.append(read_ubi(db, source, logs, progress))
         progress.advance(f"Reading {source.path}", 1, 1)
-    if logs.ubi_indexes:
-        reads.append(_read_indexes(db, cluster, logs.ubi_indexes, logs, progress))
+    if access_logs or of_requests:
+        progress.advance("Reading requests", 0, None)
+        reads += read_access_logs(db, access_logs, list(of_requests.values()), logs, progress)
+        progress.advance("Reading requests", 1, 1)
     if not logs.is_partial:
         _check_own_headers_were_read(reads, logs.columns)
     return reads
@@ -130,11 +138,22 @@ def read_events(
 
 def join_events(db: Database, progress: Progress) -> None:
     """Turns the table `events` into `searches` and `results`."""
+    drop_other_sites(db, progress)
     join_to_last_searches(db)
     _drop_foreign_hit_lists(db, progress)
     progress.advance("Joining events", 0, None)
     db.execute(_JOIN_EVENTS)
     progress.advance("Joining events", 1, 1)
+
+
+def _lists_requests(table: LogTable, logs: Logs) -> bool:
+    """Tells whether a table is a web server's log. A tracker's events have URLs too, but name their documents."""
+    columns = match_request_columns(table.layout.headers, logs.columns)
+    return (
+        {"url", "referrer"} <= columns.keys()
+        and "doc_id" not in table.roles
+        and bool(logs.search_url or "status" in columns)
+    )
 
 
 def _row_kind(table: LogTable, role_sets: Collection[frozenset[str]], required: Sequence[str]) -> RowKind:
@@ -171,13 +190,6 @@ def _check_own_headers_were_read(reads: Sequence[Read], own_headers: Mapping[str
     for role, header in own_headers.items():
         if not any(header_key(read.columns.get(role, "")) == header_key(header) for read in reads):
             raise InvalidInput(f"No log has a column {header} that can serve as {role}. Correct that in `headers`.")
-
-
-def _read_indexes(db: Database, cluster: Cluster, indexes: str, logs: Logs, progress: Progress) -> Read:
-    with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
-        export = Path(scratch, "ubi.jsonl")
-        export_ubi(cluster, indexes, logs, export, {}, progress)
-        return replace(read_ubi(db, open_source(db, export), logs, progress), source=indexes)
 
 
 def _drop_foreign_hit_lists(db: Database, progress: Progress) -> None:

@@ -1,10 +1,10 @@
 """Tells what the rows of a log's table are, and refuses to guess which of them were clicked."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Literal
 
 from dssm_reranker.data.database import Database, count_rows
+from dssm_reranker.data.places import File
 from dssm_reranker.data.tables import Table
 from dssm_reranker.errors import InvalidInput
 
@@ -34,7 +34,7 @@ def row_kind(roles: Collection[str]) -> RowKind:
     return "clicks"
 
 
-def check_searches_are_short(db: Database, path: Path, origin: str) -> None:
+def check_searches_are_short(db: Database, path: File, origin: str) -> None:
     """Raises `InvalidInput` if the `events` from `origin` list too many results of each search to be its clicks."""
     sizes = f"SELECT count(DISTINCT doc) AS size FROM events WHERE origin = {origin} GROUP BY id, query, client"
     [(median_size,)] = db.execute(f"SELECT coalesce(median(size), 0) FROM ({sizes})").fetchall()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dssm_reranker.clicks.logs.actions import Actions, action_key_sql
+from dssm_reranker.clicks.logs.urls import UrlPattern, without_host_sql
 from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.lists import spread_lists
@@ -27,6 +28,13 @@ def split_targets(db: Database, table: Table, actions: Actions) -> None:
     """Where one column is both `query` and `doc_id`, it is the first in a search, and the second in any other event."""
     is_search = actions.is_of_kind_sql(action_key_sql("action"), "search")
     db.execute(f"UPDATE {table.name} SET query = if({is_search}, query, NULL), doc_id = if({is_search}, NULL, doc_id)")
+
+
+def take_ids_from_urls(db: Database, table: Table, pattern: UrlPattern) -> None:
+    """Where `doc_id` is a URL, it becomes the id in that. A page that is no document's has none."""
+    path = without_host_sql("doc_id")
+    id = f"if({pattern.matches_sql(path)}, {pattern.value_sql(path, 'id')}, NULL)"
+    db.execute(f"UPDATE {table.name} SET doc_id = {id} WHERE starts_with({path}, '/')")
 
 
 def drop_totals(db: Database, table: Table) -> None:

@@ -1,10 +1,10 @@
 """Reads a column of times, however they are spelt. One with no zone is in UTC."""
 
 from itertools import product
-from pathlib import Path
 from typing import Literal
 
 from dssm_reranker.data.database import Database, count_rows
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 DateOrder = Literal["day-first", "month-first"]
@@ -16,6 +16,7 @@ _YEAR_FIRST = "%Y %m %d"
 _NUMERIC_DATES = {"day-first": ("%d %m %y", "%d %m %Y"), "month-first": ("%m %d %y", "%m %d %Y")}
 
 _STANDARD_TIME = r"""CASE
+    WHEN timestamp LIKE '__/___/____:%' THEN make_timestamp(epoch_us(try_strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z')))
     WHEN regexp_matches(timestamp, '^\d{4}[-/]') THEN try(make_timestamp(epoch_us(timestamp::TIMESTAMPTZ)))
     WHEN regexp_full_match(timestamp, '\d{8}|(19|20)\d{12}') THEN try_strptime(timestamp, ['%Y%m%d', '%Y%m%d%H%M%S'])
     WHEN regexp_full_match(timestamp, '\d{5}([.,]\d+)?')  -- A spreadsheet's days since 1899.
@@ -23,10 +24,10 @@ _STANDARD_TIME = r"""CASE
     WHEN regexp_full_match(timestamp, '\d{9,19}([.]\d+)?')  -- Seconds since 1970, or thousandths of them, and so on.
         THEN make_timestamp((timestamp::DOUBLE * 1000 ** (2 - (len(split_part(timestamp, '.', 1)) - 9) // 3))::BIGINT)
 END"""
-"""SQL for the time in the column `timestamp`, where it is in ISO 8601 or a number."""
+"""SQL for the time in the column `timestamp`, where it is a web server's, in ISO 8601, or a number."""
 
 
-def time_sql(db: Database, table: str, path: Path, order: DateOrder | None) -> str:
+def time_sql(db: Database, table: str, path: File, order: DateOrder | None) -> str:
     """Returns the SQL for the time in the column `timestamp` of `table`. It gives NULL for what is no time.
 
     With no `order`, the dates themselves must show it. Raises `InvalidInput` if they can be read both ways.
@@ -39,7 +40,7 @@ def time_sql(db: Database, table: str, path: Path, order: DateOrder | None) -> s
     return f"coalesce({_STANDARD_TIME}, {_local_time_sql(order)})"
 
 
-def _infer_order(db: Database, rows: str, path: Path) -> DateOrder:
+def _infer_order(db: Database, rows: str, path: File) -> DateOrder:
     """Returns the order in which more of the dates can be read."""
     day_first = _local_time_sql("day-first")
     month_first = _local_time_sql("month-first")

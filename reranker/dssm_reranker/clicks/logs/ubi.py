@@ -1,9 +1,8 @@
-"""Reads User Behavior Insights queries and events, from an export or from the cluster."""
+"""Reads User Behavior Insights queries and events."""
 
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import duckdb
 
@@ -13,16 +12,12 @@ from dssm_reranker.clicks.logs.names import ROLES
 from dssm_reranker.clicks.logs.options import Logs, Read
 from dssm_reranker.clicks.logs.revenue import revenue_sql
 from dssm_reranker.clicks.logs.times import time_sql
-from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.cluster.indexes import resolve
-from dssm_reranker.cluster.pages import written_after
 from dssm_reranker.data.database import Database, count_rows, delete_rows, sql_string, trimmed_sql
 from dssm_reranker.data.files import Source, explain_read_errors, json_records_sql, without_hits_sql
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.nested import field_sql, json_columns
 from dssm_reranker.data.numbers import number_sql
 from dssm_reranker.data.tables import Table
-from dssm_reranker.errors import InvalidInput
 
 OBJECT_ID_ADVICE = (
     "For UBI, set ext.ubi.object_id_field to a top-level string in the _source that your searches return: "
@@ -66,6 +61,8 @@ _FIELDS = {
 """The field of each role, unless the user names another."""
 _HIT_FIELDS = ("query_response_hit_ids", "query_response_object_ids")
 _OTHER_FIELDS = ("application", "query")
+UBI_FIELDS = (*_FIELDS.values(), *_HIT_FIELDS, *_OTHER_FIELDS)
+"""All that is read of a record."""
 _BULK_FIELDS = ("_index", "index._index", "index._id")
 
 _UBI_KEYS = {"event_attributes", "query_attributes", *_HIT_FIELDS}
@@ -79,16 +76,13 @@ _COUNTED_KINDS = ("impression", "click", "add_to_cart", "purchase")
 _SAMPLE_SIZE = 10_000
 """The unused fields are listed from so many records."""
 
-Marks = Mapping[str, int]
-"""For each shard, the sequence number of the last record that was read."""
-
 
 def is_ubi(source: Source, logs: Logs) -> bool:
     """Tells from a file's first lines whether it holds UBI records, and not a plain table."""
     if not source.is_json:
         return False
     keys = _keys_in_head(source)
-    if keys & _UBI_KEYS:
+    if keys & _UBI_KEYS or str(source.path) == logs.ubi_indexes:
         return True
     names_a_result = (
         not _RESULT_KEYS.isdisjoint(map(header_key, keys)) or logs.columns.get("doc_id", "").lower() in keys
@@ -130,31 +124,6 @@ def read_ubi(db: Database, source: Source, logs: Logs, progress: Progress) -> Re
     unused = [name for name in sampled_fields if name not in (*fields.values(), *_OTHER_FIELDS, *_BULK_FIELDS)]
     db.execute("DROP TABLE ubi")
     return Read(str(source.path), counts, columns, unused)
-
-
-def export_ubi(cluster: Cluster, indexes: str, logs: Logs, out: Path, after: Marks, progress: Progress) -> Marks:
-    """Copies what `read_ubi` needs of the records in the comma-separated `indexes` to a file of JSON Lines.
-
-    It starts `after` some marks, and returns those that it has reached.
-    Raises `InvalidInput` if the indexes are missing or empty, and `Unavailable` if the reading breaks off.
-    """
-    members = {index.uuid: index for name in indexes.split(",") for index in resolve(cluster, name)}
-    fields = [*_FIELDS.values(), *_HIT_FIELDS, *_OTHER_FIELDS, *logs.columns.values()]
-    reached = {}
-    done = 0
-    with out.open("w") as file:
-        for index, shard in ((one, shard) for one in members.values() for shard in range(one.shards)):
-            name = f"{index.uuid}/{shard}"
-            reached[name] = after.get(name, -1)
-            for hits in written_after(cluster, indexes, index, shard, reached[name], fields):
-                file.writelines(json.dumps(hit.get("_source", {}) | {"_index": index.name}) + "\n" for hit in hits)
-                reached[name] = hits[-1]["sort"][0]
-                done += len(hits)
-                progress.advance("Reading UBI", done, None)
-    if not (done or after):
-        raise InvalidInput(f"{indexes} hold no documents. Check that the application logs to UBI.")
-    progress.advance("Reading UBI", done, done)
-    return reached
 
 
 def _keys_in_head(source: Source) -> set[str]:

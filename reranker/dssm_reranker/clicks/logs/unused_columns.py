@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from dssm_reranker.clicks.logs.names import FALSE
 from dssm_reranker.clicks.logs.row_kinds import ADVICE
 from dssm_reranker.data.database import Database
 from dssm_reranker.data.headers import header_words
+from dssm_reranker.data.places import File
 from dssm_reranker.data.tables import Layout, copy_table, list_headers
 from dssm_reranker.errors import InvalidInput
 
@@ -62,7 +62,7 @@ def check_no_column_tells_of_clicks(
         )
 
 
-def check_no_column_counts_events(path: Path, unused: Sequence[str]) -> None:
+def check_no_column_counts_events(path: File, unused: Sequence[str]) -> None:
     """Raises `InvalidInput` if each row is to be taken for one event, though an `unused` column may sum up many."""
     suspects = [header for header in unused if _METRIC.search(header_words(header)) and not _only_describes(header)]
     if suspects:
