@@ -195,6 +195,15 @@ def test_a_lone_click_in_a_later_batch_counts_if_it_is_from_the_sites_own_search
     assert reader.clients() == clients_of(SEARCHES) | {("cached", "p1"): 1}
 
 
+def test_a_new_file_with_no_search_yet_holds_nothing_up(logs):
+    reader = Reader(logs, **URLS)
+    append(logs / "1.log", nginx(REQUESTS).encode())
+    reader.learn()
+    append(logs / "2.log", iis([]).encode())
+    append(logs / "3.log", b'192.0.2.1 - - [09/Jun/2026:12:00:00 +0200] "-" 400 0 "-" "-"\n')
+    assert (reader.learn().clicks, len(reader.ledger.cursors), reader.notes.notes) == (0, 3, [])
+
+
 def test_fields_that_are_named_anew_hold_for_later_batches(logs):
     reader = Reader(logs, **URLS)
     append(logs / "u_ex.log", (iis(REQUESTS[:400]) + iis(REQUESTS[400:600], with_port=False)).encode())

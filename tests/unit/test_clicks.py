@@ -4,11 +4,14 @@ import csv
 import datetime
 import gzip
 import json
+import signal
+import sys
 
 import pytest
 
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.options import Logs
+from dssm_reranker.data.database import temporary_database
 from dssm_reranker.data.judgments import read_judgments
 from support import Notes, dssm, dssm_json, ndjson, refused, shared_data
 from ubi_records import event, query
@@ -69,6 +72,7 @@ def respelt(form):
             respelt(lambda time, form=form: time.strftime(form))
             for form in ("%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%b %d, %Y @ %H:%M:%S.000")
         ),
+        respelt(lambda time: f"{time:%Y%m%d%H%M%S}.0"),
         respelt(lambda time: time.astimezone(datetime.timezone(datetime.timedelta(hours=-11)))),
         respelt(lambda time: int(time.timestamp())),
         respelt(lambda time: int(time.timestamp() * 1000)),
@@ -237,3 +241,13 @@ def test_hit_lists_of_lucenes_numbers_are_left_out(judge):
     notes = Notes()
     assert judge(ndjson(*records), progress=notes)[1] == {"mug": {"p1": 3}}
     assert "object_id_field" in notes.notes[0]
+
+
+def test_a_signal_ends_a_query_as_an_interrupt_and_not_as_a_failure():
+    usual = signal.signal(signal.SIGALRM, lambda *_: sys.exit(1))
+    try:
+        with pytest.raises((KeyboardInterrupt, SystemExit)), temporary_database() as db:
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            db.execute("SELECT max(hash(range)) FROM range(1_000_000_000_000)").fetchall()
+    finally:
+        signal.signal(signal.SIGALRM, usual)

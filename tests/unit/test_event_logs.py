@@ -7,6 +7,7 @@ import json
 import duckdb
 import pytest
 
+from dssm_encoder.text.query_key import query_key
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
@@ -90,6 +91,12 @@ def test_a_list_of_words_in_a_cell_is_one_query(judge, words):
     assert judge(as_table(["query", "doc_id"], [words, "a"]))[1] == {("blue cup", "a")}
 
 
+def test_a_log_tells_queries_apart_as_judgments_and_overrides_do(judge):
+    texts = [" Blue\u00a0 CUP", "CAFE\u0301", "cafe", "\u0645\u06cc\u200c\u0631\u0648\u0645", "C++"]
+    log = ndjson(*({"query": text, "doc_id": "a"} for text in texts))
+    assert judge(log)[1] == {(query_key(text), "a") for text in texts}
+
+
 def test_a_click_joins_only_its_own_clients_last_search_and_only_soon_after(judge):
     log = events(
         "10:00:00,ann,search,cup,",
@@ -130,8 +137,16 @@ def test_json_in_a_cell_is_read_from_any_format(judge, tmp_path):
         assert judge(log) == (4, BOTH_PAIRS)
 
 
+def test_a_client_and_a_time_are_found_beside_the_query(judge):
+    def event(name, second, **more):
+        return {"event": name, "properties": {"distinct_id": "u", "time": 1781000000 + second, **more}}
+
+    assert judge(ndjson(event("Search", 0, search_term="cup"), event("Click", 5, item_id=7))) == (1, {("cup", "7")})
+
+
 def test_a_products_own_fields_are_not_taken_for_those_of_the_event(judge):
-    properties = {"query": "cup", "product_id": "a", "variant": "red", "count": "many", "views": 7}
+    properties = {"query": "cup", "product_id": "a", "variant": "red", "count": "many", "rank": "top"}
+    properties["user"] = {"position": "buyer", "time": "long"}
     assert judge(as_table(["event", "user", "properties"], ["click", "u", json.dumps(properties)]))[1] == {("cup", "a")}
 
 

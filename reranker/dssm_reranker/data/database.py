@@ -20,7 +20,12 @@ def temporary_database() -> Iterator[Database]:
         config = {"memory_limit": "1GB", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
         with duckdb.connect(Path(scratch, "tables.duckdb"), config={**config}) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield db
+            try:
+                yield db
+            except RuntimeError as error:
+                if str(error) == "Query interrupted":  # DuckDB raises this in place of what a signal's handler raised.
+                    raise KeyboardInterrupt from None
+                raise
 
 
 def scratch_folder(db: Database) -> Path:

@@ -29,8 +29,9 @@ _PATTERNS_AT_ONCE = 100
 _FEWEST_TO_CHECK = 20
 _TOO_MANY_CLICKS = 4
 
+# A temporary table is spared the time that it takes to compress one.
 _VISITS = """
-CREATE OR REPLACE TABLE visits AS
+CREATE OR REPLACE TEMP TABLE visits AS
 SELECT is_broken, timestamp, user_agent, {address} AS address, is_search, if(is_search, NULL, {site}) AS site,
     {query} AS query, if(is_search, NULL, {document}) AS doc, {context} AS context, referrer IS NULL AS lacks_referrer
 FROM (
@@ -45,7 +46,7 @@ _EVENTS = f"""
 INSERT INTO events BY NAME
 WITH known AS (
     SELECT *, user_agent IN (FROM crawlers) IS TRUE AS robot, address IN (FROM proxies) IS NOT FALSE AS is_shared,
-        (md5_number(concat_ws(' ', $salt, address, user_agent)) & {_PSEUDONYMS - 1})::VARCHAR AS pseudonym,
+        (hash(concat_ws(' ', $salt, address, user_agent)) & {_PSEUDONYMS - 1})::VARCHAR AS pseudonym,
         {{time}} AS time
     FROM visits WHERE NOT is_broken AND (is_search OR doc IS NOT NULL)
 )
@@ -134,21 +135,24 @@ def _answered_requests_sql(forms: Sequence[Requests]) -> str:
 def _visits_sql(requests: str, search: UrlPattern, document: UrlPattern, context: str) -> str:
     host = host_sql("referrer")
     is_click = f"{document.matches_sql('path')} AND {search.matches_sql('referring_path')}"
-    # Behind a proxy, the client is the first that it forwards for. Some write that with its port.
-    forwarded = "split_part(forwarded_for, ',', 1)"
-    address = (
-        f"if(regexp_full_match({forwarded}, '[0-9a-fA-F]*[.:][0-9a-fA-F.:]*[.:][0-9a-fA-F]+'), {forwarded}, address)"
-    )
     return _VISITS.format(
         requests=requests,
         is_search=search.matches_sql("path"),
         is_click=f"({is_click} AND {search.is_host_sql(host)})" if search.host else f"({is_click})",
-        address=rf"regexp_replace({address}, '^([\d.]+|\[.*\]):\d+$', '\1')",
+        address=_address_sql(),
         site="NULL::VARCHAR" if search.host else host,
         query=search.value_sql("search_path", "query"),
         document=document.value_sql("path", "id"),
         context=search.value_sql("search_path", context) if search.has(context) else "NULL::VARCHAR",
     )
+
+
+def _address_sql() -> str:
+    """Behind a proxy, the client is the first that it forwards for. Some write an address with its port."""
+    forwarded = "split_part(forwarded_for, ',', 1)"
+    is_an_address = rf"regexp_full_match({forwarded}, '(?i)[\[\da-f]*[.:][\da-f]*[.:][\da-f.:\]]+')"
+    address = f"if({is_an_address}, {forwarded}, address)"
+    return rf"if(contains({address}, ':'), regexp_replace({address}, '^([\d.]+|\[.*\]):\d+$', '\1'), {address})"
 
 
 def _add_to_events(db: Database, first: File, logs: Logs, progress: Progress) -> None:

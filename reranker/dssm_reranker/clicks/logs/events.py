@@ -30,11 +30,11 @@ CREATE OR REPLACE MACRO is_robot(agent) AS
 CREATE OR REPLACE MACRO as_client(text) AS
     CASE WHEN lower(text) NOT IN ('', '-', 'null', 'undefined', 'unknown', 'anonymous', 'guest') THEN text END;
 
--- This is query_key, but that it drops invisible characters too.
+-- This is query_key, but that it drops invisible characters too. The two joiners are part of a word's spelling.
 -- Most text is printable ASCII with single spaces, and is spared the slow way.
 CREATE OR REPLACE MACRO as_query(text) AS CASE
     WHEN regexp_full_match(text, '[!-~]+( [!-~]+)*') THEN lower(text)
-    ELSE trim(regexp_replace(nfc_normalize(lower(text)), '[\pZ\pC]+', ' ', 'g'))
+    ELSE trim(regexp_replace(nfc_normalize(lower(text)), '(\pZ|[^\PC\x{200c}\x{200d}])+', ' ', 'g'))
 END;
 """
 

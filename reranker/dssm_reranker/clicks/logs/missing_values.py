@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dssm_reranker.data.database import Database, sql_string
 from dssm_reranker.data.tables import Table
 
-_MARKS = ("NA", "NULL", r"\N", "N/A", "#N/A", "<NA>", "NaN", "NaT", "None", "nan", "null", "undefined", "-")
+_MARKS = ("NA", "NULL", r"\N", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NaT", "None", "nan", "null", "undefined", "-")
 _HARDLY_TYPED = ("NA", "NULL")
 _FREE_TEXT = ("query", "doc_id", "hits", "context", "experiment", "arm", "team")
 """Here a mark may be meant: someone can search for null, and NA can be a region."""

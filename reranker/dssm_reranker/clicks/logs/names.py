@@ -40,14 +40,17 @@ ROLES = {
     "action": ("action", "action_name", "event_action", "event_type", "event_name", "event"),
     "count": ("event_count", "count", "events", "total_events", "nb_events"),
     "hits": ("hit_ids", "search.results.items.document.id"),
-    "page": ("page_location", "page_view_id", "contexts_com_snowplowanalytics_snowplow_web_page_1.id"),
+    "page": (
+        *("page_location", "event_params.page_location", "page_view_id"),
+        "contexts_com_snowplowanalytics_snowplow_web_page_1.id",
+    ),
     "page_number": ("search.page.current",),
     "page_size": ("search.page.size",),
     "timestamp": (
         *("timestamp", "event_timestamp", "time", "datetime", "date", "event_date", "event_time", "signal_time"),
         *("derived_tstamp", "collector_tstamp"),
     ),
-    "user_agent": ("user_agent", "user_agent.original"),
+    "user_agent": ("user_agent", "user_agent.original", "raw_user_agent", "context.user_agent"),
     "experiment": ("experiment", "dssm_experiment"),
     "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
@@ -71,9 +74,18 @@ REQUEST_ROLES = {
 """The columns of a web server's log."""
 _DEVICE_IDS = ("anonymous_id", "distinct_id", "domain_userid", "device_id", "user")
 """These tell the clients apart who have no other id, since they have not signed in."""
-_MAY_BE_NESTED = ("query_id", "client_id", "query", "doc_id", "position", "page", "timestamp", "user_agent")
-_OWN_NAMES = {"experiment": ("dssm_experiment",), "arm": ("dssm_arm",), "team": ("dssm_team",)}
-"""Nested among a product's fields, `variant` would be its colour."""
+_ANYWHERE = {
+    "query": tuple(name for name in ROLES["query"] if name != "keyword"),
+    "doc_id": ROLES["doc_id"],
+    **{role: (f"dssm_{role}",) for role in ("experiment", "arm", "team")},
+}
+"""These names have their meaning at any depth."""
+_BESIDE = {
+    **{role: ROLES[role] for role in ("query_id", "client_id", "user_agent")},
+    "position": ("position", "positions"),
+    "timestamp": ("timestamp", "time"),
+}
+"""These have it beside the query or the document. Elsewhere, a position may be a user's job."""
 _OF_A_SIGNAL = {"target": ("target",), "action": ("type", "signal_type")}
 """A signal's target is a search's query text, or else a document."""
 TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
@@ -154,8 +166,7 @@ def find_tool(headers: Sequence[str]) -> Tool:
 
 def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[str, str]) -> dict[str, list[str]]:
     """Returns each role's headers in a file: the user's if it is there, or else the tool's, or else a usual one."""
-    roles = roles_with(own_headers)
-    usual = match_roles(headers, roles)
+    usual = match_roles(headers, roles_with(own_headers))
     own = match_roles(headers, {role: [header] for role, header in own_headers.items()})
     columns = {}
     for role in ROLES:
@@ -165,18 +176,8 @@ def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[s
         else:
             columns[role] = [usual[role]] if role in usual else []
 
-    taken = {header for used in columns.values() for header in used}
-    free = [header for header in headers if header not in taken]
-    for role, names in ({role: roles[role] for role in _MAY_BE_NESTED} | _OWN_NAMES).items():
-        columns[role] = columns[role] or _nested(free, names)
-    if "client_id" not in own:
-        columns["client_id"] += _nested(free, _DEVICE_IDS)[:1]
-
-    signal = match_roles(headers, _OF_A_SIGNAL)
-    if "target" in signal and all(columns[role] in ([], [signal["target"]]) for role in ("query", "doc_id")):
-        columns["action"] = columns["action"] or ([signal["action"]] if "action" in signal else [])
-        if columns["action"]:
-            columns["query"] = columns["doc_id"] = [signal["target"]]
+    _add_nested(columns, headers, has_own_client="client_id" in own)
+    _add_target(columns, headers)
 
     # Beside an action, a count is of that action. By itself, it sums up a table of clicks.
     has_bare_count = "count" not in own and list(map(header_key, columns["count"])) == ["count"]
@@ -190,6 +191,29 @@ def match_request_columns(headers: Sequence[str], own_headers: Mapping[str, str]
     roles = {role: [own_headers.get(role, names[0]), *names] for role, names in REQUEST_ROLES.items()}
     nested = {role: found[0] for role, names in roles.items() if (found := _nested(headers, names))}
     return nested | match_roles(headers, roles)
+
+
+def _add_nested(columns: dict[str, list[str]], headers: Sequence[str], *, has_own_client: bool) -> None:
+    """Gives the roles that have no column the fields that have their names, such as `properties.query`."""
+    taken = {header for used in columns.values() for header in used}
+    free = [header for header in headers if header not in taken]
+    for role, names in _ANYWHERE.items():
+        columns[role] = columns[role] or _nested(free, names)
+
+    parents = {"", *(header.rpartition(".")[0] for header in columns["query"] + columns["doc_id"])}
+    beside = [header for header in free if header.rpartition(".")[0] in parents]
+    for role, names in _BESIDE.items():
+        columns[role] = columns[role] or _nested(beside, names)
+    if not has_own_client:
+        columns["client_id"] += _nested(beside, _DEVICE_IDS)[:1]
+
+
+def _add_target(columns: dict[str, list[str]], headers: Sequence[str]) -> None:
+    signal = match_roles(headers, _OF_A_SIGNAL)
+    if "target" in signal and all(columns[role] in ([], [signal["target"]]) for role in ("query", "doc_id")):
+        columns["action"] = columns["action"] or ([signal["action"]] if "action" in signal else [])
+        if columns["action"]:
+            columns["query"] = columns["doc_id"] = [signal["target"]]
 
 
 def _nested(headers: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -149,11 +149,8 @@ def join_events(db: Database, progress: Progress) -> None:
 def _lists_requests(table: LogTable, logs: Logs) -> bool:
     """Tells whether a table is a web server's log. A tracker's events have URLs too, but name their documents."""
     columns = match_request_columns(table.layout.headers, logs.columns)
-    return (
-        {"url", "referrer"} <= columns.keys()
-        and "doc_id" not in table.roles
-        and bool(logs.search_url or "status" in columns)
-    )
+    names_results = not table.roles.isdisjoint(("doc_id", "position", "clicked", "clicks", "arm"))
+    return {"url", "referrer"} <= columns.keys() and not names_results and bool(logs.search_url or "status" in columns)
 
 
 def _row_kind(table: LogTable, role_sets: Collection[frozenset[str]], required: Sequence[str]) -> RowKind:

@@ -29,7 +29,7 @@ from dssm_reranker.errors import InvalidInput
 FIELDS_DIRECTIVE = "#Fields:"
 
 _HEAD_CHARACTERS = 2**16
-_COMBINED_LINE = re.compile(r'[^"]* \[[^\]]*\d\d:\d\d:\d\d[^\]]*\][^"]* "[A-Z]+ ')
+_COMBINED_LINE = re.compile(r'[^"]* \[[^\]]*\d\d:\d\d:\d\d[^\]]*\][^"]* "([A-Z]+ |[^"]*" \d{3} )')
 
 # Splitting is several times as fast as a regular expression. Apache writes a quote as \", and a byte as \xC3.
 _COMBINED = r"""

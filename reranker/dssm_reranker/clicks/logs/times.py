@@ -18,7 +18,8 @@ _NUMERIC_DATES = {"day-first": ("%d %m %y", "%d %m %Y"), "month-first": ("%m %d 
 _STANDARD_TIME = r"""CASE
     WHEN timestamp LIKE '__/___/____:%' THEN make_timestamp(epoch_us(try_strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z')))
     WHEN regexp_matches(timestamp, '^\d{4}[-/]') THEN try(make_timestamp(epoch_us(timestamp::TIMESTAMPTZ)))
-    WHEN regexp_full_match(timestamp, '\d{8}|(19|20)\d{12}') THEN try_strptime(timestamp, ['%Y%m%d', '%Y%m%d%H%M%S'])
+    WHEN regexp_full_match(timestamp, '(\d{8}|(19|20)\d{12})([.]0+)?')
+        THEN try_strptime(split_part(timestamp, '.', 1), ['%Y%m%d', '%Y%m%d%H%M%S'])
     WHEN regexp_full_match(timestamp, '\d{5}([.,]\d+)?')  -- A spreadsheet's days since 1899.
         THEN make_timestamp(((replace(timestamp, ',', '.')::DOUBLE - 25569) * 86400e3)::BIGINT * 1000)
     WHEN regexp_full_match(timestamp, '\d{9,19}([.]\d+)?')  -- Seconds since 1970, or thousandths of them, and so on.
