@@ -3,21 +3,25 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from dssm_encoder.progress import Progress
 from dssm_reranker.data.database import Database, sql_string
+from dssm_reranker.data.places import File
 from dssm_reranker.errors import InvalidInput
 
 _NAMES = {
-    "impression": ("result_impression", "view_item_list", "content_impression"),
+    "impression": ("result_impression", "view_item_list", "content_impression", "product_list_viewed"),
     "click": (
         *("clicked", "item_click", "item_clicked", "result_click", "result_clicked", "product_click"),
         *("product_clicked", "click_through", "search_click", "search_result_click", "select_item"),
+        *("search_result_clicked", "search_clicked", "link_click", "visit_page"),
     ),
-    "add_to_cart": ("cart", "added_to_cart", "add_to_basket"),
-    "purchase": ("buy", "order", "conversion"),
-    "search": ("view_search_results",),
+    "add_to_cart": ("cart", "added_to_cart", "add_to_basket", "product_added"),
+    "purchase": ("buy", "order", "conversion", "order_completed"),
+    "search": (
+        *("query", "searched", "site_search", "search_performed", "search_submitted", "products_searched"),
+        *("view_search_results", "search_result_page"),
+    ),
     "ignore": (),
 }
 """For each kind of action, its other names."""
@@ -74,7 +78,7 @@ class Actions:
         purchase_credit = max(self._by_key[_key("purchase")].weight - 1, 0)
         return f"greatest({clicks}, {carts}, {purchases}) + {cart_credit} * {carts} + {purchase_credit} * {purchases}"
 
-    def note_unknown(self, db: Database, rows: str, path: Path, progress: Progress) -> None:
+    def note_unknown(self, db: Database, rows: str, path: File, progress: Progress) -> None:
         """Names the commonest unknown values of `action` in the SQL `rows`, since one may be the word for a click."""
         commonest = db.execute(f"""
             SELECT action, count(*) AS events FROM {rows} GROUP BY action

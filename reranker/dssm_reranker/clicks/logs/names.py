@@ -12,11 +12,11 @@ ROLES = {
     "client_id": ("client_id", "user_pseudo_id", "user_token", "user_id", "visitor_id", "session_id"),
     "query": (
         *("query", "user_query", "query_text", "search_term", "search_query", "search_keyword", "keyword"),
-        "event_params.search_term",
+        *("search_terms", "search_text", "search_string", "terms"),
     ),
     "doc_id": (
         *("doc_id", "document_id", "object_id", "product_id", "item_id", "object_ids", "items.item_id"),
-        *("content_piece", "event_attributes.object.object_id"),
+        *("content_piece", "event_attributes.object.object_id", "article_id", "result_id", "element_id"),
     ),
     "position": (
         *("position", "rank", "ordinal", "avg_position", "average_position", "positions", "item_list_index"),
@@ -40,16 +40,54 @@ ROLES = {
     "action": ("action", "action_name", "event_action", "event_type", "event_name", "event"),
     "count": ("event_count", "count", "events", "total_events", "nb_events"),
     "hits": ("hit_ids", "search.results.items.document.id"),
-    "page": ("page_location", "event_params.page_location"),
+    "page": (
+        *("page_location", "event_params.page_location", "page_view_id"),
+        "contexts_com_snowplowanalytics_snowplow_web_page_1.id",
+    ),
     "page_number": ("search.page.current",),
     "page_size": ("search.page.size",),
-    "timestamp": ("timestamp", "event_timestamp", "time", "datetime", "date", "event_date"),
-    "user_agent": ("user_agent", "user_agent.original"),
-    "experiment": ("experiment", "dssm_experiment", "event_params.dssm_experiment"),
-    "arm": ("arm", "dssm_arm", "variant", "event_params.dssm_arm"),
+    "timestamp": (
+        *("timestamp", "event_timestamp", "time", "datetime", "date", "event_date", "event_time", "signal_time"),
+        *("derived_tstamp", "collector_tstamp"),
+    ),
+    "user_agent": ("user_agent", "user_agent.original", "raw_user_agent", "context.user_agent"),
+    "experiment": ("experiment", "dssm_experiment"),
+    "arm": ("arm", "dssm_arm", "variant"),
     "team": ("team", "dssm_team"),
     "context": (),
 }
+REQUEST_ROLES = {
+    "url": (
+        *("url.original", "request_uri", "client_request_uri", "request_url", "cs-uri", "cs-uri-stem", "url", "uri"),
+        *("url.path", "path"),
+    ),
+    "parameters": ("cs-uri-query", "url.query", "query_string", "args"),
+    "referrer": ("cs(Referer)", "cs(Referrer)", "http_referer", "client_request_referer", "referer", "referrer"),
+    "address": ("c-ip", "client_ip", "remote_addr", "remote_ip", "source.ip", "source.address", "ip"),
+    "forwarded_for": ("x-forwarded-for", "cs(X-Forwarded-For)", "http_x_forwarded_for"),
+    "user_agent": ("cs(User-Agent)", "http_user_agent", "client_request_user_agent", *ROLES["user_agent"]),
+    "method": ("cs-method", "request_method", "client_request_method", "method"),
+    "status": ("sc-status", "edge_response_status", "status", "status_code"),
+    "timestamp": ("timestamp", "time_iso8601", "time_local", "edge_start_timestamp", "time", "ts"),
+    "date": ("date",),
+}
+"""The columns of a web server's log."""
+_DEVICE_IDS = ("anonymous_id", "distinct_id", "domain_userid", "device_id", "user")
+"""These tell the clients apart who have no other id, since they have not signed in."""
+_ANYWHERE = {
+    "query": tuple(name for name in ROLES["query"] if name != "keyword"),
+    "doc_id": ROLES["doc_id"],
+    **{role: (f"dssm_{role}",) for role in ("experiment", "arm", "team")},
+}
+"""These names have their meaning at any depth."""
+_BESIDE = {
+    **{role: ROLES[role] for role in ("query_id", "client_id", "user_agent")},
+    "position": ("position", "positions"),
+    "timestamp": ("timestamp", "time"),
+}
+"""These have it beside the query or the document. Elsewhere, a position may be a user's job."""
+_OF_A_SIGNAL = {"target": ("target",), "action": ("type", "signal_type")}
+"""A signal's target is a search's query text, or else a document."""
 TRUE = ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero")
 FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
 
@@ -63,8 +101,6 @@ class Tool:
     headers: Roles = field(default_factory=dict)
     """For a role, the header that takes the place of its usual ones, and perhaps another for rows that lack it."""
     actions: Meanings = field(default_factory=dict)
-    blank: str | None = None
-    """What it writes in an empty cell."""
     placeholders: Sequence[str] = ("(not set)", "(other)", "(not provided)")
     """What it writes, in lower case, where it has no value or has merged rare ones. The usual ones are GA4's."""
 
@@ -103,15 +139,14 @@ MATOMO_REPORT = Tool(
     signs=[("Label", "Content Piece"), ("Label", "Event Name")],
     placeholders=("others", "content name not defined", "content piece not defined", "event name not defined"),
 )
-KIBANA = Tool(signs=[("event.action", "search.query")], blank="-")
-_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT, KIBANA)
+_TOOLS = (ALGOLIA, METARANK, MATOMO_VISITS, MATOMO_REPORT)
 
 
 def roles_with(own_headers: Mapping[str, str]) -> Roles:
     """Returns `ROLES`, where each of the user's headers comes first for its own role, and stands for no other."""
-    unknown = own_headers.keys() - ROLES.keys()
+    unknown = own_headers.keys() - ROLES.keys() - REQUEST_ROLES.keys()
     if unknown:
-        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES)}, not {min(unknown)}.")
+        raise InvalidInput(f"`headers` takes one of {', '.join(ROLES | REQUEST_ROLES)}, not {min(unknown)}.")
     taken = {header_key(header) for header in own_headers.values()}
     roles = {}
     for role, usual_headers in ROLES.items():
@@ -141,8 +176,52 @@ def match_log_columns(headers: Sequence[str], tool: Tool, own_headers: Mapping[s
         else:
             columns[role] = [usual[role]] if role in usual else []
 
+    _add_nested(columns, headers, has_own_client="client_id" in own)
+    _add_target(columns, headers)
+
     # Beside an action, a count is of that action. By itself, it sums up a table of clicks.
     has_bare_count = "count" not in own and list(map(header_key, columns["count"])) == ["count"]
     if has_bare_count and not (columns["action"] or columns["clicked"] or columns["clicks"]):
         columns["clicks"], columns["count"] = columns["count"], []
     return columns
+
+
+def match_request_columns(headers: Sequence[str], own_headers: Mapping[str, str]) -> dict[str, str]:
+    """Returns the header of each role that a table of requests has."""
+    roles = {role: [own_headers.get(role, names[0]), *names] for role, names in REQUEST_ROLES.items()}
+    nested = {role: found[0] for role, names in roles.items() if (found := _nested(headers, names))}
+    return nested | match_roles(headers, roles)
+
+
+def _add_nested(columns: dict[str, list[str]], headers: Sequence[str], *, has_own_client: bool) -> None:
+    """Gives the roles that have no column the fields that have their names, such as `properties.query`."""
+    taken = {header for used in columns.values() for header in used}
+    free = [header for header in headers if header not in taken]
+    for role, names in _ANYWHERE.items():
+        columns[role] = columns[role] or _nested(free, names)
+
+    parents = {"", *(header.rpartition(".")[0] for header in columns["query"] + columns["doc_id"])}
+    beside = [header for header in free if header.rpartition(".")[0] in parents]
+    for role, names in _BESIDE.items():
+        columns[role] = columns[role] or _nested(beside, names)
+    if not has_own_client:
+        columns["client_id"] += _nested(beside, _DEVICE_IDS)[:1]
+
+
+def _add_target(columns: dict[str, list[str]], headers: Sequence[str]) -> None:
+    signal = match_roles(headers, _OF_A_SIGNAL)
+    if "target" in signal and all(columns[role] in ([], [signal["target"]]) for role in ("query", "doc_id")):
+        columns["action"] = columns["action"] or ([signal["action"]] if "action" in signal else [])
+        if columns["action"]:
+            columns["query"] = columns["doc_id"] = [signal["target"]]
+
+
+def _nested(headers: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Lists the fields that have the first of some names as their last part, as `properties.query` has.
+
+    Each kind of event may keep it in another place. The least deep comes first.
+    """
+    by_name: dict[str, list[str]] = {}
+    for header in sorted(headers, key=lambda header: header.count(".")):
+        by_name.setdefault(header_key(header.rpartition(".")[2]), []).append(header)
+    return next((by_name[key] for key in map(header_key, names) if key in by_name), [])
