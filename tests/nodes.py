@@ -15,6 +15,8 @@ from support import ROOT, Scripted, eventually
 
 QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:-AlwaysPreTouch"]
 """A test's node doesn't live long enough to repay the optimising compiler, or a heap that is claimed in advance."""
+NEURAL_VERSION = "2.19.1"
+"""The version of OpenSearch on which hybrid queries are tested."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,37 @@ def elasticsearch_home():
     return homes.split(os.pathsep)[0]
 
 
-def knn_plugin(version):
-    """Lists that version's zip of OpenSearch's k-NN plugin, if DSSM_TEST_KNN_ZIP names it or one beside it."""
+def plugin_zips(name, version):
+    """Lists that version's zip of one of OpenSearch's plugins, if it is in the folder of DSSM_TEST_KNN_ZIP."""
     archive = os.environ.get("DSSM_TEST_KNN_ZIP")
-    return sorted(Path(archive).parent.glob(f"opensearch-knn-{version}.*.zip")) if archive else []
+    return sorted(Path(archive).parent.glob(f"{name}-{version}.*.zip")) if archive else []
+
+
+def knn_plugin(version):
+    return plugin_zips("opensearch-knn", version)
+
+
+def neural_node(mode):
+    """Returns a context manager for a node that has hybrid queries. It can reach no model but one on loopback."""
+    names = ("neural-search", "opensearch-knn", "opensearch-ml-plugin", "opensearch-job-scheduler")
+    archives = [archive for name in names for archive in plugin_zips(name, NEURAL_VERSION)]
+    if len(archives) < len(names):
+        pytest.skip(f"put the zips of {', '.join(names)} {NEURAL_VERSION} beside DSSM_TEST_KNN_ZIP, as .ci/run does")
+    machine_learning = {
+        "trusted_connector_endpoints_regex": [r"^http://127\.0\.0\.1:\d+/.*$"],
+        "connector.private_ip_enabled": True,
+        "allow_registering_model_via_url": False,
+        # With no node of that role, it runs no model itself, and so downloads neither one nor a library for one.
+        "only_run_on_ml_node": True,
+        "sync_up_job_interval_in_seconds": 1,
+        "native_memory_threshold": 100,
+        "jvm_heap_memory_threshold": 100,
+        "disk_free_space_threshold": "0b",
+    }
+    settings = {f"plugins.ml_commons.{name}": value for name, value in machine_learning.items()}
+    return LocalNode(
+        NEURAL_VERSION, plugin=mode == "plugin", other_plugins=archives, settings=settings, java_options=QUICK_START
+    )
 
 
 def start_node(version, mode, settings=None):

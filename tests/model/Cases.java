@@ -49,6 +49,7 @@ import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
 import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.MatchAllQueryBuilder;
+import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryBuilderVisitor;
 import org.opensearch.plugins.SearchPlugin;
 import org.opensearch.search.SearchModule;
@@ -335,7 +336,7 @@ final class Cases {
     }
   }
 
-  /** Stands in for the plugin that has the hybrid query, whose queries are seen by a visitor. */
+  /** Stands in for the plugin that has the hybrid query. */
   private static final class HybridPlugin implements SearchPlugin {
     @Override
     public List<QuerySpec<?>> getQueries() {
@@ -343,18 +344,34 @@ final class Cases {
     }
 
     private static MatchAllQueryBuilder parse(XContentParser parser) throws IOException {
-      DisMaxQueryBuilder queries = DisMaxQueryBuilder.fromXContent(parser);
-      return new MatchAllQueryBuilder() {
-        @Override
-        public String getWriteableName() {
-          return "hybrid";
-        }
+      Hybrid hybrid = new Hybrid();
+      DisMaxQueryBuilder.fromXContent(parser).innerQueries().forEach(hybrid::add);
+      return hybrid;
+    }
+  }
 
-        @Override
-        public void visit(QueryBuilderVisitor visitor) {
-          queries.visit(visitor);
-        }
-      };
+  /** Has as much of that query as is read and copied. */
+  public static final class Hybrid extends MatchAllQueryBuilder {
+    private final DisMaxQueryBuilder queries = new DisMaxQueryBuilder();
+
+    public void add(QueryBuilder query) {
+      queries.add(query);
+    }
+
+    public Integer paginationDepth() {
+      return null;
+    }
+
+    public void paginationDepth(Integer depth) {}
+
+    @Override
+    public String getWriteableName() {
+      return "hybrid";
+    }
+
+    @Override
+    public void visit(QueryBuilderVisitor visitor) {
+      queries.visit(visitor);
     }
   }
 }

@@ -15,6 +15,8 @@ from dssm_reranker.cluster.keys import key_of, showing_keys
 from dssm_reranker.cluster.multi_search import multi_search
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import EngineError, InvalidInput
+from dssm_reranker.query.hybrid import has_fixed_vector, has_hybrid_query, is_hybrid
+from dssm_reranker.query.processors import WITH_A_TOTAL
 from dssm_reranker.query.template import QueryTemplate
 
 _BATCH = 50
@@ -56,6 +58,25 @@ class QueryRunner:
     target: Target
     template: QueryTemplate
     progress: Progress = field(default=SILENT)
+
+    def __post_init__(self) -> None:
+        """Raises `InvalidInput` for a hybrid search whose replay would not rank as the application's does."""
+        body, name = self.template.body, self.template.name
+        if is_hybrid(body) and has_fixed_vector(body):
+            raise InvalidInput(
+                f"{name} has one vector for every query text, so it can't be replayed. Keep only the text's query in "
+                "that file. Your hybrid searches are reranked all the same."
+            )
+        if has_hybrid_query(body) and not self.has_pipeline:
+            raise InvalidInput(
+                f'{name} has a hybrid query, and no search pipeline to combine its lists. Add "search_pipeline": '
+                '"NAME" to that file.'
+            )
+
+    @property
+    def has_pipeline(self) -> bool:
+        """Whether its searches run through a search pipeline."""
+        return "search_pipeline" in self.template.body or any(index.search_pipeline for index in self.target.indexes)
 
     def body(self, query_text: str, context: str | None = None) -> Json:
         """Builds the search for one query text, without the parts of the template that a ranking has no use for."""
@@ -146,9 +167,8 @@ class QueryRunner:
 
     def _search(self, bodies: Sequence[Json], ranker: Ranker | None, depth: int) -> list[Json]:
         # User-defined response processors may read the source.
-        needs_source = any(index.search_pipeline for index in self.target.indexes)
-        overrides: Json = {} if needs_source else {"_source": False}
-        overrides |= {"size": depth, "track_total_hits": False, **showing_keys(self.target.id_field)}
+        lean: Json = WITH_A_TOTAL if self.has_pipeline else {"_source": False, "track_total_hits": False}
+        overrides = lean | {"size": depth, **showing_keys(self.target.id_field)}
         options = [body.get("ext", {}).get("dssm", {}) for body in bodies]
         searches = [_with_own_ext(body | overrides, {} if ranker else self.unranked) for body in bodies]
         return multi_search(self.cluster, self.target.name, ranker.reranked(searches, options) if ranker else searches)

@@ -28,6 +28,8 @@ def _required(clauses: Iterable[Clause], field: str) -> Iterator[str]:
         is_only_choice = clause.kind == "bool" and len(others) == 1 and not required
         if clause.kind in _WRAPPERS or is_only_choice:
             required += others
+        elif clause.kind == "hybrid":
+            required += [*others, Clause(clause.options.get("filter"))]
         elif clause.kind == "constant_score":
             required.append(Clause(clause.options["filter"]))
         yield from _required(required, field)

@@ -35,11 +35,13 @@ class Rules:
     def of(cls, query: Clause, query_text: QueryText) -> Self:
         """Finds the rules of a query. If the query text's parts are unknown, any full-text clause is taken for one."""
         finder = _Finder(query, query_text)
-        if query.kind == "hybrid":  # Its queries are rankings side by side.
-            exist = any(finder.has_text(inner) and finder.has_rules(inner) for inner in query.other_scoring)
-            return cls(exist, query, query, _as_it_is)
         text, put_back = finder.narrowed(query)
         return cls(finder.has_rules(query), text, finder.without_rules(text) or text, put_back)
+
+
+def seeks_text(query: Clause, query_text: QueryText) -> bool:
+    """Tells whether any clause of a query scores by the query text."""
+    return _Finder(query, query_text).has_text(query)
 
 
 def _as_it_is(replacement: Clause) -> Clause:

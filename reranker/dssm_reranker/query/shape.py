@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dssm_reranker.query.clause import listed
+from dssm_reranker.query.clause import Clause, listed
+from dssm_reranker.query.hybrid import is_hybrid
 from dssm_reranker.query.skip import skip_if
 
 
@@ -11,8 +12,10 @@ def check_shape(body: Mapping[str, Any]) -> None:
     """Check that a search body can be reranked. Raises `Skip` with the first reason why not."""
     has_top_hits = _has_top_hits(body)
     skip_if(_wants_no_hits(body) and not has_top_hits, "size_zero")
-    skip_if("knn" in body or "retriever" in body, "hybrid")
+    skip_if(_has_lists_out_of_reach(body), "hybrid")
     skip_if(not body.get("query"), "no_words")
+    # It tests the combined score, so new text scores would change which documents are found.
+    skip_if(body.get("min_score") is not None and is_hybrid(body), "hybrid")
     best_first = _best_first_by_key(body)
     skip_if(best_first and not any(best_first) and not has_top_hits, "sort")
 
@@ -23,7 +26,7 @@ def takes_rescorer(body: Mapping[str, Any]) -> bool:
     With a rescorer, a `top_hits` by score would fetch a whole window of documents for every bucket.
     """
     is_sorted = _best_first_by_key(body) not in ([], [True])
-    return not (is_sorted or body.get("search_after") or body.get("collapse") or _has_top_hits(body))
+    return not (is_sorted or body.get("search_after") or body.get("collapse") or _has_top_hits(body) or is_hybrid(body))
 
 
 def page_end(body: Mapping[str, Any]) -> int | None:
@@ -41,9 +44,8 @@ def allows_widening(body: Mapping[str, Any]) -> bool:
     """
     counts = _wants_no_hits(body) and not (body.get("aggs") or body.get("aggregations"))
     exports = any(field in ("_doc", "_shard_doc") for field, _ in _sort_keys(body)[:1])
-    if counts or exports or body.get("min_score") is not None or not body.get("query"):
-        return False
-    return not is_hybrid(body)
+    has_threshold = body.get("min_score") is not None
+    return bool(body.get("query")) and not (counts or exports or has_threshold or _has_lists_out_of_reach(body))
 
 
 def orders_by_score(body: Mapping[str, Any]) -> bool:
@@ -53,13 +55,15 @@ def orders_by_score(body: Mapping[str, Any]) -> bool:
     return (by_score and not _wants_no_hits(body)) or _has_top_hits(body)
 
 
+def _has_lists_out_of_reach(body: Mapping[str, Any]) -> bool:
+    """They are in searches of the engine's own, or in a `hybrid` query that is not the whole query."""
+    query = Clause(body.get("query"))
+    wraps_hybrid = any(inner.kind == "hybrid" for inner in query.must + query.other_scoring)
+    return wraps_hybrid or "retriever" in body or "rank" in body or "sub_searches" in body
+
+
 def _wants_no_hits(body: Mapping[str, Any]) -> bool:
     return body.get("size") in (0, "0")
-
-
-def is_hybrid(body: Mapping[str, Any]) -> bool:
-    """Tell whether the scores of several queries are combined after the shards have answered."""
-    return "knn" in body or "retriever" in body or "hybrid" in (body.get("query") or {})
 
 
 def _sort_keys(body: Mapping[str, Any]) -> list[tuple[Any, Any]]:

@@ -6,7 +6,10 @@ REMEDIES = {
     "ambiguous_words": f"the user's words can't be told from the other text that is sought. {_SEND_THE_TEXT}",
     "too_deep": f"the clauses nest too deeply. {_SEND_THE_TEXT}",
     "sort": "the sort doesn't include the score. Add _score to it",
-    "hybrid": "a hybrid search is reranked only by the plugin, as a hybrid query with no sort, collapse or rules",
+    "hybrid": (
+        "it combines several lists of hits in a way that can't be reranked. Write it as a hybrid query at the top, or "
+        "as a query beside a knn, with no min_score"
+    ),
 }
 """What a team can do about a reason, if it lies in the way that their searches are written."""
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.clause import MALFORMED, Clause
+from dssm_reranker.query.hybrid import without_standard_retriever
 from dssm_reranker.query.place import PROBE, TextPlace
-from dssm_reranker.query.rules import Rules
-from dssm_reranker.query.shape import allows_widening, check_shape, is_hybrid, takes_rescorer
+from dssm_reranker.query.shape import allows_widening, check_shape
 from dssm_reranker.query.skip import REMEDIES, Skip, skip_if
 from dssm_reranker.query.sought import Sought
 from dssm_reranker.query.syntax import escaped
@@ -47,6 +47,10 @@ class QueryTemplate:
     @classmethod
     def checked(cls, body: object, name: str) -> Self:
         """Make a template of a search body. Raises `InvalidInput`, which calls it `name`, if it can't be one."""
+        if isinstance(body, Mapping):
+            body = without_standard_retriever(dict(body))
+        if isinstance(body, Mapping) and "retriever" in body:
+            raise InvalidInput(f"{name} would not be reranked: {_WHY['hybrid']}.")
         if not isinstance(body, Mapping) or not isinstance(body.get("query"), dict):
             example = '{"query": {"match": ...}}'
             raise InvalidInput(f"{name} should hold the whole body of a _search, such as {example}.")
@@ -111,11 +115,6 @@ class QueryTemplate:
         if text is None:
             text = find_query_text(Clause(body["query"]), model_fields, self.place()).text
         skip_if(PROBE not in Sought(text, frozenset()).key, "ambiguous_words")
-        if is_hybrid(body):
-            skip_if(
-                not takes_rescorer(body) or Rules.of(Clause(body["query"]), self._probed_text(model_fields)).exist,
-                "hybrid",
-            )
 
 
 def read_search(path: str | Path) -> object:

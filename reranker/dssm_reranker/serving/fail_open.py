@@ -87,7 +87,8 @@ class FailOpenReranker:
         has_default = any(index.search_pipeline for index in self.indexes)
         has_pipeline = has_default or "search_pipeline" in search.body or bool(named and not arm_named_by(named))
         scope = search.target, str(search.scope), str(search.body.get("search_pipeline"))
-        return Caller(self.catalog.caches, search.user, scope, has_pipeline)
+        caller = Caller(self.catalog.caches, search.user, scope)
+        return caller.with_pipeline(search.body) if has_pipeline else caller
 
     def _count(self, outcome: _Outcome, seconds: float, *, is_empty: bool) -> None:
         """A search that names a model, or switches reranking off, is a tool's, and no part of the traffic."""

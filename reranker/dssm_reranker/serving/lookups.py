@@ -22,7 +22,7 @@ def looked_up(steps: Steps[_Result], search: SearchRequest, caller: Caller) -> P
         if not isinstance(step, Lookup):
             result = yield step
             continue
-        answer = yield search.for_lookup(step, has_pipeline=caller.has_pipeline)
+        answer = yield search.for_lookup(step, caller)
         if failures(answer):
             raise Unavailable(cause_of(answer))
         result = hits_of(answer)

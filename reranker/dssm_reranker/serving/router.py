@@ -10,8 +10,10 @@ from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.indexes import Index
 from dssm_reranker.experiments.definition import BOTH, INTERLEAVED, Arm, Experiment
 from dssm_reranker.experiments.team_draft import coin_seed, draft
+from dssm_reranker.query.clause import MALFORMED
 from dssm_reranker.query.client_id import client_id_text
-from dssm_reranker.query.shape import check_shape, is_hybrid, takes_rescorer
+from dssm_reranker.query.hybrid import without_standard_retriever
+from dssm_reranker.query.shape import check_shape, takes_rescorer
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.serving.arm_pipelines import arm_named_by
 from dssm_reranker.serving.catalog import Catalog
@@ -53,6 +55,8 @@ def route(catalog: Catalog, search: SearchRequest) -> Steps:
     if pipeline == "_none":
         options = Options(enabled=False)
 
+    if "retriever" in search.body and any(index.deployment for index in indexes):
+        search = search.with_body(without_standard_retriever(search.body))
     reranker = FailOpenReranker(catalog, snapshot, indexes, options)
     experiment = _running_experiment(snapshot, indexes)
     chooses_for_itself = options.enabled is False or options.model is not None or options.weight is not None
@@ -120,10 +124,10 @@ def _page(search: SearchRequest) -> slice | None:
     whole = search.whole
     try:
         check_shape(whole)
-        skip_if(is_hybrid(whole) or not takes_rescorer(whole | {"collapse": None}), "sort")
+        skip_if(not takes_rescorer(whole | {"collapse": None}), "sort")
         start = int(whole.get("from", 0))
         size = int(whole.get("size", 10))
-    except (Skip, AttributeError, TypeError, ValueError):
+    except (Skip, *MALFORMED):
         return None
     may_lack_ids = "filter_path" in search.params or search.fetches_nothing
     if may_lack_ids or "scroll" in search.params or start < 0 or size < 0:

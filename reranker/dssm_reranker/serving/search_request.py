@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+from dssm_reranker.backends.client.scoring import Caller
 from dssm_reranker.backends.client.steps import Lookup
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.query.clause import listed
@@ -102,12 +103,14 @@ class SearchRequest:
             return self
         return self.without("q", *_OPTIONS_OF_Q).with_body(self.body | {"query": self.from_url["query"]})
 
-    def for_lookup(self, lookup: Lookup, *, has_pipeline: bool) -> Self:
+    def for_lookup(self, lookup: Lookup, caller: Caller) -> Self:
         """Returns another search, which may see the same documents as this one and scores them alike."""
         params = self.scope
-        if lookup.skips_pipeline and has_pipeline:
+        body = caller.body_of(lookup, self.body)
+        if "search_pipeline" in body:
             params.pop("search_pipeline", None)
-        body = lookup.beside(self.body, has_pipeline=has_pipeline)
+        if self.body.get("knn"):  # Elasticsearch then scores the query by the statistics of all shards.
+            params["search_type"] = "dfs_query_then_fetch"
         return replace(self, params=params, body=body, stats_group=_LOOKUP, is_preliminary=True, is_lookup=True)
 
     def counted_as(self, group: str) -> Self:

@@ -26,6 +26,7 @@ from dssm_encoder.training.trainer import FineTuning
 from dssm_reranker.backends.trial import Trial
 from dssm_reranker.data.judgments import JudgedQuery, relevant_documents
 from dssm_reranker.evaluation.difference import Difference, QueryMask, Sample
+from dssm_reranker.query.hybrid import is_hybrid
 from dssm_reranker.training import neighbours
 from dssm_reranker.training.by_time import clicks_of, has_usage
 from dssm_reranker.training.candidates import Candidates, Corpus
@@ -175,7 +176,8 @@ class Validator:
         """The offline order of a plain search is the node's. Its figures are of every query, and need no correction."""
         deployment = self._trial.deployment
         ranking = deployment.ranking
-        is_plain = not (self._candidates.has_rules or self._trial.runner.template.body.keys() & {"sort", "collapse"})
+        body = self._trial.runner.template.body
+        is_plain = not (self._candidates.has_rules or body.keys() & {"sort", "collapse"} or is_hybrid(body))
         has_settings = ranking.expand or ranking.window or ranking.pin or ranking.bury or deployment.overrides
         return is_plain and not has_settings and not any(query.from_clicks for query in self._data.checks)
 

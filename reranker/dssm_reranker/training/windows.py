@@ -6,9 +6,12 @@ from typing import NamedTuple
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.query.clause import Clause, listed, unnamed
+from dssm_reranker.query.hybrid import is_hybrid, text_lists
+from dssm_reranker.query.place import TextPlace
+from dssm_reranker.query.processors import FOR_A_MODEL, pipeline_suits_only
 from dssm_reranker.query.rules import Rules
 from dssm_reranker.query.skip import Skip
-from dssm_reranker.query.text import find_query_text
+from dssm_reranker.query.text import QueryText, find_query_text
 
 _NOT_FOR_SCORES = ("sort", "collapse")
 
@@ -29,10 +32,10 @@ def find_windows(
 
     The engine itself shows what the rules do: it scores the hits again with the text clause's score doubled.
     """
-    bodies = {text: _by_score(runner.body(text), depth) for text in texts}
+    place = runner.template.place()
+    bodies = {text: _by_score(_text_list(runner, text, fields, place), depth) for text in texts}
     found = dict(zip(texts, runner.search(list(bodies.values()), None, depth, step), strict=True))
     windows = {text: [WindowHit(hit.id, hit.score) for hit in hits] for text, hits in found.items()}
-    place = runner.template.place()
     ruled: dict[str, Rules] = {}
     for text, body in bodies.items():
         try:
@@ -55,6 +58,22 @@ def find_windows(
             for id, total, _ in found[text]
         ]
     return windows
+
+
+def _text_list(runner: QueryRunner, text: str, fields: Sequence[str], place: TextPlace) -> Json:
+    """Builds the search whose hits the model reranks. Of a hybrid one, that is the first list that seeks the text."""
+    body = runner.body(text)
+    if runner.has_pipeline and pipeline_suits_only(body):
+        ext = {key: value for key, value in body.get("ext", {}).items() if key not in FOR_A_MODEL}
+        body |= {"search_pipeline": {}, "ext": ext}
+    if not is_hybrid(body):
+        return body
+    try:
+        query_text = find_query_text(Clause(body["query"]), fields, place)
+    except Skip:
+        query_text = QueryText(text)
+    first = next(iter(text_lists(body, query_text).values()), body)
+    return {key: value for key, value in first.items() if key != "knn"}
 
 
 def _fitted(id: str, text_score: float, total: float, total_if_doubled: float) -> WindowHit:

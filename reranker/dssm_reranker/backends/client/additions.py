@@ -19,6 +19,8 @@ from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.keys import having_keys
 from dssm_reranker.deployment.parts import Override
 from dssm_reranker.query.clause import ADDED, Added, Clause, unnamed
+from dssm_reranker.query.hybrid import is_hybrid
+from dssm_reranker.query.processors import with_rerank_text
 from dssm_reranker.query.skip import skip_if
 from dssm_reranker.query.text import find_query_text
 from dssm_reranker.query.widening import Widening, holding
@@ -81,15 +83,14 @@ class Additions:
             )
             if by_spelling:
                 added.append(self._spelling(searched_fields))
-            # The engine tries a named query on each hit that it returns, whether or not the clause around it matches.
-            is_added = {"bool": {"must_not": unnamed(self.body["query"]), "_name": ADDED}}
-            naming = {"bool": {"filter": [_NO_DOCUMENT, is_added]}}
-            return Clause({"dis_max": {"queries": [clause.json, Added(dis_max={"queries": [*added, naming]})]}})
+            if not is_hybrid(self.body):  # Only a second run of its other lists could tell which hits were added.
+                added.append(_naming_hits_outside(self.body["query"]))
+            return Clause({"dis_max": {"queries": [clause.json, Added(dis_max={"queries": added})]}})
 
         if not scored and not by_spelling:
             return self.body
         widened = Widening(self.parts, title, widen).apply(Clause(self.body["query"]))
-        return self.body | {"query": widened.json} if widened else self.body
+        return with_rerank_text(self.body) | {"query": widened.json} if widened else self.body
 
     def _checked(self, nearest: Nearest, caller: Caller) -> Steps[dict[str, float]]:
         proposed = yield functools.partial(nearest, self.query)
@@ -116,6 +117,12 @@ class Additions:
     def _spelling(self, searched_fields: Collection[str]) -> Json:
         fields = holding(searched_fields, self.encoder.manifest.fields)
         return {"multi_match": {"query": self.query.text[:_MAX_FUZZY_CHARACTERS], "fields": fields, **_FUZZY}}
+
+
+def _naming_hits_outside(query: Json) -> Json:
+    """The engine tries a named query on each hit that it returns, whether or not the clause around it matches."""
+    is_added = {"bool": {"must_not": unnamed(query), "_name": ADDED}}
+    return {"bool": {"filter": [_NO_DOCUMENT, is_added]}}
 
 
 def _scoring(filter: Json, score: float) -> Json:

@@ -31,7 +31,7 @@ class ClientRanker(Ranker):
     def reranked(self, bodies: Sequence[Json], options: Sequence[Json]) -> list[Json]:
         """Returns the searches with their new scores. One that can't be reranked, or is rejected, stays as it is."""
         has_pipeline = "search_pipeline" in bodies[0] or any(index.search_pipeline for index in self.scoring.indexes)
-        caller = Caller(self.caches, has_pipeline=has_pipeline)
+        caller = Caller(self.caches).with_pipeline(bodies[0]) if has_pipeline else Caller(self.caches)
         running = [self._steps(body, own, caller) for body, own in zip(bodies, options, strict=True)]
         results = list(bodies)
         hits: dict[int, Any] = dict.fromkeys(range(len(bodies)))
@@ -40,7 +40,7 @@ class ClientRanker(Ranker):
             for position, found in hits.items():
                 step = _next_lookup(running[position], found)
                 if isinstance(step, Lookup):
-                    lookups[position] = self._unranked(step.beside(bodies[position], has_pipeline=has_pipeline))
+                    lookups[position] = self._unranked(caller.body_of(step, bodies[position]))
                 else:
                     results[position] = step
             answers = zip(lookups, multi_search(self.cluster, self.target, list(lookups.values())), strict=True)

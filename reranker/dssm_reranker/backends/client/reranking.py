@@ -18,8 +18,10 @@ from dssm_reranker.backends.client.window import PreQuery, scored_window
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.deployment.parts import Override
 from dssm_reranker.query.clause import Clause
+from dssm_reranker.query.hybrid import text_lists, with_lists
+from dssm_reranker.query.processors import with_rerank_text
 from dssm_reranker.query.rules import Rules
-from dssm_reranker.query.shape import check_shape, is_hybrid, page_end
+from dssm_reranker.query.shape import check_shape, page_end
 from dssm_reranker.query.skip import Skip, skip_if
 from dssm_reranker.query.text import QueryText, find_query_text
 
@@ -48,22 +50,35 @@ def reranked(
         skip_if(not query.vector.any(), "no_features")
         on_query(query)
     skip_if(not any(scoring.weight for scoring, _ in with_model), "zero_weight")
-    skip_if(is_hybrid(whole), "hybrid")
 
-    search = _with_overrides(body, scorings, query_text.text)
+    search = _with_overrides(with_rerank_text(body), scorings, query_text.text)
+    lists = text_lists(search, query_text)
+    skip_if(not lists, "no_words")
+    end = None if caller.has_pipeline or caller.avoids_pipeline else page_end(whole)
+    scored = {}
+    for position, text_list in lists.items():
+        scored[position] = yield from _scored(text_list, query_text, scorings, caller, end)
+    return with_lists(search, scored)
+
+
+def _scored(
+    search: Json, query_text: QueryText, scorings: Sequence[Scoring], caller: Caller, end: int | None
+) -> Steps[Json]:
+    """Finds the window of a search with one list, and writes its new scores into a copy."""
     rules = Rules.of(Clause(search["query"]), query_text)
-    size = _window_size(scorings, collapses=bool(whole.get("collapse")))
+    size = _window_size(scorings, collapses=bool(search.get("collapse")))
     pre_query = PreQuery.of(search, rules, scorings, size, is_direct=not caller.has_pipeline)
     models = [
-        (encoder.manifest.id, one.clicks.id, one.context, one.weight, one.ranking.pin, one.ranking.bury)
-        for one, encoder in with_model
+        (one.encoder.manifest.id, one.clicks.id, one.context, one.weight, one.ranking.pin, one.ranking.bury)
+        for one in scorings
+        if one.encoder
     ]
-    key = caller.user, caller.scope, msgspec.json.encode([pre_query.body, query_text.text, models])
+    asked = [pre_query.body, query_text.text, models, bool(search.get("knn")), caller.has_pipeline]
+    key = caller.user, caller.scope, msgspec.json.encode(asked)
     window = yield from caller.caches.recent(
         key, lambda: scored_window(pre_query, Reader(caller, scorings), scorings, query_text.text), size
     )
-    names_indexes = len(scorings) > 1 or len(first.indexes) > 1
-    end = None if caller.has_pipeline else page_end(whole)
+    names_indexes = sum(len(scoring.indexes) for scoring in scorings) > 1
     return with_scores(search, rules, window, end, names_indexes=names_indexes)
 
 
@@ -79,10 +94,9 @@ def _query_text(query: Json, fields: Sequence[str], scoring: Scoring, words: str
 
 
 def _with_overrides(body: Json, scorings: Sequence[Scoring], query_text: str) -> Json:
-    """An override's scores would carry a document over the search's own `min_score`, or under it."""
     for scoring in scorings:
         override = scoring.overrides.get(Override.key(query_text)) if scoring.overrides else None
-        if override and body.get("min_score") is None:
+        if override:
             body = body | {"query": overridden(body["query"], override, scoring.id_field, scoring.indexes)}
     return body
 

@@ -17,12 +17,6 @@ class Lookup(NamedTuple):
     skips_pipeline: bool = False
     """Whether it must pass the team's search pipeline by, which may change what a hit shows."""
 
-    def beside(self, search: Json, *, has_pipeline: bool) -> Json:
-        """Gives its body, with any pipeline that the search's body has. An empty one takes the place of a default."""
-        if has_pipeline and self.skips_pipeline:
-            return self.body | {"search_pipeline": {}}
-        return self.body | {"search_pipeline": search["search_pipeline"]} if "search_pipeline" in search else self.body
-
 
 _Result = TypeVar("_Result")
 Steps = Generator[Lookup | Callable[[], Any], Any, _Result]

@@ -48,10 +48,10 @@ class PreQuery:
 
     @classmethod
     def of(cls, search: Json, rules: Rules, scorings: Sequence[Scoring], size: int, *, is_direct: bool) -> "PreQuery":
-        """Builds the pre-query of a search. `is_direct` is false if a pipeline may change its hits or their number."""
+        """Builds the pre-query of a search. `is_direct` is false if a pipeline may change its hits or their scores."""
         body = {key: search[key] for key in _SCOPE if key in search} | {"size": size}
         query = unnamed(search["query"])
-        if not is_ruled(search, rules):
+        if is_direct and not is_ruled(search, rules):
             if search.get("min_score") is not None:
                 body["min_score"] = float(search["min_score"]) * _MAGNIFIED
             return cls(body | {"query": {"bool": {"must": query, "boost": _MAGNIFIED}}}, None, _MAGNIFIED)

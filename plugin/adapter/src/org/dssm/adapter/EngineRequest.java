@@ -106,13 +106,13 @@ public class EngineRequest implements Request {
   }
 
   @Override
-  public boolean combinesRankings() {
-    return Dialect.combinesRankings(source);
+  public boolean hasSubSearches() {
+    return Dialect.hasSubSearches(source);
   }
 
   @Override
-  public boolean isHybrid() {
-    return source.query() != null && source.query().getName().equals("hybrid");
+  public boolean isHybrid() throws IOException {
+    return Dialect.hasKnn(source) || (source.query() != null && query().kind().equals(HYBRID));
   }
 
   @Override

@@ -112,24 +112,34 @@ public final class EngineSearch extends EngineRequest implements Search {
   }
 
   @Override
-  public Clause withAdditions(Clause clause, Additions additions) {
+  public Clause withAdditions(Clause clause, Additions additions) throws IOException {
+    // Only a second run of a hybrid search's other lists could tell which of its hits were added.
+    QueryBuilder notAdded = isHybrid() ? QueryBuilders.matchAllQuery() : source.query();
     DisMaxQueryBuilder either = new DisMaxQueryBuilder().add(EngineClause.queryOf(clause));
-    return new EngineClause(either.add(new AddedQuery(additions, source.query(), node)), registry);
+    return new EngineClause(either.add(new AddedQuery(additions, notAdded, node)), registry);
   }
 
   @Override
-  public void replaceQuery(Clause query) {
-    // Some highlighters find no words in a query that they don't know.
-    HighlightBuilder highlighter = source.highlighter();
-    if (highlighter != null && highlighter.highlightQuery() == null) {
-      source.highlighter(new HighlightBuilder(highlighter, source.query(), highlighter.fields()));
+  public void replaceLists(List<Clause> lists) throws IOException {
+    QueryBuilder asked = EngineClause.queryOf(query());
+    List<QueryBuilder> changed = EngineClause.queriesOf(lists);
+    if (changed.size() == 1 && changed.get(0) == source.query()) {
+      return;
     }
-    source.query(EngineClause.queryOf(query));
+    // Some highlighters find no words in a query that they don't know. They know no hybrid query.
+    HighlightBuilder highlighter = source.highlighter();
+    if (highlighter != null
+        && highlighter.highlightQuery() == null
+        && !asked.getName().equals(HYBRID)) {
+      source.highlighter(new HighlightBuilder(highlighter, asked, highlighter.fields()));
+    }
+    source.query(SearchCopies.withLists(asked, changed));
   }
 
   @Override
-  public void fixPlaces(List<String> indexes, String idField, Overrides.Fixed fixed) {
-    QueryBuilder query = source.query();
+  public Clause withPlacesFixed(
+      Clause clause, List<String> indexes, String idField, Overrides.Fixed fixed) {
+    QueryBuilder query = EngineClause.queryOf(clause);
     if (!fixed.last().isEmpty()) {
       QueryBuilder last = only(new Keys(idField, fixed.last()), indexes);
       query = QueryBuilders.boostingQuery(query, last).negativeBoost(0);
@@ -141,7 +151,7 @@ public final class EngineSearch extends EngineRequest implements Search {
       QueryBuilder first = only(new Keys(idField, List.of(key)), indexes);
       lifted.should(QueryBuilders.constantScoreQuery(first).boost(score));
     }
-    replaceQuery(new EngineClause(lifted, registry));
+    return new EngineClause(lifted, registry);
   }
 
   private static QueryBuilder only(Keys keys, List<String> indexes) {
@@ -158,14 +168,14 @@ public final class EngineSearch extends EngineRequest implements Search {
   }
 
   @Override
-  public void rerankInQuery(Rules rules, List<Scoring> scorings, int window) {
-    QueryBuilder original = source.query();
+  public Clause rerankedInQuery(Clause query, Rules rules, List<Scoring> scorings, int window) {
+    Stage stage = Stage.of(rules, scorings);
+    QueryBuilder original = EngineClause.queryOf(query);
     if (minScore() != null) { // It goes on testing the original scores.
       original = new FunctionScoreQueryBuilder(original).setMinScore(minScore());
       source.minScore(0);
     }
-    QueryBuilder reranked = new WindowQuery(original, Stage.of(rules, scorings), window, node);
-    replaceQuery(new EngineClause(reranked, registry));
+    return new EngineClause(new WindowQuery(original, stage, window, node), registry);
   }
 
   @Override

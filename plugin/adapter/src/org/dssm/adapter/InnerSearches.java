@@ -21,7 +21,7 @@ record InnerSearches(ThreadContext threads) {
   /** Starts a search in such a way that any inner ones are known. */
   <T> void start(
       SearchSourceBuilder source, ActionListener<T> listener, Consumer<ActionListener<T>> search) {
-    if (source == null || !(hasInnerHits(source) || Dialect.combinesRankings(source))) {
+    if (source == null || !(hasInnerHits(source) || Dialect.hasSubSearches(source))) {
       search.accept(listener);
       return;
     }

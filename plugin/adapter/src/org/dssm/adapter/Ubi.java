@@ -5,7 +5,7 @@ import org.dssm.core.search.Search;
 import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 
-/** A request's {@code ext.ubi}. Its class is another plugin's, so only reflection can reach it. */
+/** A request's {@code ext.ubi}. */
 final class Ubi {
   private Ubi() {}
 
@@ -14,20 +14,12 @@ final class Ubi {
   static Search.QueryLog queryLog(SearchSourceBuilder source) {
     for (SearchExtBuilder ext : source.ext()) {
       if (ext.getWriteableName().equals("ubi")) {
-        Object parameters = call(ext, "getParams");
+        Object parameters = OtherPlugins.get(ext, "getParams");
         return new Search.QueryLog(
-            (String) call(parameters, "getClientId"),
-            (Map<String, String>) call(parameters, "getQueryAttributes"));
+            (String) OtherPlugins.get(parameters, "getClientId"),
+            (Map<String, String>) OtherPlugins.get(parameters, "getQueryAttributes"));
       }
     }
     return null;
-  }
-
-  private static Object call(Object target, String getter) {
-    try {
-      return target.getClass().getMethod(getter).invoke(target);
-    } catch (ReflectiveOperationException e) {
-      throw new IllegalStateException("this version of the UBI plugin can't be read", e);
-    }
   }
 }

@@ -67,7 +67,7 @@ final class WindowQuery extends Bases.OfQuery<WindowQuery> {
     InnerHitContextBuilder.extractInnerHits(original, innerHits);
   }
 
-  /** Slow logs and the UBI plugin get the team's own query. */
+  /** Slow logs get a query that the engine can run without the plugin. */
   @Override
   protected void doXContent(XContentBuilder builder, Params params) throws IOException {
     builder.startObject("bool").field("must", original).endObject();

@@ -68,11 +68,14 @@ final class Dialect extends VersionedDialect {
     return source != null && source.stats() != null && source.stats().contains(PLAIN);
   }
 
-  static boolean combinesRankings(SearchSourceBuilder source) {
+  static boolean hasSubSearches(SearchSourceBuilder source) {
     return source.retriever() != null
         || source.rankBuilder() != null
-        || !source.knnSearch().isEmpty()
         || source.subSearches().size() > 1;
+  }
+
+  static boolean hasKnn(SearchSourceBuilder source) {
+    return !source.knnSearch().isEmpty();
   }
 
   static String[] indexNames(SearchRequest request) {

@@ -1,6 +1,8 @@
 package org.dssm.adapter;
 
+import java.util.List;
 import org.elasticsearch.action.search.SearchRequest;
+import org.elasticsearch.index.query.QueryBuilder;
 import org.elasticsearch.search.builder.SearchSourceBuilder;
 import org.elasticsearch.search.fetch.subphase.FieldAndFormat;
 
@@ -21,6 +23,11 @@ final class SearchCopies {
       source.rescores().forEach(copy::addRescorer);
     }
     return copy;
+  }
+
+  /** Here a query has one list, and nothing reads it once it has run. */
+  static QueryBuilder withLists(QueryBuilder asked, List<QueryBuilder> lists) {
+    return lists.get(0);
   }
 
   static void copyDefinedFields(SearchSourceBuilder from, SearchSourceBuilder to) {

@@ -15,6 +15,8 @@ import org.elasticsearch.action.support.ActionFilterChain;
 import org.elasticsearch.action.support.ContextPreservingActionListener;
 import org.elasticsearch.action.support.MappedActionFilter;
 import org.elasticsearch.cluster.ClusterState;
+import org.elasticsearch.search.builder.SearchSourceBuilder;
+import org.elasticsearch.search.retriever.StandardRetrieverBuilder;
 import org.elasticsearch.tasks.Task;
 
 /** Sees every search after security has, and has those of deployed indexes reranked. */
@@ -62,6 +64,7 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Map
     if (searched.isEmpty()) {
       return caller;
     }
+    unpackStandardRetriever(request.source());
     ActionListener<SearchResponse> timed =
         Timer.before(caller, request.source(), searched.get(0), coordinator.node());
     ActionListener<SearchResponse> listener =
@@ -73,5 +76,13 @@ record SearchFilter(Coordinator coordinator, InnerSearches inner) implements Map
     ArmLabels labels = new ArmLabels(enrolment, coordinator.node().stats());
     return ContextPreservingActionListener.wrapPreservingContext(listener, coordinator.threads())
         .delegateFailure((onward, response) -> labels.respond(response, onward));
+  }
+
+  /** It is another way to write a plain search, into which the engine would soon turn it too. */
+  private static void unpackStandardRetriever(SearchSourceBuilder source) {
+    if (source != null && source.retriever() instanceof StandardRetrieverBuilder standard) {
+      source.retriever(null);
+      standard.extractToSearchSourceBuilder(source, false);
+    }
   }
 }

@@ -81,9 +81,11 @@ public final class RerankedQuery extends Query {
             if (parent instanceof RerankedQuery reranked) {
               reranked.stage.scope = scope;
             }
-            return parent instanceof BooleanQuery || parent instanceof BoostQuery
-                ? this
-                : EMPTY_VISITOR;
+            boolean mayHoldOne =
+                parent instanceof BooleanQuery
+                    || parent instanceof BoostQuery
+                    || WindowSearcher.isHybrid(parent);
+            return mayHoldOne ? this : EMPTY_VISITOR;
           }
         });
   }

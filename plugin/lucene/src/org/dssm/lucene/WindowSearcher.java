@@ -8,6 +8,7 @@ import org.apache.lucene.search.CollectionStatistics;
 import org.apache.lucene.search.DocIdSetIterator;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
+import org.apache.lucene.search.MatchAllDocsQuery;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.ScoreMode;
 import org.apache.lucene.search.Scorer;
@@ -81,6 +82,18 @@ final class WindowSearcher extends IndexSearcher {
   /** Explains the score of the only document. */
   Explanation explainOnly(Query query, float boost) throws IOException {
     return explain(createWeight(rewrite(query), ScoreMode.COMPLETE, boost), docs[0]);
+  }
+
+  /** Whether it is OpenSearch's {@code hybrid} query, whose class belongs to another plugin. */
+  static boolean isHybrid(Query query) {
+    return query.getClass().getSimpleName().equals("HybridQuery");
+  }
+
+  /** A hit of the text's list matches the hybrid query around it, so k-NN needn't run again. */
+  @Override
+  @SuppressWarnings("deprecation") // Lucene 9 has no shared instance.
+  public Weight createWeight(Query query, ScoreMode mode, float boost) throws IOException {
+    return super.createWeight(isHybrid(query) ? new MatchAllDocsQuery() : query, mode, boost);
   }
 
   @Override

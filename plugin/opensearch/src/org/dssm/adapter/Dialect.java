@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.apache.lucene.search.BooleanClause;
+import org.dssm.core.query.Request;
 import org.opensearch.action.ActionType;
 import org.opensearch.action.search.SearchAction;
 import org.opensearch.action.search.SearchRequest;
@@ -62,8 +63,12 @@ final class Dialect {
     return request.pipeline(SearchPipeline.NONE);
   }
 
-  /** Whether the search ranks in ways of its own, beside its query. */
-  static boolean combinesRankings(SearchSourceBuilder source) {
+  static boolean hasSubSearches(SearchSourceBuilder source) {
+    return false;
+  }
+
+  /** Whether the search has a {@code knn} beside its query. */
+  static boolean hasKnn(SearchSourceBuilder source) {
     return false;
   }
 
@@ -87,7 +92,7 @@ final class Dialect {
   /** Those of a {@code hybrid} query, whose class belongs to another plugin. */
   static List<QueryBuilder> queriesInside(QueryBuilder query) {
     Children children = new Children(new ArrayList<>(), 0);
-    if (query.getName().equals("hybrid")) {
+    if (query.getName().equals(Request.HYBRID)) {
       query.visit(children);
     }
     return children.found;

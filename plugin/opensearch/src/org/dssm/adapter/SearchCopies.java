@@ -1,11 +1,16 @@
 package org.dssm.adapter;
 
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.dssm.core.Json;
+import org.dssm.core.query.Request;
 import org.opensearch.action.search.SearchRequest;
+import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.ingest.IngestDocument;
 import org.opensearch.script.Script;
+import org.opensearch.search.SearchExtBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.fetch.subphase.FieldAndFormat;
 
@@ -22,7 +27,8 @@ final class SearchCopies {
   }
 
   /**
-   * It has its own rescorers, and its own inline pipeline, which the engine empties as it reads it.
+   * It has its own rescorers. It also has its own inline pipeline and {@code ext.rerank}, which the
+   * engine empties as it reads them.
    */
   static SearchSourceBuilder of(SearchSourceBuilder source) {
     SearchSourceBuilder copy = source.shallowCopy().clearRescorers();
@@ -32,7 +38,39 @@ final class SearchCopies {
     if (source.rescores() != null) {
       source.rescores().forEach(copy::addRescorer);
     }
-    return copy;
+    return copy.ext(source.ext().stream().map(SearchCopies::of).toList());
+  }
+
+  private static SearchExtBuilder of(SearchExtBuilder ext) {
+    if (!ext.getWriteableName().equals("rerank")) {
+      return ext;
+    }
+    Map<?, ?> options = new HashMap<>((Map<?, ?>) OtherPlugins.get(ext, "getParams"));
+    return OtherPlugins.call(
+        ext, () -> ext.getClass().getConstructor(Map.class).newInstance(options));
+  }
+
+  /** The query that runs these in the places of the lists that were asked for. */
+  static QueryBuilder withLists(QueryBuilder asked, List<QueryBuilder> lists) {
+    if (!asked.getName().equals(Request.HYBRID)) {
+      return new ChangedQuery(lists.get(0), asked);
+    }
+    return OtherPlugins.call(asked, () -> hybridWith(asked, lists));
+  }
+
+  private static QueryBuilder hybridWith(QueryBuilder hybrid, List<QueryBuilder> lists)
+      throws ReflectiveOperationException {
+    Class<? extends QueryBuilder> type = hybrid.getClass();
+    QueryBuilder copy = type.getConstructor().newInstance();
+    Object depth = OtherPlugins.get(hybrid, "paginationDepth");
+    type.getMethod("paginationDepth", Integer.class).invoke(copy, depth);
+    List<QueryBuilder> asked = Dialect.queriesInside(hybrid);
+    for (int i = 0; i < lists.size(); i++) {
+      QueryBuilder list = lists.get(i);
+      QueryBuilder shown = list == asked.get(i) ? list : new ChangedQuery(list, asked.get(i));
+      type.getMethod("add", QueryBuilder.class).invoke(copy, shown);
+    }
+    return copy.queryName(hybrid.queryName());
   }
 
   /** Those that the search defines for itself, on which its filters may rely. */

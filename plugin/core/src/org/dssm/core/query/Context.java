@@ -7,7 +7,8 @@ import java.util.Set;
 
 /** Finds a search's context: the value that its filters require. The twin of query/context.py. */
 public final class Context {
-  private static final Set<String> WRAPPERS = Set.of("function_score", "script_score", "boosting");
+  private static final Set<String> WRAPPERS =
+      Set.of("function_score", "script_score", "boosting", Request.HYBRID);
 
   private Context() {}
 

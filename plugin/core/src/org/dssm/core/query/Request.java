@@ -6,6 +6,9 @@ import java.util.List;
 
 /** The parts of a search request that decide whether it can be reranked. */
 public interface Request {
+  /** The kind of query in which OpenSearch combines several lists of hits. */
+  String HYBRID = "hybrid";
+
   /** One key of a sort. One that is {@code byStorage} is how a whole index is read in pages. */
   record SortKey(boolean byScore, boolean byStorage, boolean descending) {
     boolean isBestFirst() {
@@ -55,14 +58,20 @@ public interface Request {
 
   boolean boostsIndexes();
 
-  /** Whether it ranks in ways of its own beside its query, as by a retriever or {@code knn}. */
-  boolean combinesRankings();
+  /** Whether the engine runs other searches for it and ranks by those, as a retriever may. */
+  boolean hasSubSearches();
 
   /**
-   * Whether it has a {@code hybrid} query, in which scores from several queries are combined after
-   * the shards have answered.
+   * Whether the engine combines the scores of several lists of hits: those of a {@code hybrid}
+   * query, or that of the query and that of a {@code knn} beside it.
    */
-  boolean isHybrid();
+  boolean isHybrid() throws IOException;
+
+  /** The query of each list that may be the text's: those in a {@code hybrid}, or else its own. */
+  default List<Clause> lists() throws IOException {
+    Clause query = query();
+    return query.kind().equals(HYBRID) ? query.otherScoring() : List.of(query);
+  }
 
   /** False with {@code stored_fields: _none_}. */
   boolean returnsIds();

@@ -31,14 +31,17 @@ public final class RequestShape {
    * Whether the hits are simply the best by score, so that a rescorer can put them in any order.
    * With one, a {@code top_hits} by score would fetch a whole window of documents for every bucket.
    */
-  public static boolean takesRescorer(Request request) {
+  public static boolean takesRescorer(Request request) throws IOException {
     return isByScoreAlone(request) && !request.collapses();
   }
 
-  private static boolean isByScoreAlone(Request request) {
+  private static boolean isByScoreAlone(Request request) throws IOException {
     List<Request.SortKey> sort = request.sort();
     boolean isSorted = sort.size() > 1 || (sort.size() == 1 && !sort.get(0).isBestFirst());
-    return !isSorted && !request.searchesAfter() && !hasTopHits(request.aggregations());
+    return !isSorted
+        && !request.searchesAfter()
+        && !hasTopHits(request.aggregations())
+        && !request.isHybrid();
   }
 
   /**
@@ -51,12 +54,12 @@ public final class RequestShape {
         request.scrolls() || !request.sort().isEmpty() && request.sort().get(0).byStorage();
     if (counts
         || exports
-        || request.combinesRankings()
+        || hasListsOutOfReach(request)
         || request.minScore() != null
         || request.query() == null) {
       return false;
     }
-    return !request.isHybrid() && !isReranked(request);
+    return !isReranked(request);
   }
 
   /** Whether the order of any hits that it returns depends on their scores. */
@@ -70,8 +73,10 @@ public final class RequestShape {
     boolean hasTopHits = hasTopHits(request.aggregations());
     Skip.SCROLL.when(request.scrolls());
     Skip.SIZE_ZERO.when(request.size() == 0 && !hasTopHits);
-    Skip.HYBRID.when(request.combinesRankings());
+    Skip.HYBRID.when(hasListsOutOfReach(request));
     Skip.NO_WORDS.when(request.query() == null);
+    // It tests the combined score, so new text scores would change which documents are found.
+    Skip.HYBRID.when(request.minScore() != null && request.isHybrid());
     Skip.ALREADY_RERANKED.when(isReranked(request));
     List<Request.SortKey> sort = request.sort();
     boolean ignoresScore = !sort.isEmpty() && sort.stream().noneMatch(Request.SortKey::isBestFirst);
@@ -80,8 +85,25 @@ public final class RequestShape {
 
   /** Whether the hits can be put in any order, and have ids to tell them apart. */
   public static boolean isPlainRanking(Request request) throws IOException {
-    boolean isPlain = isByScoreAlone(request) && !request.isHybrid() && request.returnsIds();
-    return isPlain && obstacle(request) == null;
+    return isByScoreAlone(request) && request.returnsIds() && obstacle(request) == null;
+  }
+
+  /** They are in searches of the engine's own, or in a hybrid query that isn't the whole query. */
+  private static boolean hasListsOutOfReach(Request request) throws IOException {
+    Clause query = request.query();
+    return request.hasSubSearches()
+        || (query != null
+            && (hasKind(query.must(), Request.HYBRID)
+                || hasKind(query.otherScoring(), Request.HYBRID)));
+  }
+
+  private static boolean hasKind(List<Clause> clauses, String kind) {
+    for (Clause clause : clauses) {
+      if (clause.kind().equals(kind)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   private static boolean hasTopHits(List<Request.Aggregation> aggregations) {
@@ -97,7 +119,7 @@ public final class RequestShape {
   /** A pipeline may hold the processor twice. */
   private static boolean isReranked(Request request) throws IOException {
     return request.rescorers().contains(STAGE_NAME)
-        || request.query().kind().equals(STAGE_NAME)
+        || hasKind(request.lists(), STAGE_NAME)
         || request.statsGroups().contains(CLIENT_LOOKUP);
   }
 }

@@ -40,13 +40,6 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
   /** If the query text's parts are unknown, any full-text clause is taken for one. */
   public static Rules of(Clause query, QueryText queryText) throws IOException {
     Finder finder = new Finder(query, queryText);
-    if (query.kind().equals("hybrid")) { // Its queries are rankings side by side.
-      boolean exist = false;
-      for (Clause inner : query.otherScoring()) {
-        exist |= finder.hasText(inner) && finder.hasRules(inner);
-      }
-      return new Rules(exist, query, query, UnaryOperator.identity());
-    }
     if (!finder.hasRules(query)) {
       return new Rules(false, query, query, UnaryOperator.identity());
     }
@@ -54,6 +47,11 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
     Clause alone = finder.withoutRules(narrowed.text, false);
     return new Rules(
         true, narrowed.text, Objects.requireNonNullElse(alone, narrowed.text), narrowed.putBack);
+  }
+
+  /** Whether any clause of a query scores by the query text. */
+  public static boolean seeksText(Clause query, QueryText queryText) throws IOException {
+    return new Finder(query, queryText).knowsText;
   }
 
   private static List<Clause> joined(List<Clause> first, List<Clause> second) {

@@ -89,10 +89,18 @@ record Reranker(NodeServices node) {
     node.stats().warn("a search could not be reranked, and kept BM25's order", cause);
   }
 
-  /** A copy of the query whose text clause is replaced, or null if it has none to widen. */
-  static Clause widened(Search search, Model model, QueryText text, Widening.Widen widen)
+  /** Replaces the text clause of the first list that has one to widen. Returns whether any has. */
+  static boolean widenFirst(List<Clause> lists, Model model, QueryText text, Widening.Widen widen)
       throws IOException {
-    return new Widening(text.parts(), model.fields().get(0), widen).apply(search.query());
+    Widening widening = new Widening(text.parts(), model.fields().get(0), widen);
+    for (int i = 0; i < lists.size(); i++) {
+      Clause widened = widening.apply(lists.get(i));
+      if (widened != null) {
+        lists.set(i, widened);
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Returns the query as the first of the models has encoded it. */
@@ -129,70 +137,110 @@ record Reranker(NodeServices node) {
     for (RerankOptions options : groups.keySet()) {
       hasWeight |= weightOf(options) > 0;
     }
-    if (widens && (hasWeight || search.isRescue())) {
-      widen(search, model, text, scorings.get(0), first);
+    List<Clause> lists = new ArrayList<>(search.lists());
+    boolean isWidened =
+        widens
+            && (hasWeight || search.isRescue())
+            && widen(search, lists, model, text, scorings.get(0), first);
+    if (obstacle != null || !hasWeight) {
+      if (isWidened) {
+        change(search, lists);
+      }
+      throw (obstacle == null ? Skip.ZERO_WEIGHT : obstacle).signal;
     }
-    if (obstacle != null) {
-      throw obstacle.signal;
-    }
-    Skip.ZERO_WEIGHT.when(!hasWeight);
     if (!plain.isEmpty()) {
       scorings.add(Scoring.byBm25(plain));
     }
-    // Before any change to the query, so that a skipped search stays as it came.
-    Rules rules = Rules.of(search.query(), text);
-    Skip.HYBRID.when(search.isHybrid() && (rules.exist() || !takesRescorer(search)));
-    if (fixPlaces(search, groups, text)) {
-      rules = Rules.of(search.query(), text);
+    if (search.isHybrid()) {
+      rerankTextLists(search, lists, text, scorings, groups.keySet());
+    } else {
+      rerankQuery(
+          search,
+          withOverrides(search, lists.get(0), groups, text),
+          text,
+          scorings,
+          groups.keySet());
     }
-    addStage(search, rules, scorings, groups.keySet());
     return scorings.get(0).query();
   }
 
-  /** Adds any overrides to the query, as rules. Returns whether there were some. */
-  private static boolean fixPlaces(
-      Search search, Map<RerankOptions, List<String>> groups, QueryText text) {
-    // An override's scores would carry a document over the search's own threshold, or under it.
-    if (search.isHybrid() || search.minScore() != null) {
-      return false;
-    }
-    boolean hasOverrides = false;
-    for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
-      Overrides.Fixed fixed = group.getKey().fixedFor(text.text());
-      if (!fixed.equals(Overrides.Fixed.NONE)) {
-        search.fixPlaces(group.getValue(), group.getKey().idField(), fixed);
-        hasOverrides = true;
+  /** A rescorer would see every list, or only their sum, so each is reranked in its own query. */
+  private void rerankTextLists(
+      Search search,
+      List<Clause> lists,
+      QueryText text,
+      List<Scoring> scorings,
+      Set<RerankOptions> groups)
+      throws Skip.Signal, IOException {
+    boolean hasTextList = false;
+    for (int i = 0; i < lists.size(); i++) {
+      Clause list = lists.get(i);
+      if (lists.size() == 1 || Rules.seeksText(list, text)) {
+        Rules rules = Rules.of(list, text);
+        lists.set(i, search.rerankedInQuery(list, rules, scorings, window(search, rules, groups)));
+        hasTextList = true;
       }
     }
-    return hasOverrides;
+    Skip.NO_WORDS.when(!hasTextList);
+    change(search, lists);
+  }
+
+  /** A rescorer is quickest. It runs after the query, though, and so too late for many searches. */
+  private void rerankQuery(
+      Search search,
+      Clause query,
+      QueryText text,
+      List<Scoring> scorings,
+      Set<RerankOptions> groups)
+      throws Skip.Signal, IOException {
+    Rules rules = Rules.of(query, text);
+    int window = window(search, rules, groups);
+    if (window != Search.EVERY_MATCH && takesRescorer(search)) {
+      search.rerankAfterQuery(rules, scorings, window);
+      change(search, List.of(query));
+    } else {
+      change(search, List.of(search.rerankedInQuery(query, rules, scorings, window)));
+    }
+  }
+
+  private static void change(Search search, List<Clause> lists) throws IOException {
+    // The request cache could keep, for good, a ranking from before the cache of vectors was warm.
+    search.bypassRequestCache();
+    search.replaceLists(lists);
+  }
+
+  /** Adds any overrides to a query, as rules. */
+  private static Clause withOverrides(
+      Search search, Clause query, Map<RerankOptions, List<String>> groups, QueryText text)
+      throws IOException {
+    Clause ruled = query;
+    for (Map.Entry<RerankOptions, List<String>> group : groups.entrySet()) {
+      Overrides.Fixed fixed = overrides(search, group.getKey(), text);
+      if (!fixed.equals(Overrides.Fixed.NONE)) {
+        ruled = search.withPlacesFixed(ruled, group.getValue(), group.getKey().idField(), fixed);
+      }
+    }
+    return ruled;
+  }
+
+  /**
+   * An override's scores would carry a document over the search's own threshold, or under it. In a
+   * hybrid search they would flatten the rest of the text's list, and still fix no place.
+   */
+  private static Overrides.Fixed overrides(Search search, RerankOptions options, QueryText text)
+      throws IOException {
+    boolean canFixPlaces = search.minScore() == null && !search.isHybrid();
+    return canFixPlaces ? options.fixedFor(text.text()) : Overrides.Fixed.NONE;
   }
 
   /**
    * A rescorer can't tell an index's boost from its hits' scores. And it has the shards collect
    * more hits, which would pass those that the team's own rescorer lowers.
    */
-  private static boolean takesRescorer(Search search) {
+  private static boolean takesRescorer(Search search) throws IOException {
     return RequestShape.takesRescorer(search)
         && !search.boostsIndexes()
         && search.rescorers().isEmpty();
-  }
-
-  /** A rescorer is quickest. It runs after the query, though, and so too late for many searches. */
-  private void addStage(
-      Search search, Rules rules, List<Scoring> scorings, Set<RerankOptions> groups)
-      throws Skip.Signal {
-    boolean everyMatch =
-        groups.stream().allMatch(options -> Boolean.TRUE.equals(options.everyMatch()))
-            && !search.isHybrid();
-    // The request cache could keep, for good, a ranking from before the cache of vectors was warm.
-    search.bypassRequestCache();
-    if (everyMatch && !rules.exist()) {
-      search.rerankInQuery(rules, scorings, Search.EVERY_MATCH);
-    } else if (takesRescorer(search)) {
-      search.rerankAfterQuery(rules, scorings, largestWindow(groups, search));
-    } else {
-      search.rerankInQuery(rules, scorings, largestWindow(groups, search));
-    }
   }
 
   /** Only reranking can put added hits in their place among others that are ordered by score. */
@@ -206,14 +254,20 @@ record Reranker(NodeServices node) {
         && (obstacle == null || !RequestShape.ordersByScore(search));
   }
 
-  private void widen(
-      Search search, Model model, QueryText text, Scoring scoring, RerankOptions options)
+  /** Returns whether one of the lists was widened. */
+  private boolean widen(
+      Search search,
+      List<Clause> lists,
+      Model model,
+      QueryText text,
+      Scoring scoring,
+      RerankOptions options)
       throws IOException {
-    List<String> first = options.fixedFor(text.text()).first();
+    List<String> first = overrides(search, options, text).first();
     boolean expands = Boolean.TRUE.equals(options.expand());
     boolean onlyFirst = !expands && !search.isRescue();
     if (onlyFirst && first.isEmpty()) {
-      return;
+      return false;
     }
     EncodedQuery adding = onlyFirst ? scoring.query().withoutNeighbours() : scoring.query();
     Keys clicked = new Keys(scoring.clicks().idField(), onlyFirst ? List.of() : adding.wanted());
@@ -225,12 +279,9 @@ record Reranker(NodeServices node) {
           var additions = new Additions(scoring.vectors(), adding, chosen, spelling);
           return search.withAdditions(clause, additions);
         };
-    Clause query = widened(search, model, text, widen);
-    if (query != null) {
-      search.bypassRequestCache();
-      search.replaceQuery(query);
-      node.stats().expanded.add(expands && !search.isRescue() ? 1 : 0);
-    }
+    boolean isWidened = widenFirst(lists, model, text, widen);
+    node.stats().expanded.add(isWidened && expands && !search.isRescue() ? 1 : 0);
+    return isWidened;
   }
 
   private Scoring scoring(Search search, List<String> indexes, RerankOptions options, String text)
@@ -284,7 +335,10 @@ record Reranker(NodeServices node) {
     return orNull;
   }
 
-  private int largestWindow(Collection<RerankOptions> groups, Search search) throws Skip.Signal {
+  private int window(Search search, Rules rules, Set<RerankOptions> groups) throws Skip.Signal {
+    if (!rules.exist() && groups.stream().allMatch(one -> Boolean.TRUE.equals(one.everyMatch()))) {
+      return Search.EVERY_MATCH;
+    }
     int largest = 0;
     for (RerankOptions options : groups) {
       largest = Math.max(largest, options.windowFor(model(options).window(), search.collapses()));

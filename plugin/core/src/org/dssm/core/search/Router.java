@@ -78,7 +78,8 @@ public final class Router {
         return false;
       }
       QueryText text = QueryText.find(search.query(), model.fields(), options.placeOf(id));
-      return Reranker.widened(search, model, text, (clause, fields) -> clause) != null;
+      return Reranker.widenFirst(
+          new ArrayList<>(search.lists()), model, text, (clause, fields) -> clause);
     } catch (Skip.Signal noText) {
       return false;
     } catch (IOException | RuntimeException e) {

@@ -58,22 +58,24 @@ public interface Search extends Request {
   /** Puts it into a group of the index's search stats. */
   void countAs(String group);
 
-  /** A clause that matches what one of its own does, and the additions too. It changes nothing. */
-  Clause withAdditions(Clause clause, Additions additions);
+  /** A clause that matches what one of its own does, and the additions too. */
+  Clause withAdditions(Clause clause, Additions additions) throws IOException;
 
-  void replaceQuery(Clause query);
+  /** A query in which some documents of these indexes score most, and some 0. It matches alike. */
+  Clause withPlacesFixed(Clause query, List<String> indexes, String idField, Overrides.Fixed fixed);
 
-  /** Has some documents of these indexes score most, and some 0. What matches doesn't change. */
-  void fixPlaces(List<String> indexes, String idField, Overrides.Fixed fixed);
+  /**
+   * A query in which each shard reranks its best {@code window} hits, where a sort, a collapse or a
+   * hybrid search sees the new scores. That takes a pre-query on the shard, unless {@code window}
+   * is {@link #EVERY_MATCH}. It takes over the search's {@code min_score}.
+   */
+  Clause rerankedInQuery(Clause query, Rules rules, List<Scoring> scorings, int window);
 
   /** Has each shard rerank its best {@code window} hits, after the query. */
   void rerankAfterQuery(Rules rules, List<Scoring> scorings, int window);
 
-  /**
-   * Has each shard do so inside the query, where a sort or a collapse sees the new scores. That
-   * takes a pre-query on the shard, unless {@code window} is {@link #EVERY_MATCH}.
-   */
-  void rerankInQuery(Rules rules, List<Scoring> scorings, int window);
+  /** Puts these queries in the places of its {@link #lists}. */
+  void replaceLists(List<Clause> lists) throws IOException;
 
   /** A copy that asks only for the best hits. Nothing logs it, or reranks it again. */
   Search firstHits(int count);
