@@ -41,9 +41,12 @@ import org.dssm.core.search.Enrolment;
 import org.dssm.core.search.Router;
 import org.dssm.core.search.Search;
 import org.opensearch.action.search.SearchRequest;
+import org.opensearch.common.io.stream.BytesStreamOutput;
 import org.opensearch.common.settings.Settings;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
+import org.opensearch.core.common.io.stream.NamedWriteableAwareStreamInput;
+import org.opensearch.core.common.io.stream.NamedWriteableRegistry;
 import org.opensearch.core.xcontent.DeprecationHandler;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.core.xcontent.XContentParser;
@@ -60,10 +63,10 @@ import org.opensearch.search.builder.SearchSourceBuilder;
  * jars only parse the JSON and the requests.
  */
 final class Cases {
+  private static final SearchModule MODULE =
+      new SearchModule(Settings.EMPTY, List.of(new DssmPlugin(), new HybridPlugin()));
   private static final NamedXContentRegistry REGISTRY =
-      new NamedXContentRegistry(
-          new SearchModule(Settings.EMPTY, List.of(new DssmPlugin(), new HybridPlugin()))
-              .getNamedXContents());
+      new NamedXContentRegistry(MODULE.getNamedXContents());
 
   public static void main(String[] arguments) throws IOException {
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -203,7 +206,21 @@ final class Cases {
     if (question.get("twice").bool()) {
       route(request, question);
     }
-    return route(request, question);
+    Map<String, Object> answer = route(request, question);
+    sendToAnotherNode(request.source());
+    return answer;
+  }
+
+  /** Throws if that couldn't read it. A node hands a search to its own shards as it is. */
+  private static void sendToAnotherNode(SearchSourceBuilder source) throws IOException {
+    BytesStreamOutput out = new BytesStreamOutput();
+    out.writeOptionalWriteable(source);
+    var known = new NamedWriteableRegistry(MODULE.getNamedWriteables());
+    var in = new NamedWriteableAwareStreamInput(out.bytes().streamInput(), known);
+    in.readOptionalWriteable(SearchSourceBuilder::new);
+    if (in.available() > 0) {
+      throw new IOException("a part of the search was left unread");
+    }
   }
 
   private static Map<String, Object> route(SearchRequest request, Json question) {

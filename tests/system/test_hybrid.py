@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+from base64 import b64encode
 
 import pytest
 
@@ -253,6 +254,7 @@ def test_a_processor_that_reranks_by_a_field_gets_the_models_best_hits(shop):
         ({"aggs": {"top": {"top_hits": {"size": 1}}}}, "reranked"),
         ({"ext": {"dssm": {"every_match": True}}}, "reranked"),
         ({"query": hybrid({"bool": {"should": [match(), KNN]}}, KNN)}, "reranked"),
+        ({"query": {"wrapper": {"query": b64encode(json.dumps(hybrid(match(), KNN)).encode()).decode()}}}, "reranked"),
         ({"query": hybrid(match("zebra"), KNN)}, "reranked"),
         ({"query": hybrid(KNN, KNN)}, "no_words"),
         ({"query": {"bool": {"must": hybrid(match(), KNN)}}}, "hybrid"),
@@ -284,6 +286,18 @@ def test_an_arm_ranks_a_hybrid_search_under_a_default_pipeline_in_an_msearch_too
     lines = [line for arm in arms for line in ({}, body | {"ext": {"dssm": {"arm": arm.name}}})]
     responses = own_shop.request("POST", "_msearch", body=ndjson(*lines))["responses"]
     assert list(map(ranking, responses)) == [before, treated] != [before, before]
+
+
+def test_nested_documents_and_segments_that_are_searched_at_once_change_nothing(new_shop, model):
+    documents = {id: source | {"parts": [{"name": "lid"}]} for id, source in DOCUMENTS.items()}
+    properties = INDEX["mappings"]["properties"] | {"parts": {"type": "nested"}}
+    settings = {"knn": True, "search.concurrent_segment_search.mode": "all"}
+    shop = new_shop(documents=documents, settings=settings, mappings={"properties": properties})
+    for id in ("p1", "p2", "p3"):
+        shop.put(f"new-{id}", documents[id])
+    shop.deploy(model).enable()
+    expected = search(shop, hybrid(as_reranked(shop, match()), KNN), size=200, **OFF)
+    assert dict(ranking(search(shop, hybrid(match(), KNN), size=200))) == scores(expected)
 
 
 def test_an_override_leaves_a_hybrid_search_alone(own_shop, model):

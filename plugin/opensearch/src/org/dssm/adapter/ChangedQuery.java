@@ -1,11 +1,13 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
+import org.apache.lucene.search.BooleanClause;
 import org.apache.lucene.search.Query;
 import org.dssm.core.query.RequestShape;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryBuilder;
+import org.opensearch.index.query.QueryBuilderVisitor;
 import org.opensearch.index.query.QueryBuilders;
 import org.opensearch.index.query.QueryRewriteContext;
 import org.opensearch.index.query.QueryShardContext;
@@ -18,6 +20,12 @@ record ChangedQuery(QueryBuilder runs, QueryBuilder asked) implements QueryBuild
   @Override
   public XContentBuilder toXContent(XContentBuilder builder, Params params) throws IOException {
     return asked.toXContent(builder, params);
+  }
+
+  @Override
+  public void visit(QueryBuilderVisitor visitor) {
+    visitor.accept(this);
+    asked.visit(visitor.getChildVisitor(BooleanClause.Occur.MUST));
   }
 
   @Override
