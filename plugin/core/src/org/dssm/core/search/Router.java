@@ -78,8 +78,12 @@ public final class Router {
         return false;
       }
       QueryText text = QueryText.find(search.query(), model.fields(), options.placeOf(id));
-      return Reranker.widened(search, model, options.placeOf(id), text, (clause, fields) -> clause)
-          != null;
+      return Reranker.widenFirst(
+          new ArrayList<>(search.lists()),
+          model,
+          options.placeOf(id),
+          text,
+          (clause, fields) -> clause);
     } catch (Skip.Signal noText) {
       return false;
     } catch (IOException | RuntimeException e) {
