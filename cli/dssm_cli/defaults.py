@@ -64,6 +64,7 @@ def _load(context: typer.Context, path: Path | None) -> None:
         "dates": config.dates,
         "search_url": config.search_url,
         "document_url": config.document_url,
+        "exclude": [f"{start.isoformat()}/{end.isoformat()}" for start, end in config.exclude],
         "files": config.log_names,
         "ubi": config.ubi,
         "ubi_indexes": config.ubi_indexes,

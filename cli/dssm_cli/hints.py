@@ -19,6 +19,7 @@ _ON_AN_INDEX = {
     "deploy": "deploy",
     "disable": "disable",
     "enable": "enable",
+    "lift_rollback": "rollback --lift",
     "overrides": "override list",
     "remove": "remove",
     "remove_all": "remove --all",

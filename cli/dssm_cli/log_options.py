@@ -14,6 +14,10 @@ Files = Annotated[
 ]
 SearchUrl = Annotated[str | None, Option(help="For a web server's log, such as '/search?q={query}'.")]
 DocumentUrl = Annotated[str | None, Option(help="Such as '/product/{id}'.")]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="START/END", help="Leave out a range of time, such as 2026-03-01T10:00/2026-03-02; repeatable."),
+]
 Ubi = Annotated[bool, Option("--ubi", help="Read the cluster's ubi_queries and ubi_events.")]
 UbiIndexes = Annotated[str | None, Option(help="Read UBI from these indexes instead, comma-separated.")]
 Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="Such as doc_id=item.sku; repeatable.")]
@@ -34,6 +38,7 @@ def log_options(
     only_clicks: bool,
     search_url: str | None,
     document_url: str | None,
+    exclude: Exclude,
 ) -> dssm.LogOptions:
     """Checks them, and gives them as the API takes them."""
     if not (files or ubi or ubi_indexes):
@@ -47,6 +52,7 @@ def log_options(
         "only_clicks": only_clicks,
         "search_url": search_url,
         "document_url": document_url,
+        "exclude": [one.split("/") for one in exclude or ()],
     }
 
 

@@ -25,6 +25,7 @@ Topics = Annotated[Path | None, Option(help="For judgments that name queries by 
 EveryMatch = Annotated[bool, Option("--every-match", help="For a model that will rerank every match, not a window.")]
 Html = Annotated[Path | None, Option(help="Also write the report to this page.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Context = Annotated[str | None, Option(help="The store or tenant whose clicks count.")]
 IdField = Annotated[str | None, Option(help="The field that holds a document's key, such as a product's id.")]
 
 

@@ -7,6 +7,7 @@ from .clicks.judging import Judged
 from .demo.launch import Launch
 from .demo.whole_loop import Demo, prepare_demo, run_demo
 from .deployment.parts import Ranking
+from .deployment.upkeep import HELD
 from .errors import (
     Busy,
     DamagedModel,
@@ -47,6 +48,7 @@ from .training.on_index import Trained
 from .training.on_pairs import TrainedOnPairs
 
 __all__ = [
+    "HELD",
     "METRIC_NAMES",
     "PRIMARY",
     "Activity",

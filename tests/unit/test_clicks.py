@@ -4,8 +4,10 @@ import csv
 import datetime
 import gzip
 import json
+import os
 import signal
 import sys
+import threading
 
 import pytest
 
@@ -243,11 +245,11 @@ def test_hit_lists_of_lucenes_numbers_are_left_out(judge):
     assert "object_id_field" in notes.notes[0]
 
 
-def test_a_signal_ends_a_query_as_an_interrupt_and_not_as_a_failure():
-    usual = signal.signal(signal.SIGALRM, lambda *_: sys.exit(1))
+def test_a_signal_ends_a_long_query_with_what_its_handler_raises():
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     try:
-        with pytest.raises((KeyboardInterrupt, SystemExit)), temporary_database() as db:
-            signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(SystemExit, match="143"), temporary_database() as db:
+            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
             db.execute("SELECT max(hash(range)) FROM range(1_000_000_000_000)").fetchall()
     finally:
-        signal.signal(signal.SIGALRM, usual)
+        signal.signal(signal.SIGTERM, usual)

@@ -13,6 +13,7 @@ from dssm_cli.log_options import (
     Columns,
     Dates,
     DocumentUrl,
+    Exclude,
     Files,
     OnlyClicks,
     SearchUrl,
@@ -42,6 +43,7 @@ def clicks(
     action: Actions = None,
     only_clicks: OnlyClicks = False,
     dates: Dates = None,
+    exclude: Exclude = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -53,7 +55,9 @@ def clicks(
         raise dssm.InvalidInput(
             "Judgments would mix the tenants' clicks, which share_clicks keeps apart. Run: `retrain()`"
         )
-    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
+    options = log_options(
+        files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url, exclude
+    )
     with connected(url) as cluster:
         result = cluster.judge_clicks(
             files or (), out=out, index=index, id_field=id_field, split=split, keep_bots=keep_bots, **options

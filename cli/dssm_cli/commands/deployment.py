@@ -109,12 +109,21 @@ def rollback(
     training: Annotated[
         bool | None, Option("--training/--refresh", help="Undo the last one of that kind. [default: the last change]")
     ] = None,
+    lift: Annotated[bool, Option("--lift", help="Undo nothing, and let the clicks be refreshed again.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Undo the last refresh, training or enable."""
+    if lift and training is not None:
+        raise BadParameter("--lift undoes nothing, so it takes neither --training nor --refresh.")
     with connected(url) as cluster:
-        result = cluster.index(index).rollback(None if training is None else "training" if training else "refresh")
+        target = cluster.index(index)
+        if lift:
+            result = target.lift_rollback()
+        else:
+            result = target.rollback(None if training is None else "training" if training else "refresh")
+    if lift and not as_json:
+        console.say("Lifted. The next retraining refreshes the clicks.")
     console.show(result, as_json, views.serving)
 
 

@@ -13,6 +13,7 @@ from dssm_cli.log_options import (
     Columns,
     Dates,
     DocumentUrl,
+    Exclude,
     Files,
     OnlyClicks,
     SearchUrl,
@@ -77,11 +78,14 @@ def report(
     action: Actions = None,
     only_clicks: OnlyClicks = False,
     dates: Dates = None,
+    exclude: Exclude = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Say ship, stop or keep going. Safe to read every day."""
-    options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
+    options = log_options(
+        files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url, exclude
+    )
     with connected(url) as cluster:
         result = cluster.index(index).report_experiment(files or (), name=name, html=html, **options)
     console.show(result, as_json, lambda result: views.report(result, index))
@@ -111,6 +115,7 @@ def plan(
     action: Actions = None,
     only_clicks: OnlyClicks = False,
     dates: Dates = None,
+    exclude: Exclude = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -121,7 +126,9 @@ def plan(
         raise BadParameter("Give either a recent log, or --baseline.")
     shares = share or (1, 1)
     if baseline is None:
-        options = log_options(files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url)
+        options = log_options(
+            files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url, exclude
+        )
         with connected(url) as cluster:
             result = cluster.plan_experiment(
                 files or (), metric=metric, effect=effect, shares=shares, clients_per_day=clients_per_day, **options

@@ -12,6 +12,7 @@ from dssm_cli import console
 from dssm_cli.options import (
     LOCAL,
     AsJson,
+    Context,
     EveryMatch,
     Html,
     IdField,
@@ -91,14 +92,18 @@ def search(
     query: Query = None,
     model: Model = None,
     size: Annotated[int, Option(min=1, max=1000)] = 10,
+    expand: Annotated[
+        bool | None, Option("--expand/--no-expand", help="Add what the query text missed. [default: as enabled]")
+    ] = None,
+    context: Context = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
     """Show one search by BM25 and reranked, side by side."""
     with connected(url) as cluster:
-        result = cluster.index(index).search(words, query=query, model=model, size=size)
+        result = cluster.index(index).search(words, query=query, model=model, size=size, expand=expand, context=context)
     warn_of_weight(result.model, result.weight)
-    flags = {"--index": index, "--query": query, "--model": model}
+    flags = {"--index": index, "--query": query, "--model": model, "--context": context}
     where = " ".join(f"{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value)
     console.show(result, as_json, lambda result: views.side_by_side(result, where))
 
@@ -110,7 +115,7 @@ def why(
     query: Query = None,
     model: Model = None,
     id_field: IdField = None,
-    context: Annotated[str | None, Option(help="The store or tenant whose clicks count.")] = None,
+    context: Context = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:

@@ -10,6 +10,7 @@ from typer import BadParameter, Context, Exit, Option
 
 from dssm_cli import console
 from dssm_cli.defaults import config_of
+from dssm_cli.log_options import DocumentUrl, SearchUrl
 from dssm_cli.options import LOCAL, AsJson, Url, connected
 from dssm_cli.views import retraining as views
 
@@ -21,6 +22,8 @@ def init(
         str, Option(help="The fields to embed. [default: chosen from the index]", show_default=False)
     ] = "",
     logs: Annotated[list[str] | None, Option(metavar="PATTERN", help="Such as 'logs/*.csv'; repeatable.")] = None,
+    search_url: SearchUrl = None,
+    document_url: DocumentUrl = None,
     config: Annotated[Path, Option(envvar="DSSM_CONFIG", help="The file to write.")] = Path("dssm.toml"),
     force: Annotated[bool, Option("--force", help="Replace that file if it is there.")] = False,
     url: Url = LOCAL,
@@ -28,7 +31,16 @@ def init(
 ) -> None:
     """Look at an index, and write dssm.toml."""
     with connected(url) as cluster:
-        result = cluster.init(config, index=index, query=query, fields=fields, logs=logs or (), force=force)
+        result = cluster.init(
+            config,
+            index=index,
+            query=query,
+            fields=fields,
+            logs=logs or (),
+            search_url=search_url,
+            document_url=document_url,
+            force=force,
+        )
     console.show(result, as_json, views.initialised)
 
 

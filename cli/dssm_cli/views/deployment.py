@@ -66,6 +66,8 @@ def serving(result: dssm.Serving) -> None:
         else None
     )
     say(f"Searches of {', '.join(result.indexes)} " + (f"are reranked by {how}." if how else "use plain BM25."))
+    if result.held:
+        say(advise(dssm.HELD))
     if result.retired:
         say(f"Retired {', '.join(result.retired)}, to make room.")
 

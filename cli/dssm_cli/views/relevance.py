@@ -98,6 +98,8 @@ def side_by_side(result: dssm.SideBySide, where: str | None = None) -> None:
     for rank, (before, after) in enumerate(zip_longest(result.bm25, result.reranked), 1):
         rows.append([rank, *_hit(before), *_hit(after), ranks.get(after.id, "-") if after else ""])
     table(["", "BM25", "score", f"reranked by {result.name}", "score", "was"], rows, text_columns=5)
+    if where and not result.is_serving:
+        say("", f"Your users' searches don't get {result.name} now.")
     if result.reranked and where:
         example = shlex.join([result.words, result.reranked[0].id])
         say("", f"An id is in brackets. To see what made a score: dssm why {example} {where}")

@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -14,6 +14,7 @@ from dssm_reranker.api.index import SearchIndex
 from dssm_reranker.api.options import File, Files, LogOptions, as_list, configured_logs, logs_of, names_in, template_of
 from dssm_reranker.cluster.clients import own_client
 from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster
+from dssm_reranker.data.time_ranges import time_of
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.experiments.definition import Metric
 
@@ -61,11 +62,14 @@ class Connection:
         query: File | None = None,
         fields: str | Sequence[str] = (),
         logs: Files = (),
+        search_url: str | None = None,
+        document_url: str | None = None,
         force: bool = False,
     ) -> "Initialised":
         """Looks at an index, and writes a configuration for `retrain`. It chooses whatever is left out.
 
-        With no `query`, it takes the query.json beside `config`, and writes one if there is none.
+        With no `query`, it takes the query.json beside `config`, and writes one if there is none. A web
+        server's log needs `search_url` and `document_url`.
         """
         from dssm_reranker.retraining.first_config import init
 
@@ -78,6 +82,8 @@ class Connection:
             query=search,
             fields=names_in(fields),
             logs=[str(log) for log in as_list(logs)],
+            urls={key: url for key, url in (("search_url", search_url), ("document_url", document_url)) if url},
+            find_logs=configured_logs,
             force=force,
         )
 
@@ -171,7 +177,7 @@ class Connection:
             Path(out),
             index=index,
             id_field=id_field,
-            split=None if split is None else _as_log_time(split),
+            split=None if split is None else time_of(split).replace(tzinfo=None),
             keep_bots=keep_bots,
             progress=self._progress,
         )
@@ -211,10 +217,3 @@ class Connection:
         if not self.cluster.has_url:
             raise InvalidInput("The gateway forwards requests to a URL. Connect with one, in place of a client.")
         serve(self.cluster, host, port, max_body, on_ready)
-
-
-def _as_log_time(moment: date) -> datetime:
-    """A log's times are read as UTC, and carry no zone."""
-    if not isinstance(moment, datetime):
-        return datetime.combine(moment, time())
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

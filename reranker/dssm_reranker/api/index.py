@@ -115,14 +115,26 @@ class SearchIndex:
             progress=self._progress,
         )
 
-    def search(self, words: str, *, query: Query | None = None, model: str | None = None, size: int = 10) -> SideBySide:
+    def search(
+        self,
+        words: str,
+        *,
+        query: Query | None = None,
+        model: str | None = None,
+        size: int = 10,
+        expand: bool | None = None,
+        context: str | None = None,
+    ) -> SideBySide:
         """Searches for the query text `words` twice, with and without the model, and returns both rankings.
 
-        `model` is the id or name of a deployed model, which needn't be enabled. The default is the one that serves.
-        Without a `query`, it sends the search that the model was trained with.
+        `model` is the id or name of a deployed model, which needn't be enabled. The default is the one that was
+        enabled last. Without a `query`, it sends the search that the model was trained with. `expand` takes the place
+        of the deployment's setting, and `context` is a store or a tenant.
         """
         template = None if query is None else template_of(self._cluster, query)
-        return side_by_side(self._cluster, self.name, template, words, model=model, size=size)
+        return side_by_side(
+            self._cluster, self.name, template, words, model=model, size=size, expand=expand, context=context
+        )
 
     def why(
         self,
@@ -226,6 +238,10 @@ class SearchIndex:
         if change not in (None, "training", "refresh"):
             raise InvalidInput(f"A rollback undoes a training or a refresh, not {change!r}.")
         return life_cycle.rollback(self._cluster, self.name, change)
+
+    def lift_rollback(self) -> Serving:
+        """Lets retraining refresh the clicks again, which the rollback of a refresh has stopped."""
+        return life_cycle.lift_rollback(self._cluster, self.name)
 
     def repair(self) -> Serving:
         """Restores any part of the deployment that is missing from the cluster. It changes no model or setting.

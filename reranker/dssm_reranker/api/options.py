@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.data import places
 from dssm_reranker.data.places import INDEX_PREFIX, STANDARD_INPUT, find_files
+from dssm_reranker.data.time_ranges import Time, range_of
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.operations.search_templates import rendered
 from dssm_reranker.query.template import QueryTemplate, read_search
@@ -43,6 +44,8 @@ class LogOptions(TypedDict, total=False):
     """For a web server's log, what the URL of a search looks like, as in `/search?q={query}`."""
     document_url: str | None
     """What the URL of a document looks like, as in `/product/{id}`."""
+    exclude: Sequence[Sequence[Time]]
+    """Ranges of time whose events are left out, each as its start and its end."""
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -103,6 +106,7 @@ def configured_logs(config: "Config", *, waits: bool = True) -> "Logs":
         "dates": config.dates,
         "search_url": config.search_url,
         "document_url": config.document_url,
+        "exclude": config.exclude,
     }
     return _logs(files, config.logs, options)
 
@@ -120,6 +124,7 @@ def _logs(files: Sequence[places.File], names: Iterable[str], options: LogOption
         indexes=[name.removeprefix(INDEX_PREFIX) for name in names if name.startswith(INDEX_PREFIX)],
         search_url=options.get("search_url"),
         document_url=options.get("document_url"),
+        exclude=[range_of(pair) for pair in options.get("exclude", ())],
     )
 
 

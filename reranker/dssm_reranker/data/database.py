@@ -1,15 +1,19 @@
 """The scratch DuckDB database that tables and logs are read into."""
 
 import contextlib
+import functools
 import json
+import signal
 import tempfile
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
 
 Database = duckdb.DuckDBPyConnection
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _WHITE_SPACE = " \t\r\n\u00a0"
 
 
@@ -20,12 +24,36 @@ def temporary_database() -> Iterator[Database]:
         config = {"memory_limit": "1GB", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
         with duckdb.connect(Path(scratch, "tables.duckdb"), config={**config}) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            try:
+            with _ended_by_signals(db):
                 yield db
-            except RuntimeError as error:
-                if str(error) == "Query interrupted":  # DuckDB raises this in place of what a signal's handler raised.
-                    raise KeyboardInterrupt from None
-                raise
+
+
+@contextlib.contextmanager
+def _ended_by_signals(db: Database) -> Iterator[None]:
+    """DuckDB runs a signal's handler, and would then wait for its other threads to finish the query."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS if is_main_thread}
+    raised: list[BaseException] = []
+
+    def handle(usual: Callable[..., object], *arguments: object) -> None:
+        try:
+            usual(*arguments)
+        except BaseException as error:
+            raised.append(error)
+            db.interrupt()
+            raise
+
+    try:
+        with contextlib.ExitStack() as restoring:
+            for number, usual in handlers.items():
+                if callable(usual):
+                    signal.signal(number, functools.partial(handle, usual))
+                    restoring.callback(signal.signal, number, usual)
+            yield
+    except Exception:
+        if raised:  # DuckDB has put an error of its own in the place of the handler's.
+            raise raised[0] from None
+        raise
 
 
 def scratch_folder(db: Database) -> Path:

@@ -75,6 +75,11 @@ def find_files(name: str, *, waits: bool = True) -> list[File]:
     return [*files_matching([name])] if is_local(name) else [*_objects(name)]
 
 
+def changed_at(file: File) -> int:
+    """Gives the time of a file's last change, in nanoseconds."""
+    return file.stat().st_mtime_ns if isinstance(file, Path) else file.stamp[1]
+
+
 def files_matching(patterns: Iterable[str]) -> list[Path]:
     """Lists the files that some patterns match, and those in a folder that one names.
 

@@ -12,7 +12,7 @@ from dssm_reranker.query.place import UNKNOWN, TextPlace
 
 Mode = Literal["plugin", "script"]
 """What reranks: the plugin, or Python. The second is client mode, and is stored and shown as `script`."""
-Action = Literal["enabled", "disabled", "rolled back", "promoted", "refreshed", "refused"]
+Action = Literal["enabled", "disabled", "rolled back", "lifted", "promoted", "refreshed", "refused"]
 Change = Literal["training", "refresh", "settings", "experiment"]
 """What a rollback can undo. A training stands for any change of the model."""
 _MAX_CLIENT_WINDOW = 400

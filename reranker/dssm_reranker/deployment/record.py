@@ -55,7 +55,7 @@ class Deployment(Record):
     next_table: TableVersion | None = None
     """A version that is being loaded, and serves no search yet."""
     undone_until: datetime | None = None
-    """The end of the logs behind the last version that was rolled back."""
+    """The end of the logs behind the last version that was rolled back. While it is set, the clicks are held."""
     uploading: tuple[str, ...] = ()
     """What a command is putting into the registry, so that no sweep takes it. The next upload takes its place."""
     uploading_clicks: tuple[str, ...] = ()
@@ -192,8 +192,9 @@ class Deployment(Record):
         return candidates[0]
 
     def named_or_serving(self, id: str | None) -> DeployedModel:
-        """Picks the model with this id; with none, the one that serves, or else the only one."""
-        return self.model(id) if id else self.serving or self.only(list(self.models))
+        """Picks the model with this id; with none, the one that was enabled last, or else the only new one."""
+        id = id or next(reversed(self.history), None)
+        return self.model(id) if id else self.only(self.waiting or list(self.models[-1:]))
 
     def state_of(self, model: DeployedModel) -> str:
         """Says where a model is in its life: new, serving, disabled, previous, or rolled back."""
@@ -294,7 +295,7 @@ class Deployment(Record):
 
     @property
     def latest_change(self) -> Change:
-        """What a rollback undoes, unless it is told otherwise. A watcher would redo a refresh within seconds."""
+        """What a rollback undoes, unless it is told otherwise. A watcher's refresh has only some seconds' clicks."""
         if self.is_testing:
             return "experiment"
         if self.steps and self.steps[-1].refreshes and self._can_undo_refresh and not self.refreshing.watcher:
@@ -353,8 +354,8 @@ class Deployment(Record):
 
     def _without_latest_table(self) -> Self:
         *earlier, undone = self.tables
-        ends = filter(None, [self.undone_until, undone.log.last if undone.log else None])
-        return self.but(tables=earlier, undone_until=max(ends, default=None))
+        ends = filter(None, [self.undone_until, undone.log.last if undone.log else undone.made])
+        return self.but(tables=earlier, undone_until=max(ends))
 
     def _with_holdout_following(self) -> Self:
         if not self.holdout or not self.serving:

@@ -9,6 +9,7 @@ from dssm_reranker.learning.findings import Burst, Calibration
 
 LEASE = timedelta(minutes=3)
 """A watcher that has not been heard from for this long is taken to be gone."""
+HELD = "A rollback holds the clicks as they are, until new towers pass their checks or you run `lift_rollback()`."
 
 
 class Refreshing(Record):
@@ -40,6 +41,8 @@ class Training(Record):
     """The end of the log on which one was last refused."""
     numeric_fields: tuple[str, ...] = ()
     """Those that the last one was given. Its model has only those that helped."""
+    excluded: tuple[Period, ...] = ()
+    """The ranges of time that it was told to leave out."""
     calibration: Calibration | None = None
 
 

@@ -14,6 +14,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.cluster.documents import find_keys
 from dssm_reranker.cluster.indexes import Selection
 from dssm_reranker.data.database import Database, count_rows, delete_rows
+from dssm_reranker.data.time_ranges import seconds_outside
 from dssm_reranker.learning import screening, state
 from dssm_reranker.learning.arrivals import keep_arrivals, read_arrivals
 from dssm_reranker.learning.batch import date_searches, list_new_clicks, moment
@@ -123,9 +124,11 @@ class Learner:
         clicks_by_day = dict(db.execute("SELECT day, count(*) FROM batch GROUP BY day").fetchall())
         earlier = [ledger.clock // DAY_SECONDS] if ledger.log else []
         for day, following in pairwise(sorted({*earlier, *clicks_by_day})):
-            if following - day > _GAP_DAYS and clicks_by_day.get(following, 0) >= _CLICKS_OF_A_BUSY_DAY:
-                start, end = (moment(one * DAY_SECONDS).date() for one in (day, following))
-                self.progress.note(f"The logs have no click between {start} and {end}. A file may be missing.")
+            start, end = moment(day * DAY_SECONDS), moment(following * DAY_SECONDS)
+            is_gap = seconds_outside(self.logs.exclude, start, end) > _GAP_DAYS * DAY_SECONDS
+            if is_gap and clicks_by_day.get(following, 0) >= _CLICKS_OF_A_BUSY_DAY:
+                between = f"{start.date()} and {end.date()}"
+                self.progress.note(f"The logs have no click between {between}. A file may be missing.")
 
 
 def _leave_out(db: Database, periods: Sequence[Period]) -> None:

@@ -88,7 +88,7 @@ def resume(db: Database, file: Path, settings: str, id: str, clicks: int = 0) ->
             db.execute(f"ATTACH {sql_string(file)} AS state")
             [content] = read_column(db, "FROM state.ledger")
             ledger = Ledger.model_validate_json(content)
-            if (ledger.id, ledger.settings) == (id, _with_versions(settings)) and ledger.clicks >= clicks:
+            if (ledger.id, ledger.settings) == (id, settings_id(settings)) and ledger.clicks >= clicks:
                 return ledger
     db.execute("DETACH DATABASE IF EXISTS state")
     return None
@@ -98,7 +98,7 @@ def start(db: Database, file: Path, settings: str) -> Ledger:
     """Attaches an empty state as `state`."""
     _delete(file)
     db.execute(f"ATTACH {sql_string(file)} AS state; {_SCHEMA}")
-    return Ledger(settings=_with_versions(settings))
+    return Ledger(settings=settings_id(settings))
 
 
 def move(db: Database, file: Path, destination: Path) -> None:
@@ -117,7 +117,8 @@ def changing(db: Database, ledger: Ledger) -> Iterator[None]:
     db.commit()
 
 
-def _with_versions(settings: str) -> str:
+def settings_id(settings: str) -> str:
+    """Hashes all that decides how events are counted."""
     return content_id([_FORMAT, duckdb.__version__, settings])  # DuckDB's hashes may change between its releases.
 
 

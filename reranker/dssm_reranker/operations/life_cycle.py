@@ -45,6 +45,8 @@ class Serving:
     """The dates of the clicks that the model ranks by."""
     undone: Change | None = None
     """What a rollback has just undone."""
+    held: bool = False
+    """Whether a rollback keeps the clicks as they are."""
 
     @classmethod
     def of(cls, deployment: Deployment, before: Deployment) -> Self:
@@ -61,6 +63,7 @@ class Serving:
             name=serving.name if serving else None,
             retired=tuple(model.name for model in before.models if model.id not in deployment.ids),
             clicks=deployment.as_refreshed(serving).log if serving else None,
+            held=bool(deployment.undone_until),
         )
 
 
@@ -129,12 +132,23 @@ def disable(cluster: Cluster, index: str) -> Serving:
 def rollback(cluster: Cluster, index: str, change: Literal["training", "refresh"] | None = None) -> Serving:
     """Undoes the latest change, or the latest training or refresh.
 
-    Only `enable(model=...)` brings back a model that was rolled back.
+    Only `enable(model=...)` brings back a model that was rolled back. After the rollback of a refresh, the clicks
+    stay as they are until `lift_rollback`, or until new towers are promoted.
     """
     saved = locate_to_change(cluster, index).require()
     undone = change or saved.deployment.latest_change
     deployment = _noted(saved.deployment.rolling_back(undone), saved, "rolled back", f"Undid the {undone}.")
     return replace(switch(cluster, deployment, saved), undone=undone)
+
+
+def lift_rollback(cluster: Cluster, index: str) -> Serving:
+    """Lets the clicks be refreshed again. Nothing changes for searches until they are."""
+    saved = locate_to_change(cluster, index).require()
+    if not saved.deployment.undone_until:
+        raise NotReady(
+            "No rollback holds the clicks. To bring back a model that was rolled back, name it: `enable(model=ID)`"
+        )
+    return switch(cluster, _noted(saved.deployment.but(undone_until=None), saved, "lifted"), saved)
 
 
 def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving:
@@ -154,7 +168,8 @@ def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving
 
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
     """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
-    saved = roll_out(cluster, deployment, over, sets_clicks=deployment.tables != over.deployment.tables)
+    sets_clicks = (deployment.tables, deployment.undone_until) != (over.deployment.tables, over.deployment.undone_until)
+    saved = roll_out(cluster, deployment, over, sets_clicks=sets_clicks)
     if over.deployment.stored - deployment.stored:
         with contextlib.suppress(DssmError):  # Searches have switched, and the next deploy tries this again.
             follow_models(cluster, saved.deployment)

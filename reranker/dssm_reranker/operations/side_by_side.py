@@ -43,6 +43,8 @@ class SideBySide:
     mode: Mode
     name: str
     """The model's."""
+    is_serving: bool = True
+    """Whether users' searches get this model."""
 
 
 def side_by_side(
@@ -53,23 +55,35 @@ def side_by_side(
     *,
     model: str | None = None,
     size: int = 10,
+    expand: bool | None = None,
+    context: str | None = None,
 ) -> SideBySide:
     """Searches for the query text `words` twice: by BM25, and reranked.
 
-    It uses the serving model, unless it is given another, which needn't be enabled.
+    It uses the model that was enabled last, unless it is given another. Reranking needn't be on.
     """
     target = locate(cluster, index)
     deployment = target.require_whole().deployment
     chosen = deployment.named_or_serving(model)
     template = template or own_template(cluster, chosen.id)
     ranker = ready_ranker(cluster, target, template, chosen)
+    if expand is not None:
+        ranker = replace(ranker, expand=expand)
     runner = QueryRunner(cluster, target, template)
-    [bm25] = runner.rank([words], None, size)
-    [reranked] = runner.rank([words], ranker, size)
+    body = runner.body(words, context)
+    [bm25] = runner.search([body], None, size)
+    [reranked] = runner.search([body], ranker, size)
     ids = [hit.id for hit in bm25 + reranked]
     texts = read_texts(cluster, target, ids, chosen.fields)
     return SideBySide(
-        words, chosen.id, chosen.weight, _titled(bm25, texts), _titled(reranked, texts), deployment.mode, chosen.name
+        words,
+        chosen.id,
+        chosen.weight,
+        _titled(bm25, texts),
+        _titled(reranked, texts),
+        deployment.mode,
+        chosen.name,
+        is_serving=chosen == deployment.serving,
     )
 
 

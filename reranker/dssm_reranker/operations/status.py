@@ -19,6 +19,7 @@ from dssm_reranker.deployment.parts import DeployedModel, Event, Mode, Ranking
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.table_version import KEYS_CHECKED, TableVersion
 from dssm_reranker.deployment.target import Target, fields_of_others, members
+from dssm_reranker.deployment.upkeep import HELD
 from dssm_reranker.deployment.vector_mapping import fields_of, mapped_fields
 from dssm_reranker.errors import DssmError
 from dssm_reranker.experiments.definition import Experiment
@@ -95,6 +96,8 @@ class Status:
     """What works, but does less than its settings say, or is left over."""
     clicks: TableStatus | None = None
     """None while each model reads only its own clicks."""
+    held: bool = False
+    """Whether a rollback keeps the clicks as they are."""
 
 
 def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
@@ -128,7 +131,13 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         mode=mode,
         history=deployment.events,
         overrides=len(deployment.overrides),
-        notes=[*health.notes, *_bursts(deployment), *([_OLD_FIELD] if retired_vectors and mode == "script" else [])],
+        notes=[
+            *health.notes,
+            *([HELD] if deployment.undone_until else []),
+            *_bursts(deployment),
+            *([_OLD_FIELD] if retired_vectors and mode == "script" else []),
+        ],
+        held=bool(deployment.undone_until),
         clicks=_table(deployment.tables[-1]) if deployment.tables else None,
     )
 
@@ -251,7 +260,8 @@ def _retraining_problems(deployment: Deployment) -> Iterator[str]:
             "Start one again, or go back to a schedule with: `retrain()`"
         )
     elif made and (datetime.now(UTC) - made).days >= (_STALE_DAYS_IF_WATCHED if refreshing.watched_at else _STALE_DAYS):
-        yield f"The clicks are stale: none has been learnt since {made.date()}. Check that `retrain()` gets new logs."
+        cause = HELD if deployment.undone_until else "Check that `retrain()` gets new logs."
+        yield f"The clicks are stale: none has been learnt since {made.date()}. {cause}"
 
 
 def _bursts(deployment: Deployment) -> list[str]:

@@ -72,7 +72,7 @@ def terms_of(query: str, *, escape: bool = False) -> Sequence[Term]:
 
 def simple_terms_of(query: str, *, negates: bool = True) -> list[Term]:
     """Parses a `simple_query_string`, which luqum can't. `negates` says whether its `flags` allow exclusions."""
-    terms = []
+    terms: list[Term] = []
     excluded_groups = [False]
     joint: Joint = ""
     for token in () if _is_too_large(query) else _SIMPLE_TOKEN.finditer(query):

@@ -2,16 +2,18 @@
 
 import glob
 import tomllib
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from dssm_encoder.clicks.table import Keying
 from dssm_encoder.errors import first_problem
-from dssm_reranker.data.places import files_matching as files_matching
-from dssm_reranker.data.places import is_local
+from dssm_encoder.formats.manifest import Period
+from dssm_reranker.data.places import files_matching, is_local
+from dssm_reranker.data.time_ranges import range_of
 from dssm_reranker.errors import InvalidInput
 
 CONFIG = Path("dssm.toml")
@@ -29,6 +31,8 @@ class Config(BaseModel):
     """Files, folders, patterns with `*`, URLs of buckets, `index:PATTERN`, or `-`."""
     search_url: str | None = None
     document_url: str | None = None
+    exclude: tuple[tuple[datetime, datetime], ...] = ()
+    """Ranges of time whose events are left out."""
     state: Path = Path(".dssm")
     """The folder in which retraining keeps what it has read of them."""
     url: str | None = None
@@ -48,6 +52,13 @@ class Config(BaseModel):
     only_clicks: bool = False
     dates: Literal["day-first", "month-first"] | None = None
 
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _as_times(cls, given: Any) -> object:
+        if not isinstance(given, list | tuple):
+            return given
+        return [(one.first, one.last) for one in map(range_of, given)]
+
     @model_validator(mode="after")
     def _has_contexts(self) -> Self:
         if not self.context and (self.context_field or not self.share_clicks):
@@ -58,6 +69,11 @@ class Config(BaseModel):
     def keying(self) -> Keying:
         """What the click table knows documents and contexts by."""
         return Keying(id_field=self.id_field, context_field=self.context_field, is_shared=self.share_clicks)
+
+    @property
+    def excluded(self) -> tuple[Period, ...]:
+        """The ranges of `exclude`."""
+        return tuple(map(range_of, self.exclude))
 
     @classmethod
     def read(cls, path: str | Path = CONFIG) -> Self:
@@ -72,14 +88,18 @@ class Config(BaseModel):
             raise InvalidInput(f"{path} is wrong ({first_problem(error)}). Its keys are: {keys}.") from error
         except ValueError as error:
             raise InvalidInput(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        return config.beside(path)
+
+    def beside(self, path: Path) -> Self:
+        """Makes its paths relative to the file at `path`."""
         folder = path.parent
         escaped = glob.escape(str(folder))
-        patterns = tuple(str(escaped / Path(name).expanduser()) if is_local(name) else name for name in config.logs)
-        relative = {"query": folder / config.query.expanduser(), "logs": patterns}
-        relative["state"] = folder / config.state.expanduser()
-        if config.teacher and (folder / config.teacher).is_dir():
-            relative["teacher"] = str((folder / config.teacher).resolve())
-        return config.model_copy(update=relative)
+        patterns = tuple(str(escaped / Path(name).expanduser()) if is_local(name) else name for name in self.logs)
+        relative = {"query": folder / self.query.expanduser(), "logs": patterns}
+        relative["state"] = folder / self.state.expanduser()
+        if self.teacher and (folder / self.teacher).is_dir():
+            relative["teacher"] = str((folder / self.teacher).resolve())
+        return self.model_copy(update=relative)
 
     def check_cluster(self, url: str) -> None:
         """Raises `InvalidInput` if this is for another cluster than `url`, which the environment gave."""

@@ -1,25 +1,25 @@
 """Looks at an index and the folder around, and writes a first dssm.toml."""
 
-import glob
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dssm_reranker.backends.preflight import check_fields
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.cluster.indexes import read_indexes
+from dssm_reranker.data.places import STANDARD_INPUT, changed_at, is_local
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.query.template import PLACEHOLDER, QueryTemplate
-from dssm_reranker.retraining.config import files_matching
+from dssm_reranker.retraining.config import Config
 from dssm_reranker.retraining.id_field import find_id_field
 from dssm_reranker.training.fields import Chosen, fields_behind, fields_for_search
 
 _UBI_INDEXES = {"ubi_queries", "ubi_events"}
-_USUAL_LOGS = ("logs/*", "log.*", "clicks.*")
+_USUAL_LOGS = ("logs/*", "log.*", "clicks.*", "access.log*")
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,14 @@ def init(
     query: Path,
     fields: Sequence[str],
     logs: Sequence[str],
+    urls: Mapping[str, str],
+    find_logs: Callable[[Config], Logs],
     force: bool,
 ) -> Initialised:
-    """Writes a configuration to `path`. With no `template`, it writes a plain search to `query` too."""
+    """Writes a configuration to `path`. With no `template`, it writes a plain search to `query` too.
+
+    `urls` has the keys that an access log needs.
+    """
     if path.exists() and not force:
         raise InvalidInput(f"{path} exists already. Edit it, or add `force=True` to write it anew.")
     folder = path.parent
@@ -63,12 +68,14 @@ def init(
     if template:
         template.check_rerankable(fields)
 
-    patterns = [os.path.relpath(pattern, folder) for pattern in logs]
+    patterns = [os.path.relpath(name, folder) if is_local(name) else name for name in logs]
     found = patterns or [pattern for pattern in _USUAL_LOGS if any(folder.glob(pattern))]
     ubi = not found and {one.name for one in read_indexes(cluster, "ubi_*")} >= _UBI_INDEXES
     keys: Json = {"index": target.name, "query": os.path.relpath(query, folder), "fields": fields}
     keys |= {"ubi": True} if ubi else {"logs": found or list(_USUAL_LOGS[:1])}
-    id_field = find_id_field(cluster, target, template, _logs_in(folder, found, ubi=ubi))
+    keys |= urls
+    config = Config.model_validate(keys).beside(path)
+    id_field = find_id_field(cluster, target, template, _latest_logs(find_logs, config))
     if id_field:
         keys["id_field"] = id_field
     if cluster.has_url:
@@ -94,11 +101,13 @@ def init(
     )
 
 
-def _logs_in(folder: Path, patterns: Sequence[str], *, ubi: bool) -> Logs | None:
-    """Of several files, the latest tells enough."""
-    files = files_matching(str(glob.escape(str(folder)) / Path(pattern)) for pattern in patterns)
-    latest = sorted(files, key=lambda file: file.stat().st_mtime)[-1:]
-    return Logs(latest, ",".join(_UBI_INDEXES) if ubi else None, with_revenue=False) if latest or ubi else None
+def _latest_logs(find_logs: Callable[[Config], Logs], config: Config) -> Logs | None:
+    """Of several files, the latest tells enough. Standard input could be read only once."""
+    try:
+        logs = find_logs(config.model_copy(update={"logs": [one for one in config.logs if one not in STANDARD_INPUT]}))
+    except InvalidInput:  # There may be none yet.
+        return None
+    return replace(logs, files=sorted(logs.files, key=changed_at)[-1:], with_revenue=False)
 
 
 def _only_index(cluster: Cluster) -> str:

@@ -27,7 +27,7 @@ from dssm_reranker.retraining.config import Config
 
 _DECIDE_THE_COUNTS = {
     *("id_field", "context", "share_clicks", "keep_bots", "columns", "actions", "only_clicks", "dates"),
-    *("search_url", "document_url"),
+    *("search_url", "document_url", "exclude"),
 }
 
 
@@ -73,7 +73,7 @@ class Job:
     @property
     def settings(self) -> str:
         """All that decides how events are counted."""
-        return json.dumps(self.config.model_dump(include=_DECIDE_THE_COUNTS), sort_keys=True)
+        return json.dumps(self.config.model_dump(mode="json", include=_DECIDE_THE_COUNTS), sort_keys=True)
 
     @functools.cached_property
     def state_file(self) -> Path:

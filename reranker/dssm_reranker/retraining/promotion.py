@@ -16,7 +16,7 @@ from dssm_reranker.deployment.vector_mapping import mapped_fields
 from dssm_reranker.errors import DssmError, Overtaken
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy, with_own_deployment
-from dssm_reranker.operations.life_cycle import serve
+from dssm_reranker.operations.life_cycle import lift_rollback, serve
 from dssm_reranker.operations.rollout import follow_models, roll_out
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.result import Retrained
@@ -25,7 +25,7 @@ from dssm_reranker.retraining.towers import Candidate
 
 
 def promote(job: Job, candidate: Candidate, before: Deployment, refresh: Callable[[], Retrained]) -> Retrained:
-    """Uploads a model, and makes it serve. The first one also needs a `refresh`, which gives it its clicks.
+    """Uploads a model, and makes it serve. The first one, or one that ends a rollback, needs a `refresh` too.
 
     Raises `Overtaken` if what serves has changed since `before`, as the comparison is then void.
     """
@@ -50,6 +50,9 @@ def promote(job: Job, candidate: Candidate, before: Deployment, refresh: Callabl
             with contextlib.suppress(DssmError):  # The first failure is the one to report.
                 _drop_unpromoted(job, [id])
         raise
+    if serving.held:
+        lift_rollback(job.cluster, job.config.index)
+        result = replace(result, uploaded=refresh().uploaded)
     return replace(result, promoted=True, reason=detail, retired=serving.retired)
 
 
@@ -83,13 +86,16 @@ def _with_model(job: Job, deployment: Deployment, candidate: Candidate, detail: 
     promoted = deployment.enabling(model, deployment.ranking)
     if any(may_leak(job.config, registry.read_manifest(job.cluster, id)) for id in promoted.ids):
         promoted = promoted.with_no_past()  # No rollback may bring shared clicks back.
-    training = Training(numeric_fields=job.config.numeric_fields, calibration=candidate.calibration)
+    training = Training(
+        numeric_fields=job.config.numeric_fields, excluded=job.config.excluded, calibration=candidate.calibration
+    )
     return promoted.but(training=training).noting(Event(action="promoted", model=model.name, detail=detail))
 
 
 def _check_unchanged(job: Job, earlier: Deployment) -> None:
     def ranking_of(deployment: Deployment) -> object:
-        return [step.but(refreshes=0) for step in deployment.steps], deployment.enabled, deployment.is_testing
+        steps = [step.but(refreshes=0) for step in deployment.steps]
+        return steps, deployment.enabled, deployment.is_testing, deployment.undone_until
 
     if ranking_of(job.locate()[1]) != ranking_of(earlier):
         raise overtaken(job.config.index)

@@ -4,6 +4,7 @@ The state is written first. So if a run is killed, or the cluster is away, the n
 """
 
 import contextlib
+import functools
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -13,14 +14,17 @@ from dssm_encoder.formats.manifest import Period
 from dssm_reranker.backends.preflight import check_id_field
 from dssm_reranker.backends.selection import backend_for
 from dssm_reranker.data.database import Database, temporary_database
+from dssm_reranker.data.time_ranges import seconds_outside
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.parts import Event
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.deployment.target import Target
-from dssm_reranker.deployment.upkeep import LEASE, Refreshing
+from dssm_reranker.deployment.upkeep import HELD, LEASE, Refreshing
 from dssm_reranker.errors import DamagedModel, InvalidInput
 from dssm_reranker.learning import state
+from dssm_reranker.learning.batch import moment
+from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.state import Ledger
 from dssm_reranker.operations.overrides import keyed_by
 from dssm_reranker.operations.rollout import roll_out
@@ -28,12 +32,14 @@ from dssm_reranker.retraining.deltas import next_version
 from dssm_reranker.retraining.gate import HeldOut, Ranked, objection
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.result import IF_REAL, Retrained, Uploaded
+from dssm_reranker.retraining.schedule import is_held
 
 NOTHING_NEW = "The logs have no click that is new."
 
+_RESTART = " They were counted under other settings than this configuration has, so restart it."
 _LOCK_SECONDS = 30
-_FULL_LOG = timedelta(days=28)
-_LEEWAY = timedelta(hours=12)
+_FULL_LOG_SECONDS = 28 * DAY_SECONDS
+_LEEWAY_SECONDS = DAY_SECONDS / 2
 
 
 def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Retrained:
@@ -42,13 +48,18 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
         target, deployment = job.locate()
         recorded = deployment.refreshing
         if recorded.is_watched and recorded.watcher not in (None, watcher) and not force:
-            return Retrained(reason="A watcher keeps the clicks fresh.")
+            is_behind = any(table.settings != state.settings_id(job.settings) for table in deployment.tables[-1:])
+            return Retrained(reason="A watcher keeps the clicks fresh." + (_RESTART if is_behind else ""))
 
         serving = deployment.tables[-1] if deployment.tables and not force else None
         ledger = serving and state.resume(db, job.state_file, job.settings, serving.learner, serving.parts[-1].through)
         if ledger:
             ledger.calibration = deployment.training.calibration or ledger.calibration
             return _Refresh(job, db, target, ledger, watcher).run(force=False)
+
+        if is_held(job, deployment) and not force:  # A state that starts anew is kept only once it is published.
+            record(job, target.require_whole(), _heard_from(recorded, watcher))
+            return Retrained(reason=HELD, kind="refresh")
 
         check_id_field(job.cluster, target.indexes, job.config.id_field)
         unpublished = job.state_file.with_suffix(".new")
@@ -70,6 +81,15 @@ def record(job: Job, saved: Saved, refreshing: Refreshing) -> None:
         roll_out(job.cluster, deployment.but(refreshing=refreshing).noting(*events), saved, sets_clicks=True)
 
 
+def _heard_from(recorded: Refreshing, watcher: str | None) -> Refreshing:
+    """A watcher renews its lease in good time. A single run ends one that has lapsed."""
+    now = datetime.now(UTC)
+    if not watcher:
+        return recorded if recorded.watcher and recorded.is_watched else recorded.but(watcher=None, watched_at=None)
+    is_fresh = recorded.watcher == watcher and recorded.watched_at and now - recorded.watched_at < LEASE / 3
+    return recorded if is_fresh else recorded.but(watcher=watcher, watched_at=now)
+
+
 class _Refresh:
     """Holds one refresh's database, with the state attached."""
 
@@ -88,7 +108,7 @@ class _Refresh:
         try:
             learnt = job.learner(self._target, self._deployment).learn(self._db, ledger, force=force)
         except InvalidInput as error:  # Nobody may read a scheduled job's errors.
-            record(job, self._saved, self._heard_from().but(flaw=str(error)))
+            record(job, self._saved, _heard_from(self._deployment.refreshing, self._watcher).but(flaw=str(error)))
             raise
         result = replace(Retrained.of(learnt, ledger.log), kind="refresh")
 
@@ -98,13 +118,14 @@ class _Refresh:
             result = result.refusing(f"{flaw} {IF_REAL}")
         if self._is_rebuilt:
             self._catch_up(force=force)
-        found = self._heard_from().but(flaw=result.reason or None)
+        found = _heard_from(self._deployment.refreshing, self._watcher).but(flaw=result.reason or None)
         if not (force and result.refused):
             found = found.but(left_out=ledger.left_out, bursts=ledger.bursts)
 
-        if result.refused or not (force or self._has_news()):
+        held = is_held(job, self._deployment)
+        if result.refused or not (force or (self._has_news() and not held)):
             record(job, self._saved, found)
-            return replace(result, reason=result.reason or NOTHING_NEW)
+            return replace(result, reason=result.reason or (HELD if held else NOTHING_NEW))
         return self._published(result, found.but(accepted=self._accepted()) if force else found)
 
     def _catch_up(self, *, force: bool) -> None:
@@ -114,15 +135,6 @@ class _Refresh:
             raise store.overtaken(latest.name)
         self._saved, self._deployment = target.require_whole(), latest
 
-    def _heard_from(self) -> Refreshing:
-        """A watcher renews its lease in good time. A single run ends one that has lapsed."""
-        recorded = self._deployment.refreshing
-        now = datetime.now(UTC)
-        if not self._watcher:
-            return recorded if recorded.watcher and recorded.is_watched else recorded.but(watcher=None, watched_at=None)
-        is_fresh = recorded.watcher == self._watcher and recorded.watched_at and now - recorded.watched_at < LEASE / 3
-        return recorded if is_fresh else recorded.but(watcher=self._watcher, watched_at=now)
-
     def _shortage(self) -> str | None:
         """A state that starts anew knows only what the logs have kept."""
         log, served = self._ledger.log, self._served_log
@@ -130,16 +142,18 @@ class _Refresh:
             return None
         if not self._ledger.clicks:
             return "The logs have only clicks that were left out as broken."
-        if log.last < served.last - _LEEWAY and self._ledger.latest[-1] < (served.last - _LEEWAY).timestamp():
+        seconds = functools.partial(seconds_outside, self._job.config.excluded)
+        if seconds(max(log.last, moment(self._ledger.latest[-1])), served.last) > _LEEWAY_SECONDS:
             return f"The logs end at {log.last:%Y-%m-%d %H:%M}, before those that the serving clicks are from."
-        if 2 * (log.last - log.first + _LEEWAY) < min(served.last - served.first, _FULL_LOG):
+        if 2 * (seconds(log.first, log.last) + _LEEWAY_SECONDS) < min(
+            seconds(served.first, served.last), _FULL_LOG_SECONDS
+        ):
             return f"The logs run only from {log}, and the serving clicks from {served}. Keep four weeks in `logs`."
         return None
 
     def _has_news(self) -> bool:
-        """What has been rolled back is not new, or the next run would bring it back."""
-        ledger, table, deployment = self._ledger, self._table, self._deployment
-        if not ledger.log or (deployment.undone_until and ledger.log.last <= deployment.undone_until):
+        ledger, table = self._ledger, self._table
+        if not ledger.log:
             return False
         if table is None or table.keying != self._job.config.keying:
             return True

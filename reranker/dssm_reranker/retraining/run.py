@@ -94,9 +94,9 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
     if refreshed.promoted:
         refreshed = replace(refreshed, backfill_error=keep_up_neighbours(job, deployment))
 
-    urgency = training_urgency(job, deployment, full)
+    urgency = training_urgency(job, deployment, full, refreshed.log)
     if urgency == "needed":
-        return replace(train(job, urgency, force=force), uploaded=refreshed.uploaded)
+        return _after(refreshed, train(job, urgency, force=force))
     if urgency == "due":
         return _with_training(job, refreshed, force=force)
     if full:
@@ -116,8 +116,12 @@ def _with_training(job: Job, refreshed: Retrained, *, force: bool) -> Retrained:
     except Exception as error:
         return replace(refreshed, training_error=described(error))
     if trained.promoted:
-        return replace(trained, uploaded=refreshed.uploaded)
+        return _after(refreshed, trained)
     return replace(refreshed, training_error=trained.reason, trained=trained.trained, latest=trained.latest)
+
+
+def _after(refreshed: Retrained, trained: Retrained) -> Retrained:
+    return replace(trained, uploaded=trained.uploaded or refreshed.uploaded)
 
 
 def _record_training(job: Job, flaw: str | None, **changes: object) -> None:

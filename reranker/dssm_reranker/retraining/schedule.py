@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from dssm_encoder.formats.manifest import Manifest
+from dssm_encoder.formats.manifest import Manifest, Period
 from dssm_reranker.cluster.schema import Schema
 from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.upkeep import Training
 from dssm_reranker.retraining.config import Config
 from dssm_reranker.retraining.job import Job
 from dssm_reranker.training.fields import stand_for
@@ -31,8 +32,16 @@ def has_readers(deployment: Deployment) -> bool:
     return bool(deployment.serving or deployment.is_testing)
 
 
-def training_urgency(job: Job, deployment: Deployment, full: bool | None) -> Urgency | None:
-    """`full` asks for a training, or for none unless a refresh alone would be useless or unsafe."""
+def is_held(job: Job, deployment: Deployment) -> bool:
+    """Tells whether a rollback keeps the clicks as they are. It can't keep shared ones for tenants."""
+    return bool(deployment.undone_until) and (job.config.share_clicks or deployment.is_for_tenants)
+
+
+def training_urgency(job: Job, deployment: Deployment, full: bool | None, log: Period | None = None) -> Urgency | None:
+    """`full` asks for a training, or for none unless a refresh alone would be useless or unsafe.
+
+    `log` is what a refresh has just read, which may be later than the clicks that serve.
+    """
     if deployment.is_testing:
         return None
     if not deployment.serving or full:
@@ -42,16 +51,17 @@ def training_urgency(job: Job, deployment: Deployment, full: bool | None) -> Urg
         return "needed"
 
     # What an operator has rolled back must not come back at once.
-    log = deployment.as_refreshed(deployment.serving).log
+    log = log or deployment.as_refreshed(deployment.serving).log
     undone = [model.log.last for model in deployment.models if model.rolled_back and model.log]
+    undone += filter(None, [deployment.undone_until])
     last_try = max(filter(None, [*undone, deployment.training.refused_at]), default=None)
     interval = timedelta(job.config.train_every_days) - _LEEWAY
     pause = max(interval / _TRIES_IN_AN_INTERVAL, timedelta(days=3) if undone else timedelta())
-    if log and undone and log.last - max(undone) < pause:
+    if undone and not (log and log.last - max(undone) >= pause):
         return None
 
     uses_clicks = bool(serving.weight and (serving.rule["clicks"] or serving.rule["popularity"]))
-    if not uses_clicks or (full is None and _is_at_odds(job, serving, deployment.training.numeric_fields)):
+    if not uses_clicks or (full is None and _is_at_odds(job, serving, deployment.training)):
         return "needed"
     if full is not None or not log or (last_try and log.last - last_try < pause):
         return None
@@ -70,13 +80,18 @@ def _age(model: Manifest, log_end: datetime) -> timedelta:
     return datetime.now(UTC) - model.trained if model.trained else timedelta.max
 
 
-def _is_at_odds(job: Job, serving: Manifest, tried_fields: Sequence[str]) -> bool:
+def _is_at_odds(job: Job, serving: Manifest, training: Training) -> bool:
     return (
         serving.query != job.template.body
         or _has_other_fields(job, serving)
         or _has_other_teacher(job.config.teacher, serving)
-        or _has_other_numeric_fields(set(job.config.numeric_fields), serving, tried_fields)
+        or _has_other_numeric_fields(set(job.config.numeric_fields), serving, training.numeric_fields)
+        or _has_learnt_from(set(job.config.excluded).difference(training.excluded), serving)
     )
+
+
+def _has_learnt_from(ranges: set[Period], serving: Manifest) -> bool:
+    return any(serving.towers_log and serving.towers_log.overlaps(one) for one in ranges)
 
 
 def _has_other_fields(job: Job, serving: Manifest) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
+from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import Progress
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.errors import DssmError
@@ -91,15 +92,15 @@ class Watcher:
         result = refresh(self._job, watcher=self._id)
         if result.kind and not result.refused:
             self._ran_at.set_to_current_time()
-            self._start_slow_work(self._job.locate()[1])
+            self._start_slow_work(self._job.locate()[1], result.log)
         return result
 
-    def _start_slow_work(self, deployment: Deployment) -> None:
+    def _start_slow_work(self, deployment: Deployment, log: Period | None = None) -> None:
         if self._slow_work.is_alive() or time.monotonic() - self._slow_work_ended < _SLOW_WORK_SECONDS:
             return
         job = self._job
         follow_mappings(job.cluster, *job.locate())
-        urgency = training_urgency(job, deployment, None)
+        urgency = training_urgency(job, deployment, None, log)
         if not urgency:
             clear_training_flaw(job, deployment)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from dssm_encoder.formats.manifest import Period
 from dssm_reranker.clicks.logs.actions import Meanings
 from dssm_reranker.clicks.logs.times import DateOrder
 from dssm_reranker.data.database import sql_string
@@ -32,6 +33,8 @@ class Logs:
     search_url: str | None = None
     document_url: str | None = None
     """What the URLs of a site's searches, and of its documents, look like."""
+    exclude: Sequence[Period] = ()
+    """Ranges of time whose events are left out."""
     salt: str = ""
     """It goes into the pseudonyms of a web server's clients, so that those of two states can't be matched."""
     with_revenue: bool = True

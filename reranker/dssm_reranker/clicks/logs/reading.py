@@ -20,10 +20,11 @@ from dssm_reranker.clicks.logs.requests import is_access_log
 from dssm_reranker.clicks.logs.row_kinds import RowKind, row_kind
 from dssm_reranker.clicks.logs.ubi import OBJECT_ID_ADVICE, is_ubi, read_ubi
 from dssm_reranker.cluster.connection import Cluster
-from dssm_reranker.data.database import Database, count_rows, scratch_folder
+from dssm_reranker.data.database import Database, count_rows, delete_rows, scratch_folder
 from dssm_reranker.data.files import local_copy, open_source
 from dssm_reranker.data.headers import header_key
 from dssm_reranker.data.tables import list_headers
+from dssm_reranker.data.time_ranges import within_ranges_sql
 from dssm_reranker.errors import InvalidInput
 
 _MIN_CLICKS_TO_CHECK_LISTS = 10
@@ -133,6 +134,8 @@ def read_events(db: Database, logs: Logs, required: tuple[str, ...], progress: P
         progress.advance("Reading requests", 1, 1)
     if not logs.is_partial:
         _check_own_headers_were_read(reads, logs.columns)
+    if logs.exclude:
+        _drop_excluded(db, logs)
     return reads
 
 
@@ -187,6 +190,12 @@ def _check_own_headers_were_read(reads: Sequence[Read], own_headers: Mapping[str
     for role, header in own_headers.items():
         if not any(header_key(read.columns.get(role, "")) == header_key(header) for read in reads):
             raise InvalidInput(f"No log has a column {header} that can serve as {role}. Correct that in `headers`.")
+
+
+def _drop_excluded(db: Database, logs: Logs) -> None:
+    if not logs.is_partial and count_rows(db, "events") and not count_rows(db, "events WHERE time IS NOT NULL"):
+        raise InvalidInput("The log has no timestamp, so no time can be cut out of it. Leave out `exclude`.")
+    delete_rows(db, "events", within_ranges_sql(logs.exclude))
 
 
 def _drop_foreign_hit_lists(db: Database, progress: Progress) -> None:
