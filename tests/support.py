@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dssm_cli.hints import in_cli_terms
 from dssm_encoder import DssmError, Encoder
 from dssm_reranker import counts, wrap
 from dssm_reranker.backends.plugin import nodes
@@ -25,6 +24,7 @@ from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import index_documents
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.hints import in_cli_terms
 from dssm_reranker.operations.backfill import backfill
 from dssm_reranker.operations.deploy import deploy
 from dssm_reranker.operations.life_cycle import enable

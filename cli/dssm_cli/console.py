@@ -17,8 +17,8 @@ from rich.markup import escape
 from rich.table import Column, Table
 from rich.text import Text
 
-from dssm_cli.hints import in_cli_terms
 from dssm_encoder import SILENT, Progress
+from dssm_reranker import in_cli_terms
 
 _Result = TypeVar("_Result")
 _LOG_SECONDS = 10
@@ -31,6 +31,11 @@ _NO_PLUGIN = (
 def plain(text: str) -> str:
     """Takes out the control characters by which a document's title could drive the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
+
+
+def one_line(title: str) -> str:
+    """Shortens a document's title for a table."""
+    return " ".join(title.split())[:48]
 
 
 def advise(message: str) -> str:

@@ -24,6 +24,7 @@ Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="Such a
 Actions = Annotated[
     list[str] | None, Option(metavar="NAME=MEANING", help="Such as tile_tap=click or purchase=5; repeatable.")
 ]
+KeepBots = Annotated[bool, Option("--keep-bots", help="Drop no client as a bot.")]
 OnlyClicks = Annotated[bool, Option("--only-clicks", help="Each row is a click, though no column says so.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="How to read 01/02/2026.")]
 

@@ -29,19 +29,23 @@ from .evaluation.metrics import PRIMARY
 from .experiments.analysis import Report
 from .experiments.definition import METRIC_NAMES, Experiment, Metric, amount
 from .experiments.sample_size import SampleSize
+from .hints import in_cli_terms
+from .insights.result import LISTS, Finding, Insights
 from .operations.backfill import Backfilled
 from .operations.deploy import Deployed
 from .operations.evaluate import RunScores
 from .operations.experimenting import Started
+from .operations.export import Exported
 from .operations.life_cycle import Serving
 from .operations.overrides import Overrides
 from .operations.removal import Removed
 from .operations.side_by_side import Result, SideBySide
 from .operations.status import ModelStatus, Status, TableStatus
 from .operations.why import Place, Why
+from .retraining.checks import Check
 from .retraining.config import Config
 from .retraining.first_config import Initialised
-from .retraining.result import Retrained, Uploaded
+from .retraining.result import Preview, Retrained, Uploaded
 from .serving.client import counts, metrics, wrap, wrap_async
 from .serving.server import Listening
 from .training.on_index import Trained
@@ -49,12 +53,14 @@ from .training.on_pairs import TrainedOnPairs
 
 __all__ = [
     "HELD",
+    "LISTS",
     "METRIC_NAMES",
     "PRIMARY",
     "Activity",
     "Backfilled",
     "Busy",
     "Cache",
+    "Check",
     "Config",
     "Connection",
     "DamagedModel",
@@ -65,7 +71,10 @@ __all__ = [
     "EngineError",
     "Evaluation",
     "Experiment",
+    "Exported",
+    "Finding",
     "Initialised",
+    "Insights",
     "InvalidInput",
     "Judged",
     "Launch",
@@ -81,6 +90,7 @@ __all__ = [
     "Overrides",
     "Overtaken",
     "Place",
+    "Preview",
     "Ranking",
     "Removed",
     "Report",
@@ -106,6 +116,7 @@ __all__ = [
     "amount",
     "connect",
     "counts",
+    "in_cli_terms",
     "metrics",
     "plan_experiment",
     "prepare_demo",

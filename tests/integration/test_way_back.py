@@ -6,10 +6,10 @@ import shlex
 
 import pytest
 
-from dssm_cli.hints import in_cli_terms
 from dssm_encoder import DssmError
 from dssm_reranker.deployment import registry, store
 from dssm_reranker.deployment.parts import Ranking
+from dssm_reranker.hints import in_cli_terms
 from dssm_reranker.operations.life_cycle import disable, repair, rollback
 from dssm_reranker.operations.status import status
 from support import dssm, serving

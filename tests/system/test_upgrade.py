@@ -10,8 +10,8 @@ import json
 import numpy as np
 import pytest
 
-from dssm_cli.hints import in_cli_terms
 from dssm_encoder import Bundle
+from dssm_reranker.hints import in_cli_terms
 from dssm_reranker.operations import experimenting
 from dssm_reranker.operations.life_cycle import repair, rollback
 from dssm_reranker.operations.removal import remove_all

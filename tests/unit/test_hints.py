@@ -8,8 +8,8 @@ import sys
 import pytest
 from typer.main import get_command
 
-from dssm_cli.hints import in_cli_terms
 from dssm_cli.main import app
+from dssm_reranker.hints import in_cli_terms
 from support import ROOT
 
 LIBRARY = sorted(path for folder in ("encoder", "reranker") for path in (ROOT / folder).rglob("*.py"))

@@ -15,6 +15,7 @@ from dssm_cli.log_options import (
     DocumentUrl,
     Exclude,
     Files,
+    KeepBots,
     OnlyClicks,
     SearchUrl,
     Ubi,
@@ -34,7 +35,7 @@ def clicks(
     split: Annotated[
         datetime | None, Option(metavar="DATE", help="Searches from this day (UTC) on go to NAME.later.tsv.")
     ] = None,
-    keep_bots: Annotated[bool, Option("--keep-bots", help="Drop no client as a bot.")] = False,
+    keep_bots: KeepBots = False,
     search_url: SearchUrl = None,
     document_url: DocumentUrl = None,
     ubi: Ubi = False,

@@ -12,7 +12,7 @@ from dssm_cli.views import deployment as views
 
 
 def deploy(
-    model: Annotated[Path, Argument(help="The folder that dssm train wrote.")],
+    model: Annotated[Path, Argument(help="The folder that dssm train or dssm export wrote.")],
     index: Index,
     knn: Annotated[
         bool | None, Option("--knn/--no-knn", help="Without the plugin: fail if there can be no k-NN index.")
@@ -25,6 +25,15 @@ def deploy(
         result = cluster.index(index).deploy(model, knn=knn)
     views.warn_of_weight(result.model, result.weight)
     console.show(result, as_json, lambda result: views.deployed(result, index))
+
+
+def export(
+    out: Annotated[Path, Option(help="The folder to write.")], index: Index, url: Url = LOCAL, as_json: AsJson = False
+) -> None:
+    """Write the serving ranking to a folder, with its clicks, overrides and settings."""
+    with connected(url) as cluster:
+        result = cluster.index(index).export(out)
+    console.show(result, as_json, views.exported)
 
 
 def backfill(
@@ -73,8 +82,7 @@ def enable(
         Option(
             "--force",
             help="Skip these checks: that the model's weight is above 0; that its query can be reranked and widened; "
-            "that the plugin can read its fields; and, without the plugin, that enough documents have its vector, and "
-            "that the index is small enough to expand or rescue with no k-NN field.",
+            "that its fields can be read; and that the index has the documents that an export's clicks are on.",
         ),
     ] = False,
     url: Url = LOCAL,

@@ -11,7 +11,7 @@ from typer import BadParameter, Context, Exit, Option
 from dssm_cli import console
 from dssm_cli.defaults import config_of
 from dssm_cli.log_options import DocumentUrl, SearchUrl
-from dssm_cli.options import LOCAL, AsJson, Url, connected
+from dssm_cli.options import LOCAL, AsJson, Html, Url, connected
 from dssm_cli.views import retraining as views
 
 
@@ -52,6 +52,8 @@ def retrain(
     force: Annotated[
         bool, Option("--force", help="Read the logs anew, and accept them though they fail their checks.")
     ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")] = False,
+    html: Html = None,
     watch: Annotated[
         bool, Option("--watch", help="Follow the logs until stopped, and train when that is due.")
     ] = False,
@@ -62,8 +64,8 @@ def retrain(
 ) -> None:
     """Learn from the logs, and promote the result if it passes every check. Exits with 1 if it is refused."""
     config = config_of(context)
-    if watch and (full is not None or force):
-        raise BadParameter("--full, --refresh and --force are for a single run, which can go beside a watcher.")
+    if watch and (full is not None or force or dry_run or html):
+        raise BadParameter("--full, --refresh, --force, --dry-run and --html are for a single run, beside a watcher.")
     if metrics_port is not None and not watch:
         raise BadParameter("--metrics-port needs --watch.")
     if watch:
@@ -76,7 +78,7 @@ def retrain(
         return
 
     with connected(url) as cluster:
-        result = cluster.retrain(config, full=full, force=force)
+        result = cluster.retrain(config, full=full, force=force, dry_run=dry_run, html=html)
     console.show(result, as_json, lambda result: views.retrained(result, config.index))
     if result.refused:
         raise Exit(1)

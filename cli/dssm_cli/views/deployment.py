@@ -23,12 +23,23 @@ def warn_of_weight(model: str | None, weight: float | None) -> None:
 def deployed(result: dssm.Deployed, index: str) -> None:
     where = f"--index {shlex.quote(index)}"
     say(f"Deployed model {result.model}, as {result.name}, to {', '.join(result.indexes)}. Ranking has not changed.")
-    if not result.weight:
+    if result.is_export:
+        say("It is an export, so its clicks, overrides and settings take the place of these once it is enabled.")
+    if not (result.weight or result.is_export):
         say(f"It is no use as it is. To drop it: dssm remove {where} --model {result.name}")
     elif result.mode == "script":
         say(f"Next: dssm enable {where}", f"For the neighbours that --expand adds: dssm backfill {where}")
     else:
         say(f"Next: dssm enable {where}", f"On a large index, store its vectors first: dssm backfill {where}")
+
+
+def exported(result: dssm.Exported) -> None:
+    clicks = f"the clicks of {result.clicks}" if result.clicks else "any clicks"
+    say(
+        f"Wrote {result.name} ({result.model}) to {result.path}, with its settings and {clicks}. "
+        f"Queries with an override: {result.overrides:,}.",
+        f"On the other cluster, run: dssm deploy {shlex.quote(result.path)} && dssm enable",
+    )
 
 
 def backfilled(result: dssm.Backfilled) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 import dssm_reranker as dssm
-from dssm_cli.console import say, table
+from dssm_cli.console import one_line, say, table
 
 _JUDGED = "judged@10"
 SHOWN_ONLY = "This scores only the order of results that users were shown. An A/B test measures the rest: dssm ab start"
@@ -126,4 +126,4 @@ def change(gain: dssm.Difference) -> str:
 
 
 def _hit(hit: dssm.Result | None) -> tuple[str, str]:
-    return (f"{' '.join(hit.title.split())[:48]} [{hit.id}]", f"{hit.score:.4g}") if hit else ("", "")
+    return (f"{one_line(hit.title)} [{hit.id}]", f"{hit.score:.4g}") if hit else ("", "")

@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 import dssm_reranker as dssm
-from dssm_cli.console import advise, say, size, table
+from dssm_cli.console import advise, one_line, say, size, table
 from dssm_cli.views.clicks import judged
 from dssm_cli.views.relevance import change
+
+_CHANGES_SHOWN = 5
 
 
 def initialised(result: dssm.Initialised) -> None:
@@ -52,14 +54,19 @@ def retrained(result: dssm.Retrained, index: str) -> None:
             f"On the latest clicks, the new ranking serves {gain.mean:+.3f} over your search alone (95% interval "
             f"{gain.low:+.3f} to {gain.high:+.3f}). That is with its rules, as the node ranks it."
         )
-    if result.judged or result.left_out:
+    if result.dry_run or result.preview:
+        _preview(result)
+    if result.judged or result.left_out or result.preview:
         say("")
     stays = f"{result.name} goes on serving." if result.name else "Searches keep BM25's order."
     if result.uploaded:
         sent = result.uploaded
         what = "what has changed in the click table" if sent.is_delta else "the whole click table"
         say(f"Uploaded {what}: {sent.pairs:,} pairs, in {size(sent.bytes)}.")
-    if result.promoted and result.kind == "refresh":
+    if result.dry_run:
+        outcome = "It would be refused. " if result.refused else ""
+        say(f"Dry run, so nothing has changed. {outcome}{advise(result.reason)}")
+    elif result.promoted and result.kind == "refresh":
         say(f"Every model of {index} now reads the new clicks. {result.reason}")
     elif result.promoted:
         say(f"Promoted {result.name} ({result.model}), which now reranks {index}. {result.reason}")
@@ -80,6 +87,25 @@ def watched(result: dssm.Retrained) -> None:
     _left_out(result)
     outcome = f"Promoted {result.name}. " if result.promoted and result.kind == "training" else ""
     say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {'Refused: ' if result.refused else outcome}{advise(result.reason)}")
+
+
+def _preview(result: dssm.Retrained) -> None:
+    say("", *(f"{'Passed' if one.passed else 'FAILED'}: {one.name}. {advise(one.finding)}" for one in result.checks))
+    preview = result.preview
+    if preview is None:
+        return
+    if gain := preview.served_gain:
+        say(
+            f"On the new clicks, before it learns them, the ranking gains {gain.mean:+.3f} in mean reciprocal rank "
+            f"over your search alone (95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+        )
+    say("", f"{preview.changed} of the {preview.compared} busiest queries get other first three results.")
+    rows = []
+    for example in preview.examples[:_CHANGES_SHOWN]:
+        lists = ["\n".join(one_line(hit.title) for hit in hits[:3]) for hits in example.lists.values()]
+        rows.append([example.query_text, *lists, f"{example.searches:,.0f}"])
+    if rows:
+        table(["query", "before", "after", "clients"], rows, text_columns=3)
 
 
 def _left_out(result: dssm.Retrained) -> None:

@@ -5,13 +5,24 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.api.index import SearchIndex
-from dssm_reranker.api.options import File, Files, LogOptions, as_list, configured_logs, logs_of, names_in, template_of
+from dssm_reranker.api.options import (
+    File,
+    Files,
+    LogOptions,
+    as_list,
+    configured_logs,
+    logs_of,
+    names_in,
+    optional_path,
+    template_of,
+)
 from dssm_reranker.cluster.clients import own_client
 from dssm_reranker.cluster.connection import DEFAULT_URL, Cluster
 from dssm_reranker.data.time_ranges import time_of
@@ -88,17 +99,29 @@ class Connection:
         )
 
     def retrain(
-        self, config: "File | Config" = "dssm.toml", *, full: bool | None = None, force: bool = False
+        self,
+        config: "File | Config" = "dssm.toml",
+        *,
+        full: bool | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+        html: File | None = None,
     ) -> "Retrained":
         """Learns from the configured logs, and makes the result serve if it passes every check.
 
         `full=True` trains new towers, and `full=False` only refreshes the clicks. By default it does whichever is due.
         `force` reads the logs anew, and accepts them though they fail their checks. A refusal is a result, and
-        raises nothing.
+        raises nothing. A `dry_run` changes nothing. It says what would change, and so does the page `html`.
         """
         from dssm_reranker.retraining.run import retrain
 
-        return retrain(self._job(config), full=full, force=force)
+        job = replace(self._job(config), is_dry_run=dry_run)
+        if not (dry_run or html):
+            return retrain(job, full=full, force=force)
+
+        from dssm_reranker.retraining.preview import retrain_with_preview
+
+        return retrain_with_preview(job, full=full, force=force, html=optional_path(html))
 
     def watch(
         self,

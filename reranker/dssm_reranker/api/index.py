@@ -1,6 +1,7 @@
 """The calls that are about one index, from training to removal."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from dssm_encoder.progress import Progress
@@ -17,11 +18,13 @@ from dssm_reranker.api.options import (
     training_config_of,
 )
 from dssm_reranker.cluster.connection import Cluster
+from dssm_reranker.data.time_ranges import Time, time_of
 from dssm_reranker.errors import InvalidInput
 from dssm_reranker.experiments.definition import Metric
 from dssm_reranker.operations import life_cycle, overrides, removal
 from dssm_reranker.operations.backfill import Backfilled, backfill
 from dssm_reranker.operations.deploy import Deployed, deploy
+from dssm_reranker.operations.export import Exported, export
 from dssm_reranker.operations.life_cycle import Serving
 from dssm_reranker.operations.overrides import Overrides
 from dssm_reranker.operations.removal import Removed
@@ -33,6 +36,7 @@ from dssm_reranker.operations.why import Why, why
 if TYPE_CHECKING:
     from dssm_reranker.evaluation.comparison import Evaluation
     from dssm_reranker.experiments.analysis import Report
+    from dssm_reranker.insights.result import Insights
     from dssm_reranker.operations.experimenting import Started
     from dssm_reranker.training.on_index import Trained
 
@@ -81,14 +85,18 @@ class SearchIndex:
             progress=self._progress,
         )
 
-    def deploy(self, model: "File | Trained", *, knn: bool | None = None) -> Deployed:
+    def deploy(self, model: "File | Trained | Exported", *, knn: bool | None = None) -> Deployed:
         """Puts a model into the cluster, where it can be tried and enabled. Ranking doesn't change.
 
-        `model` is a folder, or what `train` returned. Without the plugin, `knn=True` insists on a k-NN index for
-        neighbours, so that `deploy` and `backfill` fail where there can be none.
+        `model` is a folder, or what `train` or `export` returned. Without the plugin, `knn=True` insists on a k-NN
+        index for neighbours, so that `deploy` and `backfill` fail where there can be none.
         """
         folder = getattr(model, "path", model)
         return deploy(self._cluster, str(folder), self.name, knn=knn, progress=self._progress)
+
+    def export(self, out: File) -> Exported:
+        """Writes the serving ranking to a folder: its model, clicks, overrides and settings. `deploy` takes that."""
+        return export(self._cluster, self.name, Path(out))
 
     def backfill(
         self,
@@ -154,6 +162,43 @@ class SearchIndex:
         template = None if query is None else template_of(self._cluster, query)
         return why(
             self._cluster, self.name, words, id, template=template, model=model, id_field=id_field, context=context
+        )
+
+    def insights(
+        self,
+        logs: Files = (),
+        *,
+        query: Query | None = None,
+        context: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        size: int = 20,
+        html: File | None = None,
+        synonyms: File | None = None,
+        id_field: str | None = None,
+        keep_bots: bool = False,
+        **options: Unpack[LogOptions],
+    ) -> "Insights":
+        """Lists the logs' queries that fail, are reworded or are rising, with what would help each.
+
+        It looks at the searches of one `context`, and from `since` up to `until`, if those are given. Each list has at
+        most `size` queries. It can also write a page to `html`, and the reformulations to the file `synonyms`.
+        """
+        from dssm_reranker.insights.report import Scope, insights
+
+        if size < 1:
+            raise InvalidInput("`size` must be above 0.")
+        start, end = (None if one is None else time_of(one) for one in (since, until))
+        return insights(
+            self._cluster,
+            self.name,
+            None if query is None else template_of(self._cluster, query),
+            logs_of(logs, options),
+            Scope(context, start, end, keep_bots, size),
+            id_field=id_field,
+            html=optional_path(html),
+            synonyms=optional_path(synonyms),
+            progress=self._progress,
         )
 
     def evaluate(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
+from dssm_encoder.clicks.table import Keying
 from dssm_encoder.progress import SILENT, Progress
 from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.cluster.connection import Cluster, Json, reason
@@ -89,6 +90,13 @@ class QueryRunner:
         if context is not None:
             ext["dssm"] = ext.get("dssm", {}) | {"context": context}
         return body | {"ext": ext} if ext else body
+
+    def body_in(self, query_text: str, context: str | None, keying: Keying) -> Json:
+        """Builds the search of a user in one context. A tenant's users search only its own documents."""
+        body = self.body(query_text, context)
+        if keying.is_shared or not keying.context_field:
+            return body
+        return body | {"post_filter": {"term": {keying.context_field: context}}}
 
     def rank(
         self, queries: Sequence[str], ranker: Ranker | None, depth: int, step: str = "Searching"

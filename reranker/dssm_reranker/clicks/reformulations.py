@@ -12,6 +12,7 @@ WITH timed AS (
 ),
 satisfied AS (SELECT vote FROM timed WHERE clicked)
 SELECT failed.vote, hash(failed.query, failed.later, failed.tenant) AS topic, failed.later, failed.client, doc,
+    failed.query, arg_max(next.query, next.time) AS reworded,
     failed.context, max(failed.search) AS search, max(failed.time) AS time, max(failed.recent) AS recent
 FROM (FROM timed ANTI JOIN satisfied USING (vote)) AS failed
     ASOF JOIN (FROM timed WHERE clicked) AS next ON failed.client = next.client AND failed.time < next.time

@@ -98,16 +98,6 @@ class Ranking(Record):
         return window if mode == "plugin" else min(window or _MAX_CLIENT_WINDOW, _MAX_CLIENT_WINDOW)
 
 
-class Step(Record):
-    """What one `enable` brought about, and a `rollback` of the next returns to."""
-
-    model: str
-    weight: float
-    ranking: Ranking
-    refreshes: int = 0
-    """How many came after it, and were not rolled back."""
-
-
 class Event(Record):
     """One line of a deployment's history."""
 
@@ -135,6 +125,27 @@ class Override(Record):
         first = [other for other in self.first if other != id]
         last = [other for other in self.last if other != id]
         return self.but(first=first, last=last)
+
+
+class Displaced(Record):
+    """What an export has taken the place of, beside the model and the settings."""
+
+    overrides: dict[str, Override]
+    id_field: str | None
+    by_table: str | None
+    """The version of the click table that came with it."""
+
+
+class Step(Record):
+    """What one `enable` brought about, and a `rollback` of the next returns to."""
+
+    model: str
+    weight: float
+    ranking: Ranking
+    refreshes: int = 0
+    """How many came after it, and were not rolled back."""
+    displaced: Displaced | None = None
+    """Only the latest step that enabled an export has it."""
 
 
 class Members(Record):

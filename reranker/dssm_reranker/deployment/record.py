@@ -10,7 +10,19 @@ from pydantic import Field, model_validator
 
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.deployment import format_1, upkeep
-from dssm_reranker.deployment.parts import Change, DeployedModel, Event, Members, Mode, Override, Ranking, Record, Step
+from dssm_reranker.deployment.parts import (
+    Change,
+    DeployedModel,
+    Displaced,
+    Event,
+    Members,
+    Mode,
+    Override,
+    Ranking,
+    Record,
+    Step,
+)
+from dssm_reranker.deployment.release import Release
 from dssm_reranker.deployment.table_version import TableVersion
 from dssm_reranker.deployment.upkeep import Refreshing, Training
 from dssm_reranker.errors import InvalidInput, NotDeployed, NotReady
@@ -70,6 +82,8 @@ class Deployment(Record):
     """By each query's key."""
     id_field: str | None = None
     """The field whose values the overrides name."""
+    release: Release | None = None
+    """An export that was deployed, and waits for its model to be enabled."""
 
     @model_validator(mode="before")
     @classmethod
@@ -155,6 +169,7 @@ class Deployment(Record):
             *self.ids,
             *self.uploading,
             *self.uploading_clicks,
+            *(self.release.part_ids if self.release else ()),
             *(part.id for version in versions for part in version.parts),
         }
 
@@ -205,7 +220,9 @@ class Deployment(Record):
         return "serving" if self.enabled else "disabled"
 
     def next_to_enable(self, *, changes_settings: bool) -> DeployedModel:
-        """Picks the new model, or else the one that was enabled last. It never picks one that was rolled back."""
+        """Picks an export that waits, or a new model, or else the one enabled last. Never one that was rolled back."""
+        if self.release:
+            return self.model(self.release.model)
         latest = [self.model(id) for id in self.history[-1:]]
         could_mean_either = changes_settings or not self.enabled
         if could_mean_either:
@@ -242,6 +259,7 @@ class Deployment(Record):
             tables=[table.but(learner="", log=None) for table in self.tables],
             experiments=(),
             events=(),
+            release=None,
         )
 
     def noting(self, *events: Event) -> Self:
@@ -287,11 +305,25 @@ class Deployment(Record):
         if not self.holdout:
             self._check_no_experiment()
         step = Step(model=model.id, weight=model.weight, ranking=ranking)
-        repeats_last_step = any(last.but(refreshes=0) == step for last in self.steps[-1:])
+        repeats_last_step = any(last.but(refreshes=0, displaced=None) == step for last in self.steps[-1:])
         steps = self.steps if repeats_last_step else (*self.steps, step)
         deployment = self._replacing(model.but(rolled_back=False))
         deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
         return deployment._with_holdout_following()._without_old_models()
+
+    def releasing(self, release: Release, model: DeployedModel, ranking: Ranking) -> Self:
+        """Enables an exported model with its clicks and overrides, as one step."""
+        displaced = Displaced(
+            overrides=self.overrides, id_field=self.id_field, by_table=release.table.id if release.table else None
+        )
+        enabled = self.enabling(model, ranking)
+        earlier = enabled.steps if enabled.steps == self.steps else enabled.steps[:-1]
+        last = enabled.steps[-1].but(refreshes=0, displaced=displaced)
+        steps = [*(step.but(displaced=None) for step in earlier), last]
+        if release.table:
+            enabled = enabled.with_table(release.table)
+        released = enabled.but(steps=steps, overrides=release.overrides, id_field=release.id_field, release=None)
+        return released.with_no_past() if released.is_for_tenants and not self.is_for_tenants else released
 
     @property
     def latest_change(self) -> Change:
@@ -322,6 +354,9 @@ class Deployment(Record):
             left = self.model(undone.model)
             deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight))
             earlier = [step for step in earlier if step.model != left.id]
+        for step in self.steps:
+            if step.displaced and step not in earlier:
+                deployment = deployment._restoring(step.displaced)
         if not earlier:
             return deployment.disabling().but(steps=(), ranking=Ranking())
 
@@ -340,6 +375,7 @@ class Deployment(Record):
         return self.but(
             models=[model for model in self.models if model.id != id],
             steps=[step for step in self.steps if step.model != id],
+            release=None if self.release and self.release.model == id else self.release,
         )
 
     @property
@@ -356,6 +392,12 @@ class Deployment(Record):
         *earlier, undone = self.tables
         ends = filter(None, [self.undone_until, undone.log.last if undone.log else undone.made])
         return self.but(tables=earlier, undone_until=max(ends))
+
+    def _restoring(self, displaced: Displaced) -> Self:
+        """The clicks stay if they have been refreshed here since, or if there are no others."""
+        has_its_clicks = len(self.tables) > 1 and self.tables[-1].id == displaced.by_table
+        tables = self.tables[:-1] if has_its_clicks else self.tables
+        return self.but(overrides=displaced.overrides, id_field=displaced.id_field, tables=tables)
 
     def _with_holdout_following(self) -> Self:
         if not self.holdout or not self.serving:

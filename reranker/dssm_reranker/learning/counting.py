@@ -10,7 +10,7 @@ import numpy as np
 from dssm_encoder.clicks.building import ALL_DOCUMENTS, part_of
 from dssm_encoder.clicks.part import SPEEDS, Pairs, Part
 from dssm_encoder.clicks.similar import MAX_QUERIES, LoggedQuery
-from dssm_encoder.clicks.table import Speeds
+from dssm_encoder.clicks.table import UNFADED, ClickTable, Keying, Speeds
 from dssm_reranker.data.database import Database, read_column, sql_string
 from dssm_reranker.learning.findings import DAY_SECONDS
 
@@ -93,6 +93,11 @@ SELECT query, any_value(words), tenant FROM counts JOIN state.queries USING (que
 WHERE within = tenant AND clients >= 2 GROUP BY query, tenant HAVING sum(at_0) > 0
 ORDER BY round(sum(at_0), 3) DESC, query LIMIT {MAX_QUERIES}
 """
+
+
+def whole_table(db: Database, keying: Keying, speeds: Speeds, clock: int) -> ClickTable:
+    """Counts the state's clicks up to a time, into a table that is only tried."""
+    return ClickTable([(count_clicks(db, speeds, clock), UNFADED)], keying, f"until-{clock}", speeds)
 
 
 def count_clicks(db: Database, speeds: Speeds, clock: float, *, since: int = 0) -> Part:

@@ -1,6 +1,7 @@
 """What a learner finds out about a log, in the form in which a deployment records it."""
 
 from datetime import date
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,6 +19,14 @@ class Calibration(BaseModel):
     worths: tuple[float, ...] = (1,)
     """Of a click at each position, from the first. Deeper ones count as the last."""
     reformulation_worth: float = 1
+
+
+class Agreement(NamedTuple):
+    """How many of a batch's clicks were sampled, the share of them that agree, and that share in sound traffic."""
+
+    sampled: int
+    share: float
+    usual: float
 
 
 class Burst(BaseModel):

@@ -20,7 +20,7 @@ from dssm_reranker.learning.arrivals import keep_arrivals, read_arrivals
 from dssm_reranker.learning.batch import date_searches, list_new_clicks, moment
 from dssm_reranker.learning.bursts import hold_bursts
 from dssm_reranker.learning.calibration import calibrate
-from dssm_reranker.learning.findings import DAY_SECONDS, Burst
+from dssm_reranker.learning.findings import DAY_SECONDS, Agreement, Burst
 from dssm_reranker.learning.state import Ledger
 from dssm_reranker.learning.sums import add_to_sums, prepare_sums
 
@@ -42,6 +42,7 @@ class Learnt:
     clicks: int = 0
     left_out: Mapping[Period, str] = field(default_factory=dict)
     bursts: Sequence[Burst] = ()
+    agreement: Agreement | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ class Learner:
 
     def _with_clicks(self, db: Database, ledger: Ledger, cleaned: Cleaned, log: Period, *, force: bool) -> Learnt:
         accepted = log if force else self.accepted
-        broken = screening.screen(db, ledger, log, accepted, lambda keys: find_keys(self.cluster, self.target, keys))
+        broken, agreement = screening.screen(
+            db, ledger, log, accepted, lambda keys: find_keys(self.cluster, self.target, keys)
+        )
         if not (ledger.log or accepted) and (shifted := screening.shifted_clicks(db)):
             broken[log] = ledger.flaw = shifted
         self._note_gaps(db, ledger)
@@ -111,7 +114,7 @@ class Learner:
             ledger.log = log
             ledger.bursts = [*ledger.bursts, *bursts][-_NOTED:]
             ledger.left_out = ledger.left_out[-_NOTED:]
-        return Learnt(cleaned, count_rows(db, "batch"), broken, bursts)
+        return Learnt(cleaned, count_rows(db, "batch"), broken, bursts, agreement)
 
     def _keys(self, is_whole_log: bool) -> Callable[[Sequence[str]], Mapping[str, str]]:
         """A document that the index doesn't have keeps its name, since it may be about to be indexed."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.data.database import Database
 from dssm_reranker.learning.batch import moment
-from dssm_reranker.learning.findings import DAY_SECONDS
+from dssm_reranker.learning.findings import DAY_SECONDS, Agreement
 from dssm_reranker.learning.state import Ledger
 
 _DAYS = 56
@@ -95,8 +95,8 @@ class _Observation(NamedTuple):
 
 def screen(
     db: Database, ledger: Ledger, log: Period, accepted: Period | None, in_index: Callable[[set[str]], Collection[str]]
-) -> dict[Period, str]:
-    """Gives each broken period of the batch with its reason, and updates the ledger's `flaw` and `left_out`.
+) -> tuple[dict[Period, str], Agreement | None]:
+    """Gives each broken period of the batch with its reason, and the figures. It updates the ledger's `flaw` too.
 
     A whole log is held against its own other days, so the majority decides. An operator may have `accepted` a change:
     nothing before its end is then screened, and nothing before its start has a vote. A period stays in `left_out`
@@ -128,7 +128,8 @@ def screen(
         broken = {Period(first=ledger.log.last, last=log.last): ledger.flaw or ""}
     sound = [one for one, is_broken in zip(observations, verdicts, strict=True) if not is_broken]
     _note(ledger, sound, broken, doubt)
-    return broken
+    agreeing = [one.agrees for one in observations]
+    return broken, Agreement(len(agreeing), fmean(agreeing), baseline) if agreeing else None
 
 
 def within_sql(periods: Collection[Period], second: str = "second") -> str:

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from dssm_encoder.clicks.table import Keying
 from dssm_encoder.formats.bundle import Bundle
 from dssm_encoder.formats.manifest import Manifest
 from dssm_encoder.progress import SILENT, Progress
@@ -14,6 +15,7 @@ from dssm_reranker.cluster.schema import Schema
 from dssm_reranker.deployment import membership, registry, store
 from dssm_reranker.deployment.parts import DeployedModel, Members, Mode
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.deployment.release import Release, read_release
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target, members, name_for
 from dssm_reranker.errors import DssmError, InvalidInput, Overtaken
@@ -37,6 +39,8 @@ class Deployed:
     """For the index template of an index that is rebuilt, so that it stores vectors from its first write."""
     mode: Mode
     name: str
+    is_export: bool = False
+    """Whether it came with clicks, overrides and settings, which `enable` switches to."""
 
 
 def deploy(
@@ -48,29 +52,36 @@ def deploy(
     is_retrained: bool = False,
     progress: Progress = SILENT,
 ) -> Deployed:
-    """Uploads a bundle, and returns once it is ready to serve. If that fails, the cluster is put back as it was.
+    """Uploads a bundle or an export, and returns once it is ready to serve. A failure puts the cluster back as it was.
 
     `knn` keeps its value if it is left out.
     """
     bundle = Bundle.open(model)
+    release, parts = read_release(bundle)
     target = locate_to_change(cluster, index)
     new = DeployedModel.of(bundle.manifest, _place_of_text(cluster, target, bundle.manifest)).but(
         is_retrained=is_retrained
     )
     saved, before = _starting_point(cluster, target)
-    _check_keeps_tenants_apart(before, bundle.manifest)
+    _check_keeps_tenants_apart(before, bundle.manifest, release)
     after = before if knn is None else before.but(knn=knn)
-    after = in_best_mode(cluster, after).with_model(new).but(uploading=())
+    after = in_best_mode(cluster, after).with_model(new).but(uploading=(), release=release)
     after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
     backend = backend_for(cluster, after.mode)
     preflight.check_id_field(cluster, target.indexes, bundle.manifest.id_field)
+    if release:
+        _check_fields_of(cluster, target, release)
     backend.check_indexes(target.indexes, after, new)
     after = backend.fitted_to(members(cluster, after) or target.indexes, after)
 
-    claim = before.but(uploading=[new.id], mode=before.mode if before.models else after.mode)
+    claim = before.but(
+        uploading=[new.id, *(release.part_ids if release else ())], mode=before.mode if before.models else after.mode
+    )
     saved = roll_out(cluster, claim, saved, sets_clicks=not saved or before != saved.deployment)
     try:
         registry.upload(cluster, bundle, progress)
+        for part in parts:
+            registry.upload_part(cluster, part, progress)
         if before.serving and before.mode != after.mode:
             backend.load(saved, before.serving, progress)
         saved = roll_out(cluster, after, saved)
@@ -92,6 +103,7 @@ def deploy(
         component_template=after.component_template,
         mode=after.mode,
         name=after.model(new.id).name,
+        is_export=release is not None,
     )
 
 
@@ -115,12 +127,21 @@ def follow_mappings(cluster: Cluster, target: Target, deployment: Deployment) ->
         roll_out(cluster, renewed, target.saved)
 
 
-def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest) -> None:
-    if deployment.is_for_tenants and (manifest.has_clicks or manifest.towers_log):
+def _check_keeps_tenants_apart(deployment: Deployment, manifest: Manifest, release: Release | None) -> None:
+    shares_a_table = release and release.table and release.table.keying.is_shared
+    if deployment.is_for_tenants and (manifest.has_clicks or manifest.towers_log or shares_a_table):
         raise InvalidInput(
             f"Model {manifest.id} has learnt from clicks, and {deployment.name!r} shares none between its tenants. "
             "Train it with `retrain(full=True)`."
         )
+
+
+def _check_fields_of(cluster: Cluster, target: Target, release: Release) -> None:
+    keying = release.table.keying if release.table else Keying()
+    for id_field in {release.id_field, keying.id_field}:
+        preflight.check_id_field(cluster, target.indexes, id_field)
+    if keying.context_field:
+        preflight.check_context_field(cluster, target.indexes, keying.context_field)
 
 
 def _place_of_text(cluster: Cluster, target: Target, manifest: Manifest) -> TextPlace:

@@ -22,9 +22,11 @@ from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, Not
 from dssm_reranker.operations import overrides
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.operations.rollout import follow_models, roll_out
+from dssm_reranker.operations.status import lost_clicks
 from dssm_reranker.query.template import QueryTemplate
 
 _CLEARING = {"pin": {}, "bury": {}, "window": 0}
+_OF_THE_CLICKS = ("tables", "undone_until")
 
 
 @dataclass(frozen=True)
@@ -93,18 +95,26 @@ def enable(
     settings = _given_settings(window=window, every_match=every_match, pin=pin, bury=bury, expand=expand, rescue=rescue)
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
+    release = deployment.release if deployment.release and deployment.release.model == chosen.id else None
+    if release:
+        chosen = chosen.but(weight=release.weight)
     if not force and weight is None:
         _check_is_of_use(chosen, deployment.serving)
     try:
         if weight is not None:
             chosen = chosen.but(weight=weight)
-        deployment = deployment.enabling(chosen, deployment.ranking.but(**settings))
+        if release:
+            deployment = deployment.releasing(release, chosen, release.ranking.but(**settings))
+        else:
+            deployment = deployment.enabling(chosen, deployment.ranking.but(**settings))
     except ValidationError as error:
         raise InvalidInput(f"A setting is out of range ({first_problem(error)}).") from error
-    if pin:
-        _check_filter(cluster, target, "pin", pin)
-    if bury:
-        _check_filter(cluster, target, "bury", bury)
+
+    for name in ("pin", "bury"):
+        if query := getattr(deployment.ranking, name) if release else settings.get(name):
+            _check_filter(cluster, target, name, query)
+    if release and not force and (lost := lost_clicks(cluster, target, deployment, chosen)):
+        raise NotReady(f"{lost} To enable it anyway, add `force=True`.")
     return serve(cluster, target, _noted(deployment, saved, "enabled"), force=force, progress=progress)
 
 
@@ -119,7 +129,11 @@ def serve(
     table = deployment.table_of(model)
     deployment = overrides.keyed_by(cluster, target, deployment, table.keying.id_field if table else model.id_field)
     saved = published(cluster, target.require())
-    backend_for(cluster, deployment.mode).load(saved, model, progress)
+    backend = backend_for(cluster, deployment.mode)
+    backend.load(saved, model, progress)
+    if table and table not in saved.deployment.tables[-1:] and deployment.mode == saved.deployment.mode:
+        saved = roll_out(cluster, saved.deployment.but(next_table=table), saved, sets_clicks=True)
+        backend.load_clicks(table)
     return switch(cluster, deployment, saved)
 
 
@@ -168,7 +182,7 @@ def repair(cluster: Cluster, index: str, progress: Progress = SILENT) -> Serving
 
 def switch(cluster: Cluster, deployment: Deployment, over: Saved) -> Serving:
     """Rolls out `deployment` in place of `over`, and says how searches are then ranked."""
-    sets_clicks = (deployment.tables, deployment.undone_until) != (over.deployment.tables, over.deployment.undone_until)
+    sets_clicks = any(getattr(deployment, key) != getattr(over.deployment, key) for key in _OF_THE_CLICKS)
     saved = roll_out(cluster, deployment, over, sets_clicks=sets_clicks)
     if over.deployment.stored - deployment.stored:
         with contextlib.suppress(DssmError):  # Searches have switched, and the next deploy tries this again.
@@ -225,7 +239,7 @@ def _check_is_of_use(model: DeployedModel, serving: DeployedModel | None) -> Non
         )
 
 
-def _given_settings(**settings: object) -> dict[str, object]:
+def _given_settings(**settings: object) -> dict[str, Any]:
     """Drops the settings that were left out, and turns an empty filter or a window of 0 into None, which clears it."""
     given = {name: value for name, value in settings.items() if value is not None}
     return {name: None if value == _CLEARING.get(name) else value for name, value in given.items()}

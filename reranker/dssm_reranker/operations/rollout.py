@@ -84,7 +84,7 @@ def tear_down(cluster: Cluster, saved: Saved) -> Deployment:
     neighbour_index.drop_unused(cluster, deployment.but(models=()))
     stop_storing(cluster, deployment, members(cluster, deployment))
     # Its models go while it is still there, so that running this again finishes the work.
-    emptied = deployment.with_clicks_of(Deployment(name="")).but(models=(), steps=(), uploading=())
+    emptied = deployment.with_clicks_of(Deployment(name="")).but(models=(), steps=(), uploading=(), release=None)
     roll_out(cluster, emptied, saved, sets_clicks=True)
     registry.sweep(cluster)
     store.delete(cluster, deployment.name)

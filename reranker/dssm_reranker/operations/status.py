@@ -27,6 +27,7 @@ from dssm_reranker.operations.locating import locate
 from dssm_reranker.operations.migration import has_old_settings
 
 _OLD_FIELD = "Without the plugin nothing uses the field dssm. CHANGELOG.md says how to drop it."
+_RELEASE_WAITS = "An export has been deployed. Its clicks, overrides and settings serve from the next `enable()`."
 _STALE_DAYS = 15
 """By then, a weekly retraining has failed twice."""
 _STALE_DAYS_IF_WATCHED = 2
@@ -134,6 +135,7 @@ def status(cluster: Cluster, index: str, *, verify: bool = False) -> Status:
         notes=[
             *health.notes,
             *([HELD] if deployment.undone_until else []),
+            *([_RELEASE_WAITS] if deployment.release else []),
             *_bursts(deployment),
             *([_OLD_FIELD] if retired_vectors and mode == "script" else []),
         ],

@@ -22,3 +22,4 @@ class Example:
     searches: float
     lists: dict[str, list[Shown]]
     """By the heading of each."""
+    context: str | None = None

@@ -11,6 +11,7 @@ from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.evaluation.metrics import PerQuery
 from dssm_reranker.experiments.analysis import Report
 from dssm_reranker.experiments.definition import METRIC_NAMES, amount
+from dssm_reranker.hints import in_cli_terms
 from dssm_reranker.reports.examples import Example
 
 
@@ -48,12 +49,12 @@ def write_evaluation_page(
 ) -> None:
     """Writes the page that compares models with BM25. `details` has an entry for each of the result's models."""
     models = list(zip(result.models, details, strict=True))
-    _write(path, "evaluation.html", index=index, judgments=judgments, result=result, models=models)
+    write_page(path, "evaluation.html", index=index, judgments=judgments, result=result, models=models)
 
 
 def write_experiment_page(path: Path, report: Report, examples: Sequence[Example]) -> None:
     """Writes the page that gives an experiment's verdict, and each arm's figures."""
-    _write(
+    write_page(
         path,
         "experiment.html",
         report=report,
@@ -64,7 +65,8 @@ def write_experiment_page(path: Path, report: Report, examples: Sequence[Example
     )
 
 
-def _write(path: Path, template: str, **values: object) -> None:
+def write_page(path: Path, template: str, **values: object) -> None:
+    """Fills one of this folder's templates."""
     # Here, because matplotlib takes most of a second to import, and only a page needs it.
     import jinja2
 
@@ -75,5 +77,6 @@ def _write(path: Path, template: str, **values: object) -> None:
     environment.filters["thousands"] = "{:,.0f}".format
     environment.filters["percent"] = "{:.1%}".format
     environment.filters["signed"] = "{:+.1%}".format
+    environment.filters["advice"] = in_cli_terms
     page = environment.get_template(template).render(plots=plots, **values)
     path.write_text(page, encoding="utf-8", errors="replace")

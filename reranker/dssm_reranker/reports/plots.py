@@ -4,6 +4,7 @@ import base64
 import io
 import textwrap
 from collections.abc import Mapping
+from datetime import date
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -65,10 +66,17 @@ def trend(report: Report) -> str:
         by_day = report.by_day[arm.name]
         colour = _NEUTRAL if arm is report.arms[0] else None
         axes.plot(np.array(list(by_day), "datetime64[D]"), list(by_day.values()), ".-", color=colour, label=arm.label)
-    days = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
-    axes.xaxis.set(major_locator=days, major_formatter=ConciseDateFormatter(days))  # type: ignore[no-untyped-call]
+    _label_days(axes)
     axes.yaxis.set_major_formatter(lambda value, _: amount(metric, value))
     axes.legend(frameon=False)
+    return _data_url(figure)
+
+
+def by_day(searches: Mapping[date, int]) -> str:
+    """Draws each day's searches."""
+    figure, axes = _figure("", "searches", size=(5, 2.2))
+    axes.bar(np.array(list(searches), "datetime64[D]"), list(searches.values()), color=_GAIN)
+    _label_days(axes)
     return _data_url(figure)
 
 
@@ -89,6 +97,11 @@ def intervals(report: Report) -> str:
     axes.locator_params("x", nbins=5)
     axes.axvline(0, color=_NEUTRAL, linewidth=0.8)
     return _data_url(figure)
+
+
+def _label_days(axes: Axes) -> None:
+    days = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set(major_locator=days, major_formatter=ConciseDateFormatter(days))  # type: ignore[no-untyped-call]
 
 
 def _colour(change: Interval) -> str:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from filelock import FileLock
 from dssm_encoder.progress import Progress
 from dssm_encoder.text.alphabet import Alphabet, current_alphabet
 from dssm_reranker.backends.preflight import check_context_field
+from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.deployment import registry
@@ -24,6 +25,8 @@ from dssm_reranker.learning.learner import Learner
 from dssm_reranker.operations.locating import locate_to_change
 from dssm_reranker.query.template import QueryTemplate
 from dssm_reranker.retraining.config import Config
+from dssm_reranker.retraining.proposal import Proposal
+from dssm_reranker.retraining.scoreboard import Click, Scoreboard
 
 _DECIDE_THE_COUNTS = {
     *("id_field", "context", "share_clicks", "keep_bots", "columns", "actions", "only_clicks", "dates"),
@@ -40,6 +43,9 @@ class Job:
     template: QueryTemplate
     find_logs: Callable[[], Logs]
     progress: Progress
+    is_dry_run: bool = False
+    """Whether it must write nothing to the cluster."""
+    proposal: Proposal | None = None
 
     def locate(self) -> tuple[Target, Deployment]:
         """Reads the index, and its own deployment. That is empty if it has none yet."""
@@ -69,6 +75,10 @@ class Job:
             accepted=deployment.refreshing.accepted,
             progress=self.progress,
         )
+
+    def scoreboard(self, target: Target, clicks: Sequence[Click]) -> Scoreboard:
+        """Makes what ranks the searches of some clicks."""
+        return Scoreboard(QueryRunner(self.cluster, target, self.template, self.progress), clicks, self.config.keying)
 
     @property
     def settings(self) -> str:

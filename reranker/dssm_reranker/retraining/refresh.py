@@ -28,26 +28,28 @@ from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.state import Ledger
 from dssm_reranker.operations.overrides import keyed_by
 from dssm_reranker.operations.rollout import roll_out
+from dssm_reranker.retraining import checks
 from dssm_reranker.retraining.deltas import next_version
-from dssm_reranker.retraining.gate import HeldOut, Ranked, objection
+from dssm_reranker.retraining.gate import HeldOut, checks_of
 from dssm_reranker.retraining.job import Job
-from dssm_reranker.retraining.result import IF_REAL, Retrained, Uploaded
+from dssm_reranker.retraining.result import Retrained, Uploaded
 from dssm_reranker.retraining.schedule import is_held
+from dssm_reranker.retraining.scoreboard import Ranked
 
 NOTHING_NEW = "The logs have no click that is new."
 
 _RESTART = " They were counted under other settings than this configuration has, so restart it."
-_LOCK_SECONDS = 30
+LOCK_SECONDS = 30
 _FULL_LOG_SECONDS = 28 * DAY_SECONDS
 _LEEWAY_SECONDS = DAY_SECONDS / 2
 
 
 def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Retrained:
     """Learns the new clicks, and publishes them. `force` takes the logs as they are, and from their start."""
-    with job.lock("refresh", _LOCK_SECONDS), temporary_database() as db:
+    with job.lock("refresh", LOCK_SECONDS), temporary_database() as db:
         target, deployment = job.locate()
         recorded = deployment.refreshing
-        if recorded.is_watched and recorded.watcher not in (None, watcher) and not force:
+        if recorded.is_watched and recorded.watcher not in (None, watcher) and not (force or job.is_dry_run):
             is_behind = any(table.settings != state.settings_id(job.settings) for table in deployment.tables[-1:])
             return Retrained(reason="A watcher keeps the clicks fresh." + (_RESTART if is_behind else ""))
 
@@ -74,7 +76,7 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
 def record(job: Job, saved: Saved, refreshing: Refreshing) -> None:
     """Saves what a refresh has found, if that is news. A new flaw goes into the history too."""
     deployment = saved.deployment
-    if refreshing != deployment.refreshing:
+    if refreshing != deployment.refreshing and not job.is_dry_run:
         is_new_flaw = refreshing.flaw not in (None, deployment.refreshing.flaw)
         name = deployment.serving.name if deployment.serving else None
         events = [Event(action="refused", model=name, detail=refreshing.flaw or "")] if is_new_flaw else []
@@ -114,8 +116,10 @@ class _Refresh:
 
         if force:
             result = self._gated(result)
-        elif flaw := ledger.flaw or self._shortage():
-            result = result.refusing(f"{flaw} {IF_REAL}")
+        else:
+            result = result.checked(checks.of_tracker(ledger, learnt), checks.of_length(ledger, self._shortage()))
+        if job.proposal:
+            job.proposal.take_clicks(self._db, ledger, job.config.keying, self._served_log)
         if self._is_rebuilt:
             self._catch_up(force=force)
         found = _heard_from(self._deployment.refreshing, self._watcher).but(flaw=result.reason or None)
@@ -182,12 +186,14 @@ class _Refresh:
             clicks = registry.read_clicks(self._job.cluster, self._deployment, model)
 
         before, after = Ranked(encoder, clicks, model.weight), Ranked(encoder, held_out.earlier, model.weight)
-        result = replace(result, latest=held_out.compare(self._job, self._target, before, after))
-        reason = objection(result.latest)
-        return result.refusing(reason) if reason else result
+        latest = held_out.compare(self._job, self._target, before, after)
+        return replace(result, latest=latest).checked(*checks_of(latest))
 
     def _published(self, result: Retrained, found: Refreshing) -> Retrained:
         job, ledger = self._job, self._ledger
+        clicks = f"{result.clicks:,} new clicks"
+        if job.is_dry_run:
+            return replace(result, promoted=True, reason=f"It would refresh the table with {clicks}.")
         version, part = next_version(self._db, ledger, job.config.keying, self._table)
         try:
             self._load(version, part)
@@ -198,7 +204,7 @@ class _Refresh:
             self._load(version, part)
 
         deployment = keyed_by(job.cluster, self._target, self._saved.deployment, job.config.id_field)
-        detail = f"Refreshed with {result.clicks:,} new clicks, and has {ledger.clicks:,} from {ledger.log}."
+        detail = f"Refreshed with {clicks}, and has {ledger.clicks:,} from {ledger.log}."
         event = Event(action="refreshed", model=deployment.serving.name if deployment.serving else None, detail=detail)
         deployment = deployment.with_table(version).but(refreshing=found).noting(event)
         if self._is_rebuilt:

@@ -7,12 +7,13 @@ from typing import Literal, Self
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.clicks.judging import Judged
 from dssm_reranker.deployment.parts import Mode
+from dssm_reranker.evaluation.difference import Difference
 from dssm_reranker.learning.findings import Burst
 from dssm_reranker.learning.learner import Learnt
+from dssm_reranker.reports.examples import Example
+from dssm_reranker.retraining.checks import Check, objection
 from dssm_reranker.retraining.gate import Comparison
 from dssm_reranker.training.on_index import Trained
-
-IF_REAL = "If the change is real, run `retrain(force=True)` once."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,20 @@ class Uploaded:
     pairs: int
     bytes: int
     is_delta: bool
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Says what searches get from a run, beside what they got before it."""
+
+    compared: int
+    """How many of the busiest queries were searched for."""
+    changed: int
+    """How many of those get other first three results."""
+    examples: list[Example]
+    """Some of them. Each one's `searches` is how many clients have clicked for it in four weeks."""
+    served_gain: Difference | None
+    """What the ranking from before gains over the team's own search, on clicks that it has not learnt."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,12 @@ class Retrained:
     seconds: float = 0
     mode: Mode | None = None
     uploaded: Uploaded | None = None
+    checks: tuple[Check, ...] = ()
+    dry_run: bool = False
+    would_promote: bool = False
+    """What `promoted` would be, in a dry run."""
+    preview: Preview | None = None
+    """Only a dry run, or one that writes a page, has one."""
 
     @classmethod
     def of(cls, learnt: Learnt, log: Period | None) -> Self:
@@ -63,6 +84,12 @@ class Retrained:
             for day in range((period.last.date() - period.first.date()).days + 1)
         }
         return cls(log=log, clicks=learnt.clicks, left_out=left_out, bursts=tuple(learnt.bursts))
+
+    def checked(self, *checks: Check) -> Self:
+        """Adds some checks, and becomes a refusal if one has failed."""
+        result = replace(self, checks=(*self.checks, *checks))
+        reason = objection(result.checks)
+        return result.refusing(reason) if reason else result
 
     def refusing(self, reason: str) -> Self:
         """Makes this a refusal."""

@@ -54,6 +54,8 @@ def train(job: Job, urgency: Urgency, *, force: bool = False, watcher: str | Non
         target, deployment = job.locate()
         try:
             outcome = train_towers(job, target, deployment, Path(scratch), force=force)
+            if isinstance(outcome, Candidate) and job.is_dry_run:
+                return replace(outcome.result, promoted=True, reason="It would promote new towers.")
             if isinstance(outcome, Candidate):
                 return promote(job, outcome, deployment, lambda: refresh(job, force=force, watcher=watcher))
         except (Overtaken, Timeout):
@@ -86,12 +88,13 @@ def _run(job: Job, full: bool | None, force: bool) -> Retrained:
     if not has_readers(deployment):
         return train(job, "needed", force=force)
 
-    follow_mappings(job.cluster, target, deployment)
+    if not job.is_dry_run:
+        follow_mappings(job.cluster, target, deployment)
     refreshed = refresh(job, force=force)
     if refreshed.refused:
         return refreshed
     target, deployment = job.locate()
-    if refreshed.promoted:
+    if refreshed.promoted and not job.is_dry_run:
         refreshed = replace(refreshed, backfill_error=keep_up_neighbours(job, deployment))
 
     urgency = training_urgency(job, deployment, full, refreshed.log)
@@ -117,6 +120,7 @@ def _with_training(job: Job, refreshed: Retrained, *, force: bool) -> Retrained:
         return replace(refreshed, training_error=described(error))
     if trained.promoted:
         return _after(refreshed, trained)
+    refreshed = replace(refreshed, checks=(*refreshed.checks, *(one for one in trained.checks if not one.passed)))
     return replace(refreshed, training_error=trained.reason, trained=trained.trained, latest=trained.latest)
 
 
@@ -127,7 +131,7 @@ def _after(refreshed: Retrained, trained: Retrained) -> Retrained:
 def _record_training(job: Job, flaw: str | None, **changes: object) -> None:
     target, deployment = job.locate()
     training = deployment.training.but(flaw=flaw, **changes)
-    if deployment.name and training != deployment.training:
+    if deployment.name and training != deployment.training and not job.is_dry_run:
         name = deployment.serving.name if deployment.serving else None
         events = [Event(action="refused", model=name, detail=flaw)] if flaw else []
         roll_out(job.cluster, deployment.but(training=training).noting(*events), target.saved)

@@ -11,13 +11,26 @@ from dssm_encoder.encoder import Encoder
 from dssm_reranker.backends.client.backend import ClientBackend
 from dssm_reranker.backends.query_runner import QueryRunner
 from dssm_reranker.backends.trial import Trial
-from dssm_reranker.cluster.connection import Json
 from dssm_reranker.cluster.documents import find_keys, read_texts, sample_keys
+from dssm_reranker.data.database import Database
 from dssm_reranker.deployment.record import Deployment
+from dssm_reranker.evaluation.difference import Sample
 from dssm_reranker.evaluation.metrics import PerQuery
+from dssm_reranker.learning.findings import Calibration
 
 _DEPTH = 50
 _POSSIBLE_NEIGHBOURS = 20_000
+_MOST_DRAWN = 1500
+
+# Users click what is shown first, which would favour the serving order for ever. So a click has its position's worth.
+_DRAW = f"""
+SELECT text, context_name, doc, sum(($worths)[least(coalesce(position, 1), len($worths))])::DOUBLE
+FROM (
+    FROM batch ANTI JOIN state.held USING (query, tenant, key, day)
+    WHERE second >= $start AND NOT reformulated ORDER BY id LIMIT {_MOST_DRAWN}
+)
+GROUP BY ALL ORDER BY ALL
+"""
 
 
 class Click(NamedTuple):
@@ -29,6 +42,20 @@ class Click(NamedTuple):
     worth: float
 
 
+class Ranked(NamedTuple):
+    """A model, with the clicks that it reads and its weight."""
+
+    encoder: Encoder
+    clicks: Clicks
+    weight: float
+
+
+def draw_clicks(db: Database, calibration: Calibration, start: float) -> list[Click]:
+    """Draws some of a batch's clicks, from a second on."""
+    rows = db.execute(_DRAW, {"start": start, "worths": list(calibration.worths)}).fetchall()
+    return [Click(*row) for row in rows]
+
+
 class Scoreboard:
     """Gives the reciprocal rank of each click's document: 1 if it is first, 1/2 if second, and 0 if not found."""
 
@@ -36,29 +63,34 @@ class Scoreboard:
         self._runner = runner
         self._clicks = clicks
         self._searches = list(dict.fromkeys((click.query, click.context) for click in clicks))
-        self._bodies = [_within_tenant(runner.body(*search), search[1], keying) for search in self._searches]
+        self._bodies = [runner.body_in(*search, keying) for search in self._searches]
         self._depth = min(_DEPTH, runner.target.max_hits)
         self._keys = find_keys(runner.cluster, runner.target, {click.doc for click in clicks})
         deployment = runner.target.saved.deployment if runner.target.saved else Deployment(name="")
         self._trial = Trial(runner, deployment, self._possible_neighbours)
 
-    def bm25_scores(self) -> PerQuery:
-        """Scores the team's own search."""
-        found = self._runner.search(self._bodies, None, self._depth, "Searching the latest queries")
-        return self._scores([[hit.id for hit in hits] for hits in found])
+    @property
+    def sample(self) -> Sample:
+        """How much each click counts."""
+        return Sample.weighted(np.array([click.worth for click in self._clicks], np.float64))
 
-    def scores(self, encoder: Encoder, clicks: Clicks, weight: float) -> PerQuery:
-        """Scores what the deployment would serve with that model and those clicks."""
-        expand = self._trial.deployment.ranking.expand
-        return self._scores(self._trial.rank(encoder, clicks, weight, self._bodies, self._depth, expand=expand))
+    def rankings(self, ranked: Ranked | None) -> list[list[str]]:
+        """Lists the keys that each click's search gets from the deployment with that model, or with none."""
+        if ranked:
+            found = self._trial.rank(*ranked, self._bodies, self._depth, expand=self._trial.deployment.ranking.expand)
+        else:
+            answers = self._runner.search(self._bodies, None, self._depth, "Searching the latest queries")
+            found = [[hit.id for hit in hits] for hits in answers]
+        by_search = dict(zip(self._searches, found, strict=True))
+        return [by_search[click.query, click.context] for click in self._clicks]
 
-    def _scores(self, rankings: Sequence[Sequence[str]]) -> PerQuery:
-        """A hit counts for all that the search collapses with it."""
+    def scores(self, ranked: Ranked | None) -> PerQuery:
+        """Scores those rankings. A hit counts for all that the search collapses with it."""
+        rankings = self.rankings(ranked)
         groups = self._runner.groups(chain(self._keys.values(), *rankings))
-        orders = {search: [groups[key] for key in keys] for search, keys in zip(self._searches, rankings, strict=True)}
         scores = []
-        for click in self._clicks:
-            order = orders[click.query, click.context]
+        for click, keys in zip(self._clicks, rankings, strict=True):
+            order = [groups[key] for key in keys]
             group = groups.get(self._keys.get(click.doc, ""))
             scores.append(1 / (order.index(group) + 1) if group in order else 0.0)
         return np.array(scores, np.float64)
@@ -69,10 +101,3 @@ class Scoreboard:
             return {}
         keys = sample_keys(cluster, target, _POSSIBLE_NEIGHBOURS).union(self._keys.values())
         return read_texts(cluster, target, keys, fields, self._runner.progress)
-
-
-def _within_tenant(body: Json, context: str | None, keying: Keying) -> Json:
-    """A tenant's users search only its own documents."""
-    if keying.is_shared or not keying.context_field:
-        return body
-    return body | {"post_filter": {"term": {keying.context_field: context}}}

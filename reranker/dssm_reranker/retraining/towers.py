@@ -17,10 +17,12 @@ from dssm_reranker.learning import state
 from dssm_reranker.learning.findings import DAY_SECONDS, Calibration
 from dssm_reranker.learning.screening import within_sql
 from dssm_reranker.learning.state import Ledger
-from dssm_reranker.retraining.gate import HeldOut, Ranked, objection
+from dssm_reranker.retraining import checks
+from dssm_reranker.retraining.gate import HeldOut, checks_of
 from dssm_reranker.retraining.job import Job
-from dssm_reranker.retraining.result import IF_REAL, Retrained
+from dssm_reranker.retraining.result import Retrained
 from dssm_reranker.retraining.schedule import may_leak
+from dssm_reranker.retraining.scoreboard import Ranked
 from dssm_reranker.training.config import TrainingConfig, require_torch
 from dssm_reranker.training.on_index import Trained, train
 
@@ -53,8 +55,13 @@ def train_towers(
         ledger.left_out = [] if force else list(deployment.refreshing.left_out)
         learnt = job.learner(target, deployment).learn(db, ledger, force=force)
         result = replace(Retrained.of(learnt, ledger.log), kind="training")
-        if ledger.flaw or not learnt.cleaned:
-            return result.refusing(f"{ledger.flaw} {IF_REAL}" if ledger.flaw else "The logs have no whole line yet.")
+        if not (ledger.flaw or learnt.cleaned):
+            return result.refusing("The logs have no whole line yet.")
+        result = result.checked(checks.of_tracker(ledger, learnt))
+        if result.refused or not learnt.cleaned:
+            return result
+        if job.proposal:
+            job.proposal.take_clicks(db, ledger, job.config.keying, None)
 
         held_out = HeldOut.of(db, ledger, job.config.keying, ledger.clock - _HELD_OUT_SECONDS)
         # Towers that have served may be compared with the new ones only on clicks that neither has learnt.
@@ -64,9 +71,12 @@ def train_towers(
         judged = judge(db, learnt.cleaned, job.cluster, target, scratch / "judgments.tsv", progress=job.progress)
 
     trained, model = fit(job, deployment, judged, serving, scratch / "trained")
-    result = replace(result, judged=judged, trained=trained)
-    if not trained.weight:
-        return result.refusing(_no_use(trained))
+    result = replace(result, judged=judged, trained=trained).checked(checks.of_towers(trained))
+    if result.refused:
+        return result
+    towers = Encoder(model.path)
+    if job.proposal:
+        job.proposal.towers = towers
 
     if held_out:
         before = None
@@ -74,12 +84,11 @@ def train_towers(
             before = Ranked(
                 registry.load(job.cluster, deployment.serving.id), held_out.earlier, deployment.serving.weight
             )
-        after = Ranked(Encoder(model.path), held_out.earlier, trained.weight)
+        after = Ranked(towers, held_out.earlier, trained.weight)
         result = replace(result, latest=held_out.compare(job, target, before, after))
-    reason = objection(result.latest)
-    if reason and not (serving and may_leak(job.config, serving)):  # What that gains is no longer to be had.
-        return result.refusing(reason)
-    return Candidate(result, model, ledger.calibration)
+    if not (serving and may_leak(job.config, serving)):  # What that gains is no longer to be had.
+        result = result.checked(*checks_of(result.latest))
+    return result if result.refused else Candidate(result, model, ledger.calibration)
 
 
 def fit(
@@ -116,9 +125,3 @@ def _leave_out(db: Database, ledger: Ledger, held_out: HeldOut | None) -> None:
     if held_out:
         conditions.append(f"epoch(logged) >= {held_out.start.timestamp()}")
     delete_rows(db, "searches", " OR ".join(conditions))
-
-
-def _no_use(trained: Trained) -> str:
-    if trained.evidence == "serves_worse":
-        return "Under your whole search the new model serves worse than that search alone, so it is no use."
-    return "Training found no significant gain over BM25, so the new model is no use. More weeks of clicks may help."

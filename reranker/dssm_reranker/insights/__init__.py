@@ -1,0 +1,1 @@
+"""Finds what a team's search gets wrong, from its logs and its index."""
