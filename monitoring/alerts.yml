@@ -1,4 +1,4 @@
-# Example alerts for Prometheus. docs/monitoring.md says what to do about each.
+# Example alerts for Prometheus. docs/runbook.md says what to do about each.
 groups:
   - name: dssm-rerank
     rules:
@@ -41,3 +41,8 @@ groups:
         for: 5m
         annotations:
           summary: "dssm metrics can't read the cluster."
+      - alert: DssmWatcherIsStuck
+        expr: time() - max by (job) (max_over_time(dssm_watch_last_success_timestamp_seconds[1d])) > 300
+        for: 30m
+        annotations:
+          summary: "No watcher of {{ $labels.job }} has read sound logs for half an hour."

@@ -184,6 +184,15 @@ def dssm_json(*arguments):
     return json.loads(result.stdout)
 
 
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
 class Notes:
     """A `Progress` that remembers."""
 

@@ -2,18 +2,14 @@
 
 import csv
 import json
-import os
 import re
-import shutil
-import subprocess
 
 import ir_measures
 import pytest
 
+from browser import MARKUP, seen_on_a_phone
 from dssm_reranker import Connection
 from support import CATALOGUE, QUERY, dssm, dssm_json, ids, match, shared_data
-
-MARKUP = "</h4></title><script>document.title = 'ran'</script><img src=x><b>{{ 7 * 7 }} &amp;"
 
 
 def test_a_trec_run_scores_as_trec_eval_says():
@@ -125,19 +121,8 @@ def test_under_a_collapse_eval_and_why_take_a_hit_for_its_whole_group(learnt, tm
 
 @pytest.mark.any_engine
 def test_in_a_browser_the_page_shows_markup_as_text(call, tmp_path):
-    browser = shutil.which("chromium")
-    if not browser:
-        pytest.skip("needs chromium")
     dssm_json(*call, "--html", tmp_path / "report.html")
-    quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    flags = ["--headless", f"--user-data-dir={tmp_path}/profile", *quiet]
-    if os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    page = subprocess.run(
-        [browser, *flags, "--dump-dom", (tmp_path / "report.html").as_uri()], capture_output=True, text=True, check=True
-    ).stdout
-    as_text = MARKUP.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    assert f"blue cup {as_text}" in page
-    assert f"blue tin mug {as_text}" in page
-    assert (page.count("<script"), page.count("<img"), page.count('src="data:image/svg')) == (0, 2, 2)
-    assert page.index("<h1>Model") < page.index("<table")
+    seen = seen_on_a_phone(tmp_path / "report.html")
+    assert f"blue cup {MARKUP}" in seen["text"]
+    assert f"blue tin mug {MARKUP}" in seen["text"]
+    assert (seen["text"].startswith("Model"), len(seen["pictures"])) == (True, 2)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import subprocess
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -17,7 +16,7 @@ from dssm_plugin.node import free_port
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.deployment.upkeep import Training
 from dssm_reranker.operations.rollout import roll_out
-from support import ROOT, dssm_command, eventually, match
+from support import ROOT, dssm_command, eventually, match, running
 
 pytestmark = pytest.mark.modes("plugin", "script")
 
@@ -54,15 +53,6 @@ def test_searches_are_counted_by_index_and_model(shop, learnt_model):
     assert values["dssm_search_seconds_bucket", "30.0"] == values["dssm_search_seconds_count", None] == 5
     assert 0 < values["dssm_search_seconds_sum", None] < 150
     assert 0 < values["dssm_model_age_seconds", None] < 86400
-
-
-@contextlib.contextmanager
-def running(*command):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
 
 
 def ask(port, path, **params):
@@ -103,5 +93,6 @@ def test_prometheus_scrapes_it_and_every_alert_and_panel_has_data(shop, node, le
         [group] = ask(port, "rules")["groups"]
         assert {rule["health"] for rule in group["rules"]} == {"ok"}
         names = set(ask(port, "label/__name__/values")) | ({"dssm_cluster_up"} if shop.scripted else set())
+        names.add("dssm_watch_last_success_timestamp_seconds")  # test_watching.py reads it from a watcher.
         assert all(any(name in rule["query"] for name in names if name.startswith("dssm_")) for rule in group["rules"])
         assert not found(f'ALERTS{{alertname!="DssmRetrainingRefused", index="{shop.name}", alertstate="firing"}}')

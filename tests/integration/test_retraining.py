@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 import weeks as faults
-from dssm_reranker import Connection
+from dssm_reranker import HELD, Connection
 from dssm_reranker.backends.client import neighbour_index
 from dssm_reranker.deployment import store
 from dssm_reranker.retraining import towers
@@ -157,8 +157,9 @@ def test_it_leaves_alone_what_an_operator_has_decided(weeks):
     old, new = weeks.change_a_wish()
     assert weeks.write(3).retrain().promoted
     assert weeks.index.rollback().undone == "refresh"
-    assert (weeks.retrain().reason, weeks.first_hit()) == ("The logs have no click that is new.", old)
+    assert (weeks.retrain().reason, weeks.first_hit()) == (HELD, old)
 
+    weeks.index.lift_rollback()
     weeks.index.start_experiment()
     result = weeks.write(4).retrain(full=True)
     assert (result.promoted, result.kind, weeks.first_hit()) == (True, "refresh", new)

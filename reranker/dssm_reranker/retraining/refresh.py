@@ -191,7 +191,8 @@ class _Refresh:
 
     def _published(self, result: Retrained, found: Refreshing) -> Retrained:
         job, ledger = self._job, self._ledger
-        clicks = f"{result.clicks:,} new clicks"
+        served = self._table.parts[-1].through if self._table and not self._is_rebuilt else 0
+        clicks = f"{ledger.clicks - served:,} new clicks"  # Some may have been learnt while the table was held.
         if job.is_dry_run:
             return replace(result, promoted=True, reason=f"It would refresh the table with {clicks}.")
         version, part = next_version(self._db, ledger, job.config.keying, self._table)
