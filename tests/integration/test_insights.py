@@ -104,12 +104,13 @@ def test_it_says_what_the_serving_ranking_has_mended(shop, log, click_model, tmp
 
 @pytest.mark.any_engine
 def test_it_keeps_to_a_context_and_to_dates(shop, log):
-    assert rows(insights(shop, log, context="South").no_results) == [("mu", 10, "expansion", False)]
+    stores = {"context": "store"}
+    assert rows(insights(shop, log, context="South", headers=stores).no_results) == [("mu", 10, "expansion", False)]
     week = insights(shop, log, since="2026-03-09", until="2026-03-16")
     assert (rows(week.no_results)[0][:2], str(week.log)) == (("bluemug", 14), "2026-03-09 to 2026-03-15")
     assert insights(shop, log, exclude=[("2026-03-09", "2026-03-16")]).no_results[0].searches == 42
     with refused("no search in 'east'. It has: north, south"):
-        insights(shop, log, context="east")
+        insights(shop, log, context="east", headers=stores)
     with refused("runs from 2026-03-02 to 2026-03-29"):
         insights(shop, log, since="2026-05-01")
     with refused("Write it as 2026-03-01"):

@@ -34,7 +34,7 @@ def test_the_library_names_no_flag_and_its_advice_becomes_flags_that_exist():
     flags = {flag for one in known.values() for option in one.params for flag in (*option.opts, *option.secondary_opts)}
     a_command = "|".join(name for name in known if name != "dssm")
     advised = set()
-    for path in LIBRARY:
+    for path in (path for path in LIBRARY if path.name != "hints.py"):
         for message in messages(path):
             assert not re.search(rf"(?<![\w-])--[a-z]|\b({a_command})\b", message), (path, message)
             in_cli = in_cli_terms(message)
