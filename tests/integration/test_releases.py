@@ -1,6 +1,7 @@
 """How an operator controls a release: a dry run, a rollback that holds, a time that is cut out, and an export."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -152,6 +153,8 @@ def staging(new_site, click_model):
 @pytest.fixture
 def production(node_for, mode):
     """It is on another node, in the other mode, and its documents have other ids."""
+    if not os.environ.get("DSSM_TEST_KNN_ZIP"):
+        pytest.skip("set DSSM_TEST_KNN_ZIP to the k-NN plugin's zip, as .ci/run does")
     cluster = node_for("script" if mode == "plugin" else "plugin")[1]
     shop = Shop(cluster, "production").create({f"x{id}": source for id, source in VARIANTS.items()}, mappings=MAPPINGS)
     yield shop
@@ -176,6 +179,8 @@ def test_an_export_gives_the_same_order_on_another_cluster_and_one_rollback_undo
     assert orders(production) == before
 
     index.enable()
+    if production.scripted:
+        index.backfill()
     assert orders(production) == orders(staging.shop) != before
     status = index.status(verify=True)
     assert (status.ranking, status.problems) == (staging.index.status().ranking, [])

@@ -145,7 +145,7 @@ class Step(Record):
     refreshes: int = 0
     """How many came after it, and were not rolled back."""
     displaced: Displaced | None = None
-    """Only the latest step that enabled an export has it."""
+    """None unless it enabled an export."""
 
 
 class Members(Record):

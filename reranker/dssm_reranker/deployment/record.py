@@ -319,7 +319,7 @@ class Deployment(Record):
         enabled = self.enabling(model, ranking)
         earlier = enabled.steps if enabled.steps == self.steps else enabled.steps[:-1]
         last = enabled.steps[-1].but(refreshes=0, displaced=displaced)
-        steps = [*(step.but(displaced=None) for step in earlier), last]
+        steps = [*earlier, last]
         if release.table:
             enabled = enabled.with_table(release.table)
         released = enabled.but(steps=steps, overrides=release.overrides, id_field=release.id_field, release=None)
@@ -354,7 +354,7 @@ class Deployment(Record):
             left = self.model(undone.model)
             deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight))
             earlier = [step for step in earlier if step.model != left.id]
-        for step in self.steps:
+        for step in reversed(self.steps):
             if step.displaced and step not in earlier:
                 deployment = deployment._restoring(step.displaced)
         if not earlier:

@@ -1,6 +1,7 @@
 """A ranking on its way from one cluster to another: a bundle's folder, with all else that decides its order."""
 
 import json
+import struct
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -64,7 +65,7 @@ def read_release(bundle: Bundle) -> tuple[Release | None, list[Part]]:
         parts = [Part((folder / _PARTS.format(number)).read_bytes()) for number in range(len(release.part_ids))]
     except ValidationError as error:
         raise _damaged(folder, f"{RANKING}, {first_problem(error)}") from error
-    except (DamagedModel, FileNotFoundError, TypeError, ValueError) as error:
+    except (DamagedModel, FileNotFoundError, TypeError, ValueError, struct.error) as error:
         raise _damaged(folder, str(error)) from error
 
     if release.model != bundle.manifest.id:
