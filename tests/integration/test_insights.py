@@ -134,6 +134,24 @@ def test_a_list_of_clicks_with_no_time_and_no_client_will_do(shop, tmp_path):
     assert "no client_id" in notes.notes[-1]
 
 
+@pytest.mark.any_engine
+def test_a_result_that_was_shown_is_not_a_search_of_its_own(shop, tmp_path):
+    counts = [f"blue hat,p{number},{10 * (number == 0)},100" for number in range(30)]
+    once = [f"my own secret,p{number},0,1" for number in range(30)]
+    (tmp_path / "counts.csv").write_text("\n".join(["query,doc_id,clicks,impressions", *counts, *once]))
+    result = Connection(shop.cluster).index(shop.name).insights(tmp_path / "counts.csv", query=QUERY)
+    assert (result.searches, result.replayed_queries, result.no_clicks, result.no_results) == (101, 1, [], [])
+
+
+@pytest.mark.any_engine
+def test_a_log_with_no_clicks_blames_no_query_for_that_and_tenants_are_never_pooled(shop, tmp_path):
+    log = Log(tmp_path / "log.csv").add(9, "blue hat").add(5, "unicorn")
+    result = insights(shop, log)
+    assert (result.no_clicks, rows(result.no_results)) == ([], [("unicorn", 5, "missing product", False)])
+    with refused("Give --context one of them"):
+        insights(shop, log, share_clicks=False)
+
+
 @pytest.mark.needs("the synonym filter")
 def test_the_engine_takes_the_synonyms_and_then_finds_what_users_wanted(shop, new_shop, log, pages, tmp_path):
     log.add(5, "#1, a => b\\ cup", pages["mug"][0], then="mug")

@@ -113,7 +113,8 @@ def test_a_due_training_that_raises_leaves_the_clicks_fresh_and_shows_until_one_
 def test_towers_that_were_rolled_back_do_not_come_back_at_once(untrained):
     weeks = untrained.write(1).write(2).configure("train_every_days = 7")
     assert [weeks.retrain().name, weeks.write(3).retrain().name] == ["v1", "v2"]
-    assert weeks.index.rollback().undone == "training"
+    assert weeks.write(4).retrain(full=False).promoted
+    assert weeks.index.rollback("training").undone == "training"
     assert (weeks.retrain().name, weeks.first_hits()) == ("v1", weeks.wanted)
 
 

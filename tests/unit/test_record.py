@@ -7,6 +7,7 @@ from dssm_encoder.clicks.table import Keying
 from dssm_encoder.formats.manifest import Period
 from dssm_reranker.deployment.parts import DeployedModel, Event, Ranking
 from dssm_reranker.deployment.record import FORMAT, Deployment
+from dssm_reranker.deployment.release import Release
 from dssm_reranker.deployment.table_version import TablePart, TableVersion
 from dssm_reranker.deployment.upkeep import Refreshing, Training
 from dssm_reranker.experiments.definition import Experiment
@@ -271,3 +272,22 @@ def test_a_released_model_reads_its_own_clicks_until_a_refresh_and_again_after_a
     assert serves(refreshed(released, "monday")) == (id, "monday")
     assert serves(rolled_back(refreshed(released, "monday"))) == (id, None)
     assert serves(rolled_back(enabled(released, model_of("b", has_clicks=True)))) == (id, None)
+
+
+def released(deployment, id):
+    table = version_of("exported")
+    release = Release(model=id, weight=2, ranking=Ranking(), overrides={}, id_field=None, table=table)
+    deployment = deployment.with_model(model_of(id))
+    return deployment.releasing(release, deployment.model(id), release.ranking)
+
+
+def test_undoing_an_export_gives_a_model_its_own_clicks_back():
+    deployment = released(enabled(NEW, model_of("a", has_clicks=True)), "b")
+    assert (serves(deployment), serves(rolled_back(deployment))) == (("b", "exported"), ("a", None))
+
+
+def test_a_hold_outlasts_an_export_and_its_rollback():
+    held = rolled_back(refreshed(trained(NEW, "a"), "bad"))
+    undone = rolled_back(released(held, "b"))
+    assert (serves(undone), undone.undone_until) == (("a", "base"), held.undone_until)
+    assert undone.undone_until

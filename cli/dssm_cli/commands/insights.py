@@ -51,8 +51,8 @@ def insights(
     as_json: AsJson = False,
 ) -> None:
     """List the queries that fail or are rising, and what would help each."""
-    config = call.obj
-    if context and config and config.context and index == config.index:
+    config = call.obj if call.obj and call.obj.index == index else None
+    if context and config and config.context:
         column = [f"context={config.context}", *(column or ())]
     options = log_options(
         files, ubi, ubi_indexes, column, dates, action, only_clicks, search_url, document_url, exclude
@@ -69,6 +69,7 @@ def insights(
             synonyms=synonyms,
             id_field=id_field,
             keep_bots=keep_bots,
+            share_clicks=config.share_clicks if config else True,
             **options,
         )
     console.show(result, as_json, lambda result: views.insights(result, synonyms))

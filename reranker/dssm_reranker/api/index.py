@@ -177,12 +177,14 @@ class SearchIndex:
         synonyms: File | None = None,
         id_field: str | None = None,
         keep_bots: bool = False,
+        share_clicks: bool = True,
         **options: Unpack[LogOptions],
     ) -> "Insights":
         """Lists the logs' queries that fail, are reworded or are rising, with what would help each.
 
         It looks at the searches of one `context`, and from `since` up to `until`, if those are given. Each list has at
         most `size` queries. It can also write a page to `html`, and the reformulations to the file `synonyms`.
+        Without `share_clicks`, contexts are tenants, and one must be given.
         """
         from dssm_reranker.insights.report import Scope, insights
 
@@ -194,7 +196,7 @@ class SearchIndex:
             self.name,
             None if query is None else template_of(self._cluster, query),
             logs_of(logs, options),
-            Scope(context, start, end, keep_bots, size),
+            Scope(context, start, end, keep_bots, share_clicks, size),
             id_field=id_field,
             html=optional_path(html),
             synonyms=optional_path(synonyms),

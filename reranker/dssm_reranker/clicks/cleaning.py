@@ -7,6 +7,8 @@ from dssm_reranker.data.database import Database, count_rows, delete_rows
 from dssm_reranker.errors import InvalidInput
 
 MAX_QUERY_CHARACTERS = 1000
+SEARCHES_FOR_A_CLIENT = 10
+"""Where searches name no client, so many are taken for one person's before a query is shown to anyone."""
 
 _BY_BOTS = "by bots"
 _REPEATED = "repeated"

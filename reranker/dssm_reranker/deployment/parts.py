@@ -132,6 +132,7 @@ class Displaced(Record):
 
     overrides: dict[str, Override]
     id_field: str | None
+    had_table: bool
     by_table: str | None
     """The version of the click table that came with it."""
 

@@ -221,13 +221,12 @@ class Deployment(Record):
 
     def next_to_enable(self, *, changes_settings: bool) -> DeployedModel:
         """Picks an export that waits, or a new model, or else the one enabled last. Never one that was rolled back."""
-        if self.release:
-            return self.model(self.release.model)
         latest = [self.model(id) for id in self.history[-1:]]
+        new = [self.model(self.release.model)] if self.release else self.waiting
         could_mean_either = changes_settings or not self.enabled
         if could_mean_either:
-            return self.only(self.waiting + latest)
-        return self.only(self.waiting or latest)
+            return self.only(new + [model for model in latest if model not in new])
+        return self.only(new or latest)
 
     def with_model(self, model: DeployedModel) -> Self:
         """Adds a model. If it is there already, only the place of its query text is renewed."""
@@ -313,15 +312,16 @@ class Deployment(Record):
 
     def releasing(self, release: Release, model: DeployedModel, ranking: Ranking) -> Self:
         """Enables an exported model with its clicks and overrides, as one step."""
+        by_table = release.table.id if release.table else None
         displaced = Displaced(
-            overrides=self.overrides, id_field=self.id_field, by_table=release.table.id if release.table else None
+            overrides=self.overrides, id_field=self.id_field, had_table=bool(self.tables), by_table=by_table
         )
         enabled = self.enabling(model, ranking)
         earlier = enabled.steps if enabled.steps == self.steps else enabled.steps[:-1]
         last = enabled.steps[-1].but(refreshes=0, displaced=displaced)
         steps = [*earlier, last]
         if release.table:
-            enabled = enabled.with_table(release.table)
+            enabled = enabled.with_table(release.table).but(undone_until=self.undone_until)
         released = enabled.but(steps=steps, overrides=release.overrides, id_field=release.id_field, release=None)
         return released.with_no_past() if released.is_for_tenants and not self.is_for_tenants else released
 
@@ -352,7 +352,8 @@ class Deployment(Record):
         deployment = self
         if change == "training":
             left = self.model(undone.model)
-            deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight))
+            served_log = self.as_refreshed(left).log  # The next training waits from its end.
+            deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight, log=served_log))
             earlier = [step for step in earlier if step.model != left.id]
         for step in reversed(self.steps):
             if step.displaced and step not in earlier:
@@ -394,9 +395,10 @@ class Deployment(Record):
         return self.but(tables=earlier, undone_until=max(ends))
 
     def _restoring(self, displaced: Displaced) -> Self:
-        """The clicks stay if they have been refreshed here since, or if there are no others."""
-        has_its_clicks = len(self.tables) > 1 and self.tables[-1].id == displaced.by_table
-        tables = self.tables[:-1] if has_its_clicks else self.tables
+        """The clicks stay if they have been refreshed here since, or if the earlier ones are gone."""
+        has_its_clicks = any(table.id == displaced.by_table for table in self.tables[-1:])
+        has_earlier_clicks = len(self.tables) > 1 or not displaced.had_table
+        tables = self.tables[:-1] if has_its_clicks and has_earlier_clicks else self.tables
         return self.but(overrides=displaced.overrides, id_field=displaced.id_field, tables=tables)
 
     def _with_holdout_following(self) -> Self:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dssm_encoder.formats.manifest import Period
 from dssm_encoder.progress import Progress
+from dssm_reranker.clicks.cleaning import SEARCHES_FOR_A_CLIENT
 from dssm_reranker.clicks.period import log_times
 from dssm_reranker.clicks.reformulations import find_reformulations
 from dssm_reranker.data.database import Database, count_rows, delete_rows, read_column, sql_string
@@ -14,24 +15,28 @@ from dssm_reranker.learning.batch import moment
 from dssm_reranker.learning.findings import DAY_SECONDS
 
 MOST_REPLAYED = 1000
-_SEARCHES_FOR_A_CLIENT = 10
-"""In a log that names no client."""
 _LONGEST_RECENT_SECONDS = 7 * DAY_SECONDS
 
-# A row of counts stands for many searches. One client's repeats within a day stand for one.
+# One client's repeats within a day stand for one search. Counts, and rows that name neither a search nor a client,
+# stand for as many as their commonest result was shown in.
 _VISITS = """
 CREATE TABLE visits AS
-WITH totals AS (SELECT search, max(shown) AS shown, sum(clicks) AS clicks FROM results GROUP BY search)
-SELECT vote, any_value(query) AS query, any_value(client) AS client, min(time) AS time,
-    max(if(counted, greatest(shown, clicks, 1), 1)) AS searches,
-    max(if(counted, coalesce(clicks, 0), (coalesce(clicks, 0) > 0 OR loose_click)::INTEGER)) AS clicked
-FROM searches LEFT JOIN totals USING (search) GROUP BY vote
+WITH by_result AS (
+    SELECT counted OR (alone AND client IS NULL) AS pooled, if(pooled, hash(context, time, origin), vote) AS visit,
+        query, client, doc, min(time) AS first, sum(greatest(shown, 1)) AS shown,
+        sum(coalesce(clicks, 0) + loose_click::INTEGER) AS clicks
+    FROM searches LEFT JOIN results USING (search) GROUP BY ALL
+)
+SELECT query, client, min(first) AS time, if(pooled, greatest(max(shown), sum(clicks)), 1) AS searches,
+    least(sum(clicks), searches) AS clicked
+FROM by_result GROUP BY pooled, visit, query, client
 """
 
 # A query that only one client typed may tell who that is. It goes no further than this.
-_QUERIES = """
+_QUERIES = f"""
 CREATE TABLE queries AS
-SELECT query, sum(searches) AS searches, sum(clicked) AS clicked, {clients} AS clients,
+SELECT query, sum(searches) AS searches, sum(clicked) AS clicked,
+    greatest(count(DISTINCT client), sum(if(client IS NULL, searches, 0)) // {SEARCHES_FOR_A_CLIENT}) AS clients,
     coalesce(sum(searches) FILTER (epoch(time) >= $recent), 0) AS lately
 FROM visits GROUP BY query HAVING clients > 1
 """
@@ -95,7 +100,7 @@ class Demand:
 
     log: Period | None
     searches: int
-    has_only_clicks: bool
+    clicked: int
     by_day: dict[date, int]
     recent_days: float
     queries: list[Sought]
@@ -130,12 +135,13 @@ def read_demand(db: Database, most: int, progress: Progress) -> Demand:
     first, last = times or (0, 0)
     recent_seconds = min((last - first) / 4, _LONGEST_RECENT_SECONDS)
     db.execute(_VISITS)
-    db.execute(_QUERIES.format(clients=_clients_sql(db, progress)), {"recent": last - recent_seconds})
+    db.execute(_QUERIES, {"recent": last - recent_seconds})
     find_reformulations(db)
     db.execute(_FAVOURITES)
 
     totals = "SELECT sum(searches), sum(clicked), sum(if(epoch(time) >= ?, searches, 0)) FROM visits"
     [(searches, clicked, lately)] = db.execute(totals, [last - recent_seconds]).fetchall()
+    _note_what_is_missing(db, clicked, progress)
     usual = {}
     if searches > lately:
         usual = dict(db.execute(_RISING, {"pace": lately / (searches - lately), "most": most}).fetchall())
@@ -147,7 +153,7 @@ def read_demand(db: Database, most: int, progress: Progress) -> Demand:
     return Demand(
         log=times and Period(first=moment(first), last=moment(last)),
         searches=searches,
-        has_only_clicks=clicked >= searches,
+        clicked=clicked,
         by_day=dict(db.execute(days, [first, last]).fetchall()),
         recent_days=recent_seconds / DAY_SECONDS,
         queries=queries,
@@ -156,11 +162,11 @@ def read_demand(db: Database, most: int, progress: Progress) -> Demand:
     )
 
 
-def _clients_sql(db: Database, progress: Progress) -> str:
-    if count_rows(db, "visits WHERE client IS NOT NULL"):
-        return "count(DISTINCT client)"
-    progress.note(
-        f"The log has no client_id, so a query needs {2 * _SEARCHES_FOR_A_CLIENT} searches to count as more than one "
-        "person's, and reformulations can't be seen."
-    )
-    return f"sum(searches) // {_SEARCHES_FOR_A_CLIENT}"
+def _note_what_is_missing(db: Database, clicked: int, progress: Progress) -> None:
+    if not clicked:
+        progress.note("The log has no clicks, so it shows only the queries that find nothing, and those that rise.")
+    if not count_rows(db, "visits WHERE client IS NOT NULL"):
+        progress.note(
+            f"The log has no client_id, so a query needs {2 * SEARCHES_FOR_A_CLIENT} searches to count as more than "
+            "one person's, and reformulations can't be seen."
+        )

@@ -21,6 +21,7 @@ class Diagnosis:
 
     def __init__(self, runner: QueryRunner, demand: Demand, context: str | None, fields: Sequence[str]) -> None:
         replay = Replay(runner, demand.queries, context)
+        self._has_clicks = demand.clicked > 0
         self._keys = replay.keys
         self._own = replay.own(demand.queries)
         self._reworded = {one.query: one for one in reversed(demand.rewordings)}
@@ -38,7 +39,7 @@ class Diagnosis:
         own = self._own[sought.query]
         if not own.has_hits:
             return "no_results"
-        if sought.clicked < _LEAST_CLICKED * sought.searches:
+        if self._has_clicks and sought.clicked < _LEAST_CLICKED * sought.searches:
             return "no_clicks"
         return "buried" if sought.choosers > 1 and not _is_first(own) else None
 

@@ -35,6 +35,7 @@ class Scope:
     since: datetime | None
     until: datetime | None
     keep_bots: bool
+    share_clicks: bool
     size: int
 
 
@@ -55,14 +56,15 @@ def insights(
     check_not_inputs([html, synonyms], [*logs.files, template.name if template else None])
     target = locate(cluster, index)
     deployment = target.saved.deployment if target.saved else Deployment(name="")
-    if deployment.is_for_tenants and scope.context is None:
+    is_shared = scope.share_clicks and not deployment.is_for_tenants
+    if not is_shared and scope.context is None:
         raise InvalidInput("Each tenant has its own clicks, and so its own ranking. Give `context` one of them.")
     if not (template or deployment.models):
         raise InvalidInput("Give `query` the file with your search body.")
     template = template or own_template(cluster, deployment.named_or_serving(None).id)
     target = target.keyed_by(id_field or deployment.id_field)
 
-    demand = _demand(cluster, logs, scope, progress, is_shared=not deployment.is_for_tenants)
+    demand = _demand(cluster, logs, scope, progress, is_shared=is_shared)
     fields = deployment.models[-1].fields if deployment.models else fields_for_search(cluster, target, template).fields
     diagnosis = Diagnosis(QueryRunner(cluster, target, template, progress), demand, scope.context, fields)
     result = _listed(demand, diagnosis, scope, deployment.serving.name if deployment.serving else None)
@@ -110,7 +112,7 @@ def _listed(demand: Demand, diagnosis: Diagnosis, scope: Scope, serving: str | N
         replayed_queries=len(demand.queries),
         replayed_searches=sum(one.searches for one in demand.queries),
         serving=serving,
-        has_only_clicks=demand.has_only_clicks,
+        has_only_clicks=demand.clicked >= demand.searches,
         recent_days=demand.recent_days,
         by_day=demand.by_day,
         totals={name: _share(findings) for name, findings in failing.items()},

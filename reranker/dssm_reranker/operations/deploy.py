@@ -65,7 +65,7 @@ def deploy(
     saved, before = _starting_point(cluster, target)
     _check_keeps_tenants_apart(before, bundle.manifest, release)
     after = before if knn is None else before.but(knn=knn)
-    after = in_best_mode(cluster, after).with_model(new).but(uploading=(), release=release)
+    after = in_best_mode(cluster, after).with_model(new).but(uploading=(), release=release or before.release)
     after = after.but(members=membership.extended(cluster, after.members, index, target.indexes))
     backend = backend_for(cluster, after.mode)
     preflight.check_id_field(cluster, target.indexes, bundle.manifest.id_field)

@@ -96,6 +96,8 @@ def enable(
     changes_settings = bool(settings) or weight is not None
     chosen = deployment.model(model) if model else deployment.next_to_enable(changes_settings=changes_settings)
     release = deployment.release if deployment.release and deployment.release.model == chosen.id else None
+    if changes_settings and deployment.steps and not model:  # Those are meant for what serves.
+        release = None
     if release:
         chosen = chosen.but(weight=release.weight)
     if not force and weight is None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from dssm_encoder.clicks.table import Clicks, Keying
 from dssm_encoder.encoder import Encoder
 from dssm_encoder.formats.manifest import Period
-from dssm_reranker.data.database import Database
+from dssm_reranker.clicks.cleaning import SEARCHES_FOR_A_CLIENT
+from dssm_reranker.data.database import Database, count_rows
 from dssm_reranker.learning.counting import whole_table
 from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.state import Ledger
@@ -26,7 +27,7 @@ WITH pairs AS (
 ),
 busy AS (
     SELECT query, tenant, arg_max(key, clients) AS key, sum(clients) AS clients
-    FROM pairs GROUP BY ALL HAVING max(clients) > 1
+    FROM pairs GROUP BY ALL HAVING max(clients) >= $fewest
 ),
 named AS (SELECT query, tenant, mode(text) AS text, mode(context_name) AS context FROM batch GROUP BY ALL)
 SELECT coalesce(text, words), context, key, clients::DOUBLE
@@ -50,8 +51,11 @@ class Proposal:
         """Reads a state that has just learnt a batch, or has found none."""
         if self.clicks is not None or ledger.log is None:
             return
-        if served and db.execute("FROM duckdb_tables() WHERE table_name = 'batch'").fetchall():
+        has_batch = count_rows(db, "duckdb_tables() WHERE table_name = 'batch'")
+        knows_clients = has_batch and count_rows(db, "searches WHERE client IS NOT NULL")
+        if served and has_batch:
             self.unlearnt = draw_clicks(db, ledger.calibration, served.last.timestamp() + 1)
         db.execute(_IF_NOTHING_IS_NEW)
-        self.busy = [Click(*row) for row in db.execute(_BUSY, {"today": ledger.clock // DAY_SECONDS}).fetchall()]
+        bounds = {"today": ledger.clock // DAY_SECONDS, "fewest": 2 if knows_clients else 2 * SEARCHES_FOR_A_CLIENT}
+        self.busy = [Click(*row) for row in db.execute(_BUSY, bounds).fetchall()]
         self.clicks = whole_table(db, keying, ledger.calibration.speeds, ledger.clock)

@@ -59,7 +59,8 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
             ledger.calibration = deployment.training.calibration or ledger.calibration
             return _Refresh(job, db, target, ledger, watcher).run(force=False)
 
-        if is_held(job, deployment) and not force:  # A state that starts anew is kept only once it is published.
+        # A state that starts anew is kept only once it is published.
+        if is_held(job, deployment) and not (force or job.is_dry_run):
             record(job, target.require_whole(), _heard_from(recorded, watcher))
             return Retrained(reason=HELD, kind="refresh")
 
