@@ -9,6 +9,7 @@ from dssm_reranker.deployment.parts import DeployedModel, Event, Ranking
 from dssm_reranker.deployment.record import FORMAT, Deployment
 from dssm_reranker.deployment.release import Release
 from dssm_reranker.deployment.table_version import TablePart, TableVersion
+from dssm_reranker.deployment.undoing import latest_change, rolling_back
 from dssm_reranker.deployment.upkeep import Refreshing, Training
 from dssm_reranker.experiments.definition import Experiment
 from support import FORMATS, refused
@@ -47,7 +48,7 @@ def refreshed(deployment, *deltas):
 
 
 def rolled_back(deployment):
-    return deployment.rolling_back(deployment.latest_change)
+    return rolling_back(deployment, latest_change(deployment))
 
 
 def serves(deployment):
@@ -73,7 +74,7 @@ def test_refreshes_never_retire_a_model():
     before = trained(trained(trained(NEW, "a"), "b"), "c")
     after = refreshed(before, *(f"delta {number}" for number in range(30)))
     assert (after.ids, after.history, serves(after)) == (["a", "b", "c"], ["a", "b", "c"], ("c", "delta 29"))
-    assert serves(after.rolling_back("training")) == ("b", "delta 29")
+    assert serves(rolling_back(after, "training")) == ("b", "delta 29")
 
 
 def test_a_fourth_training_retires_the_first_model():
@@ -85,8 +86,8 @@ def test_each_rollback_undoes_one_refresh_and_then_the_training():
     deployment = refreshed(trained(trained(NEW, "a"), "b"), "monday")
     undone = []
     for _ in range(2):
-        change = deployment.latest_change
-        deployment = deployment.rolling_back(change)
+        change = latest_change(deployment)
+        deployment = rolling_back(deployment, change)
         undone.append((change, *serves(deployment)))
     assert undone == [("refresh", "b", "base"), ("training", "a", "base")]
     assert deployment.state_of(deployment.model("b")) == "rolled back"
@@ -94,24 +95,24 @@ def test_each_rollback_undoes_one_refresh_and_then_the_training():
 
 def test_only_the_last_two_refreshes_can_be_undone():
     deployment = rolled_back(rolled_back(refreshed(trained(NEW, "a"), "monday", "tuesday", "wednesday")))
-    assert (serves(deployment), deployment.latest_change) == (("a", "monday"), "training")
+    assert (serves(deployment), latest_change(deployment)) == (("a", "monday"), "training")
     with refused("no refresh to roll back"):
-        deployment.rolling_back("refresh")
+        rolling_back(deployment, "refresh")
 
 
 def test_the_first_clicks_can_not_be_undone():
     with refused("no refresh to roll back"):
-        trained(NEW, "a").rolling_back("refresh")
+        rolling_back(trained(NEW, "a"), "refresh")
 
 
 def test_the_refreshes_after_an_undone_training_stay_and_are_the_next_to_undo():
-    deployment = refreshed(trained(trained(NEW, "a"), "b"), "monday").rolling_back("training")
-    assert (serves(deployment), deployment.latest_change) == (("a", "monday"), "refresh")
+    deployment = rolling_back(refreshed(trained(trained(NEW, "a"), "b"), "monday"), "training")
+    assert (serves(deployment), latest_change(deployment)) == (("a", "monday"), "refresh")
 
 
 def test_undoing_a_training_keeps_the_clicks():
     deployment = trained(refreshed(trained(NEW, "a"), "monday"), "b")
-    assert deployment.latest_change == "training"
+    assert latest_change(deployment) == "training"
     assert serves(rolled_back(deployment)) == ("a", "monday")
 
 
@@ -122,20 +123,20 @@ def test_undoing_the_first_training_switches_reranking_off():
 def test_undoing_settings_keeps_the_model_and_its_clicks():
     before = refreshed(trained(trained(NEW, "a"), "b"), "monday")
     changed = before.enabling(before.serving.but(weight=5), Ranking(expand=True))
-    assert changed.latest_change == "settings"
+    assert latest_change(changed) == "settings"
     after = rolled_back(changed)
     assert (serves(after), after.serving.weight, after.ranking) == (("b", "monday"), 2, Ranking())
 
 
 def test_undoing_a_refresh_keeps_later_settings():
     before = refreshed(trained(NEW, "a"), "monday")
-    after = before.enabling(before.serving, Ranking(expand=True)).rolling_back("refresh")
+    after = rolling_back(before.enabling(before.serving, Ranking(expand=True)), "refresh")
     assert (serves(after), after.ranking.expand) == (("a", "base"), True)
 
 
 def test_enabling_what_already_serves_leaves_the_refresh_as_the_latest_change():
     deployment = refreshed(trained(NEW, "a"), "monday")
-    assert deployment.enabling(deployment.serving, deployment.ranking).latest_change == "refresh"
+    assert latest_change(deployment.enabling(deployment.serving, deployment.ranking)) == "refresh"
 
 
 def test_a_rollback_notes_where_the_undone_logs_end_until_the_next_refresh():
@@ -155,9 +156,9 @@ def test_a_refresh_reaches_every_arm_of_an_experiment_and_can_be_undone_without_
     testing = trained(NEW, "a").with_model(model_of("b", has_clicks=True)).starting(experiment)
     deployment = refreshed(testing, "monday")
     assert [deployment.table_of(model).id for model in deployment.models] == ["monday", "monday"]
-    assert deployment.latest_change == "experiment"
+    assert latest_change(deployment) == "experiment"
 
-    undone = deployment.rolling_back("refresh")
+    undone = rolling_back(deployment, "refresh")
     assert (serves(undone), undone.experiment) == (("a", "base"), experiment)
 
 
@@ -206,7 +207,7 @@ def test_a_command_takes_a_watchers_clicks_and_keeps_its_own_change():
     read = trained(NEW, "a").noting(event("refreshed", 0))
     changed = enabled(read, model_of("b")).noting(event("enabled", 1))
     merged = changed.with_clicks_of(watched(read))
-    assert (serves(merged), merged.latest_change, merged.refreshing.watcher) == (("b", "monday"), "training", "w")
+    assert (serves(merged), latest_change(merged), merged.refreshing.watcher) == (("b", "monday"), "training", "w")
     assert merged.stored == {"a", "b", "base", "monday", "loading", "half there"}
     assert [one.detail for one in merged.events] == ["refreshed 0", "enabled 1", "refreshed 2"]
 
@@ -214,8 +215,8 @@ def test_a_command_takes_a_watchers_clicks_and_keeps_its_own_change():
 def test_a_command_that_adds_no_step_leaves_a_watchers_refresh_as_the_latest_change():
     read = trained(NEW, "a")
     merged = read.with_model(model_of("b")).with_clicks_of(watched(read))
-    assert (merged.ids, merged.but(refreshing=Refreshing()).latest_change) == (["a", "b"], "refresh")
-    assert merged.latest_change == "training", "a watcher would redo the refresh"
+    assert (merged.ids, latest_change(merged.but(refreshing=Refreshing()))) == (["a", "b"], "refresh")
+    assert latest_change(merged) == "training", "a watcher would redo the refresh"
 
 
 def test_taking_the_clicks_makes_two_copies_equal_only_if_nothing_else_has_changed():

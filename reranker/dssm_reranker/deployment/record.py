@@ -11,7 +11,6 @@ from pydantic import Field, model_validator
 from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_reranker.deployment import format_1, upkeep
 from dssm_reranker.deployment.parts import (
-    Change,
     DeployedModel,
     Displaced,
     Event,
@@ -33,7 +32,7 @@ _STEPS_KEPT = 20
 _EVENTS_KEPT = 50
 _OLD_MODELS_KEPT = 2
 """Each takes room on every node's heap, and lets `rollback` go one model further."""
-_REFRESHES_KEPT = 2
+REFRESHES_KEPT = 2
 _OF_REFRESHES = ("tables", "next_table", "undone_until", "uploading_clicks", "refreshing")
 _MAX_MARK = 50
 """The most characters that an engine takes in a field's `meta`."""
@@ -231,7 +230,7 @@ class Deployment(Record):
     def with_model(self, model: DeployedModel) -> Self:
         """Adds a model. If it is there already, only the place of its query text is renewed."""
         if model.id in self.ids:
-            return self._replacing(self.model(model.id).but(place=model.place))
+            return self.replacing(self.model(model.id).but(place=model.place))
         number = self.models_named + 1
         return self.but(models=(*self.models, model.but(name=f"v{number}")), models_named=number)
 
@@ -239,8 +238,8 @@ class Deployment(Record):
         """Makes a version of the click table the one that every model reads."""
         # No rollback may bring shared clicks back to tenants.
         earlier = [table for table in self.tables if version.keying.is_shared or not table.keying.is_shared]
-        tables = (*earlier[-_REFRESHES_KEPT:], version.but(replaces=self.ids))
-        steps = _counting_refreshes(self.steps, 1)
+        tables = (*earlier[-REFRESHES_KEPT:], version.but(replaces=self.ids))
+        steps = counting_refreshes(self.steps, 1)
         return self.but(tables=tables, steps=steps, next_table=None, undone_until=None)
 
     def with_no_past(self) -> Self:
@@ -249,7 +248,7 @@ class Deployment(Record):
 
     def copied_for(self, name: str, members: Members) -> Self:
         """Makes another deployment that ranks as this one does. Raises `NotReady` during an experiment."""
-        self._check_no_experiment()
+        self.check_no_experiment()
         return self.but(
             name=name,
             members=members,
@@ -279,7 +278,7 @@ class Deployment(Record):
 
     def starting(self, experiment: Experiment) -> Self:
         """Starts an experiment. Raises if one is running, or if its name has been used."""
-        self._check_no_experiment()
+        self.check_no_experiment()
         if any(other.name == experiment.name for other in self.experiments):
             raise InvalidInput(f"There has been an experiment {experiment.name!r} already. Give `name` a new one.")
         return self.but(experiments=(*self.experiments, experiment))
@@ -302,13 +301,13 @@ class Deployment(Record):
         Raises `NotReady` during an experiment, other than a holdout.
         """
         if not self.holdout:
-            self._check_no_experiment()
+            self.check_no_experiment()
         step = Step(model=model.id, weight=model.weight, ranking=ranking)
         repeats_last_step = any(last.but(refreshes=0, displaced=None) == step for last in self.steps[-1:])
         steps = self.steps if repeats_last_step else (*self.steps, step)
-        deployment = self._replacing(model.but(rolled_back=False))
+        deployment = self.replacing(model.but(rolled_back=False))
         deployment = deployment.but(steps=_worth_keeping(steps), ranking=ranking, enabled=True)
-        return deployment._with_holdout_following()._without_old_models()
+        return deployment.with_holdout_following()._without_old_models()
 
     def releasing(self, release: Release, model: DeployedModel, ranking: Ranking) -> Self:
         """Enables an exported model with its clicks and overrides, as one step."""
@@ -325,52 +324,10 @@ class Deployment(Record):
         released = enabled.but(steps=steps, overrides=release.overrides, id_field=release.id_field, release=None)
         return released.with_no_past() if released.is_for_tenants and not self.is_for_tenants else released
 
-    @property
-    def latest_change(self) -> Change:
-        """What a rollback undoes, unless it is told otherwise. A watcher's refresh has only some seconds' clicks."""
-        if self.is_testing:
-            return "experiment"
-        if self.steps and self.steps[-1].refreshes and self._can_undo_refresh and not self.refreshing.watcher:
-            return "refresh"
-        return "settings" if len(self.steps) > 1 and self.history[-2] == self.history[-1] else "training"
-
-    def rolling_back(self, change: Change) -> Self:
-        """Undoes the latest change of one kind. It never switches reranking on."""
-        if change == "refresh":
-            return self._without_refresh()
-        if change == "experiment" and self.experiment:
-            tried = {arm.model for arm in self.experiment.arms}
-            rejected = [model.but(rolled_back=True) for model in self.waiting if model.id in tried]
-            return self._replacing(*rejected).stopping()
-
-        if not self.holdout:
-            self._check_no_experiment()
-        if not self.steps:
-            raise NotReady("There is nothing to roll back: no model is enabled, and searches use plain BM25.")
-
-        *earlier, undone = self.steps
-        deployment = self
-        if change == "training":
-            left = self.model(undone.model)
-            served_log = self.as_refreshed(left).log  # The next training waits from its end.
-            deployment = deployment._replacing(left.but(rolled_back=True, weight=left.trained_weight, log=served_log))
-            earlier = [step for step in earlier if step.model != left.id]
-        for step in reversed(self.steps):
-            if step.displaced and step not in earlier:
-                deployment = deployment._restoring(step.displaced)
-        if not earlier:
-            return deployment.disabling().but(steps=(), ranking=Ranking())
-
-        restored = earlier[-1]
-        later_refreshes = sum(step.refreshes for step in self.steps) - sum(step.refreshes for step in earlier)
-        steps = _counting_refreshes(earlier, later_refreshes)
-        model = self.model(restored.model).but(weight=restored.weight)
-        return deployment._replacing(model).but(steps=steps, ranking=restored.ranking)._with_holdout_following()
-
     def without(self, id: str) -> Self:
         """Retires a model. Raises `NotReady` if it is serving, or is an arm of the running experiment."""
         if self.experiment and any(arm.model == id for arm in self.experiment.arms):
-            self._check_no_experiment()
+            self.check_no_experiment()
         if self.serving and self.serving.id == id:
             raise NotReady(f"Model {id} is serving. First run `disable()`, `rollback()`, or enable another.")
         return self.but(
@@ -379,29 +336,8 @@ class Deployment(Record):
             release=None if self.release and self.release.model == id else self.release,
         )
 
-    @property
-    def _can_undo_refresh(self) -> bool:
-        has_earlier_clicks = len(self.tables) > 1 or all(model.has_clicks for model in self.current)
-        return bool(self.tables) and has_earlier_clicks
-
-    def _without_refresh(self) -> Self:
-        if not self._can_undo_refresh:
-            raise NotReady(f"There is no refresh to roll back. Only the last {_REFRESHES_KEPT} can be undone.")
-        return self._without_latest_table().but(steps=_counting_refreshes(self.steps, -1))
-
-    def _without_latest_table(self) -> Self:
-        *earlier, undone = self.tables
-        ends = filter(None, [self.undone_until, undone.log.last if undone.log else undone.made])
-        return self.but(tables=earlier, undone_until=max(ends))
-
-    def _restoring(self, displaced: Displaced) -> Self:
-        """The clicks stay if they have been refreshed here since, or if the earlier ones are gone."""
-        has_its_clicks = any(table.id == displaced.by_table for table in self.tables[-1:])
-        has_earlier_clicks = len(self.tables) > 1 or not displaced.had_table
-        tables = self.tables[:-1] if has_its_clicks and has_earlier_clicks else self.tables
-        return self.but(overrides=displaced.overrides, id_field=displaced.id_field, tables=tables)
-
-    def _with_holdout_following(self) -> Self:
+    def with_holdout_following(self) -> Self:
+        """Has a holdout's reranked arm get the model that serves."""
         if not self.holdout or not self.serving:
             return self
         reranked, *others = self.holdout.arms
@@ -420,11 +356,13 @@ class Deployment(Record):
             deployment = deployment.without(id)
         return deployment
 
-    def _check_no_experiment(self) -> None:
+    def check_no_experiment(self) -> None:
+        """Raises `NotReady` if one is running."""
         if self.experiment:
             raise NotReady(f"The experiment {self.experiment.name!r} is running. First run `stop_experiment()`.")
 
-    def _replacing(self, *models: DeployedModel) -> Self:
+    def replacing(self, *models: DeployedModel) -> Self:
+        """Puts some models in the place of those with the same ids."""
         changed = {model.id: model for model in models}
         return self.but(models=[changed.get(model.id, model) for model in self.models])
 
@@ -433,7 +371,8 @@ def _are_refreshes(*events: Event) -> bool:
     return all(event.action == "refreshed" for event in events)
 
 
-def _counting_refreshes(steps: Sequence[Step], more: int) -> list[Step]:
+def counting_refreshes(steps: Sequence[Step], more: int) -> list[Step]:
+    """Adds to the last step's count of refreshes."""
     return [*steps[:-1], *(last.but(refreshes=max(last.refreshes + more, 0)) for last in steps[-1:])]
 
 

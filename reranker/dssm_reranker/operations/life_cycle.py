@@ -18,6 +18,7 @@ from dssm_reranker.deployment.parts import Action, Change, DeployedModel, Event,
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.store import Saved
 from dssm_reranker.deployment.target import Target
+from dssm_reranker.deployment.undoing import latest_change, rolling_back
 from dssm_reranker.errors import Busy, DssmError, EngineError, InvalidInput, NotPermitted, NotReady
 from dssm_reranker.operations import overrides
 from dssm_reranker.operations.locating import locate_to_change
@@ -152,8 +153,8 @@ def rollback(cluster: Cluster, index: str, change: Literal["training", "refresh"
     stay as they are until `lift_rollback`, or until new towers are promoted.
     """
     saved = locate_to_change(cluster, index).require()
-    undone = change or saved.deployment.latest_change
-    deployment = _noted(saved.deployment.rolling_back(undone), saved, "rolled back", f"Undid the {undone}.")
+    undone = change or latest_change(saved.deployment)
+    deployment = _noted(rolling_back(saved.deployment, undone), saved, "rolled back", f"Undid the {undone}.")
     return replace(switch(cluster, deployment, saved), undone=undone)
 
 
