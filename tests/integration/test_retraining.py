@@ -90,6 +90,11 @@ def test_a_quiet_first_log_is_not_taken_for_a_broken_one(untrained, searches_a_w
     assert (result.promoted, result.left_out) == (True, {})
 
 
+def test_a_log_of_too_few_queries_is_refused_in_the_logs_own_terms(untrained):
+    result = untrained.write(1, untrained.searches(1, 500, TEXTS[:2])).retrain()
+    assert (result.refused, result.reason) == (True, "The logs have clicks for only 2 queries, and a training needs 4.")
+
+
 def test_a_new_numeric_field_causes_one_training_though_it_is_of_no_use(untrained):
     weeks = untrained.write(1).write(2)
     assert weeks.retrain().promoted

@@ -24,7 +24,7 @@ from dssm_reranker.retraining.result import Retrained
 from dssm_reranker.retraining.schedule import may_leak
 from dssm_reranker.retraining.scoreboard import Ranked
 from dssm_reranker.training.config import TrainingConfig, require_torch
-from dssm_reranker.training.on_index import Trained, train
+from dssm_reranker.training.on_index import FEWEST_QUERIES, Trained, train
 
 _HELD_OUT_SECONDS = 1.5 * DAY_SECONDS
 """And the rest of that day."""
@@ -70,6 +70,11 @@ def train_towers(
         _leave_out(db, ledger, held_out if is_rival else None)
         judged = judge(db, learnt.cleaned, job.cluster, target, scratch / "judgments.tsv", progress=job.progress)
 
+    queries = judged.written[0].queries
+    if queries < FEWEST_QUERIES and job.config.share_clicks and not job.config.teacher:
+        return result.refusing(
+            f"The logs have clicks for only {queries} queries, and a training needs {FEWEST_QUERIES}."
+        )
     trained, model = fit(job, deployment, judged, serving, scratch / "trained")
     result = replace(result, judged=judged, trained=trained).checked(checks.of_towers(trained))
     if result.refused:

@@ -26,7 +26,7 @@ from dssm_reranker.training.fields import fields_behind
 from dssm_reranker.training.training_data import Labels, TrainingData, check_index, gather, read_labels
 from dssm_reranker.training.validation import Evidence
 
-_FEWEST_QUERIES = 4
+FEWEST_QUERIES = 4
 """With fewer, none can be held out."""
 _EVERY_MATCH_DEPTH = 300
 
@@ -118,7 +118,7 @@ def train(
     )
     target = target.keyed_by(labels.id_field)
     needs_hold_out = not (labels.dev or config.teacher or config.parent or config.for_tenants)
-    if needs_hold_out and len(labels.train) < _FEWEST_QUERIES:
+    if needs_hold_out and len(labels.train) < FEWEST_QUERIES:
         raise InvalidInput(
             f"{judgments} has too few queries with a relevant document in {index!r} to train on some and check on "
             "others. Judge more queries, or give `teacher`."
