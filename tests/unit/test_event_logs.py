@@ -159,3 +159,14 @@ def test_any_mark_for_a_missing_value_reads_as_an_empty_cell(judge, mark):
 def test_a_mark_is_kept_where_it_may_be_meant(judge):
     assert judge("query,doc_id\nnull,a\nna,b\nnan,NA\nNULL,c\n")[1] == {("null", "a"), ("na", "b"), ("nan", "NA")}
     assert judge(ndjson({"query": "NA", "doc_id": "a", "position": "NA"}))[1] == {("na", "a")}
+
+
+@pytest.mark.parametrize("guest", ["0", "anonymous", "(not set)"])
+def test_guests_who_share_a_user_id_are_told_apart_by_their_devices(judge, guest):
+    log = events(
+        f"10:00:00,{guest},search,blue cup,,phone",
+        f"10:00:03,{guest},search,red teapot,,laptop",
+        f"10:00:06,{guest},click,,sku-2,phone",
+        f"10:00:09,{guest},click,,sku-7,laptop",
+    )
+    assert judge(log.replace("client_id", "user_id").replace("doc_id", "doc_id,anonymous_id")) == (2, BOTH_PAIRS)

@@ -11,6 +11,8 @@ from dssm_reranker.data.parsers import TOTAL_LABELS
 from dssm_reranker.data.tables import Table
 
 _PLURAL_HEADERS = ("objectids", "positions")
+_IS_A_GUEST = "as_client(client_id) IS NULL OR client_id IN ('0', '-1', '(not set)')"
+"""Many sites give one user id to all who have not signed in."""
 
 
 def spread_results(db: Database, table: Table) -> set[str]:
@@ -21,7 +23,8 @@ def spread_results(db: Database, table: Table) -> set[str]:
 
 def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
     """Gives the rows that have no value for `role` that of another column."""
-    db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {role} IS NULL")
+    has_none = _IS_A_GUEST if role == "client_id" else f"{role} IS NULL"
+    db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {other_column} IS NOT NULL AND ({has_none})")
 
 
 def split_targets(db: Database, table: Table, actions: Actions) -> None:
