@@ -170,3 +170,9 @@ def test_guests_who_share_a_user_id_are_told_apart_by_their_devices(judge, guest
         f"10:00:09,{guest},click,,sku-7,laptop",
     )
     assert judge(log.replace("client_id", "user_id").replace("doc_id", "doc_id,anonymous_id")) == (2, BOTH_PAIRS)
+
+
+@pytest.mark.parametrize(("written", "meant"), [(("7.0", "8.0"), ("7", "8")), (("7.0", "7.1"), ("7.0", "7.1"))])
+def test_ids_lose_their_decimals_only_if_all_are_whole_numbers(judge, written, meant):
+    log = events("10:00:00,ann,search,cup,", *(f"10:00:05,ann,click,cup,{id}" for id in written))
+    assert judge(log) == (1, {("cup", id) for id in meant})

@@ -90,6 +90,7 @@ def read_plain(db: Database, log: LogTable, kind: RowKind, logs: Logs, progress:
     table = _copy_results(db, log.layout, columns, kind, assumes_clicks=assumes_clicks)
     if has_targets:
         table_rows.split_targets(db, table, actions)
+    table_rows.restore_whole_ids(db, table)
     if logs.document_url:
         table_rows.take_ids_from_urls(db, table, UrlPattern.parse(logs.document_url, "id"))
     if kind in ("counts", "counted events") and "doc_id" in table.headers:

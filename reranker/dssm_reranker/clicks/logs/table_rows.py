@@ -27,6 +27,13 @@ def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
     db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {other_column} IS NOT NULL AND ({has_none})")
 
 
+def restore_whole_ids(db: Database, table: Table) -> None:
+    """Undoes what pandas does to a column of numbers that has a gap, where it writes the id 7 as 7.0."""
+    others = rf"FROM {table.name} WHERE NOT regexp_full_match(doc_id, '\d+\.0')"
+    if not count_rows(db, f"({others} LIMIT 1)"):
+        db.execute(f"UPDATE {table.name} SET doc_id = split_part(doc_id, '.', 1)")
+
+
 def split_targets(db: Database, table: Table, actions: Actions) -> None:
     """Where one column is both `query` and `doc_id`, it is the first in a search, and the second in any other event."""
     is_search = actions.is_of_kind_sql(action_key_sql("action"), "search")
