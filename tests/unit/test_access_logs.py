@@ -95,6 +95,7 @@ def test_a_log_reads_the_same_however_it_was_saved(judge, name, saved):
     [
         (("/?s={query}", "/p/{slug}-{id}.html"), ("/?type=x&s=a%2Bb+c", "/p/red-mug-7.html?x=1"), ("a+b c", "7")),
         (("/*/find/{query}", "/**/{id}-*/"), ("/de/find/caf%C3%A9", "/de/cups/7-red-mug"), ("café", "7")),
+        (("/find/{query}", "/p/{id}"), ("/find/node.js", "/p/7"), ("node.js", "7")),
         (("/i.php?r=a/s&f[q]={query}", "/i.php?id={id}"), ("/i.php?f%5Bq%5D=x&r=a%2Fs", "/i.php?id=7"), ("x", "7")),
         (("/поиск?q={query}", "/d/{id:path}"), ("/%D0%BF%D0%BE%D0%B8%D1%81%D0%BA?q=x", "/d/a/b%20c"), ("x", "a/b c")),
         (tuple(URLS.values()), ("/Search/?faq=no&Q=100%2525", "/Product/A+b;jsessionid=1"), ("100%25", "A+b")),
@@ -240,3 +241,8 @@ def test_a_recorded_error_quotes_no_address(logs):
     append(logs / "odd.log", b"198.18.0.1,2001:db8::7,GET\n")
     with refused(r"its first row has: \(an address\), \(an address\), GET"):
         Reader(logs, **URLS).learn()
+
+
+def test_clients_are_told_apart_in_a_log_with_no_field_for_the_user(judge):
+    judge(nginx(visit() + visit(address="192.0.2.2")).replace(" - - [", " - ["))
+    assert judge.result.searches == 2

@@ -33,7 +33,7 @@ _COMBINED_LINE = re.compile(r'[^"]* \[[^\]]*\d\d:\d\d:\d\d[^\]]*\][^"]* "([A-Z]+
 
 # Splitting is several times as fast as a regular expression. Apache writes a quote as \", and a byte as \xC3.
 _COMBINED = r"""
-SELECT split_part(string_split(replace(split_part(part[1], ' [', 1), ', ', ','), ' ')[-3], ',', 1) AS address,
+SELECT split_part(string_split(replace(split_part(part[1], ' [', 1), ', ', ','), ' ')[-3:][1], ',', 1) AS address,
     part[8] AS forwarded_for, part[6] AS user_agent, split_part(split_part(part[1], ' [', 2), ']', 1) AS timestamp,
     split_part(part[2], ' ', 1) AS method, split_part(part[3], ' ', 2) AS status,
     split_part(part[2], ' ', 2) AS url, if(len(part) > 4, part[4], NULL) AS referrer, len(part) < 7 AS is_broken

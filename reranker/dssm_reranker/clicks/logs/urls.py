@@ -47,7 +47,7 @@ class UrlPattern:
     def matches_sql(self, url: str) -> str:
         """Returns the SQL condition that a URL is such a page. A picture that has the page's name is not."""
         conditions = [f"regexp_matches({url}, {sql_string(regex)})" for _, regex in self._regexes(None)]
-        if not re.search(_ASSET, self.path):
+        if not re.search(_ASSET, self.path) and not _has(self.path, "query"):  # People search for node.js.
             conditions.append(f"NOT {is_asset_sql(url)}")
         return f"coalesce({' AND '.join(conditions)}, false)"
 
