@@ -246,3 +246,20 @@ def test_a_recorded_error_quotes_no_address(logs):
 def test_clients_are_told_apart_in_a_log_with_no_field_for_the_user(judge):
     judge(nginx(visit() + visit(address="192.0.2.2")).replace(" - - [", " - ["))
     assert judge.result.searches == 2
+
+
+ERRORS = [
+    b'2026/06/09 12:00:01 [error] 31#31: *1 open() failed, client: 192.0.2.1, request: "GET /search?q=x HTTP/1.1"\n',
+    b"[Tue Jun 09 12:00:01.123456 2026] [core:error] [pid 7] AH00126: Invalid URI, referer: /search?q=x\n",
+]
+
+
+@pytest.mark.parametrize("errors", ERRORS, ids=["nginx", "apache"])
+def test_a_servers_whole_folder_can_be_followed(logs, errors):
+    reader = Reader(logs, **URLS)
+    append(logs / "access.log", nginx(REQUESTS).encode())
+    append(logs / "access.log.2.gz", gzip.compress(b""))
+    for _ in range(2):
+        append(logs / "error.log", errors)
+        reader.learn()
+    assert (reader.clients(), reader.notes.notes) == (clients_of(SEARCHES), [])

@@ -22,6 +22,8 @@ INDEX_PREFIX = "index:"
 _SCHEMES = ("s3", "gs")
 """Each is also the name of the extra that has its library."""
 _PIPE_BYTES = 2**16
+_EMPTY_BYTES = {".gz": 20}
+"""The size of an empty log once logrotate has compressed it."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def _is_bookkeeping(parts: Iterable[str]) -> bool:
 
 def _has_content(path: Path) -> bool:
     try:
-        return path.is_file() and bool(path.stat().st_size)
+        return path.is_file() and path.stat().st_size > _EMPTY_BYTES.get(path.suffix, 0)
     except FileNotFoundError:  # It was rotated away just now.
         return False
 

@@ -30,6 +30,8 @@ FIELDS_DIRECTIVE = "#Fields:"
 
 _HEAD_CHARACTERS = 2**16
 _COMBINED_LINE = re.compile(r'[^"]* \[[^\]]*\d\d:\d\d:\d\d[^\]]*\][^"]* "([A-Z]+ |[^"]*" \d{3} )')
+_ERROR_LINE = re.compile(r"[\d/]{10} [\d:]{8} \[[a-z]+\] |\[\w{3} \w{3} [^\]]+\] \[\w*:?\w+\] ")
+"""The error log of nginx or Apache is in the same folder as its requests, or in the same stream."""
 
 # Splitting is several times as fast as a regular expression. Apache writes a quote as \", and a byte as \xC3.
 _COMBINED = r"""
@@ -64,10 +66,12 @@ class Requests:
 
 
 def is_access_log(file: Path) -> bool:
-    """Tells from its first lines whether a file is in the combined format or the W3C's."""
+    """Tells from its first lines whether a file is a server's: in the combined format, in the W3C's, or of errors."""
     with contextlib.suppress(InvalidInput, FileNotFoundError, IsADirectoryError), _open_text(file, file) as text:
         head = list(islice(iter(lambda: text.readline(_HEAD_CHARACTERS), ""), HEAD_LINES))
-        return any(line.startswith(FIELDS_DIRECTIVE) or _COMBINED_LINE.match(line) for line in head)
+        return any(
+            line.startswith(FIELDS_DIRECTIVE) or _COMBINED_LINE.match(line) or _ERROR_LINE.match(line) for line in head
+        )
     return False
 
 
@@ -117,10 +121,10 @@ def _copy_until_new_fields(text: IO[str], out: IO[str], literal: str) -> tuple[t
             if line[0] == "#":
                 if line.startswith(FIELDS_DIRECTIVE):
                     return tuple(line.removeprefix(FIELDS_DIRECTIVE).split()), lines
-                continue
-            lines += 1
-            if literal in line.lower():
-                out.write(line.strip() + "\n")
+            elif not _ERROR_LINE.match(line):
+                lines += 1
+                if literal in line.lower():
+                    out.write(line.strip() + "\n")
     return None, lines
 
 
