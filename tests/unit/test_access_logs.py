@@ -10,7 +10,7 @@ import pytest
 import dssm_reranker
 from dssm_reranker.data.judgments import read_judgments
 from learners import Reader, Traffic, append, as_csv, clients_of, search, without_a_node
-from support import ROOT, Notes, dssm_json, refused
+from support import ROOT, Notes, dssm_json, ndjson, refused
 from web_servers import (
     SITE,
     URLS,
@@ -263,3 +263,12 @@ def test_a_servers_whole_folder_can_be_followed(logs, errors):
         append(logs / "error.log", errors)
         reader.learn()
     assert (reader.clients(), reader.notes.notes) == (clients_of(SEARCHES), [])
+
+
+@pytest.mark.parametrize(
+    "time", ["09/Jun/2026:12:00:00 +0200", "[09/Jun/2026:12:00:00 +0200]", "09/Jun/2026:12:00:00.123 +0200"]
+)
+def test_a_json_log_may_have_each_requests_whole_line(judge, time):
+    common = {"time_local": time, "remote_addr": "192.0.2.1", "status": "200", "http_referrer": f"{SITE}/search?q=mug"}
+    lines = ["GET /search?q=mug HTTP/1.1", "GET /product/a HTTP/2.0", "POST /product/b HTTP/1.1"]
+    assert judge(ndjson([common | {"request": line} for line in lines])) == {"mug": {"a": 3}}

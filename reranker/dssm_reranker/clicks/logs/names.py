@@ -59,17 +59,23 @@ ROLES = {
 REQUEST_ROLES = {
     "url": (
         *("url.original", "request_uri", "client_request_uri", "request_url", "cs-uri", "cs-uri-stem", "url", "uri"),
-        *("url.path", "path"),
+        *("url.path", "path", "request_path", "request"),
     ),
     "parameters": ("cs-uri-query", "url.query", "query_string", "args"),
-    "referrer": ("cs(Referer)", "cs(Referrer)", "http_referer", "client_request_referer", "referer", "referrer"),
-    "address": ("c-ip", "client_ip", "remote_addr", "remote_ip", "source.ip", "source.address", "ip"),
+    "referrer": (
+        *("cs(Referer)", "cs(Referrer)", "http_referer", "http_referrer", "client_request_referer", "request_referer"),
+        *("referer", "referrer"),
+    ),
+    "address": ("c-ip", "client_ip", "remote_addr", "remote_ip", "source.ip", "source.address", "client_host", "ip"),
     "forwarded_for": ("x-forwarded-for", "cs(X-Forwarded-For)", "http_x_forwarded_for"),
-    "user_agent": ("cs(User-Agent)", "http_user_agent", "client_request_user_agent", *ROLES["user_agent"]),
+    "user_agent": (
+        *("cs(User-Agent)", "http_user_agent", "client_request_user_agent", "request_user_agent"),
+        *ROLES["user_agent"],
+    ),
     "method": ("cs-method", "request_method", "client_request_method", "method"),
-    "status": ("sc-status", "edge_response_status", "status", "status_code"),
+    "status": ("sc-status", "edge_response_status", "downstream_status", "status", "status_code"),
     "timestamp": ("timestamp", "time_iso8601", "time_local", "edge_start_timestamp", "time", "ts"),
-    "date": ("date",),
+    "date": ("date", "date-local"),
 }
 """The columns of a web server's log."""
 _DEVICE_IDS = ("anonymous_id", "distinct_id", "domain_userid", "device_id", "user")

@@ -21,7 +21,7 @@ import fsspec.utils
 from dssm_reranker.clicks.logs.names import REQUEST_ROLES, match_request_columns
 from dssm_reranker.data.database import Database, scratch_folder
 from dssm_reranker.data.files import Source, lines_sql
-from dssm_reranker.data.headers import HEAD_LINES
+from dssm_reranker.data.headers import HEAD_LINES, header_key
 from dssm_reranker.data.places import File
 from dssm_reranker.data.tables import Layout, copy_table
 from dssm_reranker.errors import InvalidInput
@@ -110,6 +110,9 @@ def requests_of_table(db: Database, layout: Layout, own_headers: Mapping[str, st
     table = copy_table(db, layout, columns)
     # A server may log each header as a list of its values.
     values = {role: f"({role}::JSON ->> 0)" if role in table.lists else role for role in columns}
+    if header_key(columns["url"].rpartition(".")[2]) == "request":  # It may be a whole line: GET /search HTTP/1.1
+        values["method"] = values.get("method", "nullif(regexp_extract(url, '^([A-Z]+) ', 1), '')")
+        values["url"] = r"regexp_replace(url, '^[A-Z]+ | HTTP/[\d.]+$', '', 'g')"
     return Requests(_select(values, table.name, "false", layout.headers), columns), table.name
 
 

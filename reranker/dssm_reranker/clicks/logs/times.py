@@ -16,7 +16,9 @@ _YEAR_FIRST = "%Y %m %d"
 _NUMERIC_DATES = {"day-first": ("%d %m %y", "%d %m %Y"), "month-first": ("%m %d %y", "%m %d %Y")}
 
 _STANDARD_TIME = r"""CASE
-    WHEN timestamp LIKE '__/___/____:%' THEN make_timestamp(epoch_us(try_strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z')))
+    WHEN timestamp LIKE '__/___/____:%'
+        THEN make_timestamp(epoch_us(try_strptime(timestamp, ['%d/%b/%Y:%H:%M:%S %z', '%d/%b/%Y:%H:%M:%S.%f %z'])))
+    WHEN timestamp LIKE '[%]' THEN make_timestamp(epoch_us(try_strptime(timestamp, '[%d/%b/%Y:%H:%M:%S %z]')))
     WHEN regexp_matches(timestamp, '^\d{4}[-/]') THEN try(make_timestamp(epoch_us(timestamp::TIMESTAMPTZ)))
     WHEN regexp_full_match(timestamp, '(\d{8}|(19|20)\d{12})([.]0+)?')
         THEN try_strptime(split_part(timestamp, '.', 1), ['%Y%m%d', '%Y%m%d%H%M%S'])
