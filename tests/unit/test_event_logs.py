@@ -176,3 +176,9 @@ def test_guests_who_share_a_user_id_are_told_apart_by_their_devices(judge, guest
 def test_ids_lose_their_decimals_only_if_all_are_whole_numbers(judge, written, meant):
     log = events("10:00:00,ann,search,cup,", *(f"10:00:05,ann,click,cup,{id}" for id in written))
     assert judge(log) == (1, {("cup", id) for id in meant})
+
+
+@pytest.mark.parametrize("envelope", ['{"batch": [%s]}', '{"next": null, "results": [%s]}'])
+def test_events_are_found_in_a_batch_and_in_a_page_from_an_api(judge, envelope):
+    records = (LOGS / "segment.jsonl").read_text().replace('"timestamp"', '"originalTimestamp"').splitlines()
+    assert judge(envelope % ",".join(records)) == (5, BOTH_PAIRS)

@@ -23,8 +23,10 @@ PARQUET_MAGIC = b"PAR1"
 _ENVELOPES = {
     r'\s*\{\s*("took"|"_scroll_id"|"hits"\s*:\s*\{)': "$.hits.hits[*]",
     r'\s*\{\s*"events"\s*:\s*\[': "$.events[*]",
+    r'\s*\{\s*"batch"\s*:\s*\[': "$.batch[*]",
+    r'\s*\{\s*"next"\s*:[^{]*"results"\s*:\s*\[': "$.results[*]",
 }
-"""How a search response and a batch of events start, and where each has its records."""
+"""How a search response, a batch of events and a page from an API start, and where each has its records."""
 
 
 @dataclass(frozen=True)

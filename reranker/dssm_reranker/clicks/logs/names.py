@@ -48,7 +48,7 @@ ROLES = {
     "page_size": ("search.page.size",),
     "timestamp": (
         *("timestamp", "event_timestamp", "time", "datetime", "date", "event_date", "event_time", "signal_time"),
-        *("derived_tstamp", "collector_tstamp"),
+        *("derived_tstamp", "collector_tstamp", "original_timestamp"),
     ),
     "user_agent": ("user_agent", "user_agent.original", "raw_user_agent", "context.user_agent"),
     "experiment": ("experiment", "dssm_experiment"),
