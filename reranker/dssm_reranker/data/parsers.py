@@ -15,7 +15,7 @@ TOTAL_LABELS = ("total", "totals", "grand total")
 
 _ROWS_TO_FIND_JSON = 1000
 _MOST_COLUMNS_CHECKED = 1000
-"""Each takes memory, and a spreadsheet may save 16,384 that are empty."""
+"""Each takes time and memory."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ def delimited_parsers(source: Source, roles: Roles, *, prose: bool) -> list[Pars
     spare = f"c{len(names)}"
     # GA4 labels its row of totals there, in the user's language, and leaves that row's first cells empty.
     overflows = f"(lower(trim({spare})) NOT IN {('', *TOTAL_LABELS)} AND coalesce(c0, c1) IS NOT NULL)"
-    swallows = [_swallows_rows(name, header_line) for name in names[:_MOST_COLUMNS_CHECKED]]
+    # A spreadsheet may save thousands of empty columns after the last that has a header.
+    named = max((place for place, header in enumerate(headers, 1) if header), default=0)
+    swallows = [_swallows_rows(name, header_line) for name in names[: min(named + 1, _MOST_COLUMNS_CHECKED)]]
     # DuckDB takes quadratic time to plan a chain of ORs, and heeds no signal meanwhile.
     misread = f"greatest({', '.join([overflows, *swallows])})"
 
