@@ -10,7 +10,7 @@ import pytest
 import dssm_reranker
 from dssm_reranker.data.judgments import read_judgments
 from learners import Reader, Traffic, append, as_csv, clients_of, search, without_a_node
-from support import ROOT, Notes, dssm_json, refused
+from support import ROOT, Notes, dssm_json, ndjson, refused
 from web_servers import (
     SITE,
     URLS,
@@ -95,6 +95,7 @@ def test_a_log_reads_the_same_however_it_was_saved(judge, name, saved):
     [
         (("/?s={query}", "/p/{slug}-{id}.html"), ("/?type=x&s=a%2Bb+c", "/p/red-mug-7.html?x=1"), ("a+b c", "7")),
         (("/*/find/{query}", "/**/{id}-*/"), ("/de/find/caf%C3%A9", "/de/cups/7-red-mug"), ("café", "7")),
+        (("/find/{query}", "/p/{id}"), ("/find/node.js", "/p/7"), ("node.js", "7")),
         (("/i.php?r=a/s&f[q]={query}", "/i.php?id={id}"), ("/i.php?f%5Bq%5D=x&r=a%2Fs", "/i.php?id=7"), ("x", "7")),
         (("/поиск?q={query}", "/d/{id:path}"), ("/%D0%BF%D0%BE%D0%B8%D1%81%D0%BA?q=x", "/d/a/b%20c"), ("x", "a/b c")),
         (tuple(URLS.values()), ("/Search/?faq=no&Q=100%2525", "/Product/A+b;jsessionid=1"), ("100%25", "A+b")),
@@ -240,3 +241,34 @@ def test_a_recorded_error_quotes_no_address(logs):
     append(logs / "odd.log", b"198.18.0.1,2001:db8::7,GET\n")
     with refused(r"its first row has: \(an address\), \(an address\), GET"):
         Reader(logs, **URLS).learn()
+
+
+def test_clients_are_told_apart_in_a_log_with_no_field_for_the_user(judge):
+    judge(nginx(visit() + visit(address="192.0.2.2")).replace(" - - [", " - ["))
+    assert judge.result.searches == 2
+
+
+ERRORS = [
+    b'2026/06/09 12:00:01 [error] 31#31: *1 open() failed, client: 192.0.2.1, request: "GET /search?q=x HTTP/1.1"\n',
+    b"[Tue Jun 09 12:00:01.123456 2026] [core:error] [pid 7] AH00126: Invalid URI, referer: /search?q=x\n",
+]
+
+
+@pytest.mark.parametrize("errors", ERRORS, ids=["nginx", "apache"])
+def test_a_servers_whole_folder_can_be_followed(logs, errors):
+    reader = Reader(logs, **URLS)
+    append(logs / "access.log", nginx(REQUESTS).encode())
+    append(logs / "access.log.2.gz", gzip.compress(b""))
+    for _ in range(2):
+        append(logs / "error.log", errors)
+        reader.learn()
+    assert (reader.clients(), reader.notes.notes) == (clients_of(SEARCHES), [])
+
+
+@pytest.mark.parametrize(
+    "time", ["09/Jun/2026:12:00:00 +0200", "[09/Jun/2026:12:00:00 +0200]", "09/Jun/2026:12:00:00.123 +0200"]
+)
+def test_a_json_log_may_have_each_requests_whole_line(judge, time):
+    common = {"time_local": time, "remote_addr": "192.0.2.1", "status": "200", "http_referrer": f"{SITE}/search?q=mug"}
+    lines = ["GET /search?q=mug HTTP/1.1", "GET /product/a HTTP/2.0", "POST /product/b HTTP/1.1"]
+    assert judge(ndjson([common | {"request": line} for line in lines])) == {"mug": {"a": 3}}

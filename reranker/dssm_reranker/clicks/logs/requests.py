@@ -21,7 +21,7 @@ import fsspec.utils
 from dssm_reranker.clicks.logs.names import REQUEST_ROLES, match_request_columns
 from dssm_reranker.data.database import Database, scratch_folder
 from dssm_reranker.data.files import Source, lines_sql
-from dssm_reranker.data.headers import HEAD_LINES
+from dssm_reranker.data.headers import HEAD_LINES, header_key
 from dssm_reranker.data.places import File
 from dssm_reranker.data.tables import Layout, copy_table
 from dssm_reranker.errors import InvalidInput
@@ -30,10 +30,12 @@ FIELDS_DIRECTIVE = "#Fields:"
 
 _HEAD_CHARACTERS = 2**16
 _COMBINED_LINE = re.compile(r'[^"]* \[[^\]]*\d\d:\d\d:\d\d[^\]]*\][^"]* "([A-Z]+ |[^"]*" \d{3} )')
+_ERROR_LINE = re.compile(r"[\d/]{10} [\d:]{8} \[[a-z]+\] |\[\w{3} \w{3} [^\]]+\] \[\w*:?\w+\] ")
+"""The error log of nginx or Apache is in the same folder as its requests, or in the same stream."""
 
 # Splitting is several times as fast as a regular expression. Apache writes a quote as \", and a byte as \xC3.
 _COMBINED = r"""
-SELECT split_part(string_split(replace(split_part(part[1], ' [', 1), ', ', ','), ' ')[-3], ',', 1) AS address,
+SELECT split_part(string_split(replace(split_part(part[1], ' [', 1), ', ', ','), ' ')[-3:][1], ',', 1) AS address,
     part[8] AS forwarded_for, part[6] AS user_agent, split_part(split_part(part[1], ' [', 2), ']', 1) AS timestamp,
     split_part(part[2], ' ', 1) AS method, split_part(part[3], ' ', 2) AS status,
     split_part(part[2], ' ', 2) AS url, if(len(part) > 4, part[4], NULL) AS referrer, len(part) < 7 AS is_broken
@@ -64,10 +66,12 @@ class Requests:
 
 
 def is_access_log(file: Path) -> bool:
-    """Tells from its first lines whether a file is in the combined format or the W3C's."""
+    """Tells from its first lines whether a file is a server's: in the combined format, in the W3C's, or of errors."""
     with contextlib.suppress(InvalidInput, FileNotFoundError, IsADirectoryError), _open_text(file, file) as text:
         head = list(islice(iter(lambda: text.readline(_HEAD_CHARACTERS), ""), HEAD_LINES))
-        return any(line.startswith(FIELDS_DIRECTIVE) or _COMBINED_LINE.match(line) for line in head)
+        return any(
+            line.startswith(FIELDS_DIRECTIVE) or _COMBINED_LINE.match(line) or _ERROR_LINE.match(line) for line in head
+        )
     return False
 
 
@@ -106,6 +110,9 @@ def requests_of_table(db: Database, layout: Layout, own_headers: Mapping[str, st
     table = copy_table(db, layout, columns)
     # A server may log each header as a list of its values.
     values = {role: f"({role}::JSON ->> 0)" if role in table.lists else role for role in columns}
+    if header_key(columns["url"].rpartition(".")[2]) == "request":  # It may be a whole line: GET /search HTTP/1.1
+        values["method"] = values.get("method", "nullif(regexp_extract(url, '^([A-Z]+) ', 1), '')")
+        values["url"] = r"regexp_replace(url, '^[A-Z]+ | HTTP/[\d.]+$', '', 'g')"
     return Requests(_select(values, table.name, "false", layout.headers), columns), table.name
 
 
@@ -117,10 +124,10 @@ def _copy_until_new_fields(text: IO[str], out: IO[str], literal: str) -> tuple[t
             if line[0] == "#":
                 if line.startswith(FIELDS_DIRECTIVE):
                     return tuple(line.removeprefix(FIELDS_DIRECTIVE).split()), lines
-                continue
-            lines += 1
-            if literal in line.lower():
-                out.write(line.strip() + "\n")
+            elif not _ERROR_LINE.match(line):
+                lines += 1
+                if literal in line.lower():
+                    out.write(line.strip() + "\n")
     return None, lines
 
 

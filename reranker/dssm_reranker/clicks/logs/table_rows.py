@@ -11,6 +11,8 @@ from dssm_reranker.data.parsers import TOTAL_LABELS
 from dssm_reranker.data.tables import Table
 
 _PLURAL_HEADERS = ("objectids", "positions")
+_IS_A_GUEST = "as_client(client_id) IS NULL OR client_id IN ('0', '-1', '(not set)')"
+"""Many sites give one user id to all who have not signed in."""
 
 
 def spread_results(db: Database, table: Table) -> set[str]:
@@ -21,7 +23,15 @@ def spread_results(db: Database, table: Table) -> set[str]:
 
 def fill_from(db: Database, table: Table, role: str, other_column: str) -> None:
     """Gives the rows that have no value for `role` that of another column."""
-    db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {role} IS NULL")
+    has_none = _IS_A_GUEST if role == "client_id" else f"{role} IS NULL"
+    db.execute(f"UPDATE {table.name} SET {role} = {other_column} WHERE {other_column} IS NOT NULL AND ({has_none})")
+
+
+def restore_whole_ids(db: Database, table: Table) -> None:
+    """Undoes what pandas does to a column of numbers that has a gap, where it writes the id 7 as 7.0."""
+    others = rf"FROM {table.name} WHERE NOT regexp_full_match(doc_id, '\d+\.0')"
+    if not count_rows(db, f"({others} LIMIT 1)"):
+        db.execute(f"UPDATE {table.name} SET doc_id = split_part(doc_id, '.', 1)")
 
 
 def split_targets(db: Database, table: Table, actions: Actions) -> None:
