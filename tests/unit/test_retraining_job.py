@@ -41,7 +41,7 @@ def urgency(monkeypatch):
             towers_log=Period(first=START, last=START),
         )
         monkeypatch.setattr(registry, "read_manifest", lambda *_: serving)
-        deployment = Mock(is_testing=False, models=(), training=Training(**training))
+        deployment = Mock(is_testing=False, models=(), undone_until=None, training=Training(**training))
         deployment.as_refreshed.return_value.log = Period(first=START, last=START + age)
         return training_urgency(replace(WEEKLY, config=config), deployment, None)
 
