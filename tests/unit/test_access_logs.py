@@ -240,7 +240,7 @@ def test_the_state_has_no_address_and_nothing_that_tells_one_from_the_others(log
 def test_a_recorded_error_quotes_no_address(logs):
     append(logs / "odd.log", b"198.18.0.1,2001:db8::7,GET\n")
     with refused(r"its first row has: \(an address\), \(an address\), GET"):
-        Reader(logs, **URLS).learn()
+        Reader(logs).learn()
 
 
 def test_clients_are_told_apart_in_a_log_with_no_field_for_the_user(judge):
@@ -272,3 +272,10 @@ def test_a_json_log_may_have_each_requests_whole_line(judge, time):
     common = {"time_local": time, "remote_addr": "192.0.2.1", "status": "200", "http_referrer": f"{SITE}/search?q=mug"}
     lines = ["GET /search?q=mug HTTP/1.1", "GET /product/a HTTP/2.0", "POST /product/b HTTP/1.1"]
     assert judge(ndjson([common | {"request": line} for line in lines])) == {"mug": {"a": 3}}
+
+
+def test_a_log_in_a_format_of_its_own_is_told_which_are_read(judge):
+    wrapped = ndjson([{"log": line, "stream": "stdout"} for line in nginx(REQUESTS).splitlines()])
+    for log in (wrapped, "2026-06-09T12:00:00 192.0.2.1 GET /search?q=mug 200\n" * 3):
+        with refused("not a web server's log in the combined format"):
+            judge(log)

@@ -86,7 +86,7 @@ def test_named_columns_give_what_the_usual_names_give(judge):
         judge(signals, columns={"query": "value", "doc_id": "value"}, only_clicks=True)
 
 
-@pytest.mark.parametrize("words", ['["blue", "cup"]', "['blue', 'cup']"])
+@pytest.mark.parametrize("words", ['["blue", "cup"]', "['blue', 'cup']", "{blue,cup}", '{"blue cup"}'])
 def test_a_list_of_words_in_a_cell_is_one_query(judge, words):
     assert judge(as_table(["query", "doc_id"], [words, "a"]))[1] == {("blue cup", "a")}
 

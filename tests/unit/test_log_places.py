@@ -108,6 +108,12 @@ def test_the_command_reads_standard_input(expected, tmp_path):
     assert {judged.text: judged.grades for judged in read_judgments(tmp_path / "piped.tsv")} == expected
 
 
+def test_a_compressed_log_that_its_name_hides_is_called_so(judge, tmp_path):
+    (tmp_path / "log.csv").write_bytes(gzip.compress(as_csv(SEARCHES)))
+    with refused("log.csv is compressed"):
+        judge(tmp_path / "log.csv")
+
+
 def test_standard_input_is_followed_while_it_stays_open(following, monkeypatch):
     content = nginx(requests_of(SEARCHES)).encode().rstrip()
     half = len(nginx(requests_of(FIRST))) + 40

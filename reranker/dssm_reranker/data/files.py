@@ -20,6 +20,7 @@ from dssm_reranker.errors import InvalidInput
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 PARQUET_MAGIC = b"PAR1"
+_COMPRESSED_MAGICS = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
 _ENVELOPES = {
     r'\s*\{\s*("took"|"_scroll_id"|"hits"\s*:\s*\{)': "$.hits.hits[*]",
     r'\s*\{\s*"events"\s*:\s*\[': "$.events[*]",
@@ -82,6 +83,8 @@ def open_source(db: Database, path: File, roles: Roles | None = None, copy: Path
         magic = file.read(4)
     if magic == PARQUET_MAGIC:
         return Source(path, content)
+    if magic.startswith(_COMPRESSED_MAGICS) and content.suffix.lower() not in COMPRESSIONS:
+        raise InvalidInput(f"{path} is compressed. Unpack it, or give a file whose name ends in .gz or .zst.")
 
     readable = scratch_folder(db) / uuid.uuid4().hex
     is_workbook = magic in workbooks.MAGICS

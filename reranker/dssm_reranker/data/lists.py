@@ -34,7 +34,10 @@ def spread_lists(db: Database, table: Table, as_text: Collection[str], with_comm
 
 
 def join_words(db: Database, table: Table, column: str) -> None:
-    """Makes one text of each list in a column."""
+    """Makes one text of each list in a column. PostgreSQL writes one as {blue,cup}."""
+    in_brackets = f"to_json(try_cast('[' || {column}[2:-2] || ']' AS VARCHAR[]))::VARCHAR"
+    is_in_braces = rf"regexp_full_match({column}, '\{{[^{{}}:]*\}}')"
+    db.execute(f"UPDATE {table.name} SET {column} = coalesce({in_brackets}, {column}) WHERE {is_in_braces}")
     words = f"nullif(array_to_string({_as_list_sql(column, f'[{column}]')}, ' '), '')"
     db.execute(f"UPDATE {table.name} SET {column} = {words} WHERE starts_with({column}, '[')")
 

@@ -117,6 +117,8 @@ def read_events(db: Database, logs: Logs, required: tuple[str, ...], progress: P
 
     if len(tables) == len(contents) and not logs.is_partial:
         _check_own_headers_exist(list(tables.values()), logs.columns)
+    if logs.search_url and "query" in required:
+        _check_are_of_events(list(tables.values()))
     role_sets = {frozenset(table.roles) for table in tables.values()}
     kinds = {source: _row_kind(table, role_sets, required) for source, table in tables.items()}
 
@@ -176,6 +178,16 @@ def _row_kind(table: LogTable, role_sets: Collection[frozenset[str]], required: 
 
     kind = row_kind(table.roles)
     return "searches" if kind == "clicks" and "doc_id" in elsewhere else kind
+
+
+def _check_are_of_events(tables: Sequence[LogTable]) -> None:
+    """Where URLs are described, a file that names no query and no document was meant as a web server's log."""
+    for table in tables:
+        if table.roles.isdisjoint(("query", "query_id", "doc_id")):
+            raise InvalidInput(
+                f"{table.layout.source.path} is not a web server's log in the combined format, in the W3C's, or in a "
+                "table with a URL and a referrer. If each line is wrapped, as in Docker's files, give the bare lines."
+            )
 
 
 def _check_own_headers_exist(tables: Sequence[LogTable], own_headers: Mapping[str, str]) -> None:
