@@ -201,7 +201,7 @@ def test_of_two_commands_at_once_one_wins_whole(shop, cluster, model):
             return super().request(method, *path, **options)
 
     with pytest.raises(Overtaken):
-        enable(Overtaking(cluster.client), shop.deploy(model).name, force=True)
+        enable(Overtaking(cluster.client), shop.go_live(model).name, weight=3, force=True)
     assert serving(shop) is status(cluster, shop.name).serving is None
 
 

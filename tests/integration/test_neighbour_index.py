@@ -17,6 +17,8 @@ from support import CATALOGUE, Shop, ids, match, refused
 pytestmark = [pytest.mark.modes("script"), pytest.mark.usefixtures("has_knn")]
 ALL = len(CATALOGUE)
 MUGS = {id for id, source in CATALOGUE.items() if source["title"].endswith("mug")}
+BORROWED = {"p0"}
+"""What "cup" gains with no neighbours, from the clicks for "blue cup"."""
 
 
 def knn_indexes(shop):
@@ -49,7 +51,7 @@ def test_no_command_changes_the_teams_mapping_settings_or_documents(new_shop, cl
 def test_each_run_writes_only_what_has_changed_and_sweeps_up_what_has_gone(new_shop, learnt_model):
     shop = new_shop(shards=2, settings={"max_result_window": 100}).deploy(learnt_model)
     shop.enable(expand=True)
-    assert (shop.backfill(dry_run=True).remaining, knn_indexes(shop), added(shop)) == (ALL, [], set())
+    assert (shop.backfill(dry_run=True).remaining, knn_indexes(shop), added(shop)) == (ALL, [], BORROWED)
     assert "no neighbours" in status(shop.cluster, shop.name).notes[0]
     assert (shop.backfill().written, shop.backfill().written, status(shop.cluster, shop.name).notes) == (ALL, 0, [])
     edited, deleted, *others = sorted(added(shop) & MUGS)
@@ -89,7 +91,7 @@ def test_a_search_goes_on_without_neighbours_when_their_index_is_lost(shop, lear
     assert added(shop, "blue cup")
     shop.cluster.client.indices.delete(index=knn_indexes(shop)[0])
     with shop.counting() as counts:
-        assert added(shop, "mw3 cup") == set()
+        assert added(shop, "mw3 cup") == {"p100"}  # It borrows from "mw3".
         assert added(shop, "mw3") == {"p100", "p7"}
     assert counts["neighbour_errors"] > 0 == counts["error"]
 
@@ -102,7 +104,7 @@ def test_without_knn_the_clicked_documents_are_added_and_status_says_so(shop, le
     shop.enable(expand=True)
     found = status(shop.cluster, shop.name)
     assert (found.problems, "no k-NN plugin" in found.notes[0]) == ([], True)
-    assert (added(shop, "mw3"), added(shop), knn_indexes(shop)) == ({"p100", "p7"}, set(), [])
+    assert (added(shop, "mw3"), added(shop), knn_indexes(shop)) == ({"p100", "p7"}, BORROWED, [])
 
 
 def test_nothing_is_skipped_when_answers_are_lost_or_the_engine_is_too_busy_for_some_items(new_shop, node, model):

@@ -170,7 +170,7 @@ class Interleaving(Cluster):
 
 def test_a_command_and_a_refresh_both_hold_whichever_write_of_one_the_other_comes_before(weeks):
     cluster, key = weeks.shop.cluster, weeks.wanted[TEXTS[0]]
-    clicks, weights = deployment_of(weeks).tables[-1].parts[-1].through, itertools.count(3)
+    clicks, weights = deployment_of(weeks).tables[-1].parts[-1].through, itertools.count(3, 0.5)
 
     def assert_both_hold(weight):
         deployment = deployment_of(weeks)

@@ -10,6 +10,7 @@ from dssm_encoder.training.export import export
 from dssm_reranker import Connection
 from dssm_reranker.backends.client.backend import ClientBackend
 from dssm_reranker.demo.dataset import index_documents
+from dssm_reranker.deployment import store
 from dssm_reranker.retraining import towers
 from support import CATALOGUE, FIELDS, ids, match
 from weeks import TEXTS, Weeks
@@ -17,7 +18,7 @@ from weeks import TEXTS, Weeks
 pytestmark = [pytest.mark.modes("plugin", "script"), pytest.mark.any_engine, pytest.mark.usefixtures("small_tables")]
 HELD_OUT_FROM = "2026-03-14"
 ESTIMATED = 0.02
-"""How far the gate's scores may be from those worked out here, since it has its own estimate of the position bias."""
+"""How far the gate's scores may be from those worked out here, since it cleans the log first."""
 
 
 def retrain(weeks):
@@ -36,13 +37,17 @@ def collapsed(text):
     return {"query": match(text), "collapse": {"field": "brand"}}
 
 
-def mean_reciprocal_rank(weeks, result, search, group_of=lambda id: id):
-    """Of the last two days' clicks, on a real search. A click counts for more where users seldom look."""
+def latest_clicks(weeks):
+    return [row[3:6] for rows in weeks.searches(2) for row in rows if row[6] and row[0] >= HELD_OUT_FROM]
+
+
+def mean_reciprocal_rank(weeks, search, group_of=lambda id: id):
+    """Of the last two days' clicks, on a real search. Each has the worth that was fitted for its position."""
+    worths = store.read_all(weeks.shop.cluster)[weeks.shop.name].deployment.training.calibration.worths
     orders = {text: list(map(group_of, ids(search(**weeks.search(text), size=50)))) for text in weeks.pages}
-    clicks = [row[3:6] for rows in weeks.searches(2) for row in rows if row[6] and row[0] >= HELD_OUT_FROM]
     total = weights = 0
-    for text, position, id in clicks:
-        weight = min(1 / result.judged.bias.propensities[position - 1], 10)
+    for text, position, id in latest_clicks(weeks):
+        weight = worths[position - 1]
         weights += weight
         if group_of(id) in orders[text]:
             total += weight / (orders[text].index(group_of(id)) + 1)
@@ -55,7 +60,7 @@ def train_to(make_model, tmp_path, monkeypatch):
 
     def train_to(rule, weight):
         model = export(make_model()[1], tmp_path / "model", fields=FIELDS, weight=weight, neutral=0, rule=rule)
-        monkeypatch.setattr(towers, "fit", lambda *_: (SimpleNamespace(weight=weight), model))
+        monkeypatch.setattr(towers, "fit", lambda *_: (SimpleNamespace(weight=weight, gain=None), model))
 
     return train_to
 
@@ -101,8 +106,9 @@ def test_under_a_rule_the_gain_that_is_printed_is_the_one_that_is_served(shop, t
     weeks = Weeks(shop, tmp_path, search=with_a_rule({"field_value_factor": {"field": "price", "modifier": "sqrt"}}))
     result = retrain(weeks.write(1).write(2))
     assert result.promoted, result.reason
-    before, after = (mean_reciprocal_rank(weeks, result, search) for search in (shop.bm25, shop.search))
+    before, after = (mean_reciprocal_rank(weeks, search) for search in (shop.bm25, shop.search))
     assert (result.latest.bm25, result.latest.candidate) == pytest.approx((before, after), abs=ESTIMATED)
+    assert result.latest.clicks == pytest.approx(len(latest_clicks(weeks)), rel=0.05)
     assert 0 < result.latest.gain.low < after - before < result.latest.gain.high
     retrained(result, shop.name)
     assert f"serves {result.latest.gain.mean:+.3f} over your search" in " ".join(capsys.readouterr().out.split())
@@ -148,6 +154,6 @@ def test_under_a_collapse_the_gate_takes_a_hit_for_its_whole_group(shop, tmp_pat
     result = retrain(weeks.write(1).write(2))
     assert result.promoted, result.reason
     assert weeks.first_hits() == variants
-    served = [mean_reciprocal_rank(weeks, result, search, brand) for search in (shop.bm25, shop.search)]
+    served = [mean_reciprocal_rank(weeks, search, brand) for search in (shop.bm25, shop.search)]
     assert [result.latest.bm25, result.latest.candidate] == pytest.approx(served, abs=ESTIMATED)
     assert result.latest.candidate > 0.8

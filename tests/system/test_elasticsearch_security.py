@@ -133,6 +133,7 @@ def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, lea
     wait_for_both(nodes[0])
     admin, cheap, no_description = (shop_of(nodes[1], user) for user in ("admin", "sees_cheap", "hides_description"))
     admin.create().go_live(learnt_model, expand=True)
+    restricted_before = admin.activity().restricted_hits
     for shape in ({}, {"sort": ["_score", "sku"]}):
         everything = set(ids(admin.search(query=match("mw3"), size=100, **shape)))
         visible = {id for id in everything if CATALOGUE[id]["price"] < 500}
@@ -140,7 +141,7 @@ def test_a_user_gains_no_document_and_no_score_from_what_a_role_hides(nodes, lea
         assert set(ids(cheap.search(query=match("mw3"), size=100, **shape))) == visible
     assert ids(no_description.search(query=match("mw3"))) == []
     assert ids(no_description.search())
-    assert admin.activity().restricted_hits == 60
+    assert admin.activity().restricted_hits - restricted_before == 60
     restricted_users.assert_hidden_documents_are_ranked_as_a_filter_would_be(lambda user: shop_of(nodes[1], user))
     admin.destroy()
 

@@ -131,7 +131,7 @@ def test_a_restarted_node_gets_the_click_table_unaided(pair, rolled_out, click_m
     shop = Shop(rolled_out[1].cluster, "variants").create(VARIANTS, shards=2, mappings=MAPPINGS)
     site = Site(shop, tmp_path, id_field="sku", context="store", context_field="stores").serve(click_model)
     site.log(1, wishes(3)).refresh()
-    site.log(2, wishes(5, TEXTS[:2]), store="south").log(2, wishes(3)).refresh()
+    site.log(2, wishes(5, TEXTS[:2]), store="south").log(2, wishes(3, TEXTS[2:6])).refresh()
     assert site.index.status().clicks.deltas == 1
 
     def scores(node):

@@ -59,7 +59,7 @@ class HeldOut:
         before = board.scores(serving) if serving else bm25
         after = board.scores(candidate)
         return Comparison(
-            clicks=len(self.clicks),
+            clicks=sum(click.times for click in self.clicks),
             bm25=sample.mean(bm25),
             serving=sample.mean(before),
             candidate=sample.mean(after),

@@ -24,7 +24,7 @@ _MOST_DRAWN = 1500
 
 # Users click what is shown first, which would favour the serving order for ever. So a click has its position's worth.
 _DRAW = f"""
-SELECT text, context_name, doc, sum(($worths)[least(coalesce(position, 1), len($worths))])::DOUBLE
+SELECT text, context_name, doc, sum(($worths)[least(coalesce(position, 1), len($worths))])::DOUBLE, count(*)
 FROM (
     FROM batch ANTI JOIN state.held USING (query, tenant, key, day)
     WHERE second >= $start AND NOT reformulated ORDER BY id LIMIT {_MOST_DRAWN}
@@ -40,6 +40,8 @@ class Click(NamedTuple):
     context: str | None
     doc: str
     worth: float
+    times: int = 1
+    """How many clicks have that worth together."""
 
 
 class Ranked(NamedTuple):
