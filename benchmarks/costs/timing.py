@@ -18,11 +18,26 @@ from numpy.typing import NDArray
 from dssm_reranker.cluster.connection import Json
 from dssm_reranker.query.template import QueryTemplate
 
-Prepare = Callable[[str], Callable[[], object]]
-"""From a query's words, the call that is timed."""
+
+@dataclass(frozen=True)
+class Search:
+    words: str
+    context: str
+
+
+@dataclass(frozen=True)
+class Load:
+    """How one side stood up to several clients."""
+
+    per_second: float
+    milliseconds: list[float]
+
+
+Prepare = Callable[[Any], Callable[[], object]]
+"""From a query, the call that is timed."""
 
 _CONNECTIONS = 8
-_TURN = 250
+_TURN = 100
 _LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
 
 
@@ -62,8 +77,12 @@ class Searches:
     more: Json = field(default_factory=dict)
     header: str = ""
 
-    def request(self, words: str) -> bytes:
-        body = json.dumps(self.template.fill(words) | self.more).encode()
+    def request(self, query: str | Search) -> bytes:
+        """Only a side that has options of ours sends a search's context."""
+        search = self.template.fill(query if isinstance(query, str) else query.words) | self.more
+        if isinstance(query, Search) and "ext" in search:
+            search["ext"] = {"dssm": search["ext"]["dssm"] | {"context": query.context}}
+        body = json.dumps(search).encode()
         head = f"POST /{self.index}/_search HTTP/1.1\r\nHost: localhost\r\n{self.header}"
         return f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
@@ -73,7 +92,7 @@ class Searches:
 
 
 def interleaved(
-    sides: Mapping[str, Prepare], queries: Sequence[str], *, repeats: bool = False
+    sides: Mapping[str, Prepare], queries: Sequence[str | Search], *, repeats: bool = False
 ) -> dict[str, NDArray[Any]]:
     """Milliseconds. The sides take turns, and each goes through the queries in an order of its own.
 
@@ -92,27 +111,36 @@ def interleaved(
     return times
 
 
-def saturated(sides: Mapping[str, Searches], queries: Sequence[str]) -> dict[str, float]:
-    """Searches a second, with more under way than there are cores. The sides take short turns."""
+def saturated(sides: Mapping[str, Searches], queries: Sequence[str | Search]) -> dict[str, Load]:
+    """With more searches under way than there are cores. The sides take short turns."""
     rng, seconds = random.Random(0), dict.fromkeys(sides, 0.0)
+    waits: dict[str, list[float]] = {name: [] for name in sides}
     requests = {name: [*map(side.request, rng.sample(queries, len(queries)))] for name, side in sides.items()}
     pools = {name: [Connection(side.port) for _ in range(_CONNECTIONS)] for name, side in sides.items()}
-    for start in range(0, len(queries), _TURN):
+    for first in range(0, len(queries), _TURN):
         for name in rng.sample(list(sides), len(sides)):
-            seconds[name] += _drive(pools[name], requests[name][start : start + _TURN])
-    return {name: len(queries) / seconds[name] for name in sides}
+            start = time.perf_counter()
+            waits[name] += _drive(pools[name], requests[name][first : first + _TURN])
+            seconds[name] += time.perf_counter() - start
+    return {name: Load(len(queries) / seconds[name], waits[name]) for name in sides}
 
 
-def _drive(connections: Sequence[Connection], requests: list[bytes]) -> float:
-    start, unanswered = time.perf_counter(), len(requests)
-    with contextlib.closing(selectors.DefaultSelector()) as selector:
-        for connection in connections[: len(requests)]:
-            selector.register(connection.socket, selectors.EVENT_READ, connection)
+def _drive(connections: Sequence[Connection], requests: list[bytes]) -> list[float]:
+    """The milliseconds that each search took."""
+    count, sent_at, waits = len(requests), {}, []
+
+    def send(connection: Connection) -> None:
+        if requests:
+            sent_at[connection] = time.perf_counter()
             connection.socket.sendall(requests.pop())
-        while unanswered:
+
+    with contextlib.closing(selectors.DefaultSelector()) as selector:
+        for connection in connections:
+            selector.register(connection.socket, selectors.EVENT_READ, connection)
+            send(connection)
+        while len(waits) < count:
             for key, _ in selector.select():
                 key.data.read()
-                unanswered -= 1
-                if requests:
-                    key.data.socket.sendall(requests.pop())
-    return time.perf_counter() - start
+                waits.append(1000 * (time.perf_counter() - sent_at[key.data]))
+                send(key.data)
+    return waits

@@ -55,7 +55,7 @@ class Twins:
         """The side that goes first also opens the run, which is slower. So they swap that too."""
         pair = self._pair(sides, turn)
         rates = saturated(dict(reversed(pair.items())) if turn else pair, queries)
-        return [rates[name] for name in pair]
+        return [rates[name].per_second for name in pair]
 
     def _pair(self, sides: Sides, turn: int) -> dict[str, Searches]:
         """Moves the deployment's alias to the twin whose turn it is."""

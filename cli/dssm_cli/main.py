@@ -3,6 +3,7 @@
 The packages import their parts on first use, so `dssm --help` is quick.
 """
 
+import gc
 import json
 import signal
 import sys
@@ -81,6 +82,7 @@ def _takes_version(
 
 def main() -> None:
     """Runs the command line. An error that the user can put right is one line, and exit status 1."""
+    gc.set_threshold(100_000)  # Training makes millions of lasting objects, which the default keeps going through.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(number, _unwind)

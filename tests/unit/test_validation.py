@@ -175,7 +175,7 @@ def test_counted_observations_are_tested_as_if_each_were_listed():
 def test_a_setting_is_judged_by_what_the_node_served(on_the_node, evidence, weight):
     sample, everyone = Sample.weighted(np.ones(20)), np.ones(20, bool)
     noise = np.resize([0.05, -0.05], 20)
-    served = Served(sample, everyone, {"nDCG@10": np.full(20, 0.5)}, {"nDCG@10": on_the_node + noise}, None, False)
+    served = Served(sample, everyone, {"nDCG@10": np.full(20, 0.5)}, {"nDCG@10": on_the_node + noise})
     gain = Difference.between(np.zeros(20), 0.3 + noise, sample)
     offline = ValidationResult(Setting(1.0, 3.0), "sure", gain=gain, could_be_random=False)
     result = served.judging(offline, {})

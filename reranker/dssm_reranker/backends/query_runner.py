@@ -13,6 +13,7 @@ from dssm_reranker.backends.interface import Ranker
 from dssm_reranker.cluster.connection import Cluster, Json, reason
 from dssm_reranker.cluster.documents import read_values
 from dssm_reranker.cluster.keys import key_of, showing_keys
+from dssm_reranker.cluster.lean_ids import LeanIds
 from dssm_reranker.cluster.multi_search import multi_search
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.errors import EngineError, InvalidInput
@@ -161,6 +162,10 @@ class QueryRunner:
         return {}
 
     @functools.cached_property
+    def _lean_ids(self) -> LeanIds:
+        return LeanIds(self.cluster, self.target)
+
+    @functools.cached_property
     def _has_plugin(self) -> bool:
         """Only the plugin takes `ext.dssm`. A user who may only search can find that out in no other way."""
         if self.target.saved:
@@ -179,7 +184,10 @@ class QueryRunner:
         overrides = lean | {"size": depth, **showing_keys(self.target.id_field)}
         options = [body.get("ext", {}).get("dssm", {}) for body in bodies]
         searches = [_with_own_ext(body | overrides, {} if ranker else self.unranked) for body in bodies]
-        return multi_search(self.cluster, self.target.name, ranker.reranked(searches, options) if ranker else searches)
+        searches = ranker.reranked(searches, options) if ranker else searches
+        if self.has_pipeline:
+            return multi_search(self.cluster, self.target.name, searches)
+        return self._lean_ids.search(searches)
 
 
 def _with_own_ext(body: Json, own: Json) -> Json:

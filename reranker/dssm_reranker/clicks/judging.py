@@ -36,6 +36,22 @@ _FORMATS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".jsonl"
 """DuckDB's options for a file with each suffix."""
 _TSV = "FORMAT csv, HEADER, DELIMITER '\t'"
 
+# This is `priority_sample`, by how often each query was searched for. Its draw depends on the query alone.
+_DRAW_QUERIES = """
+CREATE OR REPLACE TABLE judgments AS
+WITH priorities AS (
+    SELECT topic, max(frequency) / ((hash(topic) + 1.0) / 2 ** 64) AS priority FROM judgments GROUP BY topic
+),
+least AS (
+    SELECT coalesce(max(priority), 0) AS threshold FROM (FROM priorities ORDER BY priority DESC LIMIT 1 OFFSET {most})
+)
+SELECT judgments.* REPLACE (
+    greatest(frequency, ceil(threshold))::BIGINT AS frequency,
+    recent_clicks * greatest(1, threshold / frequency) AS recent_clicks
+)
+FROM judgments JOIN priorities USING (topic), least WHERE priority > threshold
+"""
+
 _USE_KEYS = "UPDATE results SET doc = key FROM keys WHERE doc = name AND key <> name"
 
 
@@ -106,9 +122,13 @@ def judge(
     out: Path,
     *,
     split: datetime.datetime | None = None,
+    most_queries: int | None = None,
     progress: Progress,
 ) -> Judged:
-    """Grades what `clean` has left in the database, and writes the judgments."""
+    """Grades what `clean` has left in the database, and writes the judgments.
+
+    Past `most_queries` it writes a sample, which has the busiest for sure. The others count for those that it leaves.
+    """
     progress.advance("Grading", 0, None)
     _note_missing_columns(db, progress)
     _mark_later(db, split)
@@ -127,6 +147,8 @@ def judge(
         in_index = None
         progress.note("Without `index`, the log's ids are not checked against your documents.")
 
+    if most_queries and count_rows(db, "(SELECT DISTINCT topic FROM judgments)") > most_queries:
+        db.execute(_DRAW_QUERIES.format(most=most_queries))
     [(clicks,)] = db.execute("SELECT sum(clicks) FROM results SEMI JOIN searches USING (search)").fetchall()
     id_field = target.id_field if target else None
     written = [_write_judgments(db, out, id_field, later=False)]

@@ -5,6 +5,7 @@ It is a cache. Without it, the logs are read from their start.
 
 import contextlib
 import secrets
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -99,6 +100,13 @@ def start(db: Database, file: Path, settings: str) -> Ledger:
     _delete(file)
     db.execute(f"ATTACH {sql_string(file)} AS state; {_SCHEMA}")
     return Ledger(settings=settings_id(settings))
+
+
+def copy(db: Database, file: Path, destination: Path, settings: str, id: str) -> Ledger | None:
+    """Attaches a copy of a state that nothing has open, as `resume` would."""
+    _delete(destination)
+    shutil.copy(file, destination)
+    return resume(db, destination, settings, id)
 
 
 def move(db: Database, file: Path, destination: Path) -> None:

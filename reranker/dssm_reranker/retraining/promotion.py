@@ -87,7 +87,7 @@ def _with_model(job: Job, deployment: Deployment, candidate: Candidate, detail: 
     if any(may_leak(job.config, registry.read_manifest(job.cluster, id)) for id in promoted.ids):
         promoted = promoted.with_no_past()  # No rollback may bring shared clicks back.
     training = Training(
-        numeric_fields=job.config.numeric_fields, excluded=job.config.excluded, calibration=candidate.calibration
+        numeric_fields=job.config.numeric_fields, excluded=job.config.excluded, calibration=candidate.ledger.calibration
     )
     return promoted.but(training=training).noting(Event(action="promoted", model=model.name, detail=detail))
 

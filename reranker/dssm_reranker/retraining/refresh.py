@@ -35,6 +35,7 @@ from dssm_reranker.retraining.job import Job
 from dssm_reranker.retraining.result import Retrained, Uploaded
 from dssm_reranker.retraining.schedule import is_held
 from dssm_reranker.retraining.scoreboard import Ranked
+from dssm_reranker.retraining.towers import Candidate
 
 NOTHING_NEW = "The logs have no click that is new."
 
@@ -44,8 +45,13 @@ _FULL_LOG_SECONDS = 28 * DAY_SECONDS
 _LEEWAY_SECONDS = DAY_SECONDS / 2
 
 
-def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Retrained:
-    """Learns the new clicks, and publishes them. `force` takes the logs as they are, and from their start."""
+def refresh(
+    job: Job, *, force: bool = False, watcher: str | None = None, trained: Candidate | None = None
+) -> Retrained:
+    """Learns the new clicks, and publishes them. `force` takes the logs as they are, and from their start.
+
+    If it has no state to go on from, it takes that of the towers that were just `trained`.
+    """
     with job.lock("refresh", LOCK_SECONDS), temporary_database() as db:
         target, deployment = job.locate()
         recorded = deployment.refreshing
@@ -57,7 +63,7 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
         ledger = serving and state.resume(db, job.state_file, job.settings, serving.learner, serving.parts[-1].through)
         if ledger:
             ledger.calibration = deployment.training.calibration or ledger.calibration
-            return _Refresh(job, db, target, ledger, watcher).run(force=False)
+            return _Refresh(job, db, target, ledger, watcher, is_rebuilt=False).run(force=False)
 
         # A state that starts anew is kept only once it is published.
         if is_held(job, deployment) and not (force or job.is_dry_run):
@@ -66,9 +72,12 @@ def refresh(job: Job, *, force: bool = False, watcher: str | None = None) -> Ret
 
         check_id_field(job.cluster, target.indexes, job.config.id_field)
         unpublished = job.state_file.with_suffix(".new")
-        ledger = state.start(db, unpublished, job.settings)
-        ledger.left_out = [] if force else list(recorded.left_out)
-        result = _Refresh(job, db, target, ledger, watcher).run(force=force)
+        if trained and not (force or deployment.tables):
+            ledger = state.copy(db, trained.state, unpublished, job.settings, trained.ledger.id)
+        if not ledger:
+            ledger = state.start(db, unpublished, job.settings)
+            ledger.left_out = [] if force else list(recorded.left_out)
+        result = _Refresh(job, db, target, ledger, watcher, is_rebuilt=True).run(force=force)
         if result.promoted:
             state.move(db, unpublished, job.state_file)
         return result
@@ -96,13 +105,15 @@ def _heard_from(recorded: Refreshing, watcher: str | None) -> Refreshing:
 class _Refresh:
     """Holds one refresh's database, with the state attached."""
 
-    def __init__(self, job: Job, db: Database, target: Target, ledger: Ledger, watcher: str | None) -> None:
+    def __init__(
+        self, job: Job, db: Database, target: Target, ledger: Ledger, watcher: str | None, *, is_rebuilt: bool
+    ) -> None:
         self._job, self._db, self._target, self._ledger = job, db, target, ledger
         self._watcher = watcher
         self._saved = target.require_whole()
         self._deployment = deployment = self._saved.deployment
         self._table = deployment.tables[-1] if deployment.tables else None
-        self._is_rebuilt = ledger.log is None
+        self._is_rebuilt = is_rebuilt
         models = [deployment.model(id) for id in deployment.history[-1:]]
         self._served_log = next((deployment.as_refreshed(model).log for model in models), None)
 

@@ -57,7 +57,9 @@ def train(job: Job, urgency: Urgency, *, force: bool = False, watcher: str | Non
             if isinstance(outcome, Candidate) and job.is_dry_run:
                 return replace(outcome.result, promoted=True, reason="It would promote new towers.")
             if isinstance(outcome, Candidate):
-                return promote(job, outcome, deployment, lambda: refresh(job, force=force, watcher=watcher))
+                return promote(
+                    job, outcome, deployment, lambda: refresh(job, force=force, watcher=watcher, trained=outcome)
+                )
         except (Overtaken, Timeout):
             raise
         except Exception as error:

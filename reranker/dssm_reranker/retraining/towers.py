@@ -14,7 +14,7 @@ from dssm_reranker.deployment import registry
 from dssm_reranker.deployment.record import Deployment
 from dssm_reranker.deployment.target import Target
 from dssm_reranker.learning import state
-from dssm_reranker.learning.findings import DAY_SECONDS, Calibration
+from dssm_reranker.learning.findings import DAY_SECONDS
 from dssm_reranker.learning.screening import within_sql
 from dssm_reranker.learning.state import Ledger
 from dssm_reranker.retraining import checks
@@ -28,6 +28,8 @@ from dssm_reranker.training.on_index import Trained, train
 
 _FEWEST_QUERIES = 4
 """With fewer, none can be held out."""
+_MOST_QUERIES = 30_000
+"""The towers' memory grows with their queries. The click table has the clicks of all."""
 _HELD_OUT_SECONDS = 1.5 * DAY_SECONDS
 """And the rest of that day."""
 _LONG_ENOUGH = timedelta(weeks=1)
@@ -41,7 +43,9 @@ class Candidate:
 
     result: Retrained
     model: Bundle
-    calibration: Calibration
+    ledger: Ledger
+    state: Path
+    """What was learnt from the logs on the way, which a first refresh needn't learn again."""
 
 
 def train_towers(
@@ -70,7 +74,10 @@ def train_towers(
         is_rival = bool(serving and held_out and not (serving.towers_log and serving.towers_log.last > held_out.start))
         is_rival = is_rival and bool(ledger.log and ledger.log.last - ledger.log.first > _LONG_ENOUGH)
         _leave_out(db, ledger, held_out if is_rival else None)
-        judged = judge(db, learnt.cleaned, job.cluster, target, scratch / "judgments.tsv", progress=job.progress)
+        judgments = scratch / "judgments.tsv"
+        judged = judge(
+            db, learnt.cleaned, job.cluster, target, judgments, most_queries=_MOST_QUERIES, progress=job.progress
+        )
 
     queries = judged.written[0].queries
     if queries < _FEWEST_QUERIES and job.config.share_clicks and not job.config.teacher:
@@ -95,7 +102,7 @@ def train_towers(
         result = replace(result, latest=held_out.compare(job, target, before, after))
     if not (serving and may_leak(job.config, serving)):  # What that gains is no longer to be had.
         result = result.checked(*checks_of(result.latest))
-    return result if result.refused else Candidate(result, model, ledger.calibration)
+    return result if result.refused else Candidate(result, model, ledger, scratch / "state")
 
 
 def fit(

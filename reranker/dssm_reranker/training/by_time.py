@@ -10,6 +10,7 @@ from dssm_encoder.clicks.own import OwnClicks
 from dssm_encoder.formats.known import Known
 from dssm_encoder.text.alphabet import Alphabet
 from dssm_reranker.data.judgments import JudgedQuery
+from dssm_reranker.evaluation.drawing import priority_sample
 
 _MOST_QUERIES = 5000
 """More would slow validation down, and tell little more."""
@@ -40,15 +41,13 @@ def recent_clicks(queries: Sequence[JudgedQuery], seed: int) -> list[JudgedQuery
     and raises the frequency of the others to make up for those that it leaves.
     """
     clients = np.array([sum(used.recent_clients for used in query.usage.values()) for query in queries])
-    priorities = clients / (1 - np.random.default_rng(seed).random(len(queries)))
-    threshold = np.sort(priorities)[-_MOST_QUERIES - 1] if len(queries) > _MOST_QUERIES else 0
+    stands_for = priority_sample(clients, _MOST_QUERIES, seed)
     pairs = []
-    for position in np.flatnonzero(priorities > threshold).tolist():
+    for position in np.flatnonzero(stands_for).tolist():
         query = queries[position]
-        makes_up = max(1.0, float(threshold / clients[position]))
         for id, used in query.usage.items():
             if used.recent_clients and used.recent_clicks:
-                frequency = used.recent_clicks * makes_up
+                frequency = used.recent_clicks * float(stands_for[position])
                 pairs.append(JudgedQuery(query.id, query.text, {id: 1}, frequency, True, int(used.recent_clients)))
     return pairs
 

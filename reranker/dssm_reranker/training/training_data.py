@@ -215,8 +215,10 @@ def gather(
 
     hits = _search_all(runner, fields, checks, labels.train, depth)
     needed_ids = judged_documents(labels.train)
-    for found in hits.values():
-        needed_ids.update(hit.id for hit in found)
+    for query in checks:
+        needed_ids.update(hit.id for hit in hits[query.text])
+    for query in labels.train:
+        needed_ids.update(hit.id for hit in _shown(query, hits[query.text]))
     texts |= read_texts(cluster, target, needed_ids - texts.keys(), fields, runner.progress)
     for position, field in enumerate(fields):
         if not any(document[position] for document in texts.values()):

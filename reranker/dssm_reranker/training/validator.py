@@ -34,7 +34,7 @@ from dssm_reranker.training.by_time import clicks_of, has_usage
 from dssm_reranker.training.candidates import Candidates, Corpus
 from dssm_reranker.training.config import TrainingConfig
 from dssm_reranker.training.defaults import FOR_TENANTS
-from dssm_reranker.training.served import Served
+from dssm_reranker.training.served import OnTheNode
 from dssm_reranker.training.setting import Setting, numeric_fields
 from dssm_reranker.training.spread import measure_spread
 from dssm_reranker.training.training_data import TrainingData
@@ -111,14 +111,12 @@ class Validator:
         run.keep(setting.label_share)
         window = self._window(signals[min(setting.label_share, max(signals))], setting)
         choice = Choice(result, window, spread=self._spread(run.towers, setting))
-        served = self._served(run.towers, fields, choice)
+        on_the_node = self._on_the_node(run.towers, fields, choice)
         if not self._is_served_as_tried():
-            choice = replace(choice, validation=served.judging(result, self._groups()))
-        return (
-            replace(choice, expansion_gain=served.expansion_gain)
-            if choice.validation.setting.weight
-            else Choice(choice.validation)
-        )
+            result = on_the_node.served().judging(result, self._groups())
+        if not result.setting.weight:
+            return Choice(result)
+        return replace(choice, validation=result, expansion_gain=on_the_node.expansion_gain())
 
     def assumed(self) -> Setting:
         """Gives the setting that needs no judgments: the parent's, or else the defaults."""
@@ -152,7 +150,7 @@ class Validator:
         signals, _ = self._signals(towers, candidates)
         return measure_spread(candidates, signals, setting, self._corpus.expansion.score)
 
-    def _served(self, towers: TwoTowers, fields: Sequence[str], choice: Choice) -> Served:
+    def _on_the_node(self, towers: TwoTowers, fields: Sequence[str], choice: Choice) -> OnTheNode:
         setting = choice.validation.setting
         with tempfile.TemporaryDirectory(prefix="dssm-trial-") as folder:
             bundle = export(
@@ -172,7 +170,7 @@ class Validator:
             )
             encoder = Encoder(bundle.path)
         data = self._data
-        return Served.measure(self._trial, encoder, data.checks, self._sample, self._is_dev, shown_only=data.shown_only)
+        return OnTheNode(self._trial, encoder, data.checks, self._sample, self._is_dev, data.shown_only)
 
     def _is_served_as_tried(self) -> bool:
         """The offline order of a plain search is the node's. Its figures are of every query, and need no correction."""

@@ -10,7 +10,7 @@ from dssm_reranker.backends.activity import Activity, Cache
 from dssm_reranker.cluster.connection import Cluster, Json
 from dssm_reranker.errors import DamagedModel, Unsupported
 
-PLUGIN_FORMAT = "6"
+PLUGIN_FORMAT = "7"
 """The format of the plugin that this release works with. It must equal NodeServices.FORMAT."""
 
 _LOAD_SECONDS = 180

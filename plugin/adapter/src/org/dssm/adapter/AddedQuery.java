@@ -3,7 +3,6 @@ package org.dssm.adapter;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 import org.apache.lucene.search.DisjunctionMaxQuery;
 import org.apache.lucene.search.Query;
 import org.dssm.core.clicks.Keys;
@@ -12,57 +11,39 @@ import org.dssm.core.query.Clause;
 import org.dssm.core.search.Additions;
 import org.dssm.lucene.FieldSecurity;
 import org.dssm.lucene.NeighbourQuery;
-import org.opensearch.common.lucene.search.Queries;
 import org.opensearch.common.unit.Fuzziness;
 import org.opensearch.core.common.io.stream.StreamInput;
 import org.opensearch.core.common.io.stream.StreamOutput;
 import org.opensearch.core.xcontent.XContentBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryBuilders;
-import org.opensearch.index.query.QueryRewriteContext;
 import org.opensearch.index.query.QueryShardContext;
 
-/** {@code dssm_added}: matches the {@link Additions} of a search, and marks the hits they add. */
+/** {@code dssm_added}: matches the {@link Additions} of a search. */
 final class AddedQuery extends Bases.OfQuery<AddedQuery> {
   static final String NAME = Clause.ADDED;
 
   private final Additions additions;
-
-  /** The whole query as it came. A hit that doesn't match this was added. */
-  private final QueryBuilder original;
-
   private final NodeServices node;
 
-  AddedQuery(Additions additions, QueryBuilder original, NodeServices node) {
+  AddedQuery(Additions additions, NodeServices node) {
     this.additions = additions;
-    this.original = original;
     this.node = node;
   }
 
   AddedQuery(StreamInput in, NodeServices node) throws IOException {
     super(in);
     this.additions = ScoringWire.readAdditions(in);
-    this.original = in.readNamedWriteable(QueryBuilder.class);
     this.node = node;
   }
 
   @Override
   protected void doWriteTo(StreamOutput out) throws IOException {
     ScoringWire.writeAdditions(out, additions);
-    out.writeNamedWriteable(original);
-  }
-
-  @Override
-  protected QueryBuilder doRewrite(QueryRewriteContext context) throws IOException {
-    QueryBuilder rewritten = original.rewrite(context);
-    return rewritten == original ? this : new AddedQuery(additions, rewritten, node);
   }
 
   @Override
   Query onShard(QueryShardContext context) throws IOException {
-    // The engine tries a named query only on the hits that it returns.
-    context.addNamedQuery(NAME, Queries.not(original.toQuery(context)));
-
     List<Query> sources = new ArrayList<>();
     EngineShard shard = new EngineShard(context);
     if (additions.query().canHaveNeighbours()) {
@@ -71,7 +52,9 @@ final class AddedQuery extends Bases.OfQuery<AddedQuery> {
     for (Keys keys : additions.chosen()) {
       if (!keys.values().isEmpty()
           && !FieldSecurity.hidesAny(additions.vectors().sourceFields(), shard)) {
-        QueryBuilder chosen = QueryBuilders.constantScoreQuery(KeyQueries.matching(keys));
+        QueryBuilder chosen =
+            QueryBuilders.constantScoreQuery(
+                KeyQueries.matching(keys, shard.searcher().getIndexReader()));
         sources.add(chosen.boost(additions.query().baseScore()).toQuery(context));
       }
     }
@@ -96,12 +79,12 @@ final class AddedQuery extends Bases.OfQuery<AddedQuery> {
 
   @Override
   protected boolean doEquals(AddedQuery other) {
-    return additions.equals(other.additions) && original.equals(other.original);
+    return additions.equals(other.additions);
   }
 
   @Override
   protected int doHashCode() {
-    return Objects.hash(additions, original);
+    return additions.hashCode();
   }
 
   @Override

@@ -44,6 +44,8 @@ final class CompoundCopies {
       DisMaxQueryBuilder copy = new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker());
       others.forEach(copy::add);
       return copy;
+    } else if (query instanceof ExpandedQuery) {
+      return bare(new DisMaxQueryBuilder(), must, others);
     } else if (query instanceof BoostingQueryBuilder boosting) {
       return new BoostingQueryBuilder(others.get(0), boosting.negativeQuery())
           .negativeBoost(boosting.negativeBoost());

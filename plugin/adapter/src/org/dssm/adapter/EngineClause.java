@@ -9,6 +9,7 @@ import org.dssm.core.Json;
 import org.dssm.core.query.Clause;
 import org.dssm.core.query.QuerySyntax;
 import org.dssm.lucene.QueryStrings;
+import org.opensearch.common.lucene.search.function.CombineFunction;
 import org.opensearch.common.xcontent.LoggingDeprecationHandler;
 import org.opensearch.common.xcontent.XContentHelper;
 import org.opensearch.common.xcontent.json.JsonXContent;
@@ -39,6 +40,9 @@ import org.opensearch.index.query.functionscore.ScriptScoreQueryBuilder;
 
 /** One clause of a parsed query. */
 record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implements Clause {
+  private static final Set<String> BLIND_TO_THE_SCORE =
+      Set.of("weight", "field_value_factor", "gauss", "exp", "linear", "random_score");
+
   @SuppressWarnings("deprecation") // The engines have no other parser in common.
   static QueryBuilder parse(byte[] json, NamedXContentRegistry registry) throws IOException {
     try (XContentParser parser =
@@ -93,6 +97,8 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
       return clauses(bool.should());
     } else if (query instanceof DisMaxQueryBuilder disMax) {
       return clauses(disMax.innerQueries());
+    } else if (query instanceof ExpandedQuery expanded) {
+      return clauses(expanded.clauses());
     } else if (query instanceof FunctionScoreQueryBuilder function) {
       return clauses(List.of(function.query()));
     } else if (query instanceof ScriptScoreQueryBuilder script) {
@@ -112,6 +118,19 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
         : query instanceof ScriptScoreQueryBuilder
             || query instanceof BoostingQueryBuilder
             || Set.of("pinned", "rule").contains(kind());
+  }
+
+  @Override
+  public boolean onlyMultiplies() {
+    if (!(query instanceof FunctionScoreQueryBuilder scored)) {
+      return query instanceof BoolQueryBuilder || query instanceof BoostingQueryBuilder;
+    }
+    for (var function : scored.filterFunctionBuilders()) {
+      if (!BLIND_TO_THE_SCORE.contains(function.getScoreFunction().getName())) {
+        return false;
+      }
+    }
+    return scored.boostMode() == null || scored.boostMode() == CombineFunction.MULTIPLY;
   }
 
   @Override
@@ -211,10 +230,10 @@ record EngineClause(QueryBuilder query, NamedXContentRegistry registry) implemen
 
   @Override
   public Clause group(List<Clause> must, List<Clause> otherScoring, float boost) {
-    QueryBuilder bare =
-        query instanceof DisMaxQueryBuilder disMax
-            ? new DisMaxQueryBuilder().tieBreaker(disMax.tieBreaker())
-            : new BoolQueryBuilder();
+    QueryBuilder bare = new BoolQueryBuilder();
+    if (query instanceof DisMaxQueryBuilder || query instanceof ExpandedQuery) {
+      bare = CompoundCopies.lenient(query, List.of(), List.of());
+    }
     return new EngineClause(bare.boost(boost), registry).withScoring(must, otherScoring);
   }
 

@@ -21,7 +21,6 @@ import org.opensearch.action.search.SearchResponse;
 import org.opensearch.core.action.ActionListener;
 import org.opensearch.core.xcontent.NamedXContentRegistry;
 import org.opensearch.index.query.BoolQueryBuilder;
-import org.opensearch.index.query.DisMaxQueryBuilder;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryBuilders;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
@@ -113,10 +112,28 @@ public final class EngineSearch extends EngineRequest implements Search {
 
   @Override
   public Clause withAdditions(Clause clause, Additions additions) throws IOException {
-    // Only a second run of a hybrid search's other lists could tell which of its hits were added.
-    QueryBuilder notAdded = isHybrid() ? QueryBuilders.matchAllQuery() : source.query();
-    DisMaxQueryBuilder either = new DisMaxQueryBuilder().add(EngineClause.queryOf(clause));
-    return new EngineClause(either.add(new AddedQuery(additions, notAdded, node)), registry);
+    QueryBuilder text = EngineClause.queryOf(clause);
+    QueryBuilder added = new AddedQuery(additions, node);
+    return new EngineClause(new ExpandedQuery(text, added, notAdded(text)), registry);
+  }
+
+  /** What a hit matches unless it was added. Null if that is the text clause. */
+  private QueryBuilder notAdded(QueryBuilder text) throws IOException {
+    if (isHybrid()) { // Only a second run of its other lists could tell.
+      return QueryBuilders.matchAllQuery();
+    }
+    Clause required = query();
+    while (required != null && EngineClause.queryOf(required) != text) {
+      required = onlyRequired(required);
+    }
+    return required == null ? source.query() : null;
+  }
+
+  /** The one scoring clause that each match of another needs, or null. */
+  private static Clause onlyRequired(Clause clause) throws IOException {
+    List<Clause> required = clause.hasFunctions() ? clause.otherScoring() : clause.must();
+    boolean isEngines = clause.kind().equals("pinned") || clause.kind().equals("rule");
+    return required.size() == 1 && !isEngines ? required.get(0) : null;
   }
 
   @Override
@@ -162,14 +179,17 @@ public final class EngineSearch extends EngineRequest implements Search {
 
   @Override
   public void rerankAfterQuery(Rules rules, List<Scoring> scorings, int window) {
-    boolean explained = Boolean.TRUE.equals(source.explain());
-    source.addRescorer(
-        new WindowRescorer(Stage.of(rules, scorings), explained, node).windowSize(window));
+    Stage stage = Stage.of(rules, scorings, isExplained());
+    source.addRescorer(new WindowRescorer(stage, isExplained(), node).windowSize(window));
+  }
+
+  private boolean isExplained() {
+    return Boolean.TRUE.equals(source.explain());
   }
 
   @Override
   public Clause rerankedInQuery(Clause query, Rules rules, List<Scoring> scorings, int window) {
-    Stage stage = Stage.of(rules, scorings);
+    Stage stage = Stage.of(rules, scorings, isExplained());
     QueryBuilder original = EngineClause.queryOf(query);
     if (minScore() != null) { // It goes on testing the original scores.
       original = new FunctionScoreQueryBuilder(original).setMinScore(minScore());

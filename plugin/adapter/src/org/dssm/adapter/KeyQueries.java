@@ -1,5 +1,9 @@
 package org.dssm.adapter;
 
+import java.io.IOException;
+import org.apache.lucene.index.IndexReader;
+import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.index.Terms;
 import org.dssm.core.clicks.Keys;
 import org.opensearch.index.query.BoolQueryBuilder;
 import org.opensearch.index.query.Operator;
@@ -18,8 +22,22 @@ final class KeyQueries {
     }
 
     QueryBuilder hasValue = QueryBuilders.existsQuery(keys.idField());
-    BoolQueryBuilder any =
-        new BoolQueryBuilder().should(new BoolQueryBuilder().filter(byId).mustNot(hasValue));
+    return byValue(keys).should(new BoolQueryBuilder().filter(byId).mustNot(hasValue));
+  }
+
+  /** The same for one shard, which is quicker if all of its documents have the id field. */
+  static QueryBuilder matching(Keys keys, IndexReader shard) throws IOException {
+    for (LeafReaderContext segment : shard.leaves()) {
+      Terms values = keys.idField() == null ? null : segment.reader().terms(keys.idField());
+      if (values == null || values.getDocCount() < segment.reader().maxDoc()) {
+        return matching(keys);
+      }
+    }
+    return keys.idField() == null ? matching(keys) : byValue(keys);
+  }
+
+  private static BoolQueryBuilder byValue(Keys keys) {
+    BoolQueryBuilder any = new BoolQueryBuilder();
     for (String key : keys.values()) {
       any.should(
           QueryBuilders.matchQuery(keys.idField(), key).operator(Operator.AND).lenient(true));

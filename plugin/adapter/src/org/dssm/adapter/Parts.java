@@ -63,7 +63,7 @@ final class Parts {
             node.follow(new EngineCluster(event.state().metadata()));
           }
         });
-    follow(cluster, CACHE_SIZE, size -> node.cache().resize(size.getBytes()));
+    follow(cluster, CACHE_SIZE, size -> node.resizeCaches(size.getBytes()));
     follow(cluster, BUDGET, budget -> node.setBudgetNanos(budget.nanos()));
   }
 
@@ -87,6 +87,7 @@ final class Parts {
         new QuerySpec<WindowQuery>(
             WindowQuery.NAME, in -> new WindowQuery(in, node), Parts::notWritable),
         new QuerySpec<TextClause>(TextClause.NAME, TextClause::new, Parts::notWritable),
+        new QuerySpec<ExpandedQuery>(ExpandedQuery.NAME, ExpandedQuery::new, Parts::notWritable),
         new QuerySpec<AddedQuery>(
             AddedQuery.NAME, in -> new AddedQuery(in, node), Parts::notWritable));
   }

@@ -28,6 +28,9 @@ final class RerankExt extends Bases.OfExt {
 
   private final Map<String, Object> written;
 
+  /** Null until they are first asked for. */
+  private RerankOptions options;
+
   RerankExt(Map<String, Object> written) {
     this.written = new TreeMap<>(written);
   }
@@ -70,9 +73,12 @@ final class RerankExt extends Bases.OfExt {
   }
 
   private RerankOptions options() {
-    Map<String, Object> options = new TreeMap<>(written);
-    options.remove(RESCUING);
-    return RerankOptions.ofRequest(options);
+    if (options == null) {
+      Map<String, Object> asked = new TreeMap<>(written);
+      asked.remove(RESCUING);
+      options = RerankOptions.ofRequest(asked);
+    }
+    return options;
   }
 
   static RerankExt parse(XContentParser parser) throws IOException {

@@ -1,10 +1,9 @@
 package org.dssm.adapter;
 
-import java.util.List;
 import org.apache.lucene.search.BooleanClause;
 import org.apache.lucene.search.BooleanQuery;
-import org.apache.lucene.search.Query;
 import org.dssm.lucene.RerankedQuery;
+import org.dssm.lucene.SearchScope;
 import org.opensearch.index.query.ParsedQuery;
 import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.shard.SearchOperationListener;
@@ -44,7 +43,7 @@ final class ShardSearches implements SearchOperationListener {
   private static void showToStage(SearchContext search) {
     for (RescoreContext rescoring : search.rescore()) {
       if (rescoring.rescorer() instanceof WindowRescorer.OnShard ours) {
-        ours.search = search;
+        ours.beginPhase(search);
       }
     }
     if (search.parsedQuery() != null) {
@@ -52,11 +51,12 @@ final class ShardSearches implements SearchOperationListener {
     }
   }
 
-  private static List<Query> scopeOf(SearchContext search) {
+  private static SearchScope scopeOf(SearchContext search) {
     ParsedQuery postFilter = search.parsedPostFilter();
-    return postFilter == null
-        ? List.of(search.query())
-        : List.of(search.query(), postFilter.query());
+    return new SearchScope(
+        search.query(),
+        postFilter == null ? null : postFilter.query(),
+        search.trackTotalHitsUpTo());
   }
 
   private static void restoreNameOfAdditions(SearchContext search) {

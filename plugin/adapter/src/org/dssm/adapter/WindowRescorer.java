@@ -1,12 +1,14 @@
 package org.dssm.adapter;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.util.Arrays;
 import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Collectors;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
+import org.apache.lucene.search.Query;
 import org.apache.lucene.search.TopDocs;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.query.RequestShape;
@@ -60,8 +62,10 @@ final class WindowRescorer extends Bases.OfRescorer<WindowRescorer> {
     private final QueryShardContext shard;
     private final WindowScorer scorer;
 
-    /** {@link ShardSearches} sets it as each phase begins. */
-    SearchContext search;
+    private SearchContext search;
+
+    /** The team's query, without any filter that security has put around it. */
+    private Query own;
 
     private OnShard(QueryShardContext shard, int window) throws IOException {
       this.shard = shard;
@@ -87,9 +91,26 @@ final class WindowRescorer extends Bases.OfRescorer<WindowRescorer> {
           : scorer().explainOutside(original);
     }
 
-    private WindowScorer scorer() throws IOException {
-      boolean hasOtherScores = scorer.ruled() == null && ShardSearches.mayHaveUsersFilter(search);
-      return hasOtherScores ? scorer.scoringAgainBy(stage.text().toQuery(shard)) : scorer;
+    /** Once the query runs, the engine refuses to build one that reads the time or has a script. */
+    void beginPhase(SearchContext of) {
+      search = of;
+      if (own == null && of.parsedQuery() != null) {
+        boolean isLost = ShardSearches.mayHaveUsersFilter(of);
+        own = isLost ? builtAgain() : of.parsedQuery().query();
+      }
+    }
+
+    private Query builtAgain() {
+      try {
+        return search.request().source().query().toQuery(shard);
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+    }
+
+    private WindowScorer scorer() {
+      boolean hasOtherScores = own != null && ShardSearches.mayHaveUsersFilter(search);
+      return hasOtherScores ? scorer.scoringAgainBy(own) : scorer;
     }
   }
 

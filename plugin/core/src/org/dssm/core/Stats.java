@@ -16,6 +16,7 @@ public final class Stats {
   public final LongAdder rescued = new LongAdder();
   public final LongAdder rescueErrors = new LongAdder();
   public final LongAdder scoredHits = new LongAdder();
+  public final LongAdder reusedHits = new LongAdder();
   public final LongAdder missingVectors = new LongAdder();
   public final LongAdder overBudget = new LongAdder();
   public final LongAdder restrictedHits = new LongAdder();
@@ -61,6 +62,7 @@ public final class Stats {
     counters.put("rescue_errors", rescueErrors.sum());
     counters.put("skipped", reasons);
     counters.put("scored_hits", scoredHits.sum());
+    counters.put("reused_hits", reusedHits.sum());
     counters.put("missing_vectors", missingVectors.sum());
     counters.put("over_budget", overBudget.sum());
     counters.put("restricted_hits", restrictedHits.sum());

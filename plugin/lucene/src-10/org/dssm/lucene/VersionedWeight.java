@@ -2,50 +2,28 @@ package org.dssm.lucene;
 
 import java.io.IOException;
 import org.apache.lucene.index.LeafReaderContext;
-import org.apache.lucene.search.DocIdSetIterator;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.Scorer;
 import org.apache.lucene.search.ScorerSupplier;
 import org.apache.lucene.search.Weight;
 
-/** Hands a list of scored documents to Lucene 10. */
+/** Hands a scorer of the plugin's own to Lucene 10. */
 abstract class VersionedWeight extends Weight {
-  private final float boost;
-
-  VersionedWeight(Query query, float boost) {
+  VersionedWeight(Query query) {
     super(query);
-    this.boost = boost;
   }
 
-  abstract ScoredDocuments documents(LeafReaderContext segment) throws IOException;
+  /** Null if no document matches. */
+  abstract Scorer scorerOf(LeafReaderContext segment) throws IOException;
 
   @Override
   public ScorerSupplier scorerSupplier(LeafReaderContext segment) throws IOException {
-    ScoredDocuments documents = documents(segment);
-    if (documents.cost() == 0) {
-      return null;
-    }
-    return new DefaultScorerSupplier(
-        new Scorer() {
-          @Override
-          public DocIdSetIterator iterator() {
-            return documents;
-          }
+    Scorer scorer = scorerOf(segment);
+    return scorer == null ? null : new DefaultScorerSupplier(scorer);
+  }
 
-          @Override
-          public int docID() {
-            return documents.docID();
-          }
-
-          @Override
-          public float score() {
-            return boost * documents.score();
-          }
-
-          @Override
-          public float getMaxScore(int upTo) {
-            return boost * documents.maxScore();
-          }
-        });
+  @Override
+  public boolean isCacheable(LeafReaderContext segment) {
+    return false;
   }
 }

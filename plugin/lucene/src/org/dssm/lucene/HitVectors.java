@@ -32,6 +32,19 @@ final class HitVectors {
     nanosLeft = new AtomicLong(budgetNanos);
   }
 
+  /** Whether this user's view of a segment lacks some of the model's fields. */
+  boolean areHidden(LeafReader visible) throws IOException {
+    return FieldSecurity.hidesAny(names.sourceFields(), visible, access.unwrap(visible));
+  }
+
+  /** Hits whose merits were kept count as if their vectors had been read again. */
+  void countReused(LeafReader segment, int hits) {
+    node.stats().reusedHits.add(hits);
+    if (!VectorField.isMadeIn(segment, names.field())) {
+      node.cache().hits.add(hits);
+    }
+  }
+
   /** For one thread. */
   final class InSegment {
     private final LeafReader readable;
@@ -40,15 +53,15 @@ final class HitVectors {
     private final SegmentVectors shared;
 
     private StoredFields sources;
+    private boolean wasCold;
 
     InSegment(LeafReader visible) throws IOException {
-      LeafReader segment = access.unwrap(visible);
-      if (FieldSecurity.hidesAny(names.sourceFields(), visible, segment)) {
+      if (areHidden(visible)) {
         readable = visible;
         shared = null;
       } else {
-        readable = segment;
-        shared = new SegmentVectors(segment, shard.index(), names.field(), node.cache(), access);
+        readable = access.unwrap(visible);
+        shared = new SegmentVectors(readable, shard.index(), names.field(), node.cache(), access);
       }
     }
 
@@ -88,8 +101,14 @@ final class HitVectors {
       if (vector != null) {
         return vector;
       }
+      wasCold = true;
       askToWarm();
       return nanosLeft.get() > 0 ? encoded(doc) : null;
+    }
+
+    /** Whether {@link #any} was asked for a vector that wasn't known. */
+    boolean wasCold() {
+      return wasCold;
     }
 
     /** For a hit that isn't {@link #known}, in any order. Null if it can't be had in time. */

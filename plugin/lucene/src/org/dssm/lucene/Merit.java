@@ -15,10 +15,6 @@ import org.dssm.core.search.Scoring;
  * @param hit null if the merit doesn't come from signals
  */
 record Merit(float total, String origin, Signal.Hit hit, double[] numbers) {
-  static Merit of(ScoringRule rule, Signal.Hit hit, double[] numbers, String origin) {
-    return new Merit(rule.merit(hit, numbers), origin, hit, numbers);
-  }
-
   static Merit fixed(float total, String origin) {
     return new Merit(total, origin, null, null);
   }

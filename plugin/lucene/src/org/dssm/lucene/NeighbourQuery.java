@@ -1,14 +1,13 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.QueryVisitor;
 import org.apache.lucene.search.ScoreMode;
+import org.apache.lucene.search.Scorer;
 import org.apache.lucene.search.Weight;
 import org.dssm.core.node.NodeServices;
 import org.dssm.core.node.ShardKey;
@@ -21,8 +20,8 @@ public final class NeighbourQuery extends Query {
   private final SegmentAccess access;
   private final NodeServices node;
 
-  /** By the ordinal of each segment, since a pre-query and its search both ask for them. */
-  private final Map<Integer, ScoredDocuments> found = new ConcurrentHashMap<>();
+  /** By the ordinal of each segment. Every weight of one search must find the same. */
+  private ScoredDocuments[] found;
 
   public NeighbourQuery(Additions additions, SearchedShard shard, NodeServices node) {
     this.additions = additions;
@@ -33,34 +32,30 @@ public final class NeighbourQuery extends Query {
 
   @Override
   public Weight createWeight(IndexSearcher searcher, ScoreMode mode, float boost) {
-    HitVectors vectors =
-        new HitVectors(shard, additions.vectors(), node, access, node.budgetNanos());
-    Neighbours neighbours = new Neighbours(additions, vectors, searcher.getIndexReader().maxDoc());
-    return new VersionedWeight(this, boost) {
+    Neighbours neighbours =
+        new Neighbours(additions, shard, searcher.getIndexReader(), access, node);
+    return new VersionedWeight(this) {
       @Override
-      ScoredDocuments documents(LeafReaderContext segment) throws IOException {
+      Scorer scorerOf(LeafReaderContext segment) throws IOException {
         if (searcher instanceof WindowSearcher window && window.docs != null) {
-          return neighbours.among(window, segment);
+          return neighbours.among(window, segment).scorer(this, boost);
         }
-        if (!found.containsKey(segment.ord)) {
-          found.put(segment.ord, neighbours.in(segment.reader()));
-        }
-        return found.get(segment.ord).fromTheStart();
+        return foundBy(neighbours)[segment.ord].scorer(this, boost);
       }
 
       @Override
       public Explanation explain(LeafReaderContext segment, int doc) throws IOException {
-        ScoredDocuments near = documents(segment);
-        return near.advance(doc) == doc
-            ? Explanation.match(boost * near.score(), "dssm neighbour: base score * cosine")
+        Scorer near = scorerOf(segment);
+        return near != null && near.iterator().advance(doc) == doc
+            ? Explanation.match(near.score(), "dssm neighbour: base score * cosine")
             : Explanation.noMatch("not a dssm neighbour");
       }
-
-      @Override
-      public boolean isCacheable(LeafReaderContext segment) {
-        return false;
-      }
     };
+  }
+
+  private synchronized ScoredDocuments[] foundBy(Neighbours neighbours) throws IOException {
+    found = found == null ? neighbours.inEachSegment() : found;
+    return found;
   }
 
   @Override

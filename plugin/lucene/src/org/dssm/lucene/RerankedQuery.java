@@ -1,7 +1,6 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
-import java.util.List;
 import java.util.function.Supplier;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.BooleanClause.Occur;
@@ -12,7 +11,6 @@ import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.MatchAllDocsQuery;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.QueryVisitor;
-import org.apache.lucene.search.ScoreDoc;
 import org.apache.lucene.search.ScoreMode;
 import org.apache.lucene.search.Weight;
 import org.dssm.core.search.Search;
@@ -30,9 +28,10 @@ public final class RerankedQuery extends Query {
     final WindowScorer scorer;
     final int size;
 
-    /** All that the engine has a hit match. Null in a phase that only gathers statistics. */
-    Supplier<List<Query>> scope;
+    /** Null in a phase that only gathers statistics. */
+    Supplier<SearchScope> scope;
 
+    private PreQuery preQuery;
     private Window window;
 
     Stage(WindowScorer scorer, int size) {
@@ -40,18 +39,28 @@ public final class RerankedQuery extends Query {
       this.size = size;
     }
 
-    synchronized Window window(Query original, IndexSearcher searcher, float boost)
+    /** The pre-query runs the search's own weight, unless the search skips by another order. */
+    synchronized void findWindow(
+        Query query, Weight original, IndexSearcher searcher, ScoreMode mode, float boost)
         throws IOException {
-      if (window == null) {
-        BooleanQuery.Builder preQuery = new BooleanQuery.Builder();
-        preQuery.add(new BoostQuery(original, boost), Occur.MUST);
-        scope.get().forEach(filter -> preQuery.add(filter, Occur.FILTER));
-        ScoreDoc[] hits =
-            new WindowSearcher(searcher, null).search(preQuery.build(), size).scoreDocs;
-        window = scorer.window(hits, searcher, boost);
+      if (window != null) {
+        return;
       }
-      return window;
+      WindowSearcher beside = new WindowSearcher(searcher, null);
+      SegmentAccess access = scorer.scorer().access();
+      if (canReplay(mode)) {
+        preQuery = new PreQuery(original, mode, size, scope.get(), beside, access);
+      } else {
+        Weight own = beside.createWeight(query, ScoreMode.TOP_SCORES, boost);
+        preQuery =
+            new PreQuery(own, ScoreMode.TOP_SCORES, size, scope.get().uncounted(), beside, access);
+      }
+      window = scorer.window(preQuery.window(), searcher, boost);
     }
+  }
+
+  private static boolean canReplay(ScoreMode mode) {
+    return mode == ScoreMode.COMPLETE || mode == ScoreMode.TOP_SCORES;
   }
 
   /** {@code size} is the window's, or {@link Search#EVERY_MATCH}. */
@@ -64,11 +73,8 @@ public final class RerankedQuery extends Query {
     this.stage = stage;
   }
 
-  /**
-   * Tells any such query within a search's own what else a hit must match: the search's whole
-   * query, with the filters of its alias and its user, and any {@code post_filter}.
-   */
-  public static void showScope(Query whole, Supplier<List<Query>> scope) {
+  /** Tells any such query within a search's own what else a hit must match. */
+  public static void showScope(Query whole, Supplier<SearchScope> scope) {
     whole.visit(
         new QueryVisitor() {
           @Override
@@ -107,16 +113,41 @@ public final class RerankedQuery extends Query {
     if (!mode.needsScores() || stage.scope == null || boost == 0) {
       return ofOriginal;
     }
-    Window window =
-        stage.size == Search.EVERY_MATCH ? null : stage.window(original, searcher, boost);
-    return new RescoringWeight(this, ofOriginal) {
+    if (stage.size == Search.EVERY_MATCH) {
+      return new RescoringWeight(ofOriginal) {
+        @Override
+        Rescoring in(LeafReaderContext segment) throws IOException {
+          return new OfEveryMatch(stage.scorer, searcher, segment, boost);
+        }
+      };
+    }
+
+    stage.findWindow(original, ofOriginal, searcher, mode, boost);
+    Weight matches = canReplay(mode) ? stage.preQuery.replaying(ofOriginal) : ofOriginal;
+    return new RescoringWeight(matches) {
       @Override
-      Rescoring in(LeafReaderContext segment) throws IOException {
-        return window == null
-            ? new OfEveryMatch(stage.scorer, searcher, segment, boost)
-            : new OfWindow(window, stage.scorer, searcher, segment.docBase, boost);
+      Rescoring in(LeafReaderContext segment) {
+        return new OfWindow(stage.window, stage.scorer, searcher, segment.docBase, boost);
       }
     };
+  }
+
+  private abstract class RescoringWeight extends WrappingWeight {
+    private final Weight matches;
+
+    RescoringWeight(Weight matches) {
+      super(RerankedQuery.this, matches, null);
+      this.matches = matches;
+    }
+
+    @Override
+    abstract Rescoring in(LeafReaderContext segment) throws IOException;
+
+    @Override
+    public Explanation explain(LeafReaderContext segment, int doc) throws IOException {
+      Explanation ofOriginal = matches.explain(segment, doc);
+      return ofOriginal.isMatch() ? in(segment).explain(doc, ofOriginal) : ofOriginal;
+    }
   }
 
   private record OfWindow(
@@ -136,7 +167,7 @@ public final class RerankedQuery extends Query {
 
     @Override
     public float leastOriginal(float leastScore) {
-      return leastScore > window.scoreOutside(window.leastInside()) ? window.leastInside() : 0;
+      return window.leastOriginal(leastScore);
     }
 
     @Override

@@ -1,12 +1,15 @@
 package org.dssm.lucene;
 
 import java.io.IOException;
+import org.apache.lucene.search.BulkScorer;
 import org.apache.lucene.search.Explanation;
+import org.apache.lucene.search.Scorer;
+import org.apache.lucene.search.Weight;
 
 /**
  * Turns the original scores of one segment's documents, which must come in order, into new ones.
  */
-interface Rescoring {
+interface Rescoring extends Wrapping {
   float score(int doc, float original) throws IOException;
 
   /** No document scores more, if no original score is above {@code maxOriginal}. */
@@ -16,4 +19,14 @@ interface Rescoring {
   float leastOriginal(float leastScore);
 
   Explanation explain(int doc, Explanation original) throws IOException;
+
+  @Override
+  default Scorer around(Scorer inner, Weight weight) {
+    return new RescoringScorer(weight, inner, this);
+  }
+
+  @Override
+  default BulkScorer around(BulkScorer inner) {
+    return new RescoringBulkScorer(inner, this);
+  }
 }

@@ -7,7 +7,7 @@ import org.apache.lucene.search.LeafCollector;
 import org.apache.lucene.search.Scorable;
 import org.apache.lucene.util.Bits;
 
-/** Rescores the documents of a query's own bulk scorer, which is much faster than its scorer. */
+/** Rescores the documents of a query's own bulk scorer. */
 final class RescoringBulkScorer extends BulkScorer {
   private final BulkScorer ofOriginal;
   private final Rescoring rescoring;

@@ -3,7 +3,9 @@ package org.dssm.lucene;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.index.ReaderUtil;
 import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
@@ -15,16 +17,30 @@ import org.dssm.core.Stats;
 import org.dssm.core.clicks.Clicks;
 import org.dssm.core.deployment.Filter;
 import org.dssm.core.model.Curve;
+import org.dssm.core.model.EncodedQuery;
 import org.dssm.core.model.NumericField;
+import org.dssm.core.model.ScoringRule;
 import org.dssm.core.model.Signal;
 import org.dssm.core.model.StoredVector;
 import org.dssm.core.node.KeyCache;
 import org.dssm.core.node.NodeServices;
+import org.dssm.core.node.QueryCache;
+import org.dssm.core.node.ShardKey;
 import org.dssm.core.search.Scoring;
 import org.dssm.core.search.Search;
 
 /** Scores one shard's documents, and explains those scores, for both the window and every match. */
 public final class ShardScorer {
+  /** All that the signals of a hit depend on, beside its document. */
+  private record Key(
+      ShardKey shard,
+      Scoring.Vectors vectors,
+      EncodedQuery query,
+      ScoringRule rule,
+      Scoring.ClickSource clicks,
+      boolean hasPopularity) {}
+
+  private final ShardKey shard;
   private final Scoring scoring;
   private final Stats stats;
   private final SegmentAccess access;
@@ -35,14 +51,17 @@ public final class ShardScorer {
 
   private final Clicks.Popularity popularity;
   private final KeyCache keyCache;
+  private final QueryCache queryCache;
 
   private ShardScorer(Scoring scoring, SearchedShard shard, NodeServices node, long budgetNanos)
       throws IOException {
+    this.shard = shard.key();
     this.scoring = scoring;
     stats = node.stats();
     access = shard.access();
-    vectors = new HitVectors(shard.key(), scoring.vectors(), node, access, budgetNanos);
+    vectors = new HitVectors(this.shard, scoring.vectors(), node, access, budgetNanos);
     keyCache = node.keys();
+    queryCache = node.queries();
     Clicks clicks = node.models().clicks(scoring.clicks().table(), scoring.vectors().model());
     // A node that has just started has yet to load them. No document is popular until then.
     popularity =
@@ -78,29 +97,78 @@ public final class ShardScorer {
     return scoring.curve();
   }
 
-  public Segment segment(LeafReaderContext segment) throws IOException {
-    return new Segment(segment);
+  SegmentAccess access() {
+    return access;
+  }
+
+  Segment segment(LeafReaderContext segment) throws IOException {
+    return new Segment(segment, null);
+  }
+
+  /** The text scores of a window, whose documents are in order. {@code boost} is in their BM25. */
+  float[] window(int[] docs, float[] bm25, IndexSearcher searcher, float boost) throws IOException {
+    Key key =
+        new Key(
+            shard,
+            scoring.vectors(),
+            scoring.query(),
+            scoring.rule(),
+            scoring.clicks(),
+            popularity != Clicks.Popularity.NONE);
+    QueryCache.Visit visit = queryCache.new Visit(key, scoring.query());
+    float[] scores = bm25.clone();
+    for (int i = 0; i < docs.length; ) {
+      LeafReaderContext leaf = segmentOf(docs[i], searcher);
+      KeptMerits kept =
+          seesAll(leaf.reader()) ? new KeptMerits(visit, access.unwrap(leaf.reader())) : null;
+      Segment segment = new Segment(leaf, kept);
+      for (int end = leaf.docBase + leaf.reader().maxDoc(); i < docs.length && docs[i] < end; i++) {
+        if (bm25[i] > 0) {
+          scores[i] = boost * segment.score(docs[i] - leaf.docBase, bm25[i] / boost);
+        }
+      }
+      if (kept != null) {
+        kept.save();
+        vectors.countReused(access.unwrap(leaf.reader()), kept.reused());
+      }
+    }
+    visit.save();
+    return scores;
+  }
+
+  static LeafReaderContext segmentOf(int doc, IndexSearcher searcher) {
+    List<LeafReaderContext> segments = searcher.getIndexReader().leaves();
+    return segments.get(ReaderUtil.subIndex(doc, segments));
+  }
+
+  /** A user whose role hides the text or the key has other merits, and shares none. */
+  private boolean seesAll(LeafReader visible) throws IOException {
+    String idField = scoring.clicks().idField();
+    return !vectors.areHidden(visible)
+        && (idField == null || !FieldSecurity.hides(idField, visible, access.unwrap(visible)));
   }
 
   /** Its documents must be asked for in order. */
-  public final class Segment {
+  final class Segment {
     final int docBase;
-    private final HitVectors.InSegment inSegment;
-
-    /** Null if no click could count. */
-    private final SegmentKeys keys;
-
+    private final LeafReader reader;
     private final Bits pinned;
     private final Bits buried;
     private final List<DoubleValues> numbers = new ArrayList<>();
 
-    private Segment(LeafReaderContext segment) throws IOException {
+    /** May be null. */
+    private final KeptMerits kept;
+
+    /** Null until a merit must be worked out. */
+    private HitVectors.InSegment inSegment;
+
+    /** The same, and also if no click could count. */
+    private SegmentKeys keys;
+
+    private Segment(LeafReaderContext segment, KeptMerits kept) throws IOException {
+      this.kept = kept;
       docBase = segment.docBase;
-      inSegment = vectors.new InSegment(segment.reader());
-      keys =
-          readsKeys()
-              ? SegmentKeys.of(segment.reader(), scoring.clicks().idField(), access, keyCache)
-              : null;
+      reader = segment.reader();
       pinned = matches(pin, segment);
       buried = matches(bury, segment);
       for (SearchedShard.Numbers field : numericFields) {
@@ -108,11 +176,11 @@ public final class ShardScorer {
       }
     }
 
-    public float score(int doc, float bm25) throws IOException {
+    float score(int doc, float bm25) throws IOException {
       return curve().score(bm25, merit(doc).total());
     }
 
-    public Explanation explain(int doc, Explanation bm25) throws IOException {
+    Explanation explain(int doc, Explanation bm25) throws IOException {
       return merit(doc).explain(scoring, bm25);
     }
 
@@ -137,20 +205,39 @@ public final class ShardScorer {
       if (buried.get(doc)) {
         return Merit.fixed(0, "merit of a buried document");
       }
-      long key = keys == null ? KeyCache.UNKNOWN : keys.hash(doc);
-      Signal.Hit hit = Signal.Hit.of(scoring.query(), vector(doc), key, popularity);
-      if (hit.vector() == null) {
-        stats.missingVectors.increment();
-        String origin = "merit, with neutral signals: the document has no usable vector";
-        return Merit.of(scoring.rule(), hit, numbers(doc), origin);
-      }
-      return Merit.of(scoring.rule(), hit, numbers(doc), "merit");
+      float known = kept == null ? Float.NaN : kept.get(doc);
+      return Float.isNaN(known)
+          ? bySignals(doc)
+          : Merit.fixed(scoring.rule().plusNumbers(known, numbers(doc)), "merit");
     }
 
-    /** Null if it has none that the query's can be compared with. */
-    private StoredVector vector(int doc) throws IOException {
+    private Merit bySignals(int doc) throws IOException {
+      if (inSegment == null) {
+        inSegment = vectors.new InSegment(reader);
+        keys =
+            readsKeys()
+                ? SegmentKeys.of(reader, scoring.clicks().idField(), access, keyCache)
+                : null;
+      }
       StoredVector known = inSegment.known(doc);
-      StoredVector vector = known == null ? inSegment.encoded(doc) : known;
+      StoredVector vector = usable(known == null ? inSegment.encoded(doc) : known);
+      long key = keys == null ? KeyCache.UNKNOWN : keys.hash(doc);
+      Signal.Hit hit = Signal.Hit.of(scoring.query(), vector, key, popularity);
+      float ofSignals = scoring.rule().ofSignals(hit);
+
+      String origin = "merit";
+      if (vector == null) {
+        stats.missingVectors.increment();
+        origin = "merit, with neutral signals: the document has no usable vector";
+      } else if (known != null && kept != null) { // Any other vector may be a stand-in.
+        kept.put(doc, ofSignals);
+      }
+      double[] values = numbers(doc);
+      return new Merit(scoring.rule().plusNumbers(ofSignals, values), origin, hit, values);
+    }
+
+    /** Null if it is none that the query's can be compared with. */
+    private StoredVector usable(StoredVector vector) {
       return vector != null && vector.holds(scoring.query().vector().length) ? vector : null;
     }
   }

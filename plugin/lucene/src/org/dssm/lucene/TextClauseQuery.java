@@ -6,6 +6,7 @@ import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.QueryVisitor;
 import org.apache.lucene.search.ScoreMode;
+import org.apache.lucene.search.Scorer;
 import org.apache.lucene.search.Weight;
 
 /** Stands in for the text clause among a team's rules, and gives the window its new text scores. */
@@ -13,9 +14,9 @@ public final class TextClauseQuery extends Query {
   @Override
   public Weight createWeight(IndexSearcher searcher, ScoreMode mode, float boost) {
     WindowSearcher window = (WindowSearcher) searcher;
-    return new VersionedWeight(this, boost) {
+    return new VersionedWeight(this) {
       @Override
-      ScoredDocuments documents(LeafReaderContext segment) {
+      Scorer scorerOf(LeafReaderContext segment) {
         ScoredDocuments documents = new ScoredDocuments();
         int end = window.endOf(segment);
         for (int i = window.positionOf(segment.docBase); i < end; i++) {
@@ -23,17 +24,12 @@ public final class TextClauseQuery extends Query {
             documents.add(window.docs[i] - segment.docBase, window.textScores[i]);
           }
         }
-        return documents;
+        return documents.scorer(this, boost);
       }
 
       @Override
       public Explanation explain(LeafReaderContext segment, int doc) {
         return Explanations.times(boost, "boost", window.textExplanation);
-      }
-
-      @Override
-      public boolean isCacheable(LeafReaderContext segment) {
-        return false;
       }
     };
   }

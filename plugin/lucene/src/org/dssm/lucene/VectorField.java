@@ -55,6 +55,11 @@ public final class VectorField {
     return madeOnShard;
   }
 
+  /** Whether the shard made the vector of any of a segment's documents. */
+  static boolean isMadeIn(LeafReader segment, String name) {
+    return segment.getFieldInfos().fieldInfo(name + UNMAPPED) != null;
+  }
+
   /** The bytes of the vector that the shard made for a document, or null. */
   public static byte[] madeOnShard(LeafReader segment, String name, int doc) throws IOException {
     BinaryDocValues values = segment.getBinaryDocValues(name + UNMAPPED);

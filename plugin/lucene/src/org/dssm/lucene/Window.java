@@ -1,11 +1,14 @@
 package org.dssm.lucene;
 
 import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicLongArray;
 import org.dssm.core.model.Curve;
 
 /** One shard's best hits by the team's own query, with their new scores. All others stay below. */
 final class Window {
   private static final float JUST_BELOW = 1 - 0x1p-20f;
+  private static final float WELL_BELOW = 1 - 0x1p-12f;
+  private static final int RECENT_BITS = 7;
 
   private final int[] docs;
   private final float[] scores;
@@ -13,6 +16,12 @@ final class Window {
   private final Curve curve;
   private final float boost;
   private final float lowering;
+
+  /**
+   * Recent scores of hits outside, each as its original's bits and then its own. BM25 gives most
+   * matches one of a few scores, and the curve takes longer than BM25 does.
+   */
+  private final AtomicLongArray recent = new AtomicLongArray(1 << RECENT_BITS);
 
   /**
    * @param docs in order
@@ -39,7 +48,26 @@ final class Window {
   }
 
   float scoreOutside(float original) {
-    return lowering * withLeastMerit(original);
+    if (curve.weight() == 0) {
+      return lowering * withLeastMerit(original);
+    }
+    int bits = Float.floatToRawIntBits(original);
+    int slot = bits * 0x9E3779B1 >>> Integer.SIZE - RECENT_BITS;
+    long known = recent.getOpaque(slot);
+    if ((int) (known >> 32) == bits) {
+      return Float.intBitsToFloat((int) known);
+    }
+    float score = lowering * withLeastMerit(original);
+    recent.setOpaque(
+        slot, (long) bits << 32 | Integer.toUnsignedLong(Float.floatToRawIntBits(score)));
+    return score;
+  }
+
+  /** No hit whose original score is below the result can reach {@code leastScore}. */
+  float leastOriginal(float leastScore) {
+    float atLeastScore = boost * curve.bm25Of(leastScore / lowering / boost);
+    float guess = Math.min(WELL_BELOW * atLeastScore, leastInside());
+    return scoreOutside(guess) < leastScore ? guess : 0;
   }
 
   /** No hit whose original score is below this is inside. A sum may round in another way. */

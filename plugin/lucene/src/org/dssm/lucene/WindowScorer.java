@@ -2,9 +2,7 @@ package org.dssm.lucene;
 
 import java.io.IOException;
 import java.util.Arrays;
-import java.util.List;
 import org.apache.lucene.index.LeafReaderContext;
-import org.apache.lucene.index.ReaderUtil;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
 import org.apache.lucene.search.Query;
@@ -21,9 +19,13 @@ import org.dssm.core.model.Curve;
  */
 public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
 
-  /** For hits whose scores have more in them than {@code query}, which has no rules, gives. */
+  /** For hits whose scores have more in them than the team's whole {@code query} gives. */
   public WindowScorer scoringAgainBy(Query query) {
-    return new WindowScorer(scorer, new RuledQuery(query, query, new TextClauseQuery()), stats);
+    RuledQuery again =
+        ruled == null
+            ? new RuledQuery(query, query, new TextClauseQuery(), query)
+            : new RuledQuery(ruled.text(), ruled.textAlone(), ruled.around(), query);
+    return new WindowScorer(scorer, again, stats);
   }
 
   /** Reranks the first {@code size} hits in place, and keeps the others below them. */
@@ -55,10 +57,14 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
       docs[i] = (int) (keys[i] >> 32);
       originals[i] = Float.intBitsToFloat((int) keys[i]);
     }
-    float[] scores =
-        ruled == null
-            ? textScores(docs, originals, searcher, boost)
-            : underRules(new WindowSearcher(searcher, docs), originals, boost);
+    float[] scores;
+    if (ruled == null) {
+      scores = scorer.window(docs, originals, searcher, boost);
+    } else if (ruled.text() == null) {
+      scores = underFactors(new WindowSearcher(searcher, docs), originals, boost);
+    } else {
+      scores = underRules(new WindowSearcher(searcher, docs), originals, boost);
+    }
     stats.rescoreNanos.add(System.nanoTime() - start);
     return new Window(docs, originals, scores, curveOutside(), boost);
   }
@@ -66,13 +72,18 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
   /** Explains the score of a hit that is in the window. */
   public Explanation explain(int doc, IndexSearcher searcher, Explanation original, float boost)
       throws IOException {
-    LeafReaderContext segment = segmentOf(doc, searcher);
+    LeafReaderContext segment = ShardScorer.segmentOf(doc, searcher);
     ShardScorer.Segment scores = scorer.segment(segment);
     if (ruled == null) {
       Explanation unboosted = Explanations.times(1 / boost, "without the boost", original);
       return Explanations.times(boost, "boost", scores.explain(doc - segment.docBase, unboosted));
     }
     WindowSearcher window = new WindowSearcher(searcher, new int[] {doc});
+    if (ruled.text() == null) { // Only a part of the search, such as its top_hits, is explained.
+      float[] originals = {original.getValue().floatValue()};
+      float score = underFactors(window, originals, boost)[0];
+      return Explanation.match(score, "reranked by dssm, from:", original);
+    }
     Explanation alone = window.explainOnly(ruled.textAlone(), 1);
     Explanation whole = window.explainOnly(ruled.text(), 1);
     float aloneScore = alone.getValue().floatValue();
@@ -98,11 +109,36 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
     return ruled == null ? scorer.curve() : Curve.BM25;
   }
 
+  /** The rules show their factors, and those give the text scores. So the text isn't run again. */
+  private float[] underFactors(WindowSearcher window, float[] ofHits, float boost)
+      throws IOException {
+    float[] originals = ruled.whole() == null ? ofHits : window.scores(ruled.whole(), boost);
+    window.textScores = new float[originals.length];
+    Arrays.fill(window.textScores, 1);
+    float[] factors = window.scores(ruled.around(), boost);
+    float[] bm25 = new float[originals.length];
+    for (int i = 0; i < bm25.length; i++) {
+      bm25[i] = factors[i] > 0 ? originals[i] / factors[i] : 0;
+    }
+
+    float[] scores = scorer.window(window.docs, bm25, window, 1);
+    for (int i = 0; i < scores.length; i++) {
+      if (Float.isNaN(originals[i])) {
+        scores[i] = ofHits[i];
+      } else if (scores[i] == bm25[i]) {
+        scores[i] = originals[i];
+      } else {
+        scores[i] = Math.min(scores[i] * factors[i], Float.MAX_VALUE);
+      }
+    }
+    return scores;
+  }
+
   private float[] underRules(WindowSearcher window, float[] originals, float boost)
       throws IOException {
     float[] alone = window.scores(ruled.textAlone(), 1);
     float[] whole = ruled.text() == ruled.textAlone() ? alone : window.scores(ruled.text(), 1);
-    window.textScores = textScores(window.docs, alone, window, 1);
+    window.textScores = scorer.window(window.docs, alone, window, 1);
     for (int i = 0; whole != alone && i < whole.length; i++) {
       // Rules between the text's clauses keep the share of the score that they had.
       window.textScores[i] = alone[i] > 0 ? window.textScores[i] * (whole[i] / alone[i]) : whole[i];
@@ -110,24 +146,6 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
     float[] scores = window.scores(ruled.around(), boost);
     for (int i = 0; i < scores.length; i++) {
       scores[i] = Float.isNaN(scores[i]) ? originals[i] : Math.min(scores[i], Float.MAX_VALUE);
-    }
-    return scores;
-  }
-
-  private float[] textScores(int[] docs, float[] bm25, IndexSearcher searcher, float boost)
-      throws IOException {
-    float[] scores = bm25.clone();
-    ShardScorer.Segment inSegment = null;
-    int segmentEnd = 0;
-    for (int i = 0; i < docs.length; i++) {
-      if (docs[i] >= segmentEnd) {
-        LeafReaderContext segment = segmentOf(docs[i], searcher);
-        segmentEnd = segment.docBase + segment.reader().maxDoc();
-        inSegment = scorer.segment(segment);
-      }
-      if (bm25[i] > 0) {
-        scores[i] = boost * inSegment.score(docs[i] - inSegment.docBase, bm25[i] / boost);
-      }
     }
     return scores;
   }
@@ -140,10 +158,5 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
   /** Sorts the best score first, and ties by document. */
   private static long keyByScore(float score, int doc) {
     return (long) ~NumericUtils.floatToSortableInt(score) << 32 | doc;
-  }
-
-  private static LeafReaderContext segmentOf(int doc, IndexSearcher searcher) {
-    List<LeafReaderContext> segments = searcher.getIndexReader().leaves();
-    return segments.get(ReaderUtil.subIndex(doc, segments));
   }
 }

@@ -42,6 +42,14 @@ final class WindowSearcher extends IndexSearcher {
     setQueryCachingPolicy(ofSearch.getQueryCachingPolicy());
   }
 
+  /** For small queries that no other search will send. It has the same window, if any. */
+  static WindowSearcher withoutCache(IndexSearcher of) {
+    int[] docs = of instanceof WindowSearcher window ? window.docs : null;
+    WindowSearcher searcher = new WindowSearcher(of, docs);
+    searcher.setQueryCache(null);
+    return searcher;
+  }
+
   /** The position in {@link #docs} of the first that is not before this document. */
   int positionOf(int doc) {
     int found = Arrays.binarySearch(docs, doc);
@@ -77,6 +85,10 @@ final class WindowSearcher extends IndexSearcher {
       }
     }
     return scores;
+  }
+
+  Weight filterOf(Query query) throws IOException {
+    return createWeight(rewrite(query), ScoreMode.COMPLETE_NO_SCORES, 1);
   }
 
   /** Explains the score of the only document. */

@@ -19,4 +19,9 @@ public record Curve(float weight, double gamma, double scale) {
     }
     return (float) (scale * Math.exp((Math.log(bm25) + (double) weight * merit) / gamma));
   }
+
+  /** About what BM25 gave a hit with no merit that has this score. */
+  public float bm25Of(float score) {
+    return weight == 0 ? score : (float) Math.pow(score / scale, gamma);
+  }
 }

@@ -33,6 +33,7 @@ public record EncodedQuery(
   /** Of a query's clicks. Users stray, so a document with fewer is not clearly wanted. */
   private static final double LEAST_SHARE = 0.05;
 
+  private static final int BYTES_OF_A_CLICK = 100;
   private static final double RARE = 0.8;
   private static final double LEAST_BORROWED = 0.28;
 
@@ -57,6 +58,18 @@ public record EncodedQuery(
   public EncodedQuery withoutNeighbours() {
     return new EncodedQuery(
         vector, probes, weights, titleKeys, clicked, borrowed, Float.POSITIVE_INFINITY, baseScore);
+  }
+
+  /** The same query, as it is in every context and under every click table. */
+  public EncodedQuery withoutClicks() {
+    return new EncodedQuery(
+        vector, probes, weights, titleKeys, List.of(), List.of(), minCosine, baseScore);
+  }
+
+  /** About how much heap it takes. */
+  public long bytes() {
+    long numbers = vector.length + probes.length + weights.length;
+    return Float.BYTES * numbers + (long) BYTES_OF_A_CLICK * (clicked.size() + borrowed.size());
   }
 
   /** The keys that expansion adds. A signal is the root of a document's clicks. */
@@ -99,6 +112,7 @@ public record EncodedQuery(
 
   @Override
   public int hashCode() {
-    return Objects.hash(Arrays.hashCode(vector), clicked);
+    return Objects.hash(
+        Arrays.hashCode(probes), vector.length == 0 ? 0 : vector[0], clicked.size());
   }
 }

@@ -98,16 +98,16 @@ public final class Model {
 
   /** The unit vector of a query text, or null if that has no features. */
   public float[] encodeQuery(String text) {
-    return queryTower.encode(List.of(text));
+    return queryTower.encode(List.of(fold(text)));
   }
 
   /** All that scoring needs of a query text, or null if that has no features. */
   public EncodedQuery encodeSearch(String text, Clicks clicks, String context) {
-    float[] vector = encodeQuery(text);
+    String folded = fold(text);
+    float[] vector = queryTower.encode(List.of(folded));
     if (vector == null) {
       return null;
     }
-    String folded = fold(text);
     List<String> words = wordsOf(folded);
     int[] probes = Signature.queryProbes(folded);
     long hash = Hashes.ofQuery(text, MAX_CHARACTERS, words);
@@ -146,16 +146,14 @@ public final class Model {
 
   /** The unit vector of the text of each of {@link #fields}, or null if none has features. */
   public float[] encodeDocument(List<String> texts) {
-    return documentTower.encode(texts);
+    return documentTower.encode(foldEach(texts));
   }
 
   /** A document's vector in the form that an index holds. See {@link StoredVector}. */
   public byte[] storedVector(List<String> texts) {
-    byte[] packed = StoredVector.pack(encodeDocument(texts), texts);
-    if (vectorFormat == 1) {
-      return packed;
-    }
-    return StoredVector.extended(packed, texts.stream().map(this::fold).toList(), vectorFormat);
+    List<String> folded = foldEach(texts);
+    byte[] packed = StoredVector.pack(documentTower.encode(folded), texts);
+    return vectorFormat == 1 ? packed : StoredVector.extended(packed, folded, vectorFormat);
   }
 
   /** The clicks that it was trained with, if it keeps them. */
@@ -167,12 +165,16 @@ public final class Model {
     return hashing.alphabet().fold(text, MAX_CHARACTERS);
   }
 
+  private List<String> foldEach(List<String> texts) {
+    return texts.stream().map(this::fold).toList();
+  }
+
   public ScoringRule rule() {
     return rule;
   }
 
   public int[] features(String text) {
-    return hashing.rows(text);
+    return hashing.rows(fold(text));
   }
 
   public List<String> fields() {

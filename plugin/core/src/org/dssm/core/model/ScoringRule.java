@@ -78,10 +78,20 @@ public record ScoringRule(List<Term> terms, List<NumericField> numeric) {
 
   /** {@code numbers} has the document's value in each numeric field, or NaN. */
   public float merit(Signal.Hit hit, double[] numbers) {
+    return plusNumbers(ofSignals(hit), numbers);
+  }
+
+  /** The part of a merit that is not from numeric fields. */
+  public float ofSignals(Signal.Hit hit) {
     float merit = 0;
     for (Term term : terms) {
       merit += term.part(term.value(hit));
     }
+    return merit;
+  }
+
+  public float plusNumbers(float ofSignals, double[] numbers) {
+    float merit = ofSignals;
     for (int i = 0; i < numbers.length; i++) {
       merit += numeric.get(i).coefficient() * numeric.get(i).signal(numbers[i]);
     }

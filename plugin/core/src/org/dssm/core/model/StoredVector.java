@@ -136,7 +136,13 @@ public record StoredVector(byte[] bytes, int offset, int length) {
     return bytes[offset + VALUES + dimension];
   }
 
-  private float scale() {
+  /** Fills an array with its first values. */
+  public void copyValues(byte[] into) {
+    System.arraycopy(bytes, offset + VALUES, into, 0, into.length);
+  }
+
+  /** What makes a unit vector of its values. */
+  public float scale() {
     return (float) FLOAT.get(bytes, offset + SCALE);
   }
 

@@ -48,7 +48,7 @@ final class Tower {
     layout.require(inputs == dimensions, "a tower that ends in " + dimensions + " dimensions");
   }
 
-  /** A unit vector from each field's text, or null if none has features. */
+  /** A unit vector from each field's folded text, or null if none has features. */
   float[] encode(List<String> fields) {
     float[] hidden = new float[pooledWidth];
     boolean featureless = true;

@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.zip.CRC32;
 import org.dssm.core.Json;
 
-/** Text to the rows of a tower's first layer. The twin of word_hashing.py. */
+/** Folded text to the rows of a tower's first layer. The twin of word_hashing.py. */
 record WordHashing(Alphabet alphabet, int tableRows, boolean words, String input) {
   private static final int MAX_WORDS = 100;
   private static final int PROJECTIONS = 8;
@@ -20,20 +20,16 @@ record WordHashing(Alphabet alphabet, int tableRows, boolean words, String input
     return new WordHashing(alphabet, rows, featuriser.get("words").bool(), input);
   }
 
-  List<int[]> rowsByWord(String text) {
-    return Arrays.stream(alphabet.fold(text, Model.MAX_CHARACTERS).split(" "))
+  List<int[]> rowsByWord(String folded) {
+    return Arrays.stream(folded.split(" "))
         .filter(word -> !word.isEmpty())
         .limit(MAX_WORDS)
-        .map(this::hash)
+        .map(this::rows)
         .toList();
   }
 
   /** A row for each occurrence of a feature: word by word, then the pairs. */
-  int[] rows(String text) {
-    return hash(alphabet.fold(text, Model.MAX_CHARACTERS));
-  }
-
-  private int[] hash(String folded) {
+  int[] rows(String folded) {
     // Features are hashed in place, in UTF-8, with the spaces around a word standing in for its
     // edge marks.
     byte[] bytes = (" " + folded + " ").getBytes(StandardCharsets.UTF_8);

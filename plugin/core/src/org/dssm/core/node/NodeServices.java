@@ -10,7 +10,7 @@ import org.dssm.core.deployment.Deployments;
 /** What lives as long as a node does, and is shared by its searches and writes. */
 public final class NodeServices {
   /** Rises with any change to what nodes send each other, or read from the cluster. */
-  public static final String FORMAT = "6";
+  public static final String FORMAT = "7";
 
   /** The node attribute in which each node gives its {@link #FORMAT}. */
   public static final String FORMAT_ATTRIBUTE = "dssm_format";
@@ -26,6 +26,7 @@ public final class NodeServices {
   private final PointsInTime pointsInTime;
   private final Warmer warmer;
   private final KeyCache keys;
+  private final QueryCache queries = new QueryCache();
   private volatile long budgetNanos = DEFAULT_BUDGET.toNanos();
 
   public NodeServices(Host host, HeapLayout heap) {
@@ -45,6 +46,9 @@ public final class NodeServices {
     models.follow(cluster, now);
     stats.traffic.keepOnly(now::has);
     warmer.reconsider();
+    if (now.isEmpty()) {
+      queries.clear();
+    }
   }
 
   /** This node's part of the stats. */
@@ -54,6 +58,7 @@ public final class NodeServices {
     Map<String, Object> cached = new TreeMap<>(cache.snapshot());
     cached.put("warming", warmer.isWarming());
     cached.put("keys_in_bytes", keys.bytes());
+    cached.put("queries_in_bytes", queries.bytes());
     Map<String, Object> all = new TreeMap<>(stats.snapshot());
     all.put("name", host.nodeName());
     all.putAll(loaded);
@@ -102,6 +107,15 @@ public final class NodeServices {
 
   public KeyCache keys() {
     return keys;
+  }
+
+  public QueryCache queries() {
+    return queries;
+  }
+
+  public void resizeCaches(long bytesOfVectors) {
+    cache.resize(bytesOfVectors);
+    queries.resize((long) (QueryCache.SHARE * bytesOfVectors));
   }
 
   public Warmer warmer() {

@@ -77,7 +77,7 @@ public final class VectorCache {
   }
 
   /** Sets the limit. A cache that is already over it starts afresh. */
-  public void resize(long limitBytes) {
+  void resize(long limitBytes) {
     limit = limitBytes;
     if (bytes > limit) {
       retain((index, field) -> false);

@@ -46,6 +46,9 @@ public interface Clause {
   /** Whether it changes the scores of the clause that it wraps. */
   boolean hasFunctions();
 
+  /** Whether all that it does to a lone scoring clause's score is to multiply it. */
+  boolean onlyMultiplies();
+
   /** Whether it drops the documents that score too little. */
   boolean hasMinScore();
 

@@ -18,8 +18,14 @@ import java.util.stream.Stream;
  * @param textAlone the same object, unless there are rules between its parts. Those are left out
  * @param putBack makes a query that scores as the whole one does, with another clause in the text
  *     clause's place
+ * @param onlyMultiply whether a hit's score is its text score times a number of its own
  */
-public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<Clause> putBack) {
+public record Rules(
+    boolean exist,
+    Clause text,
+    Clause textAlone,
+    UnaryOperator<Clause> putBack,
+    boolean onlyMultiply) {
   /** Beside the query text, these match its words in other ways, or favour no document. */
   private static final Set<String> LEXICAL =
       Set.of("regexp", "intervals", "common", "more_like_this", "match_all", "match_none");
@@ -41,12 +47,12 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
   public static Rules of(Clause query, QueryText queryText) throws IOException {
     Finder finder = new Finder(query, queryText);
     if (!finder.hasRules(query)) {
-      return new Rules(false, query, query, UnaryOperator.identity());
+      return new Rules(false, query, query, UnaryOperator.identity(), true);
     }
     Narrowed narrowed = finder.narrowed(query);
-    Clause alone = finder.withoutRules(narrowed.text, false);
-    return new Rules(
-        true, narrowed.text, Objects.requireNonNullElse(alone, narrowed.text), narrowed.putBack);
+    Clause text = narrowed.text;
+    Clause alone = Objects.requireNonNullElse(finder.withoutRules(text, false), text);
+    return new Rules(true, text, alone, narrowed.putBack, narrowed.onlyMultiplies && alone == text);
   }
 
   /** Whether any clause of a query scores by the query text. */
@@ -58,7 +64,7 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
     return Stream.concat(first.stream(), second.stream()).toList();
   }
 
-  private record Narrowed(Clause text, UnaryOperator<Clause> putBack) {}
+  private record Narrowed(Clause text, UnaryOperator<Clause> putBack, boolean onlyMultiplies) {}
 
   private record Divided(List<Clause> ofText, List<Clause> others) {}
 
@@ -126,7 +132,7 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
       boolean isGrouped = holders.size() > 1;
       boolean isAllText = isGrouped && must.others.isEmpty() && should.others.isEmpty();
       if (holders.isEmpty() || isAllText || !hasRules(clause)) {
-        return new Narrowed(clause, UnaryOperator.identity());
+        return new Narrowed(clause, UnaryOperator.identity(), true);
       }
       Narrowed inside =
           narrowed(isGrouped ? clause.group(must.ofText, should.ofText, 1) : holders.get(0));
@@ -143,7 +149,9 @@ public record Rules(boolean exist, Clause text, Clause textAlone, UnaryOperator<
                 ? clause.scoringBy(required, optional)
                 : clause.withScoring(required, optional);
           };
-      return new Narrowed(inside.text, putBack);
+      boolean addsNothing = must.others.isEmpty() && should.others.isEmpty();
+      return new Narrowed(
+          inside.text, putBack, inside.onlyMultiplies && addsNothing && clause.onlyMultiplies());
     }
 
     private List<Clause> eachWithoutRules(List<Clause> clauses, boolean areOptional)

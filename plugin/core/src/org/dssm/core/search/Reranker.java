@@ -292,12 +292,15 @@ record Reranker(NodeServices node) {
     TableVersion table = options.tableOf(options.model());
     String version = table == null ? null : versionFor(search, options, table);
     Clicks clicks = loaded(node.models().clicks(version, options.model()));
-    String context = options.context();
-    if (context == null && table != null && table.contextField() != null) {
-      context = Context.of(search.filters(options.aliasFilter()), table.contextField());
-    }
-
-    EncodedQuery query = model.encodeSearch(text, clicks, context);
+    String context = contextOf(search, options, table);
+    EncodedQuery query =
+        node.queries()
+            .encoded(
+                options.model(),
+                version,
+                context,
+                text,
+                () -> model.encodeSearch(text, clicks, context));
     Skip.NO_FEATURES.when(query == null);
     return new Scoring(
         indexes,
@@ -308,6 +311,14 @@ record Reranker(NodeServices node) {
         new Scoring.ClickSource(version, clicks.idField(), context),
         options.pin(),
         options.bury());
+  }
+
+  private static String contextOf(Search search, RerankOptions options, TableVersion table)
+      throws IOException {
+    boolean isInFilter = options.context() == null && table != null && table.contextField() != null;
+    return isInFilter
+        ? Context.of(search.filters(options.aliasFilter()), table.contextField())
+        : options.context();
   }
 
   private String versionFor(Search search, RerankOptions options, TableVersion serving) {

@@ -3,40 +3,47 @@ package org.dssm.lucene;
 import java.io.IOException;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.BulkScorer;
-import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.Matches;
 import org.apache.lucene.search.Query;
 import org.apache.lucene.search.Scorer;
 import org.apache.lucene.search.ScorerSupplier;
 import org.apache.lucene.search.Weight;
 
-/** Hands the rescored documents of another weight to Lucene 9. */
-abstract class RescoringWeight extends Weight {
-  private final Weight original;
+/** Hands another weight's documents to Lucene 9, through a {@link Wrapping}. */
+abstract class WrappingWeight extends Weight {
+  private final Weight inner;
+  private final Weight otherwise;
 
-  RescoringWeight(Query query, Weight original) {
+  /** {@code otherwise} serves the segments where {@code inner} has no match, and may be null. */
+  WrappingWeight(Query query, Weight inner, Weight otherwise) {
     super(query);
-    this.original = original;
+    this.inner = inner;
+    this.otherwise = otherwise;
   }
 
-  abstract Rescoring in(LeafReaderContext segment) throws IOException;
+  /** Null leaves the segment as it is. */
+  abstract Wrapping in(LeafReaderContext segment) throws IOException;
 
   @Override
   public ScorerSupplier scorerSupplier(LeafReaderContext segment) throws IOException {
-    ScorerSupplier ofOriginal = original.scorerSupplier(segment);
-    if (ofOriginal == null) {
-      return null;
+    ScorerSupplier ofInner = inner.scorerSupplier(segment);
+    if (ofInner == null) {
+      return otherwise == null ? null : otherwise.scorerSupplier(segment);
+    }
+    Wrapping wrapping = in(segment);
+    if (wrapping == null) {
+      return ofInner;
     }
     return new ScorerSupplier() {
       @Override
       public Scorer get(long leadCost) throws IOException {
-        return new RescoringScorer(RescoringWeight.this, ofOriginal.get(leadCost), in(segment));
+        return wrapping.around(ofInner.get(leadCost), WrappingWeight.this);
       }
 
       @Override
       public void setTopLevelScoringClause() {
         try {
-          ofOriginal.setTopLevelScoringClause();
+          ofInner.setTopLevelScoringClause();
         } catch (Exception e) {
           throw new IllegalStateException(e);
         }
@@ -44,7 +51,7 @@ abstract class RescoringWeight extends Weight {
 
       @Override
       public long cost() {
-        return ofOriginal.cost();
+        return ofInner.cost();
       }
     };
   }
@@ -57,19 +64,18 @@ abstract class RescoringWeight extends Weight {
 
   @Override
   public BulkScorer bulkScorer(LeafReaderContext segment) throws IOException {
-    BulkScorer ofOriginal = original.bulkScorer(segment);
-    return ofOriginal == null ? null : new RescoringBulkScorer(ofOriginal, in(segment));
-  }
-
-  @Override
-  public Explanation explain(LeafReaderContext segment, int doc) throws IOException {
-    Explanation ofOriginal = original.explain(segment, doc);
-    return ofOriginal.isMatch() ? in(segment).explain(doc, ofOriginal) : ofOriginal;
+    BulkScorer ofInner = inner.bulkScorer(segment);
+    if (ofInner == null) {
+      return otherwise == null ? null : otherwise.bulkScorer(segment);
+    }
+    Wrapping wrapping = in(segment);
+    return wrapping == null ? ofInner : wrapping.around(ofInner);
   }
 
   @Override
   public Matches matches(LeafReaderContext segment, int doc) throws IOException {
-    return original.matches(segment, doc);
+    Matches ofInner = inner.matches(segment, doc);
+    return ofInner == null && otherwise != null ? otherwise.matches(segment, doc) : ofInner;
   }
 
   @Override
