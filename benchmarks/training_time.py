@@ -11,12 +11,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 from dssm_plugin import LocalNode
 from dssm_reranker.cluster.connection import Cluster
 from dssm_reranker.demo.dataset import Dataset
 from dssm_reranker.query.template import QueryTemplate
+
+_WARM_UP = 10_000
 
 
 def timed(url: str, folder: Path, *arguments: object) -> str:
@@ -27,10 +30,17 @@ def timed(url: str, folder: Path, *arguments: object) -> str:
 
 
 def load(url: str, folder: Path) -> tuple[str, ...]:
-    """Fills an index that is named after the folder, and gives the options that describe it."""
+    """Fills an index that is named after the folder, and gives the options that describe it.
+
+    It is searched for some of its own words, since a node that has just started would spend a core on compiling.
+    """
     description = json.loads((folder / "dataset.json").read_text())
     dataset = Dataset(folder, QueryTemplate.read(folder / "query.json"), description["fields"], description["index"])
-    dataset.load(Cluster.connect(url), folder.name)
+    cluster = Cluster.connect(url)
+    dataset.load(cluster, folder.name)
+    titles = [source[dataset.fields[0]] for _, source in dataset.documents()]
+    for title in islice(cycle(titles), _WARM_UP):
+        cluster.request("POST", folder.name, "_search", body=dataset.template.fill(title))
     return ("--index", folder.name, "--query", str(folder / "query.json"), "--fields", ",".join(dataset.fields))
 
 

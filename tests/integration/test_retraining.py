@@ -82,6 +82,26 @@ def test_a_first_log_with_a_broken_end_is_refused_and_its_broken_days_are_never_
     assert trainings[0].clicks == pytest.approx(result.clicks, rel=0.01)
 
 
+def test_the_towers_get_a_sample_of_many_queries_and_the_table_gets_them_all(untrained, trainings, monkeypatch):
+    monkeypatch.setattr(towers, "_MOST_QUERIES", 8)
+    result = untrained.write(1).write(2).retrain()
+    assert (trainings[0].written[0].queries, result.promoted) == (8, True)
+    assert untrained.first_hits() == untrained.wanted
+
+
+def test_clicks_that_come_during_the_first_training_are_learnt_once(untrained, monkeypatch):
+    fit = towers.fit
+    monkeypatch.setattr(towers, "fit", lambda *arguments: untrained.write(3) and fit(*arguments))
+    untrained.write(1).write(2).retrain()
+    logs = (untrained.folder / "logs").iterdir()
+    clicks = sum(line.endswith(",1") for log in logs for line in log.read_text().splitlines())
+    assert not untrained.retrain().promoted
+    learnt = store.read_all(untrained.shop.cluster)[untrained.shop.name].deployment.tables[-1].parts[-1].through
+    untrained.retrain(force=True, full=False)
+    anew = store.read_all(untrained.shop.cluster)[untrained.shop.name].deployment.tables[-1].parts[-1].through
+    assert learnt == anew == pytest.approx(clicks, rel=0.02)
+
+
 @pytest.mark.parametrize("searches_a_week", [10, 100])
 def test_a_quiet_first_log_is_not_taken_for_a_broken_one(untrained, searches_a_week):
     for week in range(1, 7):

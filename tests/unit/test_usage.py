@@ -1,5 +1,6 @@
 """From a log's clicks to the clicks that a model is trained with."""
 
+import functools
 import random
 from datetime import datetime, timedelta
 
@@ -9,6 +10,7 @@ from click_tables import hash_of
 from dssm_encoder.clicks.hashes import hashes_of
 from dssm_encoder.formats.known import Known
 from dssm_encoder.text.alphabet import current_alphabet
+from dssm_reranker.clicks import judging
 from dssm_reranker.clicks.judging import judge_clicks
 from dssm_reranker.clicks.logs.options import Logs
 from dssm_reranker.data.judgments import read_judgments
@@ -133,6 +135,19 @@ def test_a_drawn_validation_set_keeps_the_busiest_queries_and_the_whole_weight(j
     assert len(drawn) == 150
     assert {f"q{n}" for n in range(5)} <= {pair.text for pair in drawn}
     assert sum(pair.frequency for pair in drawn) == pytest.approx(whole, rel=0.15)
+
+
+def test_a_sample_of_the_queries_has_the_busiest_and_stands_for_all_the_clicks(judge, monkeypatch):
+    def recent_clicks(queries):
+        return sum(query.usage["d"].recent_clicks for query in queries.values())
+
+    rows = [(f"q{n}", "d", 5 + 95 * (n < 5)) for n in range(2000)]
+    _, whole = judge("query,doc_id,clicks", rows)
+    monkeypatch.setattr(judging, "judge", functools.partial(judging.judge, most_queries=500))
+    _, drawn = judge("query,doc_id,clicks", rows)
+    assert len(drawn) == 500
+    assert [drawn[f"q{n}"].usage for n in range(5)] == [whole[f"q{n}"].usage for n in range(5)]
+    assert recent_clicks(drawn) == pytest.approx(recent_clicks(whole), rel=0.15)
 
 
 def test_a_usage_column_that_is_no_count_is_named(judge, tmp_path):

@@ -9,8 +9,8 @@ def priority_sample(weights: NDArray[np.float64], most: int, seed: int) -> NDArr
 
     This is the priority sampling of Duffield, Lund and Thorup (2007), under which a weighted sum stays unbiased.
 
-    >>> priority_sample(np.array([90.0, 1, 1, 1, 0]), 2, seed=0).round(1).tolist()
-    [1.0, 0.0, 0.0, 0.0, 0.0]
+    >>> priority_sample(np.array([90.0, 1, 1, 1, 1, 1]), 3, seed=0).round(1).tolist()
+    [1.0, 0.0, 0.0, 0.0, 1.4, 1.4]
     """
     priorities = weights / (1 - np.random.default_rng(seed).random(len(weights)))
     threshold = np.sort(priorities)[-most - 1] if len(weights) > most else 0

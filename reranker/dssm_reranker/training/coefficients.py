@@ -60,35 +60,44 @@ class _Posterior:
     """How well some signals, beside BM25, tell the relevant hits from the others."""
 
     def __init__(self, bm25: Floats, chosen: Floats, features: Mapping[str, Feature], defaults: Strengths) -> None:
-        rows = chosen.any(axis=1)
-        self._chosen = chosen[rows]
-        self._is_hit = np.isfinite(bm25[rows])
-        self._log_bm25 = np.log(np.maximum(bm25[rows], np.float32(1e-6)))
-        self._features = {name: feature.values[rows] for name, feature in features.items()}
+        is_hit = np.isfinite(bm25) & chosen.any(axis=1, keepdims=True)
+        self._lengths = is_hit.sum(axis=1)[is_hit.any(axis=1)]
+        """How many hits each text has. The arrays hold those of one text after another."""
+        self._starts = self._lengths.cumsum() - self._lengths
+        self._chosen = chosen[is_hit]
+        self._log_bm25 = np.log(np.maximum(bm25[is_hit], np.float32(1e-6)))
+        self._features = {name: feature.values[is_hit] for name, feature in features.items()}
         self._lowest = {name: None if feature.may_count_against else 0 for name, feature in features.items()}
         self._defaults = defaults
 
     def varies(self, name: str) -> bool:
         """Tells whether a signal differs between any hits."""
-        values = self._features[name][self._is_hit]
+        values = self._features[name]
         return bool(values.size and np.ptp(values) > 0)
 
     def _deviation(self, name: str) -> float:
         return DEVIATIONS.get(name) or abs(self._defaults.get(name, 0)) or OTHER_DEVIATION
 
+    def _over_each_text(self, reduction: np.ufunc, values: Floats) -> Floats:
+        """Gives each hit the sum or the maximum over its text's hits."""
+        return np.repeat(reduction.reduceat(values, self._starts), self._lengths)
+
     def fit(self, names: list[str]) -> Fit:
         """Finds the likeliest strengths of these signals."""
-        columns = np.stack([self._log_bm25.ravel(), *(self._features[name].ravel() for name in names)])
-        observations = self._chosen.sum(axis=1, keepdims=True)
+        columns = np.stack([self._log_bm25, *(self._features[name] for name in names)])
+        observations = self._over_each_text(np.add, self._chosen)
         centres = np.array([self._defaults.get(name, 0) for name in names])
         deviations = np.array([self._deviation(name) for name in names])
 
         def loss_and_gradient(parameters: _Doubles) -> tuple[float, _Doubles]:
             sharpness, strengths = parameters[0], parameters[1:]
             with_bm25 = np.r_[1, strengths]
-            logits = ((sharpness * with_bm25).astype(np.float32) @ columns).reshape(self._chosen.shape)
-            log_chances = scipy.special.log_softmax(np.where(self._is_hit, logits, np.float32(-1e4)), axis=1)
-            slopes = columns @ (observations * np.exp(log_chances) - self._chosen).ravel()
+            logits = (sharpness * with_bm25).astype(np.float32) @ columns
+            logits -= self._over_each_text(np.maximum, logits)
+            odds = np.exp(logits)
+            totals = self._over_each_text(np.add, odds)
+            log_chances = logits - np.log(totals)
+            slopes = columns @ (observations * odds / totals - self._chosen)
             distances = (strengths - centres) / deviations
             loss = distances @ distances / 2 - (self._chosen * log_chances).sum(dtype=np.float64)
             return float(loss), np.r_[slopes @ with_bm25, sharpness * slopes[1:] + distances / deviations]

@@ -1,8 +1,9 @@
 """Joins judgments with what the index holds and what BM25 finds."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple, Self
@@ -35,6 +36,7 @@ _TRAINING_DEPTH = 30
 _ENOUGH_DEV = 500
 """A smaller dev is joined by held-out queries."""
 _STAND_INS = 200
+_WHOLE_WINDOWS = 1000
 _METADATA = ("_id", "_index", "_routing", "_source")
 
 
@@ -54,7 +56,7 @@ class TrainingData:
     """Holds all that training needs from an index, so that it asks the cluster nothing more."""
 
     documents: dict[str, list[str]]
-    """By key, the text of each field of every document that is sampled, judged or found."""
+    """By key, the text of each field of every document that is sampled, checked or learnt from."""
     sample: list[str]
     """Drawn from the whole index."""
     train: list[JudgedQuery]
@@ -66,7 +68,7 @@ class TrainingData:
     hits: dict[str, list[WindowHit]]
     """By each query's text."""
     groups: dict[str, str]
-    """What the team's search collapses each hit and each judged document by."""
+    """What the team's search collapses each hit and each judged document of the checks by."""
     numbers: dict[str, dict[str, float]]
     """For each numeric field, the value of each of `documents` that has one."""
     documents_in_index: int
@@ -107,6 +109,21 @@ class TrainingData:
             if grades:
                 examples.append(Example(query.text, grades, bm25, noisy=query.from_clicks))
         return examples
+
+    def learnt_documents(self) -> set[str]:
+        """Lists the documents that any example may name."""
+        hits = (_shown(query, self.hits[query.text])[:_TRAINING_DEPTH] for query in self.train)
+        return {hit.id for found in hits for hit in found} | relevant_documents([*self.train, *self.held.train])
+
+    def checked_documents(self) -> set[str]:
+        """Lists the documents whose signals validation reads."""
+        windows = [*self.scored_hits().values(), *(self.hits[query.text] for query in self.with_whole_windows())]
+        return {hit.id for hits in windows for hit in hits}
+
+    def with_whole_windows(self) -> list[JudgedQuery]:
+        """Gives enough of the checks, each with a text of its own, to measure how scores spread over a window."""
+        distinct = list({query.text: query for query in self.checks}.values())
+        return distinct[:: math.ceil(len(distinct) / _WHOLE_WINDOWS)]
 
     def scored_hits(self) -> dict[str, list[WindowHit]]:
         """Gives the hits whose order is scored for each of the checks. Clicks can judge only those that were shown.
@@ -214,29 +231,29 @@ def gather(
         checks = _stand_in_queries({id: texts[id] for id in sample[:_STAND_INS]})
 
     hits = _search_all(runner, fields, checks, labels.train, depth)
-    needed_ids = judged_documents(labels.train)
-    for query in checks:
-        needed_ids.update(hit.id for hit in hits[query.text])
-    for query in labels.train:
-        needed_ids.update(hit.id for hit in _shown(query, hits[query.text]))
-    texts |= read_texts(cluster, target, needed_ids - texts.keys(), fields, runner.progress)
-    for position, field in enumerate(fields):
-        if not any(document[position] for document in texts.values()):
-            raise InvalidInput(f"No document that was found has text in {field!r}. Leave it out of `fields`.")
-    return TrainingData(
-        documents=dict(sorted(texts.items())),
+    checked = {hit.id for query in checks for hit in hits[query.text]} | judged_documents(checks)
+    data = TrainingData(
+        documents={},
         sample=sample,
         train=labels.train,
         held=held,
         dev=dev,
         checks=checks,
         hits=hits,
-        groups=runner.groups(needed_ids | judged_documents(checks)),
-        numbers=read_numbers(cluster, target, texts, config.numeric_signals),
+        groups=runner.groups(checked),
+        numbers={},
         documents_in_index=counting.count(cluster, target.indexes, counting.EVERYTHING),
         page_size=runner.template.page_size,
         by_time=by_time,
     )
+
+    needed = data.checked_documents() | data.learnt_documents()
+    texts |= read_texts(cluster, target, needed - texts.keys(), fields, runner.progress)
+    for position, field in enumerate(fields):
+        if not any(document[position] for document in texts.values()):
+            raise InvalidInput(f"No document that was found has text in {field!r}. Leave it out of `fields`.")
+    numbers = read_numbers(cluster, target, texts, config.numeric_signals)
+    return replace(data, documents=dict(sorted(texts.items())), numbers=numbers)
 
 
 class _Split(NamedTuple):

@@ -1,7 +1,7 @@
 """Tries trained towers on the queries that were kept out of training, beside the other signals."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -61,14 +61,15 @@ class Validator:
         self._trial = trial
         self._data = data
         self._config = config
-        self._documents = documents
-        words = {id: list(map(hashing.words, texts)) for id, texts in data.documents.items()}
+        checked = data.checked_documents().union(data.sample)
+        self._documents = documents.take(np.flatnonzero([id in checked for id in data.documents]))
+        words = {id: list(map(hashing.words, texts)) for id, texts in data.documents.items() if id in checked}
         self.rarity = Rarity.of(words[id] for id in data.sample)
         self._corpus = Corpus(
-            positions={id: position for position, id in enumerate(data.documents)},
+            positions={id: position for position, id in enumerate(words)},
             hashing=hashing,
             documents=_without_vectors(words, config.vector_format),
-            numbers={name: _in_order(values, data) for name, values in data.numbers.items()},
+            numbers={name: _in_order(values, words) for name, values in data.numbers.items()},
             groups=data.groups,
             expansion=Expansion(score=neighbours.typical_best_score(data.hits, hashing)),
             rarity=self.rarity,
@@ -146,7 +147,7 @@ class Validator:
 
     def _spread(self, towers: TwoTowers, setting: Setting) -> Spread | None:
         """It takes whole windows, and not only the hits that were shown."""
-        candidates = Candidates(self._data.checks, self._data.hits, self._corpus, self._clicks.open())
+        candidates = Candidates(self._data.with_whole_windows(), self._data.hits, self._corpus, self._clicks.open())
         signals, _ = self._signals(towers, candidates)
         return measure_spread(candidates, signals, setting, self._corpus.expansion.score)
 
@@ -225,5 +226,5 @@ def _without_vectors(documents: Mapping[str, Sequence[Sequence[str]]], vector_fo
     )
 
 
-def _in_order(values: dict[str, float], data: TrainingData) -> Floats:
-    return np.array([values.get(id, np.nan) for id in data.documents], np.float32)
+def _in_order(values: dict[str, float], ids: Iterable[str]) -> Floats:
+    return np.array([values.get(id, np.nan) for id in ids], np.float32)
