@@ -17,8 +17,6 @@ PARTS = {
     "search": searching.at_each_size,
     "cache": caching.measure,
     "options": searching.with_options,
-    "expansion": searching.with_expansion,
-    "shapes": searching.with_shapes,
     "towers": searching.with_each_tower,
     "writes": writing.measure,
     "client": client_mode.measure,

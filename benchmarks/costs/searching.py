@@ -11,7 +11,6 @@ from dssm_encoder.scoring.rule import DEFAULT_WINDOW
 from dssm_encoder.training.recipes import RECIPES
 from dssm_reranker.backends.plugin import nodes
 from dssm_reranker.cluster.connection import Json
-from dssm_reranker.query.template import QueryTemplate
 from harness import SWITCHED_OFF
 
 _WARM_UP = 30_000
@@ -43,33 +42,6 @@ def at_each_size(bench: Bench) -> None:
 def with_options(bench: Bench) -> None:
     windows = {f"window {window:,}": _with_options(window=window) for window in (300, 1000)}
     _compare(bench, windows | {"every match": _with_options(every_match=True)}, bench.main_size)
-
-
-def with_expansion(bench: Bench) -> None:
-    _compare(bench, {"reranked": _with_options(), "expanded": _with_options(expand=True)}, bench.main_size)
-
-
-def with_shapes(bench: Bench) -> None:
-    """Each search is compared with the same one, of the twin."""
-    query = bench.dataset.template.body["query"]
-    facet = f"{bench.dataset.fields[0]}.keyword"
-
-    def shaped(**parts: object) -> Sides:
-        template = QueryTemplate({**bench.dataset.template.body, **parts})
-        return lambda plain, ours: (replace(plain, template=template), replace(ours, template=template))
-
-    for size in sorted({0, bench.main_size}):
-        quarter = {"range": {"_seq_no": {"lt": (size or len(bench.originals)) // 4}}}
-        boost = {"constant_score": {"filter": quarter, "boost": 2}}
-        demotion = {"filter": quarter, "weight": 0.5}
-        shapes = {
-            "no rule": shaped(),
-            "a demotion": shaped(query={"function_score": {"query": query, "functions": [demotion]}}),
-            "a boost that adds": shaped(query={"bool": {"must": query, "should": boost}}),
-            "a tie-break": shaped(sort=["_score", facet]),
-            "collapse": shaped(collapse={"field": facet}),
-        }
-        _compare(bench, shapes, size)
 
 
 def with_each_tower(bench: Bench) -> None:

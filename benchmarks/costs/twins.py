@@ -58,7 +58,9 @@ class Twins:
         return [rates[name].per_second for name in pair]
 
     def _pair(self, sides: Sides, turn: int) -> dict[str, Searches]:
-        """Moves the deployment's alias to the twin whose turn it is."""
+        """Moves the deployment's alias to the twin whose turn it is, and has the node forget every query."""
+        for size in ("0b", None):
+            self.bench.cluster.request("PUT", "_cluster", "settings", body={"persistent": {"dssm.cache.size": size}})
         reranked, plain = _NAMES[turn], _NAMES[1 - turn]
         actions = [{"remove": {"index": "twin-*", "alias": _ALIAS}}, {"add": {"index": reranked, "alias": _ALIAS}}]
         self.bench.cluster.request("POST", "_aliases", body={"actions": actions})

@@ -177,3 +177,60 @@ def test_a_search_that_reads_the_time_and_looks_like_a_users_filter_is_reranked(
     with shop.counting() as counts:
         assert ids(shop.search(query=query)) != ids(shop.bm25(query=query))
     assert counts == {"reranked": 1}
+
+
+@pytest.mark.parametrize("order", [TIES_BY_SKU, {"collapse": {"field": "brand"}}], ids=["sorted", "collapsed"])
+def test_a_rule_is_never_run_on_a_match_that_the_post_filter_rejects(shop, model, order):
+    """With no `missing`, the function fails on a document that has no price."""
+    shop.put("unpriced", {"title": "blue cup"})
+    shop.go_live(model)
+    request = {"query": {"function_score": {"query": match(), "field_value_factor": {"field": "price"}}}, "size": 5}
+    filtered = {"bool": {"must": request["query"], "filter": CHEAP}}
+    assert ids(shop.search(post_filter=CHEAP, **request, **order)) == ids(
+        shop.search(**request | {"query": filtered}, **order)
+    )
+
+
+def test_an_aggregation_has_the_scores_of_the_matches_that_the_post_filter_rejects(large):
+    dear = {"dear": {"filter": {"bool": {"must_not": CHEAP}}, "aggs": {"best": {"top_hits": {"size": 20}}}}}
+    for query in (TEXT, PHRASE):
+        found = large.search(query=query, post_filter=CHEAP, aggs=dear)["aggregations"]["dear"]["best"]
+        assert ids(found) == ids(large.bm25(query=query, aggs=dear)["aggregations"]["dear"]["best"])
+
+
+def test_a_page_past_the_window_tests_no_least_score_on_a_deleted_document(new_shop, model):
+    shop = new_shop(documents=dict(variants(3000)) | {"unpriced": {"title": "blue cup"}}).deploy(model)
+    shop.request("DELETE", "_doc", "unpriced", refresh=True)
+    shop.enable(window=10)
+    query = {"function_score": {"query": TEXT, "field_value_factor": {"field": "price"}, "min_score": 0.01}}
+    request = {"query": query, "sort": ["_score", "sku"], "track_total_hits": False}
+    assert ids(shop.search(size=10, **{"from": 200}, **request)) == ids(shop.search(size=210, **request))[200:]
+
+
+@pytest.mark.parametrize("sort", ["_score", "sku"])
+def test_the_plain_highlighter_finds_the_words_in_top_hits_and_in_a_collapses_inner_hits(learnt, sort):
+    hits = {"highlight": {"type": "plain", "fields": {"title": {}}}, "sort": [sort], "size": 1}
+    found = learnt.search(
+        query=match(),
+        post_filter={"ids": {"values": ["p1"]}},
+        sort=sort,
+        aggs={"brands": {"filter": {"ids": {"values": ["p1"]}}, "aggs": {"best": {"top_hits": hits}}}},
+        collapse={"field": "brand", "inner_hits": {"name": "best", **hits}},
+        ext={"dssm": {"expand": True}},
+    )
+    holders = [found["hits"]["hits"][0]["inner_hits"]]
+    if sort == "sku" or learnt.cluster.engine.name == "OpenSearch":  # docs/searches.md has the exception.
+        holders.append(found["aggregations"]["brands"])
+    for holder in holders:
+        assert "<em>blue</em>" in holder["best"]["hits"]["hits"][0]["highlight"]["title"][0]
+
+
+def test_long_contexts_count_against_the_caches_limit(learnt):
+    def query_bytes():
+        nodes = learnt.cluster.request("GET", "_plugins", "_dssm", "stats")["nodes"]
+        return sum(node["cache"]["queries_in_bytes"] for node in nodes.values())
+
+    with cluster_settings(learnt.cluster, {"dssm.cache.size": "0b"}):
+        assert query_bytes() == 0
+    learnt.search(ext={"dssm": {"context": "x" * 100_000}})
+    assert query_bytes() > 4 * 200_000, "the encoded query, and the merits of each of three shards"

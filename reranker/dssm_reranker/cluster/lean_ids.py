@@ -27,11 +27,13 @@ class LeanIds:
 
     def search(self, bodies: Sequence[Json]) -> list[Json]:
         """Gives the answers that `multi_search` would, with an `_id` in each hit."""
-        if sum(index.shards for index in self.target.indexes) == 1 and len(self._ids) < _MOST_KEPT:
+        is_one_shard = sum(index.shards for index in self.target.indexes) == 1
+        has_inner_hits = "inner_hits" in str(bodies[:1])  # The engine finds those by their parent's id.
+        if is_one_shard and not has_inner_hits and len(self._ids) < _MOST_KEPT:
             lean = [{key: body[key] for key in body if key != "_source"} | _NUMBERED for body in bodies]
             answers = multi_search(self.cluster, self.target.name, lean)
-            hits = [hit for answer in answers for hit in answer.get("hits", {}).get("hits", [])]
-            if self._name(hits):
+            are_whole = all("error" not in answer and answer["_shards"]["total"] == 1 for answer in answers)
+            if are_whole and self._name([hit for answer in answers for hit in answer["hits"]["hits"]]):
                 return answers
         return multi_search(self.cluster, self.target.name, bodies)
 

@@ -25,7 +25,6 @@ import org.opensearch.index.query.QueryBuilder;
 import org.opensearch.index.query.QueryBuilders;
 import org.opensearch.index.query.functionscore.FunctionScoreQueryBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
-import org.opensearch.search.fetch.subphase.highlight.HighlightBuilder;
 
 /** Changes, copies and runs a search request, as the core decides. */
 public final class EngineSearch extends EngineRequest implements Search {
@@ -143,12 +142,8 @@ public final class EngineSearch extends EngineRequest implements Search {
     if (changed.size() == 1 && changed.get(0) == source.query()) {
       return;
     }
-    // Some highlighters find no words in a query that they don't know. They know no hybrid query.
-    HighlightBuilder highlighter = source.highlighter();
-    if (highlighter != null
-        && highlighter.highlightQuery() == null
-        && !asked.getName().equals(HYBRID)) {
-      source.highlighter(new HighlightBuilder(highlighter, asked, highlighter.fields()));
+    if (!asked.getName().equals(HYBRID)) { // No highlighter knows that either.
+      Highlights.keepTo(asked, source);
     }
     source.query(SearchCopies.withLists(asked, changed));
   }

@@ -35,6 +35,7 @@ import org.elasticsearch.search.builder.PointInTimeBuilder;
 import org.elasticsearch.search.builder.SearchSourceBuilder;
 import org.elasticsearch.search.fetch.FetchContext;
 import org.elasticsearch.search.fetch.subphase.FetchSourceContext;
+import org.elasticsearch.search.fetch.subphase.highlight.HighlightBuilder;
 import org.elasticsearch.search.sort.FieldSortBuilder;
 import org.elasticsearch.search.sort.ScoreSortBuilder;
 import org.elasticsearch.search.sort.SortBuilder;
@@ -99,6 +100,11 @@ final class Dialect extends VersionedDialect {
 
   static List<QueryBuilder> queriesInside(QueryBuilder query) {
     return List.of();
+  }
+
+  /** The engine doesn't show it. */
+  static HighlightBuilder highlighterOf(TopHitsAggregationBuilder topHits) {
+    return null;
   }
 
   /**

@@ -32,6 +32,9 @@ public final class ExpandedTextQuery extends Query {
 
   @Override
   public Query rewrite(IndexSearcher searcher) throws IOException {
+    if (searcher.getClass() == IndexSearcher.class) { // A highlighter's, which knows this form.
+      return asLucenesOwn();
+    }
     Query rewritten = text.rewrite(searcher);
     return rewritten == text ? this : new ExpandedTextQuery(rewritten, added);
   }
@@ -40,8 +43,7 @@ public final class ExpandedTextQuery extends Query {
   public Weight createWeight(IndexSearcher searcher, ScoreMode mode, float boost)
       throws IOException {
     if (mode != ScoreMode.COMPLETE && mode != ScoreMode.TOP_SCORES) {
-      Query either = new DisjunctionMaxQuery(List.of(text, added), 0);
-      return searcher.createWeight(searcher.rewrite(either), mode, boost);
+      return searcher.createWeight(searcher.rewrite(asLucenesOwn()), mode, boost);
     }
     Weight ofText = searcher.createWeight(text, mode, boost);
     IndexSearcher beside = WindowSearcher.withoutCache(searcher);
@@ -66,6 +68,10 @@ public final class ExpandedTextQuery extends Query {
             : Explanation.match((float) best, "max of:", matching);
       }
     };
+  }
+
+  private Query asLucenesOwn() {
+    return new DisjunctionMaxQuery(List.of(text, added), 0);
   }
 
   private record Adding(Scorer added) implements Wrapping {

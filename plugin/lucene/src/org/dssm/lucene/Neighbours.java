@@ -66,7 +66,7 @@ final class Neighbours {
 
   /** By the ordinal of each segment. A user who may not see all of the model's fields gets none. */
   ScoredDocuments[] inEachSegment() throws IOException {
-    QueryCache.Visit visit = node.queries().new Visit(key, key.query);
+    QueryCache.Visit visit = node.queries().new Visit(key, key.query, null);
     ScoredDocuments[] found = new ScoredDocuments[reader.leaves().size()];
     for (LeafReaderContext leaf : reader.leaves()) {
       found[leaf.ord] =

@@ -24,7 +24,7 @@ import org.apache.lucene.util.NumericUtils;
  * each segment, so that the query runs only once.
  */
 final class PreQuery implements Collector, CollectorManager<PreQuery, Void> {
-  /** Each takes 8 bytes, until the search ends. */
+  /** Each takes 8 to 32 bytes, until the search ends. */
   private static final int MAX_RECORDED = 500_000;
 
   /** A floor leaves room for ties, and for the rounding of new scores. */
@@ -156,23 +156,28 @@ final class PreQuery implements Collector, CollectorManager<PreQuery, Void> {
 
     @Override
     public void collect(int doc) throws IOException {
+      // Aggregations see a match that the post_filter rejects. The team's rules may fail on it.
+      if (passing != null && !passing.get(doc)) {
+        record(doc, Recording.UNSCORED);
+        return;
+      }
       float score = scores.score();
       if (score < floor) {
         return;
       }
+      record(doc, score);
+      best.insertWithOverflow(keyOf(docBase + doc, score));
+      if (++hits > neverSkipped) {
+        skipBelow(FLOOR_SHARE * scoreOf(best.top()));
+      }
+    }
+
+    private void record(int doc, float score) {
       if (recorded < MAX_RECORDED) {
         recorded++;
         recording.add(doc, score);
       } else {
         recording.raiseFloor(Float.POSITIVE_INFINITY);
-      }
-
-      // Aggregations see a match that the post_filter rejects, so that one is recorded too.
-      if (passing == null || passing.get(doc)) {
-        best.insertWithOverflow(keyOf(docBase + doc, score));
-        if (++hits > neverSkipped) {
-          skipBelow(FLOOR_SHARE * scoreOf(best.top()));
-        }
       }
     }
 

@@ -5,21 +5,27 @@ import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.search.DocIdSetIterator;
 import org.apache.lucene.search.Scorer;
 import org.apache.lucene.search.ScorerSupplier;
+import org.apache.lucene.search.TwoPhaseIterator;
 import org.apache.lucene.search.Weight;
 
 /**
  * What a pre-query matched in one segment, so that the search itself needn't run the query again.
  *
  * <p>It may lack matches that score below a <em>floor</em>, which only rises. A replay uses it for
- * as long as the search wants none of those, and from there on runs the query after all.
+ * as long as the search wants none of those, and no score that it lacks. From there on it runs the
+ * query after all.
  */
 final class Recording {
+  static final float UNSCORED = Float.NaN;
+  private static final float CHECKED_LAST = 1e6f;
+
   private final ScoredDocuments matches = new ScoredDocuments();
 
   /** For each match that was found under a floor, that floor. */
   private final ScoredDocuments floors = new ScoredDocuments();
 
   private float floor;
+  private boolean lacksScores;
 
   Recording(float floor) {
     this.floor = floor;
@@ -27,6 +33,7 @@ final class Recording {
 
   void add(int doc, float score) {
     matches.add(doc, score);
+    lacksScores |= Float.isNaN(score);
     if (floor > 0) {
       floors.add(doc, floor);
     }
@@ -48,13 +55,20 @@ final class Recording {
     private final ScoredDocuments.Reading found = matches.new Reading();
     private final ScoredDocuments.Reading foundUnder = floors.new Reading();
     private final DocIdSetIterator documents = new Documents();
+
+    /**
+     * Null if there can be no rerun. The engine asks it only of documents that pass its filters.
+     */
+    private final TwoPhaseIterator check = floor > 0 || lacksScores ? new Check() : null;
+
     private float leastWanted;
     private int doc = -1;
 
-    /** Both are null until the recording falls short. */
+    /** They are null until the recording falls short. */
     private Scorer rerun;
 
     private DocIdSetIterator rerunDocuments;
+    private TwoPhaseIterator rerunCheck;
 
     Replay(Weight recorded, LeafReaderContext segment) {
       super(recorded);
@@ -70,12 +84,25 @@ final class Recording {
 
     @Override
     public DocIdSetIterator iterator() {
-      return documents;
+      return check == null ? documents : TwoPhaseIterator.asDocIdSetIterator(check);
+    }
+
+    @Override
+    public TwoPhaseIterator twoPhaseIterator() {
+      return check;
     }
 
     @Override
     public float score() throws IOException {
-      return rerun == null ? found.score() : rerun.score();
+      if (rerun == null) {
+        if (!Float.isNaN(found.score())) {
+          return found.score();
+        }
+        startRerun();
+        rerunDocuments.advance(doc);
+        check.matches();
+      }
+      return rerun.score();
     }
 
     @Override
@@ -113,9 +140,26 @@ final class Recording {
       }
       supplier.setTopLevelScoringClause();
       rerun = supplier.get(Long.MAX_VALUE);
-      rerunDocuments = rerun.iterator();
+      rerunCheck = rerun.twoPhaseIterator();
+      rerunDocuments = rerunCheck == null ? rerun.iterator() : rerunCheck.approximation();
       if (leastWanted > 0) {
         rerun.setMinCompetitiveScore(leastWanted);
+      }
+    }
+
+    private final class Check extends TwoPhaseIterator {
+      Check() {
+        super(documents);
+      }
+
+      @Override
+      public boolean matches() throws IOException {
+        return rerunCheck == null || rerunCheck.matches();
+      }
+
+      @Override
+      public float matchCost() {
+        return CHECKED_LAST;
       }
     }
 

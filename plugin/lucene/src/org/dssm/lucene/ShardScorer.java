@@ -115,7 +115,7 @@ public final class ShardScorer {
             scoring.rule(),
             scoring.clicks(),
             popularity != Clicks.Popularity.NONE);
-    QueryCache.Visit visit = queryCache.new Visit(key, scoring.query());
+    QueryCache.Visit visit = queryCache.new Visit(key, scoring.query(), scoring.clicks().context());
     float[] scores = bm25.clone();
     for (int i = 0; i < docs.length; ) {
       LeafReaderContext leaf = segmentOf(docs[i], searcher);

@@ -39,6 +39,7 @@ import org.opensearch.search.builder.PointInTimeBuilder;
 import org.opensearch.search.builder.SearchSourceBuilder;
 import org.opensearch.search.fetch.FetchContext;
 import org.opensearch.search.fetch.subphase.FetchSourceContext;
+import org.opensearch.search.fetch.subphase.highlight.HighlightBuilder;
 import org.opensearch.search.pipeline.PipelinedRequest;
 import org.opensearch.search.sort.SortBuilder;
 import org.opensearch.threadpool.ThreadPool;
@@ -101,6 +102,11 @@ final class Dialect {
   /** Null if it has none. */
   static List<SortBuilder<?>> sortOf(TopHitsAggregationBuilder topHits) {
     return topHits.sorts();
+  }
+
+  /** Null if it has none. */
+  static HighlightBuilder highlighterOf(TopHitsAggregationBuilder topHits) {
+    return topHits.highlighter();
   }
 
   static void addField(SearchHit hit, DocumentField field) {

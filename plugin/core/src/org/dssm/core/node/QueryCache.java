@@ -45,8 +45,7 @@ public final class QueryCache {
     }
     EncodedQuery query = encode.get();
     if (query != null) {
-      long characters = text.length() + (context == null ? 0 : context.length());
-      put(key, query, query.bytes() + Character.BYTES * characters);
+      put(key, query, query.bytes() + bytesOf(text) + bytesOf(context));
     }
     return query;
   }
@@ -54,15 +53,15 @@ public final class QueryCache {
   /** One search's use of the results that a key has in a shard's segments. For one thread. */
   public final class Visit {
     private final Object key;
-    private final EncodedQuery query;
+    private final long keyBytes;
     private final Map<Object, Result> before;
     private final Map<Object, Result> after = new IdentityHashMap<>();
     private boolean hasNews;
 
-    /** The key holds on to the query. */
-    public Visit(Object key, EncodedQuery query) {
+    /** The key holds on to the query, and to its context if that isn't null. */
+    public Visit(Object key, EncodedQuery query, String context) {
       this.key = key;
-      this.query = query;
+      keyBytes = query.bytes() + bytesOf(context);
       before = QueryCache.this.get(key) instanceof BySegment kept ? kept.results : Map.of();
     }
 
@@ -83,13 +82,17 @@ public final class QueryCache {
     /** A segment that wasn't visited is forgotten. It has most likely been merged away. */
     public void save() {
       if (hasNews) {
-        long size = query.bytes();
+        long size = keyBytes;
         for (Result result : after.values()) {
           size += BYTES_OF_A_SEGMENT + (long) (Integer.BYTES + Float.BYTES) * result.docs.length;
         }
         QueryCache.this.put(key, new BySegment(after), size);
       }
     }
+  }
+
+  private static long bytesOf(String text) {
+    return text == null ? 0 : (long) Character.BYTES * text.length();
   }
 
   synchronized void resize(long limitBytes) {
