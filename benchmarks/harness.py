@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,10 +41,15 @@ def command(url: str | None, *arguments: object) -> list[str]:
 
 def dssm(url: str | None, *arguments: object) -> Run:
     start = time.monotonic()
-    with subprocess.Popen(command(url, *arguments), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with (
+        tempfile.TemporaryFile("w+") as messages,
+        subprocess.Popen(command(url, *arguments), stdout=subprocess.PIPE, stderr=messages) as process,
+    ):
         assert process.stdout
-        result = json.load(process.stdout)
+        printed = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
+        messages.seek(0)
+        result = json.loads(printed) if printed else {"error": messages.read()}
     if "error" in result:
         raise SystemExit(f"dssm {arguments[0]}: {result['error']}")
     return Run(result, time.monotonic() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import duckdb
 
+from dssm_reranker.errors import InvalidInput
+
 Database = duckdb.DuckDBPyConnection
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -18,14 +20,20 @@ _WHITE_SPACE = " \t\r\n\u00a0"
 
 
 @contextlib.contextmanager
-def temporary_database() -> Iterator[Database]:
-    """Opens an empty database, and deletes it afterwards. What doesn't fit in a gigabyte goes to disk."""
+def temporary_database(gigabytes: int = 1) -> Iterator[Database]:
+    """Opens an empty database, and deletes it afterwards. What doesn't fit in its memory goes to disk."""
     with tempfile.TemporaryDirectory(prefix="dssm-") as scratch:
-        config = {"memory_limit": "1GB", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
+        config = {"memory_limit": f"{gigabytes}GB", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
         with duckdb.connect(Path(scratch, "tables.duckdb"), config={**config}) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            with _ended_by_signals(db):
-                yield db
+            try:
+                with _ended_by_signals(db):
+                    yield db
+            except duckdb.OutOfMemoryException as error:
+                raise InvalidInput(
+                    f"The data is too large for {gigabytes} GB of memory and the room in {Path(scratch).parent}. "
+                    "Set TMPDIR to a larger disk, or give fewer weeks of logs."
+                ) from error
 
 
 @contextlib.contextmanager

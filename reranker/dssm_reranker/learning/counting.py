@@ -34,14 +34,18 @@ days AS (
     )
     GROUP BY ALL
 ),
-caps AS (
-    SELECT query, within, key, 2 * coalesce(max(clients, 3)[3], 0) + 4 AS cap FROM days
-    WHERE speed = 0 AND (SELECT count(DISTINCT day) FROM state.sums) >= {_FEWEST_DAYS_TO_CAP} GROUP BY ALL
+capped AS (
+    SELECT *, if((SELECT count(DISTINCT day) FROM state.sums) < {_FEWEST_DAYS_TO_CAP}, NULL,
+        2 * coalesce(nth_value(clients, 3) OVER busiest_first, 0) + 4) AS cap
+    FROM days WINDOW busiest_first AS (
+        PARTITION BY query, within, key, speed ORDER BY clients DESC
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+    )
 ),
 faded AS (
     SELECT *, 0.5 ** (($clock / {DAY_SECONDS} - day) / ($half_lives)[speed + 1]) AS share,
         if(speed = 0 AND clients > cap, (cap + ln(1 + greatest(clients - cap, 0))) / clients, 1) AS steady
-    FROM days LEFT JOIN caps USING (query, within, key)
+    FROM capped
 ),
 by_speed AS (
     SELECT query, tenant, within, key, speed, sum(clients) AS clients, sum(clicks * share) AS total,

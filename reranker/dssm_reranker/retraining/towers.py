@@ -30,6 +30,8 @@ _FEWEST_QUERIES = 4
 """With fewer, none can be held out."""
 _MOST_QUERIES = 30_000
 """The towers' memory grows with their queries. The click table has the clicks of all."""
+_GIGABYTES = 2
+"""The towers need as much afterwards."""
 _HELD_OUT_SECONDS = 1.5 * DAY_SECONDS
 """And the rest of that day."""
 _LONG_ENOUGH = timedelta(weeks=1)
@@ -56,7 +58,7 @@ def train_towers(
     check_id_field(job.cluster, target.indexes, job.config.id_field)
     serving = registry.read_manifest(job.cluster, deployment.serving.id) if deployment.serving else None
 
-    with temporary_database() as db:
+    with temporary_database(_GIGABYTES) as db:
         ledger = state.start(db, scratch / "state", job.settings)
         ledger.left_out = [] if force else list(deployment.refreshing.left_out)
         learnt = job.learner(target, deployment).learn(db, ledger, force=force)
