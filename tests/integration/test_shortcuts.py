@@ -191,6 +191,14 @@ def test_a_rule_is_never_run_on_a_match_that_the_post_filter_rejects(shop, model
     )
 
 
+def test_a_rule_is_never_run_on_a_hit_that_an_optional_text_does_not_match(new_shop, model):
+    shop = new_shop(documents={"mug": CATALOGUE["p9"], "unpriced": {"title": "rug", "brand": "brand0"}}).go_live(model)
+    by_price = {"function_score": {"query": match(), "field_value_factor": {"field": "price"}}}
+    with shop.counting() as counts:
+        found = shop.search(query={"bool": {"should": by_price, "filter": {"term": {"brand": "brand0"}}}})
+    assert (ids(found), counts) == (["mug", "unpriced"], {"reranked": 1})
+
+
 def test_an_aggregation_has_the_scores_of_the_matches_that_the_post_filter_rejects(large):
     dear = {"dear": {"filter": {"bool": {"must_not": CHEAP}}, "aggs": {"best": {"top_hits": {"size": 20}}}}}
     for query in (TEXT, PHRASE):

@@ -6,6 +6,7 @@ import java.util.List;
 import org.apache.lucene.index.LeafReader;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.index.ReaderUtil;
+import org.apache.lucene.index.SegmentReader;
 import org.apache.lucene.search.DoubleValues;
 import org.apache.lucene.search.Explanation;
 import org.apache.lucene.search.IndexSearcher;
@@ -119,17 +120,18 @@ public final class ShardScorer {
     float[] scores = bm25.clone();
     for (int i = 0; i < docs.length; ) {
       LeafReaderContext leaf = segmentOf(docs[i], searcher);
-      KeptMerits kept =
-          seesAll(leaf.reader()) ? new KeptMerits(visit, access.unwrap(leaf.reader())) : null;
+      SegmentReader unwrapped = access.unwrap(leaf.reader());
+      KeptMerits kept = seesAll(leaf.reader()) ? new KeptMerits(visit, unwrapped) : null;
       Segment segment = new Segment(leaf, kept);
-      for (int end = leaf.docBase + leaf.reader().maxDoc(); i < docs.length && docs[i] < end; i++) {
+      int end = leaf.docBase + unwrapped.maxDoc();
+      for (; i < docs.length && docs[i] < end; i++) {
         if (bm25[i] > 0) {
           scores[i] = boost * segment.score(docs[i] - leaf.docBase, bm25[i] / boost);
         }
       }
       if (kept != null) {
         kept.save();
-        vectors.countReused(access.unwrap(leaf.reader()), kept.reused());
+        vectors.countReused(unwrapped, kept.reused());
       }
     }
     visit.save();

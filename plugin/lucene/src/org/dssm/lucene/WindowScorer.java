@@ -114,7 +114,10 @@ public record WindowScorer(ShardScorer scorer, RuledQuery ruled, Stats stats) {
       throws IOException {
     float[] originals = ruled.whole() == null ? ofHits : window.scores(ruled.whole(), boost);
     window.textScores = new float[originals.length];
-    Arrays.fill(window.textScores, 1);
+    for (int i = 0; i < originals.length; i++) {
+      // A hit with no score may not match the text, and so was never shown to its rules.
+      window.textScores[i] = originals[i] > 0 ? 1 : Float.NaN;
+    }
     float[] factors = window.scores(ruled.around(), boost);
     float[] bm25 = new float[originals.length];
     for (int i = 0; i < bm25.length; i++) {
