@@ -31,6 +31,7 @@ from linear_mix import linear_mix
 from reordering import CROSS_ENCODER_QUERIES, Score, Searched, Split, best_mix, gain_cell
 
 _TRAINING_DEPTH = 50
+_WARM_UP = 10_000
 
 
 class Result(NamedTuple):
@@ -130,9 +131,9 @@ class Comparison:
         return self._added_milliseconds(self._plain, replace(self._plain, template=template))
 
     def _added_milliseconds(self, plain: Searches, reranked: Searches) -> float:
-        """At the median. The first pass warms up."""
+        """At the median. The first pass warms up, with other queries than are timed."""
         sides = {"plain": plain.one_by_one(), "reranked": reranked.one_by_one()}
-        interleaved(sides, self.searched.queries)
+        interleaved(sides, [query.text for query in self.searched.data.train[:_WARM_UP]])
         times = interleaved(sides, [query.text for query in self.searched.test.queries])
         return float(np.median(times["reranked"]) - np.median(times["plain"]))
 
