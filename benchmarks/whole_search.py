@@ -83,7 +83,7 @@ class Timed:
             settings = self.shop.index_body["settings"] | {"number_of_shards": self.shards} | _MANY_SEGMENTS
             if self.node.distribution.product == ELASTICSEARCH:
                 settings |= _WITH_NO_MODULE
-            everything = {"filter": {"match_all": {}}}  # Only a filtered alias has a deployment to itself.
+            everything: Json = {"filter": {"match_all": {}}}  # Only a filtered alias has a deployment to itself.
             cluster.request("PUT", self.index, body=self.shop.index_body | {"settings": settings})
             large_shop.write(cluster, self.index, large_shop.documents(self.shop, 0))
             cluster.request("PUT", self.index, "_alias", ours, body=everything)

@@ -127,7 +127,9 @@ def saturated(sides: Mapping[str, Searches], queries: Sequence[str | Search]) ->
 
 def _drive(connections: Sequence[Connection], requests: list[bytes]) -> list[float]:
     """The milliseconds that each search took."""
-    count, sent_at, waits = len(requests), {}, []
+    count = len(requests)
+    sent_at: dict[Connection, float] = {}
+    waits: list[float] = []
 
     def send(connection: Connection) -> None:
         if requests:

@@ -85,7 +85,8 @@ class OnTheNode:
 
     def _drawn(self, sample: Sample, most_texts: int) -> Sample:
         _, of_query = np.unique([query.text for query in self.queries], return_inverse=True)
-        stands_for = priority_sample(np.bincount(of_query, sample.weights), most_texts, seed=0)[of_query]
+        of_each_text = np.bincount(of_query, sample.weights).astype(np.float64)
+        stands_for = priority_sample(of_each_text, most_texts, seed=0)[of_query]
         return replace(sample, weights=sample.weights * stands_for).among(stands_for > 0)
 
     def _metrics(self, sample: Sample, expands: bool | None) -> _Metrics:
