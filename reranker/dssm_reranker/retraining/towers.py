@@ -58,8 +58,9 @@ def train_towers(
     check_id_field(job.cluster, target.indexes, job.config.id_field)
     serving = registry.read_manifest(job.cluster, deployment.serving.id) if deployment.serving else None
 
+    state_file = scratch / "state"
     with temporary_database(_GIGABYTES) as db:
-        ledger = state.start(db, scratch / "state", job.settings)
+        ledger = state.start(db, state_file, job.settings)
         ledger.left_out = [] if force else list(deployment.refreshing.left_out)
         learnt = job.learner(target, deployment).learn(db, ledger, force=force)
         result = replace(Retrained.of(learnt, ledger.log), kind="training")
@@ -104,7 +105,7 @@ def train_towers(
         result = replace(result, latest=held_out.compare(job, target, before, after))
     if not (serving and may_leak(job.config, serving)):  # What that gains is no longer to be had.
         result = result.checked(*checks_of(result.latest))
-    return result if result.refused else Candidate(result, model, ledger, scratch / "state")
+    return result if result.refused else Candidate(result, model, ledger, state_file)
 
 
 def fit(

@@ -27,13 +27,16 @@ final class KeyQueries {
 
   /** The same for one shard, which is quicker if all of its documents have the id field. */
   static QueryBuilder matching(Keys keys, IndexReader shard) throws IOException {
+    if (keys.idField() == null) {
+      return matching(keys);
+    }
     for (LeafReaderContext segment : shard.leaves()) {
-      Terms values = keys.idField() == null ? null : segment.reader().terms(keys.idField());
+      Terms values = segment.reader().terms(keys.idField());
       if (values == null || values.getDocCount() < segment.reader().maxDoc()) {
         return matching(keys);
       }
     }
-    return keys.idField() == null ? matching(keys) : byValue(keys);
+    return byValue(keys);
   }
 
   private static BoolQueryBuilder byValue(Keys keys) {

@@ -98,7 +98,7 @@ final class Neighbours {
     int end = segment.cached() == null ? 0 : window.endOf(leaf);
     for (int i = window.positionOf(leaf.docBase); i < end; i++) {
       int doc = window.docs[i] - leaf.docBase;
-      addUnsketched(found, doc, segment.any(doc));
+      addIfNear(found, doc, segment.any(doc), false);
     }
     return found;
   }
@@ -113,7 +113,7 @@ final class Neighbours {
     for (int doc = 0; doc < sketched; doc++) {
       doc = sketch().next(sketches, doc, sketched);
       if (doc < sketched && (live == null || live.get(doc))) {
-        addIfNear(found, doc, vectors.any(doc));
+        addIfNear(found, doc, vectors.any(doc), true);
       }
     }
 
@@ -124,16 +124,21 @@ final class Neighbours {
     }
     for (int doc = sketched; doc < end; doc++) {
       if (live == null || live.get(doc)) {
-        addUnsketched(found, doc, vectors.any(doc));
+        addIfNear(found, doc, vectors.any(doc), false);
       }
     }
     return end == segment.maxDoc() && !vectors.wasCold();
   }
 
-  /** It must pass the sketch too, so that the neighbours don't change when the warmer comes by. */
-  private void addUnsketched(ScoredDocuments found, int doc, StoredVector vector) {
+  /**
+   * One that isn't sketched yet must pass the same test, so that the neighbours don't change when
+   * the warmer comes by.
+   */
+  private void addIfNear(
+      ScoredDocuments found, int doc, StoredVector vector, boolean hasPassedSketch) {
     float cosine = cosine(vector);
-    if (cosine >= query.minCosine() && (key.isExact || wouldPassSketch(vector))) {
+    if (cosine >= query.minCosine()
+        && (hasPassedSketch || key.isExact || wouldPassSketch(vector))) {
       found.add(doc, cosine * query.baseScore());
     }
   }
@@ -142,13 +147,6 @@ final class Neighbours {
     long[] alone = new long[Sketch.LONGS];
     Sketch.write(vector, query.vector().length, alone, 0);
     return sketch().next(alone, 0, 1) == 0;
-  }
-
-  private void addIfNear(ScoredDocuments found, int doc, StoredVector vector) {
-    float cosine = cosine(vector);
-    if (cosine >= query.minCosine()) {
-      found.add(doc, cosine * query.baseScore());
-    }
   }
 
   /** NaN if it is sure to be too small. */
